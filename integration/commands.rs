@@ -5,13 +5,12 @@ use crate::harness::*;
 #[test]
 fn plan_shows_values_and_effects_in_three_formats_and_writes_nothing() {
     let aws = Aws::having(ORDERS);
-    insta::assert_snapshot!("plan_text", aws.run("plan", ORDERS_SCALED).succeeds().stdout);
-    insta::assert_snapshot!("plan_markdown", aws.run("plan -o markdown", ORDERS_SCALED).succeeds().stdout);
+    aws.run("plan -o json --exit-code", ORDERS_SCALED).exits(3);
+    insta::assert_snapshot!("plan_text", aws.plan_at_noon("", ORDERS_SCALED));
+    insta::assert_snapshot!("plan_markdown", aws.plan_at_noon("-o markdown", ORDERS_SCALED));
     insta::assert_snapshot!(
         "plan_json",
-        aws.run("plan -o json --exit-code", ORDERS_SCALED)
-            .exits(3)
-            .stdout
+        aws.plan_at_noon("-o json", ORDERS_SCALED)
             .lines()
             .filter(|line| !line.contains("\"arn\"") && !line.contains("currentVersion") && !line.contains("\"key\""))
             .collect::<Vec<_>>()

@@ -63,6 +63,7 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
     ];
 
     let aws = Aws::new();
+    aws.plan(&first);
     aws.sync(&first).succeeds();
     aws.sync(&second).succeeds();
     aws.ec2(&format!("StopInstances&InstanceId.1={}", aws.estate().running[0]));

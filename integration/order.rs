@@ -17,7 +17,7 @@ fn assert_order(from: Manifest, to: Manifest, expected: &[&str]) -> Finished {
 #[test]
 fn the_overhaul_converges_in_one_sync() {
     let aws = Aws::having(ORDERS);
-    insta::assert_snapshot!(aws.run("plan", ORDERS_OVERHAUL).succeeds().stdout);
+    insta::assert_snapshot!(aws.plan_at_noon("", ORDERS_OVERHAUL));
     let planned: Vec<String> = aws.plan(ORDERS_OVERHAUL).iter().flat_map(steps).map(str::to_owned).collect();
     aws.sync(ORDERS_OVERHAUL).succeeds();
     assert_eq!(aws.writes(), planned);

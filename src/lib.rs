@@ -4,6 +4,7 @@ mod cli;
 mod conformance;
 mod daemon;
 mod failure;
+mod notify;
 mod reference;
 
 /// Runs the command line. This is the library's only public item.

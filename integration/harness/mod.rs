@@ -2,6 +2,7 @@
 
 mod daemon;
 mod ec2;
+mod fleet;
 mod manifest;
 mod process;
 mod tape;
@@ -14,6 +15,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 pub use brokerkeeper_sim::{Control, Effect, Fault, LoggedCall, Simulator, Timing};
 pub use daemon::*;
 pub use ec2::*;
+pub use fleet::*;
 pub use manifest::*;
 pub use process::*;
 pub use serde_json::{Value, json};
@@ -163,6 +165,15 @@ impl Aws {
         let listener = self.runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         self.url = format!("http://{}", listener.local_addr().unwrap());
         self.runtime.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+    }
+
+    /// Its output, without the seconds of its times, as if it were noon on the second of January 2030.
+    pub fn plan_at_noon(&self, flags: &str, manifests: &(impl Input + ?Sized)) -> String {
+        self.set_clock("2030-01-02T12:00:00Z");
+        let text = self.run(&format!("plan {flags}"), manifests).succeeds().stdout;
+        let mut parts = text.split("2030-01-02T");
+        let first = parts.next().unwrap().to_owned();
+        parts.fold(first, |text, part| format!("{text}2030-01-02T{}{}", &part[..5], &part[part.find('Z').unwrap()..]))
     }
 
     pub fn load_partitions(&self, replicas_per_broker: u64) {

@@ -15,9 +15,10 @@ use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_engine::prune::{Pruning, converge_and_prune};
 use brokerkeeper_engine::report::{Event, Observer, Report};
+use brokerkeeper_engine::rules::Rules;
 use brokerkeeper_engine::scheduler::{StopPolicy, converge};
 use brokerkeeper_engine::supervise::{LoopConfig, supervise};
-use brokerkeeper_engine::survey::survey;
+use brokerkeeper_engine::survey::{Purpose, survey};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
@@ -40,7 +41,7 @@ pub struct Watcher {
     reports: Mutex<BTreeMap<Part, Report>>,
 }
 
-pub fn engine(stage: &Arc<Stage>, name: &str, rewrite: Rewrite) -> (Arc<Engine>, Arc<Watcher>) {
+pub fn engine(stage: &Arc<Stage>, name: &str, rules: Rules, rewrite: Rewrite) -> (Arc<Engine>, Arc<Watcher>) {
     let link = Arc::new(Link {
         stage: stage.clone(),
         name: name.to_owned(),
@@ -56,7 +57,14 @@ pub fn engine(stage: &Arc<Stage>, name: &str, rewrite: Rewrite) -> (Arc<Engine>,
     let watcher = Arc::new(Watcher { link, reports: Mutex::default() });
     let (owner, observer) = (OWNER.to_owned(), watcher.clone());
     (
-        Arc::new(Engine { driver: Arc::new(session), owner, adopt: false, poll_interval: POLL_INTERVAL, observer }),
+        Arc::new(Engine {
+            driver: Arc::new(session),
+            owner,
+            adopt: false,
+            rules,
+            poll_interval: POLL_INTERVAL,
+            observer,
+        }),
         watcher,
     )
 }
@@ -64,7 +72,8 @@ pub fn engine(stage: &Arc<Stage>, name: &str, rewrite: Rewrite) -> (Arc<Engine>,
 impl Controller {
     pub fn start(stage: &Arc<Stage>, name: &str, runs_for_ever: bool) -> Self {
         stage.state().note(|| format!("{name} starts"));
-        let (engine, watcher) = engine(stage, name, Box::new(|body| body));
+        let (engine, watcher) =
+            engine(stage, name, Rules { retries_failures: !runs_for_ever, ..Rules::default() }, Box::new(|body| body));
         let (desired, permit) = (stage.state().desired.clone(), Permit::until(watcher.link.stop.subscribe()));
         let task = if runs_for_ever {
             let config = LoopConfig {
@@ -122,22 +131,15 @@ async fn run_once(engine: Arc<Engine>, desired: Desired, permit: Permit) {
 
 /// What a person sees who runs `plan`, and `delete` without `--yes`.
 pub async fn plan(stage: &Arc<Stage>, rewrite: Rewrite) -> Vec<Report> {
-    let (desired, (engine, _)) = (stage.state().desired.clone(), engine(stage, "plan", rewrite));
-    let engine = Arc::new(Engine {
-        driver: engine.driver.clone(),
-        owner: OWNER.to_owned(),
-        observer: Arc::new(Unwatched),
-        ..*engine
-    });
-    let mut reports = survey(&engine, &desired.manifests(&[Fate::Deleted]).resources, Goal::Absent, false).await;
-    reports.extend(survey(&engine, &desired.manifests(&[Fate::Present]).resources, Goal::Present, false).await);
+    let (desired, (engine, _)) = (
+        stage.state().desired.clone(),
+        engine(stage, "plan", Rules { retries_failures: true, ..Rules::default() }, rewrite),
+    );
+    let engine = Arc::new(engine.unreviewed());
+    let mut reports =
+        survey(&engine, &desired.manifests(&[Fate::Deleted]).resources, Goal::Absent, Purpose::Plan).await;
+    reports.extend(survey(&engine, &desired.manifests(&[Fate::Present]).resources, Goal::Present, Purpose::Plan).await);
     reports
-}
-
-pub struct Unwatched;
-
-impl Observer for Unwatched {
-    fn tell(&self, _: &Report, _: Event) {}
 }
 
 impl Observer for Watcher {

@@ -2,11 +2,13 @@
 //!
 //! `script` plays one history. `desired` is what the users want, `external_changes` what others do, and `network` what
 //! goes wrong on the way. `safety` and `gates` judge each write, and `liveness` the end. They look at what really
-//! exists, and use none of the controller's code. Every third seed is of another sort, in `moves`.
+//! exists, and use none of the controller's code. Every third seed is of another sort, in `moves`, and
+//! `fleet` has seeds of its own.
 
 mod controller;
 mod desired;
 mod external_changes;
+mod fleet;
 mod forward_compat;
 mod gates;
 mod liveness;
@@ -25,23 +27,28 @@ use script::Outcome;
 use stage::Tally;
 
 const QUICK_SET: u64 = 240;
+const QUICK_SET_OF_FLEETS: u64 = 40;
 /// In percent. A controller that refused everything would break no other rule.
 const FEWEST_CONVERGED: u64 = 88;
 
-fn play(seed: u64, is_traced: bool) -> Outcome {
+type Play = fn(u64, bool) -> Outcome;
+
+fn on_paused_clock<F: Future<Output = Outcome>>(seed: u64, history: impl FnOnce(fastrand::Rng) -> F) -> Outcome {
     // The engine's jitter comes from this thread's generator.
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let rng = fastrand::Rng::with_seed(!seed);
-    if seed % 3 == 2 {
-        runtime.block_on(moves::play(rng, is_traced))
-    } else {
-        runtime.block_on(script::play(rng, is_traced))
+    runtime.block_on(history(fastrand::Rng::with_seed(!seed)))
+}
+
+fn play(seed: u64, is_traced: bool) -> Outcome {
+    match seed % 3 {
+        2 => on_paused_clock(seed, |rng| moves::play(rng, is_traced)),
+        _ => on_paused_clock(seed, |rng| script::play(rng, is_traced)),
     }
 }
 
 /// Panics with the first seeds of each kind of fault, once `most_failures` have failed or all are played.
-fn play_all(seeds: &[u64], most_failures: usize) -> Tally {
+fn play_all(play: Play, seeds: &[u64], most_failures: usize) -> Tally {
     let (next, results) = (AtomicU64::new(0), Mutex::new((Tally::new(), BTreeMap::<_, Vec<_>>::new())));
     std::thread::scope(|threads| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
@@ -65,24 +72,40 @@ fn play_all(seeds: &[u64], most_failures: usize) -> Tally {
     for (rule, seeds) in &failures {
         told += &format!("\n{} histories break the rule: {rule}\n", seeds.len());
         for (seed, evidence) in seeds.iter().take(8) {
-            told += &format!("  HISTORY={seed} cargo test histories_keep: {evidence:.260}\n");
+            told += &format!("  HISTORY={seed}: {evidence:.260}\n");
         }
     }
     assert!(failures.is_empty(), "{tally:?}\n{told}");
     tally
 }
 
-#[test]
-fn histories_keep_the_promises() {
+/// `None` when `HISTORY` asks for the trace of one.
+fn play_as_asked(play: Play, quick_set: u64) -> Option<Tally> {
     use std::io::Write;
     if let Some(seed) = setting("HISTORY") {
         let outcome = play(seed, true);
         writeln!(std::io::stderr(), "{}", outcome.trace.join("\n")).unwrap();
-        return assert_eq!(outcome.broken, None);
+        assert_eq!(outcome.broken, None);
+        return None;
     }
-    let (first, count) = (setting("FIRST_HISTORY").unwrap_or(0), setting("HISTORIES").unwrap_or(QUICK_SET));
-    let tally = play_all(&(first..first + count).collect::<Vec<_>>(), if count > QUICK_SET { 100 } else { 1 });
+    let (first, count) = (setting("FIRST_HISTORY").unwrap_or(0), setting("HISTORIES").unwrap_or(quick_set));
+    let tally = play_all(play, &(first..first + count).collect::<Vec<_>>(), if count > quick_set { 100 } else { 1 });
     writeln!(std::io::stderr(), "{count} histories: {tally:#?}").unwrap();
+    Some(tally)
+}
+
+#[test]
+fn fleets_keep_their_waves_their_canaries_and_their_limit() {
+    let play = |seed, is_traced| on_paused_clock(seed, |rng| fleet::play(rng, is_traced));
+    let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
+    for exercised in ["fleet: restarts", "fleet: two controllers", "fleet: clusters stopped", "crashes"] {
+        assert!(tally.contains_key(exercised), "no history had {exercised}");
+    }
+}
+
+#[test]
+fn histories_keep_the_promises() {
+    let Some(tally) = play_as_asked(play, QUICK_SET) else { return };
     assert!(tally["ended converged"] * 100 >= (tally["ended converged"] + tally["ended refused"]) * FEWEST_CONVERGED);
     assert!(tally["moves: manifests in sync"] > tally["moves: manifests refused"]);
     for exercised in [

@@ -23,6 +23,15 @@ Parameters:
     Type: String
     Description: The owner tag of what this service creates. No other team may use the same.
     MinLength: 1
+  MaxDisruptions:
+    Type: Number
+    Default: 3
+    MinValue: 1
+    Description: How many resources may restart their brokers at one time.
+  Soak:
+    Type: String
+    Default: 0s
+    Description: How long a wave stays healthy before the next begins, such as 30m.
   DryRun:
     Type: String
     Description: With true, the task has read-only permissions and only reports drift.
@@ -116,6 +125,7 @@ Resources:
               - kafka:ListKafkaVersions
               - kafka:ListScramSecrets
               - kafka:ListVpcConnections
+              - pricing:GetProducts
               - secretsmanager:DescribeSecret
               - secretsmanager:ListSecrets
               Resource: '*'
@@ -325,6 +335,8 @@ Resources:
           Environment:
             - {Name: BROKERKEEPER_OWNER, Value: {Ref: Owner}}
             - {Name: BROKERKEEPER_DRY_RUN, Value: {Ref: DryRun}}
+            - {Name: BROKERKEEPER_MAX_DISRUPTIONS, Value: {Ref: MaxDisruptions}}
+            - {Name: BROKERKEEPER_SOAK, Value: {Ref: Soak}}
             - {Name: BROKERKEEPER_LISTEN, Value: {"Fn::If": [IsMonitored, "0.0.0.0:8080", "127.0.0.1:8080"]}}
           ReadonlyRootFilesystem: true
           LinuxParameters: {Capabilities: {Drop: [ALL]}}

@@ -14,21 +14,30 @@ groups:
         annotations:
           summary: The manifests cannot be loaded, so edits are not being applied. /status has the problems.
       - alert: BrokerkeeperNotPolling
+        # With no resource there is nothing to read.
         expr: >-
-          time() - max(brokerkeeper_last_good_poll_timestamp_seconds) > 1800
+          (time() - max(brokerkeeper_last_good_poll_timestamp_seconds) > 1800 and on () sum(brokerkeeper_resources) > 0)
           or absent(brokerkeeper_last_good_poll_timestamp_seconds)
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: brokerkeeper is down, or has not read AWS for half an hour.
       - alert: BrokerkeeperStepIsSlow
-        expr: brokerkeeper_step_seconds > 12 * 3600
+        expr: max by (kind, resource) (brokerkeeper_busy_seconds > brokerkeeper_busy_limit_seconds)
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.call }} on {{ $labels.resource }} has been running for over 12 hours."
+          summary: "{{ $labels.kind }} {{ $labels.resource }} has been busy for half as long again as its estimate."
+      - alert: BrokerkeeperStateLasts
+        # AWS records no start for a state such as HEALING. Prometheus counts that time, across a restart or a failover.
+        expr: >-
+          count_over_time((max by (kind, resource) (brokerkeeper_busy_without_start))[1d:1m]) * 60
+          > max by (kind, resource) (brokerkeeper_busy_limit_seconds and brokerkeeper_busy_without_start)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.resource }} has not settled for longer than its estimate, within a day."
       - alert: BrokerkeeperLastingDrift
         # Longer than a weekly maintenance window can explain.
-        expr: brokerkeeper_drift > 0
+        expr: max by (kind, resource) (max_over_time(brokerkeeper_drift[10m])) > 0
         for: 8d
         labels: {severity: warning}
         annotations:

@@ -8,6 +8,7 @@ mod ec2;
 mod faults;
 mod inventory;
 mod msk;
+mod pricing;
 mod rate_limit;
 mod s3;
 mod secrets;

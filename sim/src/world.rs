@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::faults::{Effect, Faults};
 use crate::rate_limit::RateLimit;
 use crate::wire::{Answer, Place, Protocol, Refusal, Request, drop_nulls};
-use crate::{Timing, ec2, msk, s3, secrets, sts, xml};
+use crate::{Timing, ec2, msk, pricing, s3, secrets, sts, xml};
 
 const LOG_CAPACITY: usize = 200_000;
 
@@ -202,6 +202,7 @@ fn route(request: &Request) -> Route {
         "kafka" => (msk::route(request), Protocol::Json),
         "ec2" => (ec2::route(request), Protocol::Ec2),
         "secretsmanager" | "ssm" => (secrets::route(request), Protocol::Json),
+        "pricing" => (pricing::route(request), Protocol::Json),
         "s3" => (s3::route(request), Protocol::S3),
         "sts" => (sts::route(request), Protocol::Query),
         _ => (None, Protocol::Json),

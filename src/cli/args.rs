@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use brokerkeeper_aws::client::Connection;
 use brokerkeeper_core::resource::parse_region;
-use brokerkeeper_core::text::is_tag_text;
 use brokerkeeper_kube::operator::RoleGrant;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+
+use super::values::{duration, owner, positive_count, positive_duration, url};
 
 const EXIT_CODES: &str =
     "Exit codes: 0 done or in sync; 1 failed or refused; 2 bad usage or bad manifest; 3 not converged yet.";
@@ -110,8 +111,10 @@ pub enum Command {
     Plan(PlanArgs),
     /// Converge, then exit
     Sync(SyncArgs),
-    /// Print each resource's state, version, running operation and endpoints
-    Status(Files),
+    /// Print each resource's state, size and running operation; without -f, of all that the owner has in the region
+    Status(Subjects),
+    /// Print the operations that AWS has run on each cluster, newest first
+    History(Subjects),
     /// Delete what the manifests name, waiting for ACTIVE first
     Delete(DeleteArgs),
     /// Poll for ever, from files, directories or s3://BUCKET/PREFIX
@@ -145,6 +148,36 @@ pub struct Files {
     /// A file, a directory (read recursively) or - for stdin; any number of times
     #[arg(long = "file", short = 'f', alias = "filename", value_name = "PATH", required = true, num_args = 1..)]
     pub paths: Vec<PathBuf>,
+    /// Just these resources, each as NAME, NAMESPACE/NAME or KIND/NAME; waves still hold them
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub only: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("paths", |paths| paths.required(false)))]
+pub struct Subjects {
+    #[command(flatten)]
+    pub files: Files,
+    /// The same as --only
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Pace {
+    /// At most so many resources restart their brokers at one time [default: no limit]
+    #[arg(long, value_name = "COUNT", value_parser = positive_count)]
+    pub max_disruptions: Option<usize>,
+    /// How long a wave stays healthy before the next begins
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "0s")]
+    pub soak: Duration,
+}
+
+#[derive(Args)]
+pub struct Notify {
+    /// A webhook, such as Slack's, to tell when something fails, hangs, needs approval or finishes
+    #[arg(long = "notify", value_name = "URL")]
+    pub url: Option<String>,
 }
 
 #[derive(Args, Default)]
@@ -168,6 +201,9 @@ pub struct Waiting {
     /// Send what can be sent now, and exit
     #[arg(long)]
     pub no_wait: bool,
+    /// Exit with 3 once all that is left waits for a person, or for a time over five minutes away
+    #[arg(long)]
+    pub exit_when_held: bool,
 }
 
 #[derive(Args)]
@@ -179,6 +215,11 @@ pub struct PlanArgs {
     /// Exit with 3 when something is not in sync
     #[arg(long)]
     pub exit_code: bool,
+    /// Save the plan, for sync --plan
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub pace: Pace,
 }
 
 #[derive(Args)]
@@ -189,6 +230,16 @@ pub struct SyncArgs {
     pub scope: Scope,
     #[command(flatten)]
     pub waiting: Waiting,
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub notify: Notify,
+    /// Take only the steps that plan --out saved; exit with 1, before any write, if more are needed
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+    /// Do not try again an operation that AWS shows as failed, as run does not; for a sync on a schedule
+    #[arg(long)]
+    pub no_retry: bool,
     /// Try the manifests on an empty built-in simulator; your AWS settings are not read
     #[cfg(feature = "sim")]
     #[arg(long)]
@@ -206,6 +257,10 @@ pub struct Listen {
 pub struct Continuous {
     #[command(flatten)]
     pub listen: Listen,
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub notify: Notify,
     /// How often to look at a resource that has nothing to do [default: ten poll intervals]
     #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     pub idle_interval: Option<Duration>,
@@ -305,38 +360,4 @@ pub struct SimArgs {
     /// Run each instance's user data on this machine, with the broker and the AWS CLI from PATH; loopback only
     #[arg(long)]
     pub boot_instances: bool,
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = if text == "0" {
-        Some(Duration::ZERO)
-    } else {
-        text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok())
-    };
-    parsed
-        .filter(|span| *span <= Duration::from_hours(24 * 365))
-        .ok_or_else(|| "write a number and a unit, such as 50ms, 30s, 5m or 2h, up to a year".to_owned())
-}
-
-fn positive_duration(text: &str) -> Result<Duration, String> {
-    duration(text).and_then(|span| {
-        if span < Duration::from_millis(1) { Err("it must be 1ms or more".to_owned()) } else { Ok(span) }
-    })
-}
-
-fn owner(text: &str) -> Result<String, String> {
-    let fits = !text.is_empty() && text.len() <= 255 && text.trim() == text && is_tag_text(text);
-    if fits {
-        Ok(text.to_owned())
-    } else {
-        Err("it is stored as a tag: use 1 to 255 letters, digits and _ . : / = + - @".to_owned())
-    }
-}
-
-fn url(text: &str) -> Result<String, String> {
-    if text.starts_with("http://") || text.starts_with("https://") {
-        Ok(text.to_owned())
-    } else {
-        Err("it must start with http:// or https://".to_owned())
-    }
 }

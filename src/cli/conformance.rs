@@ -6,9 +6,10 @@ use brokerkeeper_aws::client::Session;
 use brokerkeeper_core::resource::Place;
 use brokerkeeper_core::text::printable;
 use brokerkeeper_engine::engine::Engine;
+use brokerkeeper_engine::rules::Rules;
 
 use super::args::{ConformanceArgs, Options, Output};
-use super::commands::POLL_INTERVAL;
+use super::job::POLL_INTERVAL;
 use super::progress::Progress;
 use super::signals::Stop;
 use super::{Exit, Failure, print, print_json, say};
@@ -46,6 +47,7 @@ pub async fn run(args: ConformanceArgs, options: &Options) -> Result<Exit, Failu
     let (progress, stop) = (Arc::new(Progress::on_stderr()), Stop::on_signal_or_after(None)?);
     let poll_interval = options.poll_interval.unwrap_or(POLL_INTERVAL);
     let engine = Arc::new(Engine {
+        rules: Rules::default(),
         driver: Arc::new(session),
         owner: name.clone(),
         adopt: false,

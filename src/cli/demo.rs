@@ -7,7 +7,7 @@ use brokerkeeper_core::resource::Goal;
 use brokerkeeper_sim::Control;
 
 use super::args::{Options, Scope, Waiting};
-use super::commands::Job;
+use super::job::{Job, Setup};
 use super::progress::Progress;
 use super::simulate::BuiltIn;
 use super::{Exit, Failure, print};
@@ -63,16 +63,16 @@ fn heading(title: &str, command: &str) -> Result<(), Failure> {
 impl Demo {
     fn job(&self, yaml: &str, progress: Progress) -> Result<Job, Failure> {
         let manifests = brokerkeeper_kinds::load([Source::decode("demo", yaml.as_bytes())])?;
-        self.0.job(manifests, &Scope::default(), &Options::default(), progress)
+        self.0.job(manifests, Setup::new(&Scope::default(), &Options::default(), progress))
     }
 
     async fn plan(&self, yaml: &str, expected: Exit) -> Result<(), Failure> {
-        check(self.job(yaml, Progress::silent())?.plan(&Scope::default()).await?, expected)
+        check(self.job(yaml, Progress::silent())?.plan(None).await?, expected)
     }
 
     async fn converge(&self, yaml: &str, goal: Goal, waits: bool) -> Result<(), Failure> {
-        let waiting = Waiting { timeout: Some(Duration::from_secs(20)), no_wait: !waits };
-        let exit = self.job(yaml, Progress::on_stderr())?.converge(goal, &Scope::default(), &waiting, || true).await?;
+        let waiting = Waiting { timeout: Some(Duration::from_secs(20)), no_wait: !waits, exit_when_held: false };
+        let exit = self.job(yaml, Progress::on_stderr())?.converge(goal, &waiting, || true).await?;
         check(exit, if waits { Exit::Done } else { Exit::NotConverged })
     }
 }

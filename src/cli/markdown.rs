@@ -1,19 +1,30 @@
 //! A plan as Markdown, for a pull request. Whatever came from a manifest or from AWS stays text.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use brokerkeeper_core::plan::State;
 use brokerkeeper_core::text::printable;
+use brokerkeeper_engine::forecast::{Forecast, Slot};
 use brokerkeeper_engine::prune::Outcome;
+use jiff::Timestamp;
 
 use super::render;
+use super::totals::{Harm, Totals};
 
-pub fn plan(Outcome { reports, notices }: &Outcome, skipped: usize) -> String {
+pub fn plan(Outcome { reports, notices }: &Outcome, totals: &Totals, skipped: usize) -> String {
     let mut page = format!("## brokerkeeper plan\n\n{}{}\n", render::summary(reports), render::skipped(skipped));
+    for (index, (heading, text)) in totals.lines().into_iter().enumerate() {
+        let _ = writeln!(page, "{}- **{heading}:** {}", if index == 0 { "\n" } else { "" }, escaped(&text));
+    }
     for notice in notices {
         let _ = writeln!(page, "\n**Notice:** {}", escaped(notice));
     }
-    for report in reports.iter().filter(|report| report.state != State::InSync || !report.plan.notices.is_empty()) {
+    totals.forecast.iter().for_each(|forecast| page.push_str(&timeline(forecast)));
+    let mut worst_first: Vec<_> = reports.iter().zip(&totals.worst).collect();
+    worst_first.retain(|(report, _)| report.state != State::InSync || !report.plan.notices.is_empty());
+    worst_first.sort_by_key(|(report, harm)| (**harm != Harm::Delete, !report.state.is_error(), **harm));
+    for (report, _) in worst_first {
         let _ = writeln!(page, "\n### {}: {}", escaped(&report.id.to_string()), render::headline(report));
         let mut paragraph = |name: &str, text: &str| {
             let _ = writeln!(page, "\n**{name}** {}", escaped(text));
@@ -36,6 +47,35 @@ pub fn plan(Outcome { reports, notices }: &Outcome, skipped: usize) -> String {
         }
     }
     page
+}
+
+/// A row for each resource, with a bar for the time in which its steps run.
+fn timeline(forecast: &Forecast) -> String {
+    const WIDTH: i64 = 24;
+    let mut rows: Vec<Vec<&Slot>> = Vec::new();
+    let mut places = HashMap::new();
+    for slot in &forecast.timeline {
+        let place = *places.entry(&slot.id).or_insert(rows.len());
+        rows.resize(rows.len().max(place + 1), Vec::new());
+        rows[place].push(slot);
+    }
+    let whole = forecast.end.duration_since(forecast.start).as_secs().max(1);
+    let column = |at: Timestamp| at.duration_since(forecast.start).as_secs().max(0) * WIDTH / whole;
+    let minute = |at: Timestamp| at.strftime("%a %Y-%m-%d %H:%M").to_string();
+    let mut table =
+        "\n### Timeline\n\n| wave | resource | starts (UTC) | ends (UTC) | |\n|---|---|---|---|---|\n".to_owned();
+    for slots in rows {
+        let (first, last) = (slots[0], slots[slots.len() - 1]);
+        let covers = |slot: &&Slot, at: i64| {
+            let start = column(slot.start).min(WIDTH - 1);
+            (start..column(slot.end).max(start + 1)).contains(&at)
+        };
+        let bar: String =
+            (0..WIDTH).map(|at| if slots.iter().any(|slot| covers(slot, at)) { '█' } else { '░' }).collect();
+        let (wave, name) = (first.wave.unwrap_or(0), escaped(&first.id.to_string()).replace('|', "\\|"));
+        let _ = writeln!(table, "| {wave} | {name} | {} | {} | `{bar}` |", minute(first.start), minute(last.end));
+    }
+    table
 }
 
 /// A code block inside a list item.

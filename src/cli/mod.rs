@@ -5,8 +5,11 @@ mod commands;
 mod conformance;
 #[cfg(feature = "sim")]
 mod demo;
+mod inspect;
+mod job;
 mod manuals;
 mod markdown;
+mod plan_file;
 mod progress;
 mod render;
 mod run;
@@ -14,6 +17,8 @@ mod signals;
 #[cfg(feature = "sim")]
 mod simulate;
 mod streams;
+mod totals;
+mod values;
 
 use std::process::ExitCode;
 
@@ -23,6 +28,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::failure::Failure;
 use args::{Cli, Command, LogLevel, Options, Output};
+pub(crate) use job::check_selection;
 use streams::{print, print_json, say};
 
 /// The public exit codes.
@@ -63,7 +69,8 @@ async fn run(command: Command, options: &Options) -> Result<Exit, Failure> {
         Command::Validate(files) => commands::validate(&files, options),
         Command::Plan(args) => commands::plan(&args, options).await,
         Command::Sync(args) => commands::sync(&args, options).await,
-        Command::Status(files) => commands::status(&files, options).await,
+        Command::Status(subjects) => inspect::status(&subjects, options).await,
+        Command::History(subjects) => inspect::history(&subjects, options).await,
         Command::Delete(args) => commands::delete(&args, options).await,
         Command::Run(args) => run::run(args, options).await,
         Command::Healthcheck(listen) => run::healthcheck(&listen).await,

@@ -84,6 +84,7 @@ impl Observer for Progress {
             Event::Sent(step) => format!("started: {step}"),
             Event::Finished(step) => format!("finished: {}", step.title),
             Event::Notice(notice) => format!("notice: {notice}"),
+            Event::Failed(error) => format!("a step has failed: {error}"),
             Event::Setback(error) => format!("{error} Looking again."),
             Event::Waiting(wait) => {
                 self.skip_to.iter().zip(wait.until).for_each(|(skip_to, end)| skip_to(end));
@@ -95,7 +96,8 @@ impl Observer for Progress {
             }
             Event::Settled => {
                 lock(&self.live_lines).remove(&report.id).iter().for_each(ProgressBar::finish_and_clear);
-                report.state.label().to_owned()
+                let reason = if report.state.is_error() { format!(": {}", report.reason()) } else { String::new() };
+                format!("{}{reason}", report.state.label())
             }
         };
         self.line(&format!("{} {}: {text}", Timestamp::now().strftime("%H:%M:%S"), report.id));

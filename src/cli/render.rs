@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{State, Step};
+use brokerkeeper_core::plan::{Estimate, State, Step};
 use brokerkeeper_core::resource::Whereabouts;
-use brokerkeeper_core::text::{count, is_hidden, joined, printable};
+use brokerkeeper_core::text::{count, dollars, is_hidden, joined, printable};
 use brokerkeeper_engine::prune::Outcome;
 use brokerkeeper_engine::report::Report;
 use serde::Serialize;
 use serde_json::Value;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum View {
+use super::totals::Totals;
+
+#[derive(Clone, Copy)]
+pub enum View<'a> {
     /// Every step, in full.
-    Plan,
+    Plan(&'a Totals),
     /// What a run did, and what is left.
     Outcome,
     Status,
@@ -30,30 +32,41 @@ pub fn text(Outcome { reports, notices }: &Outcome, view: View, skipped_document
         }
     }
     notices.iter().for_each(|notice| page.push_str(&format!("notice: {}\n", printable(notice))));
-    page + &summary(reports) + &skipped(skipped_documents) + "\n"
+    page = page + &summary(reports) + &skipped(skipped_documents) + "\n";
+    if let View::Plan(totals) = view {
+        totals.lines().iter().for_each(|(heading, text)| page.push_str(&format!("{heading}: {}\n", printable(text))));
+    }
+    page
 }
 
 pub fn headline(report: &Report) -> String {
-    match (report.state, report.plan.steps.len(), report.done.len()) {
+    let wave = report.wave.filter(|_| !report.plan.steps.is_empty()).map(|wave| format!(", in wave {wave}"));
+    let state = match (report.state, report.plan.steps.len(), report.done.len()) {
         (State::Changes, steps, _) => count(steps, "step"),
         (State::Waiting, steps @ 1.., _) => format!("waiting, with {} to come", count(steps, "step")),
         (state, _, 0) => state.label().to_owned(),
         (state, _, done) => format!("{}, after {}", state.label(), count(done, "step")),
-    }
+    };
+    state + &wave.unwrap_or_default()
 }
 
 fn details(report: &Report, view: View) -> Vec<String> {
     let mut lines = Vec::new();
     let facts = &report.plan.facts;
-    if view == View::Status {
+    if let View::Status = view {
         let state = facts.state.clone().or_else(|| report.error.is_none().then(|| "does not exist".to_owned()));
+        let size = facts.size.as_deref();
         let rows = [
             ("state", &state),
             ("ARN", &facts.arn),
             ("current version", &facts.current_version),
+            ("Kafka version", &size.and_then(|size| size.kafka_version.clone())),
+            ("brokers", &size.map(|size| format!("{} x {}", size.brokers, size.instance_type))),
+            ("volume", &size.and_then(|size| size.volume_size).map(|size| format!("{size} GiB"))),
             ("running operation", &facts.operation),
         ];
         lines.extend(rows.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}", value.as_ref()?))));
+        lines.extend(operations(report));
         lines.extend(report.endpoints.iter().map(|(name, hosts)| format!("{name}: {hosts}")));
     }
     lines.extend(place_of_create(report).map(|place| format!("to be created in {place}")));
@@ -61,7 +74,7 @@ fn details(report: &Report, view: View) -> Vec<String> {
     lines.extend(report.waiting.iter().map(|wait| format!("waiting for {wait}")));
     lines.extend(report.error.iter().map(|error| format!("error: {error}")));
     for (step, number) in report.plan.steps.iter().zip(1..) {
-        if view == View::Plan {
+        if let View::Plan(_) = view {
             lines.push(format!("{number}. {} ({})", step.title, step.call));
             for change in &step.changes {
                 let values = change.heading().map(|values| format!(" {values}")).unwrap_or_default();
@@ -80,6 +93,19 @@ fn details(report: &Report, view: View) -> Vec<String> {
     lines
 }
 
+/// What is going on in AWS, and what last failed there.
+pub fn operations(report: &Report) -> Vec<String> {
+    let facts = &report.plan.facts;
+    let mut lines = Vec::new();
+    if let Some(activity) = &facts.activity {
+        lines.push(format!("under way: {}", activity.in_words(report.read_at)));
+        lines.extend(activity.steps.iter().map(|step| format!("  {}: {}", step.name, step.status)));
+    }
+    lines.extend(facts.failure.iter().map(|reason| format!("AWS says: {reason}")));
+    lines.extend(facts.last_failure.iter().map(|operation| format!("last failed operation: {operation}")));
+    lines
+}
+
 pub fn place_of_create(report: &Report) -> Option<Whereabouts> {
     let region = report.region.clone().filter(|_| report.plan.creates())?;
     Some(Whereabouts { region, account: report.account.clone(), arn: None })
@@ -90,7 +116,12 @@ pub fn remarks(step: &Step) -> impl Iterator<Item = (&'static str, String)> {
     let effects = (!step.effects.is_empty())
         .then(|| ("effect", step.effects.iter().map(|effect| effect.text).collect::<Vec<_>>().join("; ")));
     let reasons = step.because.iter().map(|reason| ("order", reason.clone()));
-    effects.into_iter().chain(reasons).chain(step.holds.iter().map(|hold| ("waits for", hold.wait().to_string())))
+    let takes = (step.estimate != Estimate::ONE_CALL).then(|| ("takes", step.estimate.to_string()));
+    let costs =
+        step.cost.cents().filter(|cents| *cents != 0).map(|cents| ("costs", format!("{} a month", dollars(cents))));
+    let failed = step.failed_before.iter().map(|operation| ("has failed before", operation.to_string()));
+    (effects.into_iter().chain(takes).chain(costs).chain(failed).chain(reasons))
+        .chain(step.holds.iter().map(|hold| ("waits for", hold.wait().to_string())))
 }
 
 fn tally(reports: &[Report]) -> BTreeMap<State, usize> {
@@ -118,15 +149,18 @@ pub fn skipped(documents: usize) -> String {
     }
 }
 
-pub fn json(Outcome { reports, notices }: &Outcome, skipped: usize) -> String {
+pub fn json(Outcome { reports, notices }: &Outcome, view: View, skipped: usize) -> String {
     #[derive(Serialize)]
     struct Results<'a> {
         resources: &'a [Report],
         summary: BTreeMap<State, usize>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        totals: Option<&'a Totals>,
         skipped: usize,
         notices: &'a [String],
     }
-    serde_json::to_string_pretty(&Results { resources: reports, summary: tally(reports), skipped, notices })
+    let totals = if let View::Plan(totals) = view { Some(totals) } else { None };
+    serde_json::to_string_pretty(&Results { resources: reports, summary: tally(reports), totals, skipped, notices })
         .unwrap_or_default()
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use brokerkeeper_aws::client::Session;
 use brokerkeeper_core::resource::Place;
 use brokerkeeper_engine::prune::Pruning;
+use brokerkeeper_engine::rules::Rules;
 use brokerkeeper_engine::supervise::LoopConfig;
 use brokerkeeper_kube::client::Kube;
 use brokerkeeper_kube::driver::KubeDriver;
@@ -14,8 +15,9 @@ use tokio::net::TcpListener;
 
 use super::args::{Continuous, Listen, OperatorArgs, Options, RunArgs, Scope};
 use super::signals::Stop;
-use super::{Exit, Failure, commands};
+use super::{Exit, Failure, job};
 use crate::daemon::{self, Daemon, StatusStore};
+use crate::notify::Notifier;
 
 async fn serve_routes(common: &Continuous, store: Arc<StatusStore>, session: Arc<Session>) -> Result<(), Failure> {
     let address = &common.listen.listen;
@@ -28,10 +30,14 @@ async fn serve_routes(common: &Continuous, store: Arc<StatusStore>, session: Arc
 }
 
 fn poll_interval(options: &Options) -> Duration {
-    options.poll_interval.unwrap_or(commands::POLL_INTERVAL)
+    options.poll_interval.unwrap_or(job::POLL_INTERVAL)
 }
 
 impl Continuous {
+    fn rules(&self, only: &[String]) -> Rules {
+        Rules { retries_failures: false, ..self.pace.rules(only) }
+    }
+
     fn store(&self, options: &Options) -> Arc<StatusStore> {
         Arc::new(StatusStore::new(self.dry_run, self.stuck_after.max(poll_interval(options) * 3)))
     }
@@ -41,12 +47,15 @@ pub async fn run(args: RunArgs, options: &Options) -> Result<Exit, Failure> {
     let RunArgs { files, scope, common, prune_delay } = args;
     let (stop, store) = (Stop::on_signal_or_after(None)?, common.store(options));
     let session = Arc::new(Session::from_environment(options.connection()).await);
-    let engine = commands::engine(session.clone(), &scope, options, poll_interval(options), store.clone())?;
+    let notifier = Notifier::start(common.notify.url.as_deref())?;
+    let (rules, observer) = (common.rules(&files.only), notifier.before(store.clone()));
+    let engine = job::engine(session.clone(), &scope, rules, options, poll_interval(options), observer)?;
     serve_routes(&common, store.clone(), session.clone()).await?;
     let pruning = scope.prune.then_some(Pruning { most_deletes: scope.max_deletes, delay: prune_delay });
     let resync_interval = common.idle_interval.unwrap_or(engine.default_resync_interval());
     let config = LoopConfig { resync_interval, dry_run: common.dry_run, pruning };
     Daemon { engine, session, store, config, paths: files.paths }.run(stop.permit()).await?;
+    notifier.flush().await;
     Ok(Exit::Done)
 }
 
@@ -59,9 +68,11 @@ pub async fn operator(args: OperatorArgs, options: &Options) -> Result<Exit, Fai
     let kube = Kube::connect().await.map_err(|error| {
         Failure::Failed(format!("There is no way to Kubernetes: set KUBECONFIG, or run in a pod ({error})."))
     })?;
-    let (driver, relay) =
-        (Arc::new(KubeDriver { kube: kube.clone(), aws: session }), Arc::new(Relay::new(store.clone())));
-    let engine = commands::engine(driver, &Scope::default(), options, poll_interval(options), relay.clone())?;
+    let notifier = Notifier::start(common.notify.url.as_deref())?;
+    let driver = Arc::new(KubeDriver { kube: kube.clone(), aws: session });
+    let relay = Arc::new(Relay::new(notifier.before(store.clone())));
+    let engine =
+        job::engine(driver, &Scope::default(), common.rules(&[]), options, poll_interval(options), relay.clone())?;
     let settings = Settings {
         namespaces: namespace,
         selector,
@@ -76,6 +87,7 @@ pub async fn operator(args: OperatorArgs, options: &Options) -> Result<Exit, Fai
     operator::run(kube, engine, relay, settings, stop.permit(), || store.mark_ready())
         .await
         .map_err(Failure::Failed)?;
+    notifier.flush().await;
     Ok(Exit::Done)
 }
 

@@ -8,9 +8,8 @@ use brokerkeeper_core::resource::Goal;
 use brokerkeeper_sim::{Control, Simulator, Timing};
 use tokio::net::TcpListener;
 
-use super::args::{Options, Scope, SimArgs, SyncArgs};
-use super::commands::Job;
-use super::progress::Progress;
+use super::args::{SimArgs, Waiting};
+use super::job::{Job, Setup};
 use super::signals::Stop;
 use super::{Exit, Failure, print, say};
 
@@ -62,16 +61,10 @@ impl BuiltIn {
         Ok(Self { simulator, url })
     }
 
-    pub fn job(
-        &self,
-        manifests: Manifests,
-        scope: &Scope,
-        options: &Options,
-        progress: Progress,
-    ) -> Result<Job, Failure> {
+    pub fn job(&self, manifests: Manifests, setup: Setup) -> Result<Job, Failure> {
         let expected: Vec<String> = manifests.resources.iter().flat_map(|resource| resource.expects()).collect();
         // The manifests' own ARNs tell which region they are meant for.
-        let region = options.region.as_deref().or_else(|| expected.first()?.split(':').nth(3));
+        let region = setup.options.region.as_deref().or_else(|| expected.first()?.split(':').nth(3));
         let session = Session::for_simulator(&self.url, region.unwrap_or("us-east-1"));
         for arn in expected {
             self.simulator
@@ -79,17 +72,15 @@ impl BuiltIn {
                 .map_err(Failure::Failed)?;
         }
         let simulator = self.simulator.clone();
-        let progress = progress
+        let progress = setup
+            .progress
             .skipping_waits(move |to| drop(simulator.control(Control::SetClock { to: to.max(simulator.now()) })));
-        Job::on(session, manifests, scope, options, progress, POLL_INTERVAL)
+        Job::on(session, manifests, Setup { progress, ..setup }, POLL_INTERVAL)
     }
 }
 
-pub async fn sync(manifests: Manifests, args: &SyncArgs, options: &Options) -> Result<Exit, Failure> {
+pub async fn sync(manifests: Manifests, setup: Setup<'_>, waiting: &Waiting) -> Result<Exit, Failure> {
     say("This is a simulation that starts from an empty account. AWS is not contacted.");
     let built_in = BuiltIn::start(Duration::from_millis(200)).await?;
-    built_in
-        .job(manifests, &args.scope, options, Progress::on_stderr())?
-        .converge(Goal::Present, &args.scope, &args.waiting, || true)
-        .await
+    built_in.job(manifests, setup)?.converge(Goal::Present, waiting, || true).await
 }

@@ -13,7 +13,7 @@ use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_engine::report::Report;
 use brokerkeeper_engine::scheduler::{StopPolicy, converge};
-use brokerkeeper_engine::survey::survey;
+use brokerkeeper_engine::survey::{Purpose, survey};
 use serde::Serialize;
 
 pub use scenarios::{Setup, Stage};
@@ -59,7 +59,7 @@ impl Run {
     }
 
     async fn survey(&self, stage: Stage, goal: Goal) -> Option<Vec<Report>> {
-        Some(survey(&self.engine, &self.setup.manifests(stage).ok()?.resources, goal, false).await)
+        Some(survey(&self.engine, &self.setup.manifests(stage).ok()?.resources, goal, Purpose::Plan).await)
     }
 
     /// Stops at the first failure that later scenarios depend on, or when the permit ends.

@@ -43,13 +43,30 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
         )
     };
     family("drift", "Steps and refusals between a resource and its manifest.", unsettled().map(drift).collect());
+    let busy_for = |row: &Row| {
+        Some(row.report.read_at?.duration_since(row.report.plan.facts.activity.as_ref()?.started).as_secs().max(0))
+    };
     let step_time = |row: &Row| {
         Some((
             [named(row), vec![("call", row.report.running.as_ref()?.call.to_owned())]].concat(),
-            Timestamp::now().duration_since(row.since).as_secs(),
+            busy_for(row).unwrap_or(0),
         ))
     };
     family("step_seconds", "How long the running step has taken so far.", unsettled().filter_map(step_time).collect());
+    family(
+        "busy_seconds",
+        "How long AWS has been at work on a resource: by its own records, or else since this process first saw it.",
+        unsettled().filter_map(|row| Some((named(row), busy_for(row)?))).collect(),
+    );
+    let limit = |row: &Row| Some((named(row), row.report.plan.facts.activity.as_ref()?.overdue_after_seconds()));
+    family("busy_limit_seconds", "After how long that work is overdue.", unsettled().filter_map(limit).collect());
+    let unrecorded = unsettled()
+        .filter(|row| row.report.plan.facts.activity.as_ref().is_some_and(|activity| !activity.is_start_known));
+    family(
+        "busy_without_start",
+        "1 where AWS does not record when that work began.",
+        unrecorded.map(|row| (named(row), 1)).collect(),
+    );
 
     let of_calls = |pick: fn(&CallCounts) -> i64| {
         calls

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use brokerkeeper_core::text::{printable, time};
+use brokerkeeper_core::plan::{Estimate, Outlook, State};
+use brokerkeeper_core::text::{duration, printable, time};
+use brokerkeeper_engine::report::Report;
 
 use super::status_store::{Row, Status};
 
@@ -36,36 +38,86 @@ pub fn render(status: &Status, rows: &[Row]) -> String {
         text.iter().for_each(|text| page.push_str(&format!("<aside>{title}<pre>{}</pre></aside>", escaped(text))));
     }
     status.notices.iter().for_each(|notice| page.push_str(&format!("<p><small>{}</small></p>", escaped(notice))));
+    page.push_str(&waves(rows));
     page.push_str("<table><tr><th>Resource<th>State<th>In AWS<th>Steps");
-    for row in rows {
-        let (report, facts) = (&row.report, &row.report.plan.facts);
-        let (name, in_aws) = (escaped(&report.id.path()), escaped(facts.state.as_deref().unwrap_or("")));
-        let _ = write!(
-            page,
-            "<tr><td>{name}<small>{}</small><td><b class={}>{}</b>",
-            report.id.kind,
-            report.state.code(),
-            report.state.label()
-        );
-        let _ = write!(
-            page,
-            "<small>since {}</small><td>{in_aws}<small>{}</small><td><ul>",
-            time(row.since),
-            escaped(facts.current_version.as_deref().unwrap_or(""))
-        );
-        let mut item = |class: &str, label: &str, text: String| {
-            let _ = write!(page, "<li class={class}><span>{label}</span>{}", escaped(&text));
-        };
-        report.done.iter().for_each(|step| item("done", "done", step.to_string()));
-        report.running.iter().for_each(|step| item("running", "running", step.to_string()));
-        report.waiting.iter().for_each(|wait| item("wait", "waits for", wait.to_string()));
-        report.error.iter().for_each(|error| item("error", "error", error.clone()));
-        report.plan.steps.iter().for_each(|step| item("next", "to come", step.to_string()));
-        report.plan.refusals.iter().for_each(|refusal| item("error", "refused", refusal.to_string()));
-        report.plan.notices.iter().for_each(|notice| item("done", "notice", notice.clone()));
-        page.push_str("</ul>");
-    }
+    page.extend(rows.iter().map(row));
     page + "</table></html>"
+}
+
+/// Empty for a fleet that names no wave.
+fn waves(rows: &[Row]) -> String {
+    if rows.iter().all(|row| row.report.wave.is_none()) {
+        return String::new();
+    }
+    let mut waves = BTreeMap::<i32, Vec<&Report>>::new();
+    rows.iter().for_each(|row| waves.entry(row.report.wave.unwrap_or(0)).or_default().push(&row.report));
+    let card = |(wave, reports): (&i32, &Vec<&Report>)| {
+        let number = |test: fn(&Report) -> bool| reports.iter().filter(|report| test(report)).count();
+        let (done, all) = (number(|report| report.state.is_done()), reports.len());
+        let is_stopped = |report: &Report| report.fleet_hold().is_some_and(|hold| hold.outlook >= Outlook::Mending);
+        let others = [
+            (number(|report| report.state.is_error()), "failed or refused"),
+            (number(is_stopped), "stopped"),
+            (number(|report| report.plan.facts.activity.is_some()), "under way"),
+        ];
+        let class = if others[0].0 > 0 {
+            State::Failed
+        } else if done < all {
+            State::Waiting
+        } else {
+            State::InSync
+        }
+        .code();
+        let others: String = others
+            .iter()
+            .filter(|(number, _)| *number > 0)
+            .map(|(number, what)| format!(", {number} {what}"))
+            .collect();
+        format!(
+            "<section><b class={class}>Wave {wave}</b><progress max={all} value={done}></progress><small>{done} of {all} in sync{others}</small></section>"
+        )
+    };
+    format!("<nav>{}</nav>", waves.iter().map(card).collect::<String>())
+}
+
+fn row(Row { report, since }: &Row) -> String {
+    let (facts, state) = (&report.plan.facts, report.state);
+    let wave = report.wave.map(|wave| format!(", wave {wave}")).unwrap_or_default();
+    let [name, in_aws, version] = [Some(report.id.path()), facts.state.clone(), facts.current_version.clone()]
+        .map(|text| escaped(&text.unwrap_or_default()));
+    let mut html = format!("<tr><td>{name}<small>{}{wave}</small>", report.id.kind);
+    let _ = write!(html, "<td><b class={}>{}</b><small>since {}</small>", state.code(), state.label(), time(*since));
+    let _ = write!(html, "<td>{in_aws}<small>{version}</small><td><ul>");
+    let item =
+        |class: &str, label: &str, text: &str| format!("<li class={class}><span>{label}</span>{}", escaped(text));
+    html.extend(report.done.iter().map(|step| item("done", "done", &step.to_string())));
+    html.extend(report.running.iter().map(|step| item("running", "running", &step.to_string())));
+    if let Some((activity, now)) = facts.activity.as_ref().zip(report.read_at) {
+        let (spent, estimate) = (now.duration_since(activity.started).as_secs().max(0), activity.estimate);
+        let (class, label) = if activity.is_overdue(now) { ("error", "overdue") } else { ("done", "time") };
+        let times = format!("{} of {estimate}; expected to end at {}", duration(spent), time(activity.expected_end));
+        let _ =
+            write!(html, "{}<progress max={} value={spent}></progress>", item(class, label, &times), estimate.seconds);
+    }
+    html.extend(
+        report
+            .waiting
+            .iter()
+            .filter(|_| report.running.is_none())
+            .map(|wait| item("wait", "waits for", &wait.to_string())),
+    );
+    html.extend(report.error.iter().map(|error| item("error", "error", error)));
+    html.extend(report.plan.steps.iter().map(|step| {
+        let takes = if step.estimate == Estimate::ONE_CALL {
+            String::new()
+        } else {
+            format!(", about {}", duration(step.estimate.seconds.into()))
+        };
+        item("next", "to come", &format!("{step}{takes}"))
+    }));
+    html.extend(report.plan.refusals.iter().map(|refusal| item("error", "refused", &refusal.to_string())));
+    html.extend(report.plan.notices.iter().map(|notice| item("done", "notice", notice)));
+    html + "</ul>"
 }
 
 fn escaped(text: &str) -> String {

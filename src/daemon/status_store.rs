@@ -123,6 +123,7 @@ impl Observer for StatusStore {
         match event {
             Event::Looked => lock(&self.inner).status.last_good_poll = Some(Timestamp::now()),
             Event::Finished(step) => tracing::info!(%resource, what = %step, "step finished"),
+            Event::Failed(reason) => tracing::error!(%resource, reason, "step failed"),
             Event::Notice(notice) => tracing::info!(%resource, notice, "notice"),
             Event::Waiting(wait) if report.running.is_none() => tracing::info!(%resource, %wait, "waiting"),
             Event::Drifted => {
@@ -130,8 +131,7 @@ impl Observer for StatusStore {
                 tracing::warn!(%resource, account = report.account, region = report.region, steps, notices, "drift, left as it is in a dry run")
             }
             Event::Settled if report.state.is_error() && was != Some(report.state) => {
-                let reason = report.error.clone().unwrap_or_else(|| joined(&report.plan.refusals));
-                tracing::error!(%resource, state = report.state.label(), reason, "cannot converge");
+                tracing::error!(%resource, state = report.state.label(), reason = report.reason(), "cannot converge");
             }
             // Writes are logged where they are sent, and failed reads once for all who share them.
             Event::Edited | Event::Sent(_) | Event::Waiting(_) | Event::Setback(_) | Event::Settled => {}

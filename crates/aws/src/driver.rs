@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brokerkeeper_core::error::{CallError, ErrorClass};
-use brokerkeeper_core::plan::{Action, Facts, Plan, Refusal};
+use brokerkeeper_core::plan::{Action, Facts, Operation, Plan, Refusal};
 use brokerkeeper_core::resource::{Place, Resource};
 use brokerkeeper_engine::driver::{Driver, Inventory, Look, Progress, Receipt, Remote, Reply, Search, Sighting};
 use brokerkeeper_engine::permit::Permit;
@@ -121,6 +121,16 @@ impl Remote for InAws {
     /// Only a cluster's steps start operations.
     fn progress<'a>(&'a self, operation: &'a str) -> Reply<'a, Progress> {
         Box::pin(async move { Ok(cluster::progress(&self.aws, operation).await?) })
+    }
+
+    /// A serverless cluster has no size, and no operations.
+    fn history<'a>(&'a self, facts: &'a Facts) -> Reply<'a, Vec<Operation>> {
+        Box::pin(async move {
+            match facts.arn.as_ref().filter(|_| self.of_kind::<Cluster>().is_some() && facts.size.is_some()) {
+                Some(arn) => Ok(cluster::history(&self.aws, arn).await?),
+                None => Ok(Vec::new()),
+            }
+        })
     }
 
     fn endpoints<'a>(&'a self, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>> {

@@ -7,4 +7,8 @@ mod found;
 pub mod import;
 mod mqtt;
 mod msk;
+pub mod prices;
 pub mod probes;
+pub mod webhook;
+
+pub use msk::configuration::owned as owned_configurations;

@@ -83,6 +83,13 @@ impl Annotation {
         values: &[],
         about: "The value that the waiting step asks for. It approves those steps and no others.",
     };
+    pub const WAVE: Self = Self {
+        key: "brokerkeeper.dev/wave",
+        values: &[],
+        about: "A whole number, by default 0. Disruptive steps start only when every lower wave has finished its own, and is healthy.",
+    };
+    pub const RETRY: Self =
+        Self { key: "brokerkeeper.dev/retry", values: &[], about: "A new value tries a failed operation once more." };
     pub const CONNECTION_SECRET: Self = Self {
         key: "brokerkeeper.dev/connection-secret",
         values: &[],
@@ -110,5 +117,7 @@ pub const COMMON_ANNOTATIONS: &[Annotation] = &[
     Annotation::PAUSED,
     Annotation::APPROVAL,
     Annotation::APPROVED_PLAN,
+    Annotation::WAVE,
+    Annotation::RETRY,
     Annotation::CONNECTION_SECRET,
 ];

@@ -59,6 +59,26 @@ pub fn time(at: jiff::Timestamp) -> String {
     at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
+/// Rounded to the two largest units: "40 s", "25 min", "3 h 10 min", "2 d 4 h".
+pub fn duration(seconds: i64) -> String {
+    let in_two = |large: i64, unit: &str, small: i64, smaller: &str| {
+        if small == 0 { format!("{large} {unit}") } else { format!("{large} {unit} {small} {smaller}") }
+    };
+    match ((seconds + 30) / 60, (seconds + 1800) / 3600) {
+        _ if seconds < 90 => format!("{} s", seconds.max(0)),
+        (minutes @ ..60, _) => format!("{minutes} min"),
+        (minutes, ..48) => in_two(minutes / 60, "h", minutes % 60, "min"),
+        (_, hours) => in_two(hours / 24, "d", hours % 24, "h"),
+    }
+}
+
+/// With its sign: "+$1,357.14".
+pub fn dollars(cents: i64) -> String {
+    let digits = (cents.unsigned_abs() / 100).to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}${}.{:02}", if cents < 0 { '-' } else { '+' }, groups.join(","), cents.unsigned_abs() % 100)
+}
+
 /// 16 hex digits of SHA-256.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().take(8).fold(String::new(), |mut hex, byte| {
@@ -70,6 +90,13 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn durations_and_dollars_are_rounded_for_people() {
+        let durations = [0, 89, 90, 3569, 3570, 11_400, 187_200].map(duration);
+        assert_eq!(durations, ["0 s", "89 s", "2 min", "59 min", "1 h", "3 h 10 min", "2 d 4 h"]);
+        assert_eq!([135_714, -5, 100_000_000].map(dollars), ["+$1,357.14", "-$0.05", "+$1,000,000.00"]);
+    }
 
     #[test]
     fn what_would_hide_or_reorder_text_is_escaped_and_letters_are_not() {

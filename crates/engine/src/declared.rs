@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use brokerkeeper_core::manifest::Manifests;
 use brokerkeeper_core::plan::{Standing, Standings};
-use brokerkeeper_core::resource::{Goal, Needs, Peers, Resource, ResourceId};
+use brokerkeeper_core::resource::{Goal, Header, Needs, Peers, Resource, ResourceId};
 use tokio::time::Instant;
+
+use crate::rules::Rules;
 
 #[derive(Clone)]
 pub struct Declared {
@@ -33,7 +35,7 @@ pub(crate) type Version = (u64, Goal);
 impl Declared {
     pub fn new(manifests: Manifests) -> Self {
         let mut peers = Peers::new(&manifests.resources);
-        peers.unusable = manifests.unusable.iter().cloned().collect();
+        peers.unusable = manifests.unusable.iter().map(|(id, _)| id.clone()).collect();
         let peers = Arc::new(peers);
         Self {
             needs: Arc::new(Needs::of(manifests.resources.clone(), peers.clone())),
@@ -80,7 +82,11 @@ impl Declared {
         Self { leaving: Arc::new(Leaving { goal: Some(goal), users }), needs, ..self }
     }
 
-    pub(crate) fn goal(&self, id: &ResourceId) -> Goal {
+    pub fn header(&self, id: &ResourceId) -> Option<&Header> {
+        self.peers.resource(id).map(|resource| resource.header())
+    }
+
+    pub fn goal(&self, id: &ResourceId) -> Goal {
         self.leaving.goal.filter(|_| self.leaving.users.contains_key(id)).unwrap_or(Goal::Present)
     }
 
@@ -92,6 +98,19 @@ impl Declared {
         self.peers.resource(id).map(|resource| resource.refers_to(&self.peers)).unwrap_or_default()
     }
 
+    /// Tells those that are selected, and those that these refer to.
+    pub(crate) fn bearing_on(&self, rules: &Rules) -> impl Fn(&ResourceId) -> bool + use<> {
+        let ids = self.manifests.resources.iter().map(|resource| &resource.header().id);
+        let is_all = rules.only.is_empty();
+        let (mut due, mut found): (Vec<_>, HashSet<_>) =
+            (ids.filter(|id| !is_all && rules.selects(id)).cloned().collect(), HashSet::new());
+        while let Some(id) = due.pop() {
+            due.extend(self.referents(&id));
+            found.insert(id);
+        }
+        move |id| is_all || found.contains(id)
+    }
+
     fn users(&self, id: &ResourceId) -> &[ResourceId] {
         self.leaving.users.get(id).map_or(&[], Vec::as_slice)
     }
@@ -101,6 +120,7 @@ impl Declared {
         Standings {
             referents: self.referents(id).iter().map(|used| (used.clone(), (self.goal(used), of(used)))).collect(),
             leaving_users: leaving_users.map(|user| (user.clone(), of(user))).collect(),
+            fleet: Vec::new(),
         }
     }
 

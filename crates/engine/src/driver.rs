@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::manifest::Kind;
-use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::{Action, Context, Doomed, Facts, Key, Plan};
-use brokerkeeper_core::resource::{Header, Place, Resource};
+use brokerkeeper_core::ownership::{RESOURCE, Tags};
+use brokerkeeper_core::plan::{Action, Context, Doomed, Facts, Key, Operation, Plan};
+use brokerkeeper_core::resource::{Header, Place, Resource, ResourceId};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -60,6 +60,11 @@ pub trait Remote: Send + Sync {
 
     /// How the operation that one of its steps started is doing.
     fn progress<'a>(&'a self, operation: &'a str) -> Reply<'a, Progress>;
+
+    /// Newest first. Empty for a kind of which AWS keeps none.
+    fn history<'a>(&'a self, _facts: &'a Facts) -> Reply<'a, Vec<Operation>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
 
     /// Where clients connect, in an order that does not change.
     fn endpoints<'a>(&'a self, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>>;
@@ -125,6 +130,21 @@ pub struct Existing {
     pub stand_in: Box<dyn FnOnce(Header) -> Arc<dyn Resource> + Send>,
 }
 
+impl Existing {
+    /// Of the manifest that made it, as far as its tags tell.
+    pub(crate) fn header(&self, place: &Place) -> Option<Header> {
+        let (namespace, name) = self.tags.get(RESOURCE)?.split_once('/')?;
+        let header =
+            Header::new(ResourceId { kind: self.kind.name, namespace: namespace.to_owned(), name: name.to_owned() });
+        Some(Header {
+            claim: self.claim.clone().unwrap_or(header.claim.clone()),
+            place: place.clone(),
+            adopts_arn: Some(self.arn.clone()),
+            ..header
+        })
+    }
+}
+
 pub struct Look<'a> {
     /// A shared read will do if it began after this.
     pub since: Instant,
@@ -134,6 +154,10 @@ pub struct Look<'a> {
     pub is_confirming: bool,
     /// A match with the shared listing is not enough to call it in sync.
     pub doubts_listing: bool,
+    /// Its past operations are wanted even if it is in sync.
+    pub wants_history: bool,
+    /// The running one, if its start and its kind need not be read.
+    pub known_operation: Option<&'a str>,
     /// Of the plan that is waiting for a time or a person.
     pub(crate) parked_outline: Option<Key>,
     pub(crate) remote: &'a dyn Remote,

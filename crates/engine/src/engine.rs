@@ -6,17 +6,25 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use crate::driver::Driver;
-use crate::report::Observer;
+use crate::report::{Nobody, Observer};
+use crate::rules::Rules;
 
 pub struct Engine {
     pub driver: Arc<dyn Driver>,
     pub owner: String,
     pub adopt: bool,
     pub poll_interval: Duration,
+    pub rules: Rules,
     pub observer: Arc<dyn Observer>,
 }
 
 impl Engine {
+    /// One that shows every step, whatever a saved plan allows, and tells nobody.
+    pub fn unreviewed(&self) -> Self {
+        let rules = Rules { reviewed: None, ..self.rules.clone() };
+        Self { driver: self.driver.clone(), owner: self.owner.clone(), rules, observer: Arc::new(Nobody), ..*self }
+    }
+
     /// Between looks at a resource that has nothing to do, or waits for a time or a person.
     pub fn default_resync_interval(&self) -> Duration {
         self.poll_interval * 10

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{FailureCause, Plan, State, Step, Wait};
+use brokerkeeper_core::plan::{FailureCause, FleetHold, Hold, Plan, State, Step, Wait};
 use brokerkeeper_core::resource::ResourceId;
+use brokerkeeper_core::text::joined;
+use jiff::Timestamp;
 use serde::Serialize;
 
 /// Where one resource stands. This is the JSON output.
@@ -18,6 +20,11 @@ pub struct Report {
     /// `None` where it is not in AWS, or is not known.
     pub account: Option<String>,
     pub region: Option<String>,
+    /// `None` without the annotation.
+    pub wave: Option<i32>,
+    /// Of the last look that succeeded, by AWS's clock.
+    #[serde(skip)]
+    pub read_at: Option<Timestamp>,
     pub state: State,
     #[serde(flatten)]
     pub plan: Plan,
@@ -40,6 +47,8 @@ impl Report {
             digest: 0,
             account: None,
             region: None,
+            wave: None,
+            read_at: None,
             state: State::Waiting,
             plan: Plan::default(),
             waiting,
@@ -49,6 +58,17 @@ impl Report {
             cause: None,
             endpoints: BTreeMap::new(),
         }
+    }
+
+    /// The worst of the holds that its next step has from other resources.
+    pub fn fleet_hold(&self) -> Option<&FleetHold> {
+        let holds = self.plan.steps.first().filter(|_| self.state == State::Waiting && self.plan.busy.is_none());
+        holds?.holds.iter().filter_map(Hold::of_fleet).max_by_key(|hold| hold.outlook)
+    }
+
+    /// Why it has failed, or is refused.
+    pub fn reason(&self) -> String {
+        self.error.clone().unwrap_or_else(|| joined(&self.plan.refusals))
     }
 
     pub(crate) fn set_waiting(&mut self, wait: Wait) {
@@ -70,6 +90,8 @@ pub enum Event<'a> {
     Notice(&'a str),
     /// Told once for each new wait.
     Waiting(&'a Wait),
+    /// A step has failed, and others go on.
+    Failed(&'a str),
     /// A call failed, and a new look follows.
     Setback(&'a str),
     /// In sync, deleted, retained, refused or failed.
@@ -90,4 +112,10 @@ pub trait Observer: Send + Sync {
 
     /// All that there is to say at present of things that no manifest names.
     fn notices(&self, _notices: Vec<String>) {}
+}
+
+pub struct Nobody;
+
+impl Observer for Nobody {
+    fn tell(&self, _: &Report, _: Event) {}
 }

@@ -1,65 +1,129 @@
 //! One look at every resource, with no write.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use brokerkeeper_core::plan::Standing;
+use brokerkeeper_core::plan::{FleetHold, FleetRule, Standing, Standings};
 use brokerkeeper_core::resource::{Goal, Resource, ResourceId};
 use futures::{StreamExt, stream};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::declared::Declared;
 use crate::engine::Engine;
-use crate::reconciler::{Doubt, Next, Reconciler};
+use crate::fleet::{Fleet, Post};
+use crate::reconciler::{Depth, Doubt, Next, Reconciler};
 use crate::report::Report;
 
 const SURVEYED_AT_ONCE: usize = 64;
+
+/// What a survey is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Plan,
+    /// With sizes, operations and endpoints.
+    Status,
+}
 
 /// As in a `sync`, a resource is looked at after those that it refers to. The reports are in the order of the resources.
 pub async fn survey(
     engine: &Arc<Engine>,
     resources: &[Arc<dyn Resource>],
     goal: Goal,
-    with_endpoints: bool,
+    purpose: Purpose,
 ) -> Vec<Report> {
-    survey_of(engine, &Declared::of(resources, goal), with_endpoints).await
+    survey_of(engine, &Declared::of(resources, goal), purpose).await
 }
 
-pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, with_endpoints: bool) -> Vec<Report> {
-    let (resources, since) = (&declared.manifests.resources, Instant::now());
-    let depths: Vec<usize> = resources.iter().map(|resource| depth(&resource.header().id, declared)).collect();
-    let deepest = depths.iter().copied().max().unwrap_or(0);
+pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpose) -> Vec<Report> {
+    let fleet = Fleet::new(engine.clone(), watch::channel(declared.clone()).1, true);
+    let survey = Survey { engine, declared, fleet, purpose, since: Instant::now() };
+    let (resources, bears_on_run) = (&declared.manifests.resources, declared.bearing_on(&engine.rules));
+    let ids = || resources.iter().map(|resource| &resource.header().id).enumerate();
     let mut reports: Vec<Option<Report>> = resources.iter().map(|_| None).collect();
-    let mut standings: HashMap<&ResourceId, Standing> = HashMap::new();
-    for level in 0..=deepest {
-        let known = standings.clone();
-        let look = |index: usize| {
-            let id = &resources[index].header().id;
-            let standings = declared.standings(id, |peer| known.get(peer).copied().unwrap_or(Standing::Unknown));
-            async move {
-                let mut reconciler =
-                    Reconciler::new(engine.clone(), resources[index].clone(), declared.goal(id), Doubt::None);
-                if let Next::BackOff(_) = reconciler.look(declared, &standings, since.into()).await {
-                    reconciler.give_up();
-                }
-                if with_endpoints {
-                    reconciler.read_endpoints().await;
-                }
-                (index, reconciler.standing, reconciler.report)
-            }
+    let mut standings = HashMap::new();
+    let due = ids().filter(|(_, id)| bears_on_run(id) || survey.fleet.has(id));
+    survey.look_at(due.map(|(index, _)| (index, Vec::new())).collect(), &mut standings, &mut reports).await;
+
+    // The holds of the fleet follow from all the plans, and can change the order of a resource's steps.
+    let held =
+        ids().filter(|(_, id)| engine.rules.selects(id)).map(|(index, id)| (index, survey.fleet.begin_turn(id).0));
+    let held = held.filter_map(|(index, mut holds)| {
+        let report = reports[index].as_ref()?;
+        let applies = |hold: &FleetHold| {
+            report.plan.steps.iter().any(|step| report.read_at.is_some_and(|now| hold.applies_to(step, now)))
         };
-        let due: Vec<usize> = (0..resources.len()).filter(|index| depths[*index] == level).collect();
-        let mut looks = stream::iter(due).map(look).buffered(SURVEYED_AT_ONCE);
-        while let Some((index, standing, report)) = looks.next().await {
-            standings.extend((level < deepest).then(|| (&resources[index].header().id, standing)));
-            reports[index] = Some(report);
-        }
-    }
+        // A place under the limit comes in its turn, and shows in the timeline.
+        holds.retain(|hold| hold.rule != FleetRule::Limit && applies(hold));
+        (!holds.is_empty()).then_some((index, holds))
+    });
+    survey.look_at(held.collect(), &mut standings, &mut reports).await;
+    reports.retain(|report| report.as_ref().is_some_and(|report| engine.rules.selects(&report.id)));
     // In place, since a large fleet's reports are megabytes.
     reports.into_iter().map_while(|report| report).collect()
 }
 
+struct Survey<'a> {
+    engine: &'a Arc<Engine>,
+    declared: &'a Declared,
+    fleet: Fleet,
+    purpose: Purpose,
+    since: Instant,
+}
+
+impl Survey<'_> {
+    /// Each is an index into the resources, with its holds.
+    async fn look_at(
+        &self,
+        due: Vec<(usize, Vec<FleetHold>)>,
+        standings: &mut HashMap<ResourceId, Standing>,
+        reports: &mut [Option<Report>],
+    ) {
+        let id_of = |index: usize| &self.declared.manifests.resources[index].header().id;
+        let mut levels = BTreeMap::<usize, Vec<_>>::new();
+        due.into_iter().for_each(|due| levels.entry(depth(id_of(due.0), self.declared)).or_default().push(due));
+        while let Some((_, level)) = levels.pop_first() {
+            let known = standings.clone();
+            let look = |(index, fleet): (usize, Vec<FleetHold>)| {
+                let of = |peer: &ResourceId| known.get(peer).copied().unwrap_or(Standing::Unknown);
+                self.look(index, Standings { fleet, ..self.declared.standings(id_of(index), of) })
+            };
+            let mut looks = stream::iter(level).map(look).buffered(SURVEYED_AT_ONCE);
+            while let Some((index, standing, report)) = looks.next().await {
+                standings.extend((!levels.is_empty()).then(|| (report.id.clone(), standing)));
+                reports[index] = Some(report);
+            }
+        }
+    }
+
+    async fn look(&self, index: usize, standings: Standings) -> (usize, Standing, Report) {
+        let resource = &self.declared.manifests.resources[index];
+        let id = &resource.header().id;
+        let mut reconciler =
+            Reconciler::new(self.engine.clone(), resource.clone(), self.declared.goal(id), Doubt::None);
+        let describes = self.purpose == Purpose::Status && !reconciler.is_watching;
+        if describes || self.fleet.needs_history(id) {
+            reconciler.depth = if describes { Depth::Description } else { Depth::History };
+        }
+        if let Next::BackOff(_) = reconciler.look(self.declared, &standings, self.since.into()).await {
+            reconciler.give_up();
+        }
+        if describes {
+            reconciler.read_endpoints().await;
+        }
+        self.fleet.post(id, || Post {
+            version: Some(reconciler.version()),
+            since: self.since,
+            stance: reconciler.stance(),
+            now: reconciler.report.read_at,
+            is_idle: reconciler.is_watching,
+            can_answer: false,
+        });
+        (index, reconciler.standing, reconciler.report)
+    }
+}
+
 /// No kind refers to its own, or to one that refers to it.
-fn depth(id: &ResourceId, declared: &Declared) -> usize {
+pub(crate) fn depth(id: &ResourceId, declared: &Declared) -> usize {
     declared.referents(id).iter().map(|referent| 1 + depth(referent, declared)).max().unwrap_or(0)
 }

@@ -21,6 +21,7 @@ pub fn plan_of<T: Resource>(manifest: &str, planner: impl FnOnce(&T, &Context) -
         region: "us-east-1",
         now: jiff::Timestamp::UNIX_EPOCH,
         is_operator: false,
+        describes: false,
         peers: &peers,
         needs: &Needs::default(),
         standings: &Standings::default(),

@@ -10,12 +10,13 @@ use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use axum::http::Response;
 use brokerkeeper_aws::client::Session;
 use brokerkeeper_core::lock::lock;
-use brokerkeeper_sim::{Control, Effect, Fault, Item, Simulator, Timing};
+use brokerkeeper_sim::{Control, Effect, Fault, Item, LoggedCall, Simulator, Timing};
 use fastrand::Rng;
 use tokio::time::{Instant, sleep};
 
 use super::REGIONS;
 use crate::histories::network::{for_sdk, for_simulator, is_write};
+use crate::histories::script::Outcome;
 use crate::histories::stage::{Broken, OWNER_TAG, RESOURCE_TAG, Tally, is_alive, require};
 
 pub const LONGEST_LAG: Duration = Duration::from_secs(8);
@@ -23,7 +24,7 @@ pub const LONGEST_LAG: Duration = Duration::from_secs(8);
 pub const IN_FLIGHT: Duration = Duration::from_secs(3);
 
 pub struct Account {
-    simulator: Simulator,
+    pub simulator: Simulator,
     pub state: Mutex<State>,
     began: Instant,
 }
@@ -59,6 +60,11 @@ pub trait Judge: Send + Sync {
     fn creation(&self, new: &Thing, others: &[Thing]) -> Result<(), Broken>;
 
     fn deletion(&self, gone: &Thing) -> Result<(), Broken>;
+
+    /// Of any write that AWS has accepted.
+    fn write(&self, _call: &LoggedCall, _before: &[Item]) -> Result<(), Broken> {
+        Ok(())
+    }
 }
 
 impl Account {
@@ -100,6 +106,16 @@ impl Account {
     pub fn note(&self, line: impl FnOnce() -> String) {
         if let Some(trace) = &mut lock(&self.state).trace {
             trace.push(format!("{:8.3} {}", self.began.elapsed().as_secs_f64(), line()));
+        }
+    }
+
+    pub fn outcome(&self, verdict: Result<(), Broken>) -> Outcome {
+        self.judge(verdict);
+        let mut state = lock(&self.state);
+        Outcome {
+            broken: state.broken.take(),
+            tally: state.tally.clone(),
+            trace: state.trace.take().unwrap_or_default(),
         }
     }
 
@@ -160,6 +176,9 @@ impl Process {
         for item in before.iter().filter(|item| !after.contains(item)) {
             let is_ours = item.tags.get(OWNER_TAG).is_none_or(|owner| owner == judge.owner());
             account.judge(require(is_ours, "nothing is touched that we do not own", (&call.action, item)));
+        }
+        if call.status == 200 {
+            account.judge(judge.write(&call, &before));
         }
         let (were, are) = (account.things_among(&before), account.things_among(&after));
         let is_among = |thing: &Thing, things: &[Thing]| things.iter().any(|other| other.id == thing.id);

@@ -12,6 +12,7 @@ use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_engine::prune::{Outcome, Pruning, converge_and_prune};
+use brokerkeeper_engine::report::Nobody;
 use brokerkeeper_engine::scheduler::StopPolicy;
 use brokerkeeper_engine::supervise::{LoopConfig, supervise};
 use fastrand::Rng;
@@ -21,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::account::{Account, IN_FLIGHT, Judge, LONGEST_LAG, Thing};
 use super::{NAMES, NAMESPACES, OWNERS, REGIONS, manifest, other};
 use crate::harness::{Input, REGION, configuration};
-use crate::histories::controller::{IDLE_INTERVAL, POLL_INTERVAL, Unwatched};
+use crate::histories::controller::{IDLE_INTERVAL, POLL_INTERVAL};
 use crate::histories::stage::{Broken, require};
 
 const PRUNING: Pruning = Pruning { most_deletes: 10, delay: Duration::from_secs(60) };
@@ -150,11 +151,12 @@ impl Run {
         (
             run,
             Arc::new(Engine {
+                rules: Default::default(),
                 driver,
                 owner,
                 adopt: false,
                 poll_interval: POLL_INTERVAL,
-                observer: Arc::new(Unwatched),
+                observer: Arc::new(Nobody),
             }),
         )
     }

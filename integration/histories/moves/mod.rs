@@ -3,14 +3,13 @@
 //! `files` plays overlapping runs of `sync --prune`, or one `run --prune` whose source goes quiet. `operator` plays
 //! custom resources on `api_server`. Each judges the creates and deletes that `account` shows it.
 
-mod account;
+pub mod account;
 mod api_server;
 mod files;
 mod operator;
 
 use std::sync::Arc;
 
-use brokerkeeper_core::lock::lock;
 use fastrand::Rng;
 
 use super::script::Outcome;
@@ -42,7 +41,5 @@ pub async fn play(mut rng: Rng, is_traced: bool) -> Outcome {
         1 => files::one_daemon(&account, rng).await,
         _ => tokio::task::LocalSet::new().run_until(operator::play(&account, rng)).await,
     };
-    account.judge(verdict);
-    let mut state = lock(&account.state);
-    Outcome { broken: state.broken.take(), tally: state.tally.clone(), trace: state.trace.take().unwrap_or_default() }
+    account.outcome(verdict)
 }

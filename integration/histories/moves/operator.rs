@@ -7,6 +7,7 @@ use std::time::Duration;
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::permit::Permit;
+use brokerkeeper_engine::report::Nobody;
 use brokerkeeper_kube::client::Kube;
 use brokerkeeper_kube::driver::KubeDriver;
 use brokerkeeper_kube::operator::{self, Relay, Settings};
@@ -19,7 +20,7 @@ use super::account::{Account, Judge, Thing};
 use super::api_server::ApiServer;
 use super::{NAMES, NAMESPACES, OWNERS, REGIONS, manifest, other};
 use crate::harness::REGION;
-use crate::histories::controller::{IDLE_INTERVAL, POLL_INTERVAL, Unwatched};
+use crate::histories::controller::{IDLE_INTERVAL, POLL_INTERVAL};
 use crate::histories::stage::{Broken, require};
 
 const DELETION_POLICY: &str = "kafka.services.k8s.aws/deletion-policy";
@@ -80,8 +81,9 @@ impl Operator {
         let (aws, kube) =
             (account.session(owner.to_owned(), rules, this.is_dead.clone()), Kube(api.client(this.is_dead.clone())));
         let (driver, relay) =
-            (Arc::new(KubeDriver { kube: kube.clone(), aws }), Arc::new(Relay::new(Arc::new(Unwatched))));
+            (Arc::new(KubeDriver { kube: kube.clone(), aws }), Arc::new(Relay::new(Arc::new(Nobody))));
         let engine = Arc::new(Engine {
+            rules: Default::default(),
             driver,
             owner: owner.to_owned(),
             adopt: false,

@@ -15,6 +15,12 @@ allowedRoles: []
 workloads: true
 # Only log what would be done. Nothing is written, so it can run beside ACK.
 dryRun: false
+# How many resources may restart their brokers at one time. 0 is no limit.
+maxDisruptions: 3
+# How long a wave stays healthy before the next begins, such as 30m.
+soak: ""
+# A Secret in the operator's namespace whose key `url` is the webhook to notify.
+notifySecret: ""
 extraArgs: []
 
 serviceAccount:

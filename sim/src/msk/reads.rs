@@ -104,12 +104,25 @@ fn summary(cluster: &Cluster, operation: &Operation) -> Value {
     })
 }
 
+/// AWS documents the steps of an upgrade, and of no other operation.
+fn steps(operation: &Operation) -> Value {
+    let statuses = match (operation.ended, &operation.error) {
+        (None, _) => ["SUCCESS", "IN_PROGRESS", "PENDING"],
+        (Some(_), None) => ["SUCCESS"; 3],
+        (Some(_), Some(_)) => ["SUCCESS", "FAILED", "PENDING"],
+    };
+    let steps = ["INITIALIZE_UPDATE", "UPDATE_APACHE_KAFKA_BINARIES", "FINALIZE_UPDATE"].into_iter().zip(statuses);
+    let steps = steps.map(|(name, status)| json!({"stepName": name, "stepInfo": {"stepStatus": status}}));
+    if operation.kind == "UPDATE_CLUSTER_KAFKA_VERSION" { steps.collect() } else { Value::Null }
+}
+
 fn operation_v1(cluster: &Cluster, operation: &Operation) -> Value {
     let mut info = summary(cluster, operation);
     merge(
         &mut info,
         &json!({
             "creationTime": operation.started,
+            "operationSteps": steps(operation),
             "sourceClusterInfo": operation.source,
             "targetClusterInfo": operation.target,
         }),
@@ -119,7 +132,7 @@ fn operation_v1(cluster: &Cluster, operation: &Operation) -> Value {
 
 fn operation_v2(cluster: &Cluster, operation: &Operation) -> Value {
     let mut info = summary(cluster, operation);
-    let change = json!({"sourceClusterInfo": operation.source, "targetClusterInfo": operation.target});
+    let change = json!({"operationSteps": steps(operation), "sourceClusterInfo": operation.source, "targetClusterInfo": operation.target});
     merge(&mut info, &json!({"startTime": operation.started, "clusterType": "PROVISIONED", "provisioned": change}));
     info
 }

@@ -44,6 +44,7 @@ pub struct Aws {
     has_answered: AtomicBool,
     kafka: OnceLock<aws_sdk_kafka::Client>,
     ec2: OnceLock<aws_sdk_ec2::Client>,
+    pricing: OnceLock<aws_sdk_pricing::Client>,
     secrets_manager: OnceLock<aws_sdk_secretsmanager::Client>,
     ssm: OnceLock<aws_sdk_ssm::Client>,
     s3: OnceLock<aws_sdk_s3::Client>,
@@ -75,6 +76,7 @@ impl Aws {
             has_answered: false.into(),
             kafka: OnceLock::new(),
             ec2: OnceLock::new(),
+            pricing: OnceLock::new(),
             secrets_manager: OnceLock::new(),
             ssm: OnceLock::new(),
             s3: OnceLock::new(),
@@ -85,6 +87,7 @@ impl Aws {
 
     client!(kafka, aws_sdk_kafka);
     client!(ec2, aws_sdk_ec2);
+    client!(pricing, aws_sdk_pricing);
     client!(secrets_manager, aws_sdk_secretsmanager);
     client!(ssm, aws_sdk_ssm);
     client!(s3, aws_sdk_s3);

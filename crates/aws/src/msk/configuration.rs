@@ -7,10 +7,13 @@ use aws_sdk_kafka::primitives::Blob;
 use aws_sdk_kafka::types as sdk;
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::ownership::OWNER;
+use brokerkeeper_core::plan::Facts;
 use brokerkeeper_core::plan::Plan;
 use brokerkeeper_core::resource::Goal;
+use brokerkeeper_core::resource::ResourceId;
 use brokerkeeper_engine::driver::{Look, Receipt};
 use brokerkeeper_kinds::msk::cluster::Observed;
+use brokerkeeper_kinds::msk::configuration::KIND;
 use brokerkeeper_kinds::msk::configuration::{Call, Configuration, Properties, Revision, Stored, User, plan};
 use brokerkeeper_kinds::msk::names::{name_in, set_of};
 use serde_json::json;
@@ -136,6 +139,25 @@ pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             aws.write("kafka:DeleteConfiguration", kafka.delete_configuration().arn(arn).send()).await?.into()
         }
     })
+}
+
+/// Those whose latest revision names this owner.
+pub async fn owned(aws: &Aws, owner: &str) -> Result<Vec<(ResourceId, Facts)>, AwsError> {
+    let (since, mut owned) = (Instant::now(), Vec::new());
+    for name in list(aws, since).await?.keys() {
+        let Some(stored) = find(aws, since, name).await?.filter(|stored| stored.owner.as_deref() == Some(owner)) else {
+            continue;
+        };
+        let (namespace, name) =
+            stored.properties.resource().and_then(|path| path.split_once('/')).unwrap_or(("default", name));
+        let id = ResourceId { kind: KIND.name, namespace: namespace.to_owned(), name: name.to_owned() };
+        let current_version = Some(stored.latest.number.to_string());
+        owned.push((
+            id,
+            Facts { arn: stored.latest.arn, state: Some(stored.state), current_version, ..Facts::default() },
+        ));
+    }
+    Ok(owned)
 }
 
 pub async fn import(aws: &Aws) -> Result<Vec<Imported>, AwsError> {

@@ -64,17 +64,17 @@ fn needs_approval(impact: Impact, header: &Header, goal: Goal) -> bool {
 }
 
 fn needs_window(impact: Impact, goal: Goal) -> bool {
-    match impact {
-        Impact::Tag | Impact::None | Impact::Repair | Impact::Disconnect => false,
-        Impact::Restart | Impact::Outage | Impact::DataLoss => goal == Goal::Present,
-    }
+    impact.takes_brokers_down() && goal == Goal::Present
 }
 
 /// The one that a person should hear of comes first.
 fn holds(step: &Step, header: &Header, context: &Context) -> Vec<Hold> {
     let mut holds = gates(step, header, context.goal, context.now);
     holds.extend(after_failures(step, context));
-    if context.goal != Goal::Present {
+    if context.goal == Goal::Present {
+        let fleet = context.standings.fleet.iter().filter(|hold| hold.applies_to(step, context.now));
+        holds.extend(fleet.cloned().map(Hold::Fleet));
+    } else {
         holds.extend(among_deletes(context));
     }
     for hold in &step.holds {

@@ -34,6 +34,7 @@ impl Case {
             owner: "us",
             adopt: false,
             is_operator: false,
+            describes: false,
             needs: &Default::default(),
             region: "us-east-1",
             now: Timestamp::UNIX_EPOCH,

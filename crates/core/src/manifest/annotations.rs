@@ -7,8 +7,9 @@ use super::document::is_name;
 use super::problem::{closest, near_miss};
 use super::shape::boolean;
 use crate::annotation::{Annotation, COMMON_ANNOTATIONS, SWITCH};
+use crate::plan::Key;
 use crate::resource::{
-    Adoption, Approval, Header, Heir, Window, is_kubernetes_name, parse_account, parse_region, parse_role,
+    Adoption, Approval, Header, Heir, Window, is_kubernetes_name, parse_account, parse_region, parse_role, parse_wave,
 };
 use crate::text::is_tag_text;
 
@@ -68,6 +69,8 @@ impl Document<'_, '_> {
             _ => Approval::Automatic,
         };
         header.approved_plan = self.annotation(&Annotation::APPROVED_PLAN).unwrap_or_default();
+        header.wave = self.parsed(&Annotation::WAVE, "\"2\"", parse_wave);
+        header.retry = self.annotation(&Annotation::RETRY).filter(|text| !text.is_empty()).map(Key::of);
         let secret_name = |name: &str| {
             is_kubernetes_name(name)
                 .then(|| name.to_owned())
@@ -83,6 +86,14 @@ impl Document<'_, '_> {
             .parsed(&Annotation::ADOPTION_FIELDS, r#"'{"arn": "arn:aws:kafka:..."}'"#, adoption_fields)
             .unwrap_or_default();
         (header.adopts_arn, header.adopts_name) = (fields.remove("arn"), fields.remove("name"));
+    }
+
+    /// An approval is given after the plan was saved, and changes no step.
+    pub(super) fn reviewed_annotations(&self) -> BTreeMap<String, String> {
+        let is_ours = |key: &str| COMMON_ANNOTATIONS.iter().chain(self.kind.annotations).any(|ours| ours.key == key);
+        let mut annotations = self.annotations();
+        annotations.retain(|key, _| is_ours(key) && key != Annotation::APPROVED_PLAN.key);
+        annotations
     }
 
     /// Both go into one tag.

@@ -11,6 +11,7 @@ use super::limits::{BYTES_IN_A_VALUE, MAX_PROBLEMS};
 use super::node::Node;
 use super::problem::Report;
 use super::shape::Shaper;
+use crate::plan::Key;
 use crate::resource::{Header, ResourceId, Whereabouts};
 
 pub struct Document<'a, 'file> {
@@ -108,6 +109,7 @@ impl<'a, 'file> Document<'a, 'file> {
             origin: format!("{}:{}", self.report.file, self.root.at.line),
             family: self.kind.family,
             digest: hasher.finish(),
+            fingerprint: Some(Key::of((&self.json["spec"], self.reviewed_annotations()))),
             status_arn: status_arn.map(str::to_owned),
             ..Header::new(id)
         };

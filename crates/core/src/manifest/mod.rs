@@ -32,8 +32,8 @@ pub struct Manifests {
     pub skipped: usize,
     /// Those of them whose kind is named as one of ours is.
     pub look_alikes: Vec<LookAlike>,
-    /// For the operator: resources that exist, and that it cannot use as they stand.
-    pub unusable: Vec<ResourceId>,
+    /// For the operator: resources that exist, and that it cannot use as they stand, each with its wave.
+    pub unusable: Vec<(ResourceId, Option<i32>)>,
     /// Files with no document at all, which is also how a file looks while it is being written.
     pub empty_files: Vec<String>,
     /// What is well formed, and breaks a rule of AWS's all the same.

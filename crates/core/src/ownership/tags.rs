@@ -20,6 +20,8 @@ pub const UNTIL_APPROVED: &str = "approval";
 pub const DELETION_POLICY: &str = "brokerkeeper.dev/deletion-policy";
 /// `NAMESPACE/NAME OWNER` of the manifest that may take the resource over.
 pub const HAND_OVER: &str = "brokerkeeper.dev/hand-over";
+/// The hash of the last `retry` that was taken and, on a cluster, a space and that of its newest operation then.
+pub const RETRIED: &str = "brokerkeeper.dev/retried";
 /// Which keys came from the manifest: `1.`, then five characters of each key's hash. The keys
 /// themselves would not fit in a tag's 255 characters.
 pub(super) const DECLARED_KEYS: &str = "brokerkeeper.dev/tag-keys";

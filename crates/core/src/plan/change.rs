@@ -47,7 +47,11 @@ impl Change {
         }
     }
 
-    pub(super) fn short_field(&self) -> &str {
+    pub fn in_short(&self) -> String {
+        format!("{} {}", self.short_field(), self.values())
+    }
+
+    fn short_field(&self) -> &str {
         let field = self.field.trim_start_matches("spec.").trim_start_matches("provisioned.");
         field.trim_start_matches("brokerNodeGroupInfo.").trim_start_matches("storageInfo.ebsStorageInfo.")
     }

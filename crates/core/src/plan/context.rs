@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Hold, Key, State};
+use super::{FleetHold, Hold, Key, State};
 use crate::resource::{Goal, Header, Needs, Peers, ResourceId};
 
 #[derive(Clone)]
@@ -15,6 +15,8 @@ pub struct Context<'a> {
     pub adopt: bool,
     /// The manifests are custom resources, so there is no command line to advise.
     pub is_operator: bool,
+    /// Somebody is going to read the facts, so those that only describe are wanted too.
+    pub describes: bool,
     pub region: &'a str,
     pub now: Timestamp,
     pub peers: &'a Peers,
@@ -29,6 +31,8 @@ pub struct Context<'a> {
 pub struct Standings {
     pub referents: BTreeMap<ResourceId, (Goal, Standing)>,
     pub leaving_users: BTreeMap<ResourceId, Standing>,
+    /// Each holds those of its steps that it applies to.
+    pub fleet: Vec<FleetHold>,
 }
 
 /// How another manifest of the same run is doing.

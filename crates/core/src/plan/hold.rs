@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::Failure;
+use super::{Failure, FleetHold, FleetRule};
 use crate::annotation::Annotation;
 use crate::resource::ResourceId;
 use crate::text::time;
@@ -43,6 +43,7 @@ pub enum Hold {
     },
     /// A manifest that uses this one is deleted first.
     User(ResourceId),
+    Fleet(FleetHold),
     /// AWS or Kubernetes is at work on something, and only a poll shows the end.
     Pending(String),
 }
@@ -56,6 +57,9 @@ impl Hold {
             Self::Window { .. } => "window",
             Self::Cooldown { .. } => "cooldown",
             Self::Peer { .. } | Self::User(_) => "peer",
+            Self::Fleet(FleetHold { rule: FleetRule::Wave, .. }) => "wave",
+            Self::Fleet(FleetHold { rule: FleetRule::Canary, .. }) => "canary",
+            Self::Fleet(FleetHold { rule: FleetRule::Limit, .. }) => "limit",
             Self::Pending(_) => "pending",
         }
     }
@@ -63,6 +67,10 @@ impl Hold {
     /// Whether it may last hours, so that other steps should go first.
     pub fn is_lasting(&self) -> bool {
         !matches!(self, Self::Pending(_) | Self::User(_) | Self::Peer { is_stalled: false, .. })
+    }
+
+    pub fn of_fleet(&self) -> Option<&FleetHold> {
+        if let Self::Fleet(hold) = self { Some(hold) } else { None }
     }
 
     pub fn wait(&self) -> Wait {
@@ -79,6 +87,7 @@ impl Hold {
             Self::Cooldown { reason, until } => Wait::new(reason).until(*until),
             Self::Peer { id, to, .. } => Wait::on(id, to),
             Self::User(id) => Wait::on(id, "to be deleted"),
+            Self::Fleet(hold) => Wait { until: hold.until, ..Wait::new(&*hold.reason) },
             Self::Pending(reason) => Wait::new(reason),
         }
     }

@@ -2,6 +2,10 @@
 
 mod change;
 mod context;
+mod cost;
+mod estimate;
+mod facts;
+mod fleet;
 mod hold;
 mod impact;
 mod key;
@@ -9,12 +13,14 @@ mod refusal;
 mod state;
 mod step;
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 pub use change::Change;
 pub use context::{Context, Deferral, Failure, FailureCause, Standing, Standings};
+pub use cost::{Cost, Item};
+pub use estimate::{Basis, Estimate};
+pub use facts::{Activity, Facts, Health, Operation, OperationStep, Size};
+pub use fleet::{FleetHold, FleetRule, Outlook};
 pub use hold::{Hold, Wait};
 pub use impact::{Effect, Impact};
 pub use key::Key;
@@ -59,29 +65,4 @@ impl Plan {
     pub fn push(&mut self, chain: &mut Chain, step: Step) {
         self.steps.push(chain.link(step));
     }
-}
-
-/// What AWS says of the resource. All `None` when it does not exist.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Facts {
-    pub arn: Option<String>,
-    /// The ARNs of copies that a doubled create has made.
-    #[serde(skip)]
-    pub twins: Vec<String>,
-    pub state: Option<String>,
-    pub current_version: Option<String>,
-    /// The one that is running.
-    pub operation: Option<String>,
-    /// The newest one, if it was read and has ended well.
-    #[serde(skip)]
-    pub completed_operation: Option<Box<str>>,
-    /// Why the resource is in a failed state.
-    pub failure: Option<String>,
-    /// Where they are known without a further call.
-    #[serde(skip)]
-    pub endpoints: BTreeMap<String, String>,
-    /// For the operator: the fields that ACK's status has for this kind alone.
-    #[serde(skip)]
-    pub ack_status: Option<Box<serde_json::Value>>,
 }

@@ -26,6 +26,8 @@ pub enum Cause {
     Broken,
     /// The revision did not pass its check.
     RevisionFailed,
+    /// The saved plan does not have it.
+    Unreviewed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

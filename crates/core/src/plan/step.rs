@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::{Change, Effect, Hold, Impact, Key};
+use super::{Change, Cost, Effect, Estimate, Hold, Impact, Key, Operation};
 use crate::text::joined;
 
 /// One call, with every value that it needs. Whoever sends it knows its type.
@@ -70,6 +70,18 @@ pub struct Step {
     pub approval: Key,
     pub impact: Impact,
     pub can_be_undone: bool,
+    pub estimate: Estimate,
+    #[serde(rename = "monthlyCostChange")]
+    pub cost: Cost,
+    /// The revision of a shared configuration that it takes to the brokers.
+    #[serde(skip)]
+    pub spreads: Option<Key>,
+    /// It only records how far a rollout has got.
+    #[serde(skip)]
+    pub is_bookkeeping: bool,
+    /// AWS has tried this very change, and nobody has asked for another try since.
+    #[serde(skip)]
+    pub failed_before: Option<Box<Operation>>,
     /// The earlier steps that it needs. `None` is all of them.
     #[serde(skip)]
     pub needs: Option<Vec<Key>>,
@@ -119,6 +131,11 @@ impl Step {
             approval: key,
             impact,
             can_be_undone: true,
+            estimate: Estimate::ONE_CALL,
+            cost: Cost::NONE,
+            spreads: None,
+            is_bookkeeping: false,
+            failed_before: None,
             needs: None,
             repeat: Repeat::Idempotent,
             may_be_deferred: false,
@@ -145,6 +162,14 @@ impl Step {
     pub fn with(mut self, effect: Effect) -> Self {
         self.effects.push(effect);
         self
+    }
+
+    pub fn taking(self, estimate: Estimate) -> Self {
+        Self { estimate, ..self }
+    }
+
+    pub fn costing(self, cost: Cost) -> Self {
+        Self { cost, ..self }
     }
 
     pub fn irreversible(self) -> Self {
@@ -180,8 +205,7 @@ impl fmt::Display for Step {
         if self.changes.is_empty() || self.changes.len() > 4 {
             return f.write_str(&self.title);
         }
-        let short = self.changes.iter().map(|change| format!("{} {}", change.short_field(), change.values()));
-        write!(f, "{} ({})", self.title, joined(short))
+        write!(f, "{} ({})", self.title, joined(self.changes.iter().map(Change::in_short)))
     }
 }
 

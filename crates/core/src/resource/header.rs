@@ -1,6 +1,7 @@
 //! What every manifest has, whatever its kind.
 
 use super::{Place, ResourceId, Window};
+use crate::plan::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Adoption {
@@ -36,6 +37,8 @@ pub struct Header {
     pub origin: String,
     /// Changes when the spec or the annotations do.
     pub digest: u64,
+    /// What a saved plan knows it by. Unlike the digest, it is the same in every release. `None` with no manifest.
+    pub fingerprint: Option<Key>,
     /// The thing in AWS that no other manifest may name, such as `cluster orders`.
     pub claim: String,
     pub place: Place,
@@ -55,6 +58,10 @@ pub struct Header {
     pub paused: bool,
     pub approval: Approval,
     pub approved_plan: String,
+    /// With none, it is in wave 0.
+    pub wave: Option<i32>,
+    /// Of the annotation's text.
+    pub retry: Option<Key>,
     pub connection_secret: Option<String>,
     pub notices: Vec<String>,
 }
@@ -67,6 +74,7 @@ impl Header {
             id,
             origin: String::new(),
             digest: 0,
+            fingerprint: None,
             place: Place::default(),
             account: None,
             status_arn: None,
@@ -82,6 +90,8 @@ impl Header {
             paused: false,
             approval: Approval::Automatic,
             approved_plan: String::new(),
+            wave: None,
+            retry: None,
             connection_secret: None,
             notices: Vec::new(),
         }
@@ -98,6 +108,10 @@ impl Header {
         let mut parts = arn.splitn(6, ':').last().unwrap_or_default().split('/');
         parts.next() != Some(claimed_type) || parts.next() == Some(claimed_name)
     }
+}
+
+pub fn parse_wave(text: &str) -> Result<i32, String> {
+    text.parse().map_err(|_| format!("{text:?} is not a whole number"))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

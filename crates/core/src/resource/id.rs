@@ -16,6 +16,17 @@ impl ResourceId {
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
+
+    /// By `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+    pub fn is_called(&self, text: &str) -> bool {
+        let is_kind = |kind: &str| kind.eq_ignore_ascii_case(self.kind);
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [name] => name == self.name,
+            [scope, name] => name == self.name && (scope == self.namespace || is_kind(scope)),
+            [kind, namespace, name] => is_kind(kind) && namespace == self.namespace && name == self.name,
+            _ => false,
+        }
+    }
 }
 
 impl fmt::Display for ResourceId {

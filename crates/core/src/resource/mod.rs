@@ -9,7 +9,7 @@ mod window;
 
 use std::any::Any;
 
-pub use header::{Adoption, Approval, Goal, Header, Heir};
+pub use header::{Adoption, Approval, Goal, Header, Heir, parse_wave};
 pub use id::{ResourceId, is_kubernetes_name};
 pub use needs::Needs;
 pub use peers::Peers;
@@ -32,6 +32,11 @@ pub trait Resource: Any + Send + Sync {
 
     /// For a kind with no name in AWS: where exactly it is, which tells the same thing from one that only shares its name.
     fn site(&self, _peers: &Peers) -> Option<String> {
+        None
+    }
+
+    /// The name of a configuration in its place that others may run too.
+    fn shares(&self, _peers: &Peers) -> Option<String> {
         None
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use brokerkeeper_core::plan::{Facts, Failure, FailureCause, Plan, Repeat, Step, Wait};
 use jiff::Timestamp;
 
-use super::failures::for_a_while;
+use super::failures::{for_a_while, of_operation};
 
 /// How long reads may go on showing the state before a write.
 const READ_LAG: Duration = Duration::from_mins(2);
@@ -102,7 +102,7 @@ impl Attempt {
         }
         let still_needed = plan.steps.iter().any(|step| step.key == self.step.key);
         let (facts, may_lag) = (&plan.facts, self.is_within(READ_LAG, now));
-        let failed = |reason: &str| format!("{} failed in AWS: {reason}", self.step);
+        let failed = |reason: &str| of_operation(&self.step, reason);
         let no_effect = || format!("AWS accepted {}, and it has not taken effect.", self.step);
         // An operation restarts brokers, so only an edit or another change of the cluster has it sent again.
         let for_good = |cause, error| Verdict::Failed(Failure { key: self.step.key, cause, error, retry_at: None });

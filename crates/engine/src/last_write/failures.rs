@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Facts, Failure, FailureCause, Hold, Plan, Step};
 use jiff::Timestamp;
 
@@ -11,6 +12,11 @@ const RETRY_AFTER: Duration = Duration::from_mins(15);
 
 pub fn for_a_while(step: &Step, cause: FailureCause, error: String, from: Timestamp) -> Failure {
     Failure { key: step.key, cause, error, retry_at: from.checked_add(RETRY_AFTER).ok() }
+}
+
+pub fn of_operation(step: &Step, reason: &str) -> String {
+    let (reason, retry) = (reason.trim_end_matches('.'), Annotation::RETRY.key);
+    format!("{step} failed in AWS: {reason}. A new value of the annotation {retry} tries it once more.")
 }
 
 #[derive(Default)]
@@ -26,6 +32,11 @@ impl Failures {
             self.all.push(failure);
         }
         self.left_as = (facts.arn.clone(), facts.current_version.clone());
+    }
+
+    pub fn replace(&mut self, failure: Failure, facts: &Facts) {
+        self.all.retain(|other| other.key != failure.key || *other == failure);
+        self.add(failure, facts);
     }
 
     pub fn at(&mut self, now: Timestamp) -> Vec<Failure> {

@@ -6,6 +6,7 @@
 mod attempt;
 mod contest;
 mod failures;
+mod on_record;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 use attempt::{Attempt, Outcome, Verdict};
 use contest::Contest;
 use failures::Failures;
+use on_record::OnRecord;
 
 /// A read can lag behind a state that AWS entered by itself, so one rejection proves little.
 const MOST_REJECTIONS: u32 = 3;
@@ -31,6 +33,7 @@ pub struct LastWrite {
     failures: Failures,
     contest: Contest,
     pub deferral: Option<Deferral>,
+    on_record: OnRecord,
 }
 
 #[derive(Debug, PartialEq)]
@@ -59,6 +62,12 @@ impl LastWrite {
     /// The step that AWS has taken on.
     pub fn running(&self) -> Option<&Step> {
         self.attempt.as_ref().filter(|attempt| attempt.is_taken_on()).map(|attempt| &attempt.step)
+    }
+
+    /// That, or one that it may have taken on.
+    pub fn under_way(&self, now: Timestamp, poll_interval: Duration) -> Option<&Step> {
+        let attempt = self.attempt.as_ref()?;
+        (attempt.is_taken_on() || attempt.is_unseen(now, poll_interval)).then_some(&attempt.step)
     }
 
     /// A write may have arrived that no read has shown yet. Only the manifest that it was made for can tell when it does.
@@ -153,6 +162,13 @@ impl LastWrite {
             self.failures.add(contested, &plan.facts);
         }
         finished
+    }
+
+    pub fn adopt_failures(&mut self, plan: &Plan, retries_first: bool) {
+        if !self.attempt.as_ref().is_some_and(|attempt| attempt.is_taken_on()) {
+            let failures = self.on_record.failures_in(plan, retries_first);
+            failures.into_iter().for_each(|failure| self.failures.replace(failure, &plan.facts));
+        }
     }
 
     /// The plan must have been admitted with the present [`Self::failures`].

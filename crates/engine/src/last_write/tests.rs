@@ -61,6 +61,7 @@ impl Story {
             owner: "us",
             adopt: false,
             is_operator: false,
+            describes: false,
             needs: &Default::default(),
             region: "",
             now: self.now,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brokerkeeper_core::ownership::{DELETION_POLICY, HAND_OVER, OWNER, RESOURCE, Tags};
 use brokerkeeper_core::plan::Key;
-use brokerkeeper_core::resource::{Header, Place, Resource, ResourceId};
+use brokerkeeper_core::resource::{Header, Place, Resource};
 use brokerkeeper_core::text::{count, joined, some_of};
 use tokio::time::Instant;
 
@@ -97,7 +97,7 @@ async fn search(engine: &Engine, declared: &Declared, kinds: Kinds, since: Insta
         // A resource's first part stands for it.
         let mut passed = HashSet::new();
         for found in inventory.found {
-            let Some(header) = header_of(&found, place) else { continue };
+            let Some(header) = found.header(place) else { continue };
             let is_part = found.doomed.can_stay_behind;
             if is_part && passed.contains(&header.id) {
                 continue;
@@ -172,16 +172,4 @@ impl<'a> Names<'a> {
         let (name, user) = declared.needs.user_of(&found.doomed.names)?;
         Some(Some(format!("{name} has no manifest, and stays since {user} refers to it.")))
     }
-}
-
-fn header_of(found: &Existing, place: &Place) -> Option<Header> {
-    let (namespace, name) = found.tags.get(RESOURCE)?.split_once('/')?;
-    let header =
-        Header::new(ResourceId { kind: found.kind.name, namespace: namespace.to_owned(), name: name.to_owned() });
-    Some(Header {
-        claim: found.claim.clone().unwrap_or(header.claim.clone()),
-        place: place.clone(),
-        adopts_arn: Some(found.arn.clone()),
-        ..header
-    })
 }

@@ -6,7 +6,7 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::plan::{Context, Failure, Hold, Key, Plan, Standing, Standings, State, Wait};
 use brokerkeeper_core::resource::{Goal, Needs, Peers};
 
-use super::{Doubt, Freshness, Next, Parked, Reconciler};
+use super::{Depth, Doubt, Freshness, Next, Parked, Reconciler};
 use crate::declared::Declared;
 use crate::driver::{Look, Progress, Remote, Sighting};
 use crate::last_write::Decision;
@@ -26,7 +26,7 @@ impl Reconciler {
     pub async fn look(&mut self, declared: &Declared, standings: &Standings, freshness: Freshness) -> Next {
         match self.try_look(&Company { peers: &declared.peers, needs: &declared.needs, standings }, freshness).await {
             Ok(next) => {
-                self.engine.observer.tell(&self.report, Event::Looked);
+                self.tell(Event::Looked);
                 next
             }
             Err(error) => self.set_back(&error, error.class.is_transient()),
@@ -44,10 +44,12 @@ impl Reconciler {
             }
             let remote = self.remote()?;
             self.report.digest = self.resource.header().digest;
+            self.report.wave = self.resource.header().wave;
             let failures = self.last_write.failures(remote.now());
             let Some((mut plan, outline)) = self.plan(&*remote, company, &failures, freshness).await? else {
                 self.unpark_if_outdated(&*remote, company);
                 if self.parked.is_some() {
+                    self.report.read_at = Some(remote.now());
                     return Ok(self.park(&*remote));
                 }
                 continue;
@@ -56,17 +58,27 @@ impl Reconciler {
             if self.last_write.failures(remote.now()) != failures || (self.edit.is_some() && !is_unseen(self)) {
                 continue;
             }
-            let decision = match self.edit {
+            let mut decision = match self.edit {
                 Some(_) => Decision::Poll(Wait::new("AWS to show the change")),
                 None => self.last_write.decide(&plan, remote.now(), poll_interval),
             };
+            if let (Decision::Send, Some(reviewed), Some(step)) =
+                (&decision, &self.engine.rules.reviewed, plan.steps.first())
+                && !self.is_watching
+                && let Err(refusal) = reviewed.check_step(&self.report.id, step, &plan.facts)
+            {
+                (plan, decision) = (plan.refused(refusal), Decision::Refused);
+            }
+            self.tell_of_new(&failures, &decision);
             let is_held = plan.steps.first().is_some_and(|step| step.holds.iter().any(Hold::is_lasting));
             self.standing = if is_held { Standing::Stalled } else { Standing::Changing };
             self.report.running = self.last_write.running().filter(|_| matches!(decision, Decision::Poll(_))).cloned();
             if let Some(running) = &self.report.running {
                 plan.steps.retain(|step| step.key != running.key);
             }
-            self.report.plan = plan;
+            let polled_for = if let Decision::Poll(wait) = &decision { Some(wait) } else { None };
+            self.note_activity(&mut plan, polled_for, remote.now());
+            (self.report.plan, self.report.read_at) = (plan, Some(remote.now()));
             self.parked = outline.filter(|_| matches!(decision, Decision::Park(_))).map(|outline| {
                 Box::new(Parked { outline, standings: company.standings.clone(), until: self.next_timed_hold() })
             });
@@ -75,6 +87,16 @@ impl Reconciler {
             }
             return Ok(self.follow(decision, &*remote));
         }
+    }
+
+    /// One that leaves nothing else to do is told as the resource settles.
+    fn tell_of_new(&mut self, failures: &[Failure], decision: &Decision) {
+        let is_news = |failure: &&Failure| {
+            !self.told_failures.contains(&failure.key)
+                && !matches!(decision, Decision::Fail(_, error) if *error == failure.error)
+        };
+        failures.iter().filter(is_news).for_each(|failure| self.tell(Event::Failed(&failure.error)));
+        self.told_failures = failures.iter().map(|failure| failure.key).collect();
     }
 
     /// As far as that can be told without reading.
@@ -92,7 +114,10 @@ impl Reconciler {
         Freshness { since, woken_at }: Freshness,
     ) -> Result<Option<(Plan, Option<Key>)>, CallError> {
         self.unpark_if_outdated(remote, company);
+        let facts = &self.report.plan.facts;
         let look = Look {
+            wants_history: self.depth >= Depth::History,
+            known_operation: facts.operation.as_deref().filter(|_| facts.activity.is_some()),
             since,
             woken_at,
             is_confirming: self.paused_before.is_some(),
@@ -108,6 +133,7 @@ impl Reconciler {
                 peers: company.peers,
                 needs: company.needs,
                 is_operator: self.engine.driver.is_operator(),
+                describes: self.depth == Depth::Description,
                 standings: company.standings,
                 deferral: self.last_write.deferral.as_ref(),
                 failures,
@@ -148,10 +174,11 @@ impl Reconciler {
             self.told_drift.clear();
         }
         if let Some(step) = self.last_write.update_from_plan(plan, remote.now()) {
-            self.engine.observer.tell(&self.report, Event::Finished(&step));
+            self.tell(Event::Finished(&step));
             self.report.done.drain(..self.report.done.len().saturating_sub(MOST_DONE_STEPS));
             self.report.done.push(step);
         }
+        self.last_write.adopt_failures(plan, self.engine.rules.retries_failures);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! One resource's turn: a look, and then at most one write.
 
+mod activity;
 mod identity;
 mod look;
 mod send;
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 use crate::declared::Version;
 use crate::driver::Remote;
 use crate::engine::{Engine, backoff};
+use crate::fleet::Stance;
 use crate::last_write::LastWrite;
 use crate::report::{Event, Report};
 
@@ -41,6 +43,18 @@ pub enum Next {
         peer: Option<Box<Wait>>,
     },
     BackOff(Duration),
+    /// Have the rest of the fleet looked at, and then look again.
+    CallTheRoll,
+}
+
+/// How much a look reads beyond what a plan needs.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Depth {
+    Plan,
+    /// The past operations too.
+    History,
+    /// And the facts that only describe.
+    Description,
 }
 
 /// How far one look is trusted.
@@ -86,6 +100,12 @@ pub struct Reconciler {
     has_looked_twice: bool,
     told_notices: Vec<String>,
     told_drift: String,
+    told_failures: Vec<Key>,
+    pub depth: Depth,
+    /// It is looked at only for the sake of others: it sends no step, and tells nobody.
+    pub is_watching: bool,
+    /// The step for which the roll has been called.
+    pub roll_called_for: Option<Key>,
     /// Calls that failed in a row.
     pub setbacks: u32,
     /// As of the last look that succeeded.
@@ -102,10 +122,13 @@ struct Parked {
 
 impl Reconciler {
     pub fn new(engine: Arc<Engine>, resource: Arc<dyn Resource>, goal: Goal, doubt: Doubt) -> Self {
-        let report = Report::new(resource.header().id.clone());
+        let report = Report { wave: resource.header().wave, ..Report::new(resource.header().id.clone()) };
         // The evidence for a prune is about that very thing.
         let doomed_arns = resource.header().adopts_arn.iter().filter(|_| goal == Goal::Pruned).cloned().collect();
         Self {
+            is_watching: !engine.rules.selects(&report.id),
+            depth: Depth::Plan,
+            roll_called_for: None,
             engine,
             resource,
             goal,
@@ -120,6 +143,7 @@ impl Reconciler {
             has_looked_twice: false,
             told_notices: Vec::new(),
             told_drift: String::new(),
+            told_failures: Vec::new(),
             setbacks: 0,
             standing: Standing::Unknown,
             report,
@@ -133,6 +157,18 @@ impl Reconciler {
 
     pub fn remote(&self) -> Result<Arc<dyn Remote>, CallError> {
         self.engine.driver.reach(&self.resource)
+    }
+
+    pub fn stance(&self) -> Stance {
+        let sent =
+            self.remote().ok().and_then(|remote| self.last_write.under_way(remote.now(), self.engine.poll_interval));
+        Stance::of(&self.report, sent)
+    }
+
+    fn tell(&self, event: Event) {
+        if !self.is_watching {
+            self.engine.observer.tell(&self.report, event);
+        }
     }
 
     /// Hands it the manifest as it is now.
@@ -150,7 +186,7 @@ impl Reconciler {
         // The look may be queued for long, and nothing says meanwhile that AWS matches the new manifest.
         if self.report.state.is_done() {
             self.report.set_waiting(Wait::new("a look at the edited manifest"));
-            self.engine.observer.tell(&self.report, Event::Edited);
+            self.tell(Event::Edited);
         }
     }
 
@@ -168,7 +204,7 @@ impl Reconciler {
     pub fn report_drift(&mut self) -> Next {
         let drift = joined(&self.report.plan.steps);
         if self.told_drift != drift {
-            self.engine.observer.tell(&self.report, Event::Drifted);
+            self.tell(Event::Drifted);
             self.told_drift = drift;
         }
         Next::Rest
@@ -183,7 +219,7 @@ impl Reconciler {
         let is_new = self.report.waiting.as_ref() != Some(&wait);
         self.report.set_waiting(wait.clone());
         if is_new {
-            self.engine.observer.tell(&self.report, Event::Waiting(&wait));
+            self.tell(Event::Waiting(&wait));
         }
     }
 
@@ -195,7 +231,7 @@ impl Reconciler {
         self.last_write.forget_denials();
         self.known.take_if(|_| state == State::Deleted);
         if is_new {
-            self.engine.observer.tell(&self.report, Event::Settled);
+            self.tell(Event::Settled);
         }
         Next::Rest
     }
@@ -213,7 +249,7 @@ impl Reconciler {
         }
         self.report.set_waiting(Wait::new("another try"));
         self.report.error = Some(message.clone());
-        self.engine.observer.tell(&self.report, Event::Setback(&message));
+        self.tell(Event::Setback(&message));
         let first = self.engine.poll_interval.min(Duration::from_secs(2));
         Next::BackOff(self.pauses.get_or_insert_with(|| backoff(first).into()).next().unwrap_or(first))
     }

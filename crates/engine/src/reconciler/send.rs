@@ -8,7 +8,7 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::{Action, Creation, FailureCause, Repeat, State, Step};
 use brokerkeeper_core::resource::Goal;
 
-use super::{Next, Reconciler};
+use super::{Next, Reconciler, activity};
 use crate::driver::{Receipt, Remote};
 use crate::engine::backoff;
 use crate::permit::Permit;
@@ -36,7 +36,7 @@ impl Reconciler {
             return self.pause();
         }
         for notice in self.report.plan.notices.iter().filter(|notice| !self.told_notices.contains(notice)) {
-            self.engine.observer.tell(&self.report, Event::Notice(notice));
+            self.tell(Event::Notice(notice));
         }
         self.told_notices.clone_from(&self.report.plan.notices);
 
@@ -59,8 +59,9 @@ impl Reconciler {
                 (self.setbacks, self.pauses) = (0, None);
                 self.report.plan.steps.remove(0);
                 self.report.plan.facts.operation = receipt.operation;
+                self.report.plan.facts.activity = Some(activity::of_sent(&step, remote.now()).into());
                 (self.report.state, self.report.running) = (State::Waiting, self.last_write.running().cloned());
-                self.engine.observer.tell(&self.report, Event::Sent(&step));
+                self.tell(Event::Sent(&step));
                 Next::Look
             }
             Err(error) if error.class == ErrorClass::Withdrawn => Next::Look,

@@ -7,12 +7,16 @@
 //!    the next poll while AWS is at work, and the next resync otherwise.
 //! 4. A task whose step is held also wakes when the hold ends, or the peer that it waits for gets further.
 //! 5. An edit to the manifests is a resync, and withdraws the queued writes that it bears on.
+//! 6. A member of the [`Fleet`] also wakes for a roll call, and when its holds change. In a run that ends it goes on
+//!    watching after its own work is done, until that of all is.
 
+mod clearance;
 mod standings;
 mod task;
 mod ticks;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,6 +28,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::declared::Declared;
 use crate::engine::Engine;
+use crate::fleet::Fleet;
 use crate::permit::Permit;
 use crate::reconciler::{Doubt, Reconciler};
 use crate::report::Report;
@@ -42,6 +47,8 @@ pub enum StopPolicy {
     Never,
     /// When it is at its goal, is refused or has failed.
     AtRest,
+    /// Or when it waits for a person, a window or another long time.
+    UntilHeld,
     /// Or as soon as it would have to wait.
     NoWait,
 }
@@ -58,6 +65,10 @@ pub(crate) struct Scheduler {
     resyncs: Ticks,
     queues: Mutex<HashMap<String, Arc<Semaphore>>>,
     standings: StandingsBoard,
+    fleet: Arc<Fleet>,
+    /// The tasks that are not only watching.
+    working: AtomicUsize,
+    work_is_done: Ticks,
 }
 
 /// Takes every resource to the goal, concurrently. The reports are in the order of the resources.
@@ -76,7 +87,8 @@ pub async fn converge_on(engine: &Arc<Engine>, declared: Declared, policy: StopP
     let scheduler = Scheduler::new(engine.clone(), policy, false, declared, permit.clone());
     let mut reports = scheduler.run(engine.default_resync_interval(), |_, _| ()).await;
     let report = |id: &ResourceId| reports.remove(id).map_or_else(|| Report::new(id.clone()), |report| *report);
-    manifests.resources.iter().map(|resource| &resource.header().id).map(report).collect()
+    let ids = manifests.resources.iter().map(|resource| &resource.header().id);
+    ids.filter(|id| engine.rules.selects(id)).map(report).collect()
 }
 
 impl Scheduler {
@@ -89,6 +101,10 @@ impl Scheduler {
     ) -> Arc<Self> {
         let (polls, resyncs) = (Ticks::new(), Ticks::new());
         Arc::new(Self {
+            // A dry run finishes no wave, and is to report the drift of all.
+            fleet: Arc::new(Fleet::new(engine.clone(), declared.clone(), !dry_run)),
+            working: AtomicUsize::new(0),
+            work_is_done: Ticks::new(),
             engine,
             policy,
             dry_run,
@@ -160,10 +176,12 @@ impl Scheduler {
     ) {
         let resources = &declared.manifests.resources;
         let is_small = self.policy != StopPolicy::Never && resources.len() <= MOST_DOUBTED;
+        let bears_on_run = declared.bearing_on(&self.engine.rules);
         for resource in resources {
             let id = &resource.header().id;
-            if !started.contains(id) {
+            if !started.contains(id) && (bears_on_run(id) || self.fleet.has(id)) {
                 started.insert(id.clone());
+                self.working.fetch_add(self.engine.rules.selects(id).into(), Ordering::Relaxed);
                 let doubt = if is_small { Doubt::Listing } else { Doubt::Absence };
                 // Boxed, since a future keeps each argument twice.
                 let reconciler =

@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brokerkeeper_core::plan::{FailureCause, Standing, State, Step, Wait};
+use brokerkeeper_core::plan::{FailureCause, Hold, Outlook, Standing, State, Step, Wait};
 use brokerkeeper_core::resource::ResourceId;
 use futures::FutureExt;
 use futures::future::OptionFuture;
@@ -14,10 +14,12 @@ use tokio::time::{Instant, sleep};
 use super::ticks::Tick;
 use super::{Scheduler, StopPolicy};
 use crate::declared::Declared;
-use crate::reconciler::{Freshness, Next, Reconciler};
+use crate::permit::Permit;
+use crate::reconciler::{Depth, Freshness, Next, Reconciler};
 use crate::report::Report;
 
 const MOST_SETBACKS_WITHOUT_WAITING: u32 = 5;
+const LONGEST_SHORT_WAIT: Duration = Duration::from_mins(5);
 
 /// What a turn knew as it began. Whatever has come since ends the sleep after it at once.
 #[derive(Clone, Copy)]
@@ -29,43 +31,77 @@ struct Seen {
 
 impl Scheduler {
     pub(super) async fn tend(self: Arc<Self>, mut reconciler: Box<Reconciler>) -> Box<Report> {
-        if AssertUnwindSafe(self.take_turns(&mut reconciler)).catch_unwind().await.is_err() {
+        let is_working = !reconciler.is_watching;
+        let turns = async {
+            match is_working || self.policy == StopPolicy::Never {
+                true => drop(self.take_turns(&mut reconciler, None).await),
+                false => self.watch_until_work_is_done(&mut reconciler, None).await,
+            }
+        };
+        if AssertUnwindSafe(turns).catch_unwind().await.is_err() {
             reconciler.fail(FailureCause::Bug, "Its task panicked. This is a bug in brokerkeeper.".to_owned());
+        }
+        let mut outcome = None;
+        if self.policy != StopPolicy::Never && is_working {
+            Self::fail_if_stopped(&mut reconciler, Outlook::Mending);
+            self.standings.post(&reconciler, true);
+            self.end_work();
+            if reconciler.report.state.is_done() && self.fleet.has(&reconciler.report.id) {
+                (outcome, reconciler.is_watching) = (Some(Box::new(reconciler.report.clone())), true);
+                let watch = self.watch_until_work_is_done(&mut reconciler, Some(self.resyncs.last()));
+                let _ = Box::pin(AssertUnwindSafe(watch).catch_unwind()).await;
+            }
         }
         if self.declared.borrow().version(&reconciler.report.id).is_some() {
             self.standings.post(&reconciler, true);
+            self.tell_fleet(&reconciler, Some(reconciler.version()), Instant::now(), None);
+            self.fleet.ring_changes();
         } else {
             self.standings.remove(&reconciler.report.id);
         }
-        Box::new(reconciler.report)
+        outcome.unwrap_or_else(|| Box::new(reconciler.report))
     }
 
-    /// Ends as the policy says, when the manifest is gone, or on a stop.
-    async fn take_turns(&self, reconciler: &mut Reconciler) -> Option<()> {
-        let mut freshness = Freshness::from(self.resyncs.last().at);
+    /// Ends as the policy says, when the manifest is gone, or on a stop. With `rest_after`, it begins with a rest.
+    pub(super) async fn take_turns(&self, reconciler: &mut Reconciler, rest_after: Option<Tick>) -> Option<()> {
+        let mut freshness = Freshness::from(match rest_after {
+            Some(seen) => Box::pin(self.or_rung(&reconciler.report.id, self.resyncs.after(seen))).await?,
+            None => self.resyncs.last().at,
+        });
         let mut busy_since = freshness.since;
         loop {
             // A large fleet has thousands of tasks in the queue, so only a turn itself may be large.
             let (declared, place) = self.queue_up(reconciler).await?;
             let (next, seen) = Box::pin(self.take_turn(reconciler, declared, freshness)).await?;
             drop(place);
-            self.standings.post(reconciler, false);
+            let (id, goes_on) = (&reconciler.report.id, self.policy == StopPolicy::Never || reconciler.is_watching);
+            self.standings
+                .post(reconciler, reconciler.is_watching && self.policy != StopPolicy::Never && next != Next::Poll);
             freshness = match next {
                 Next::Send | Next::Look => {
                     busy_since = Instant::now();
                     Freshness { since: busy_since, ..freshness }
                 }
-                Next::Poll if self.policy != StopPolicy::NoWait => {
-                    Box::pin(self.permit.unless_stopped(self.polls.after_those_before(seen.poll, busy_since)))
-                        .await?
-                        .into()
+                Next::Poll if goes_on || self.policy != StopPolicy::NoWait => {
+                    Box::pin(self.or_rung(id, self.polls.after_those_before(seen.poll, busy_since))).await?.into()
                 }
                 // The commonest sleep, kept small: a large fleet has thousands.
-                Next::Rest if self.policy == StopPolicy::Never => {
+                Next::Rest if goes_on && !self.fleet.has(id) => {
                     self.permit.unless_stopped(self.resyncs.after(seen.resync)).await?.into()
                 }
+                Next::Rest if goes_on => Box::pin(self.or_rung(id, self.resyncs.after(seen.resync))).await?.into(),
                 _ => Box::pin(self.permit.unless_stopped(self.sleep(reconciler, next, seen))).await??.into(),
             };
+        }
+    }
+
+    /// A sleep that the fleet, or a stop, can cut short.
+    async fn or_rung(&self, id: &ResourceId, sleep: impl Future<Output = Instant>) -> Option<Instant> {
+        tokio::select! {
+            biased;
+            () = self.permit.stopped() => None,
+            at = sleep => Some(at),
+            at = self.fleet.rung(id) => Some(at),
         }
     }
 
@@ -103,27 +139,46 @@ impl Scheduler {
         &self,
         reconciler: &mut Reconciler,
         declared: Declared,
-        freshness: Freshness,
+        mut freshness: Freshness,
     ) -> Option<(Next, Seen)> {
         let id = reconciler.report.id.clone();
         let seen = Seen { poll: self.polls.last(), resync: self.resyncs.last(), standings: self.standings.changes() };
-        let standings = declared.standings(&id, |peer| self.standings.of(peer, &declared).unwrap_or(Standing::Unknown));
+        let mut standings =
+            declared.standings(&id, |peer| self.standings.of(peer, &declared).unwrap_or(Standing::Unknown));
+        let (version, rung_at);
+        (version, (standings.fleet, rung_at)) = (declared.version(&id), self.fleet.begin_turn(&id));
+        freshness.since = freshness.since.max(rung_at.unwrap_or(freshness.since));
+        reconciler.depth = if self.fleet.needs_history(&id) { Depth::History } else { Depth::Plan };
         let look = Box::pin(reconciler.look(&declared, &standings, freshness));
         let next = match self.permit.unless_stopped(look).await? {
+            Next::Send | Next::Park { .. } if reconciler.is_watching => Next::Rest,
             Next::Send if self.dry_run => reconciler.report_drift(),
             Next::Send => {
                 self.standings.post(reconciler, false);
-                let doomed = reconciler.report.plan.steps.first().and_then(Step::doomed).map(|doomed| doomed.names);
-                let latest = self.declared.clone();
-                let permit = self.permit.only_while(move || {
-                    let latest = latest.borrow();
-                    latest.agrees(&id, &declared) && doomed.iter().all(|names| latest.needs.user_of(names).is_none())
-                });
-                Box::pin(reconciler.send(&permit)).await
+                self.tell_fleet(reconciler, version, freshness.since, Some(&Next::Send));
+                match self.clear(reconciler) {
+                    Ok(permit) => Box::pin(self.send(reconciler, declared, &permit)).await,
+                    Err(instead) => instead,
+                }
             }
             next => next,
         };
+        if !matches!(next, Next::CallTheRoll | Next::Pause(_)) {
+            reconciler.roll_called_for = None;
+        }
+        self.tell_fleet(reconciler, version, freshness.since, Some(&next));
+        self.fleet.ring_changes();
         Some((next, seen))
+    }
+
+    async fn send(&self, reconciler: &mut Reconciler, declared: Declared, permit: &Permit) -> Next {
+        let doomed = reconciler.report.plan.steps.first().and_then(Step::doomed).map(|doomed| doomed.names);
+        let (id, latest) = (reconciler.report.id.clone(), self.declared.clone());
+        let permit = permit.only_while(move || {
+            let latest = latest.borrow();
+            latest.agrees(&id, &declared) && doomed.iter().all(|names| latest.needs.user_of(names).is_none())
+        });
+        reconciler.send(&permit).await
     }
 
     /// Until they have been looked at, or an edit makes that moot.
@@ -149,6 +204,7 @@ impl Scheduler {
                 sleep(pause).await;
                 Some(Instant::now())
             }
+            (Next::CallTheRoll, _) => Some(self.fleet.call_the_roll().await),
             (Next::BackOff(_), StopPolicy::NoWait) if reconciler.setbacks >= MOST_SETBACKS_WITHOUT_WAITING => {
                 reconciler.give_up();
                 None
@@ -184,7 +240,16 @@ impl Scheduler {
                     .fail(FailureCause::Peer, format!("It needs {wait}, and that resource is {}.", state.label()));
                 return None;
             }
+            (Some((state, _)), _) if !state.is_done() => return None,
             (_, StopPolicy::NoWait) if id.is_none() || end.is_some() => return None,
+            _ if reconciler
+                .report
+                .fleet_hold()
+                .is_some_and(|hold| matches!(hold.outlook, Outlook::Stalled | Outlook::Stopped)) =>
+            {
+                return None;
+            }
+            (_, StopPolicy::UntilHeld) if is_held_for_long(&reconciler.report) => return None,
             _ => {}
         }
         // If the peer has done its part, only the reads are behind.
@@ -196,6 +261,16 @@ impl Scheduler {
             at = self.polls.after(seen.poll), if is_lagging => Some(at),
             at = self.resyncs.after(seen.resync) => Some(at),
             Some(()) = OptionFuture::from(hold_ends.map(tokio::time::sleep_until)) => hold_ends,
+            at = self.fleet.rung(&reconciler.report.id) => Some(at),
         }
     }
+}
+
+/// By a person, or by a time that is not near.
+fn is_held_for_long(report: &Report) -> bool {
+    let is_far = |until| report.read_at.is_none_or(|now| now + LONGEST_SHORT_WAIT < until);
+    report.plan.steps.iter().take(1).flat_map(|step| &step.holds).any(|hold| match hold {
+        Hold::Paused | Hold::Approval { .. } => true,
+        _ => hold.wait().until.is_some_and(is_far),
+    })
 }

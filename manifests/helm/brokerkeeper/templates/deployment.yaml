@@ -31,6 +31,12 @@ spec:
             {{- with .Values.selector }}
             - {{ printf "--selector=%s" . | quote }}
             {{- end }}
+            {{- with .Values.maxDisruptions }}
+            - --max-disruptions={{ int . }}
+            {{- end }}
+            {{- with .Values.soak }}
+            - {{ printf "--soak=%v" . | quote }}
+            {{- end }}
             {{- range .Values.allowedRoles }}
             - {{ printf "--allow-role=%s" . | quote }}
             {{- end }}
@@ -40,6 +46,11 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}
+          {{- with .Values.notifySecret }}
+          env:
+            - name: BROKERKEEPER_NOTIFY
+              valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: url}}
+          {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

@@ -22,6 +22,7 @@ macro_rules! get {
         Some($root)$(.and_then(|value| value.$getter()))+
     };
 }
+pub(super) use get;
 
 fn is_on(flag: Option<bool>) -> bool {
     flag == Some(true)
@@ -137,7 +138,7 @@ fn monitoring(cluster: &sdk::Provisioned) -> Monitoring {
     }
 }
 
-fn logs(cloud_watch: Option<&sdk::CloudWatchLogs>, firehose: Option<&sdk::Firehose>, s3: Option<&sdk::S3>) -> Logs {
+pub fn logs(cloud_watch: Option<&sdk::CloudWatchLogs>, firehose: Option<&sdk::Firehose>, s3: Option<&sdk::S3>) -> Logs {
     let s3 = s3.filter(|s3| is_on(s3.enabled));
     Logs {
         log_group: cloud_watch.filter(|logs| is_on(logs.enabled)).and_then(|logs| logs.log_group.clone()),
@@ -161,11 +162,9 @@ pub fn progress(operation: &sdk::ClusterOperationInfo) -> Progress {
     if state.contains("COMPLETE") || has_ended { Progress::Done } else { Progress::Running }
 }
 
-/// What the operation changed, if it completed. Told by its values, since the names of its types are not documented.
-pub fn completed(operation: &sdk::ClusterOperationInfo) -> Vec<Operation> {
-    let (Progress::Done, Some(from), Some(to)) =
-        (progress(operation), operation.source_cluster_info(), operation.target_cluster_info())
-    else {
+/// What the operation changed, or was to change. Told by its values, since the names of its types are not documented.
+pub fn changes(operation: &sdk::ClusterOperationInfo) -> Vec<Operation> {
+    let (Some(from), Some(to)) = (operation.source_cluster_info(), operation.target_cluster_info()) else {
         return Vec::new();
     };
     macro_rules! changed {

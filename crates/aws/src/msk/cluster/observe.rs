@@ -40,10 +40,11 @@ pub async fn observe_and_plan(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> 
         return look.in_detail(&outline, Box::pin(detailed)).await;
     }
     // The listing may not show yet that an update away from the manifest has begun.
-    let Some(found) = seen.cluster.clone().filter(|found| look.doubts_listing && found.settings().is_some()) else {
+    let reads_operations = look.doubts_listing || look.wants_history;
+    let Some(found) = seen.cluster.clone().filter(|found| reads_operations && found.settings().is_some()) else {
         return Ok(outline.into());
     };
-    if cluster.policy.is_none() && !found.tags.contains_key(HAD_POLICY) {
+    if look.doubts_listing && cluster.policy.is_none() && !found.tags.contains_key(HAD_POLICY) {
         seen.policy = Box::pin(policy(aws, &found.arn)).await.unwrap_or_default();
     }
     match Box::pin(operations::read(aws, &found.arn, &mut seen)).await {
@@ -157,6 +158,11 @@ async fn observe_detail(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mu
     };
     if let Some(found) = seen.cluster.clone().filter(needs_operations) {
         operations::read(aws, &found.arn, seen).await?;
+    } else if let Some(found) = seen.cluster.clone().filter(|found| found.settings().is_some())
+        && (look.wants_history || found.operation.as_deref().is_some_and(|arn| look.known_operation != Some(arn)))
+    {
+        // Only the start and the expected end of what is running depend on them.
+        let _ = operations::read(aws, &found.arn, seen).await;
     }
     if let Some(found) = seen.cluster.clone().filter(|found| found.state == "ACTIVE" || found.state == "FAILED") {
         let described = if_found(

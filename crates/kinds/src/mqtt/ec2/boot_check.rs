@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::ownership::RETRIED;
 use brokerkeeper_core::plan::{Cause, Change, Impact, Refusal};
 use brokerkeeper_core::text::is_tag_text;
 use jiff::Timestamp;
@@ -11,7 +13,6 @@ use super::calls::Call;
 use super::inventory::Instance;
 use super::plan::Planner;
 use super::{tag, teardown};
-use crate::mqtt::manifest::ROLLOUT;
 
 /// For installing Docker, pulling the image and the check, or for the check on the volume.
 const BOOT_TIME: Duration = Duration::from_mins(15);
@@ -60,7 +61,10 @@ impl Planner<'_> {
         let failure = format!("{} {} {reason:.220}", self.revision, self.context.now.as_second());
         let tags = [(tag::FAILURE, failure.trim_end().to_owned()), (tag::LAUNCH, instance.launch().to_string())]
             .map(|(key, value)| (key.to_owned(), value));
-        let call = self.seen.group().map(|group| Call::Tag { id: group.id.clone(), tags: tags.into() });
+        // The value that `retry` has now has had its try.
+        let tags =
+            tags.into_iter().chain(self.broker.header.retry.map(|value| (RETRIED.to_owned(), value.to_string())));
+        let call = self.seen.group().map(|group| Call::Tag { id: group.id.clone(), tags: tags.collect() });
         let shown = Change::new(&self.revision, Value::Null, reason.as_str());
         let record =
             self.location.step("Record that the revision failed", "CreateTags", Impact::Tag, &instance.id, shown);
@@ -79,7 +83,9 @@ impl Planner<'_> {
         };
         let failed_at = time.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok())?;
         let may_retry = self.seen.serving().is_none() && is_past(failed_at, RETRY_WHEN_DOWN, self.context.now);
-        (revision == self.revision && !may_retry).then(|| self.refusal(reason))
+        let taken = self.seen.group()?.tags.get(RETRIED);
+        let is_asked_to = self.broker.header.retry.is_some_and(|value| taken != Some(&value.to_string()));
+        (revision == self.revision && !may_retry && !is_asked_to).then(|| self.refusal(reason))
     }
 
     fn refusal(&mut self, reason: &str) -> Refusal {
@@ -97,8 +103,10 @@ impl Planner<'_> {
             || "No instance is serving.".to_owned(),
             |old| format!("{} goes on serving revision {}.", old.id, old.revision()),
         );
-        let help =
-            format!("Correct the manifest. To try the same again, give the annotation {} a new value.", ROLLOUT.key);
+        let help = format!(
+            "Correct the manifest. To try the same again, give the annotation {} a new value.",
+            Annotation::RETRY.key
+        );
         Refusal::new(
             Cause::RevisionFailed,
             "spec",

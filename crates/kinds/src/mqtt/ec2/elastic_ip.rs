@@ -1,6 +1,6 @@
 //! The steps that allocate and release the Elastic IP. `handover` moves it.
 
-use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Key, Repeat, Step};
+use brokerkeeper_core::plan::{Chain, Change, Cost, Effect, Impact, Item, Key, Repeat, Step};
 use serde_json::Value;
 
 use super::calls::Call;
@@ -25,7 +25,10 @@ impl<'a> Planner<'a> {
                 let shown = Change::new(FIELD, Value::Null, true);
                 let allocate = self.location.step("Allocate an Elastic IP", "AllocateAddress", Impact::None, (), shown);
                 let allocate = allocate.sending(Some(Call::AllocateAddress { tags: self.tags_with([]) }));
-                self.plan.push(&mut self.allocation, Step { repeat: Repeat::NotIdempotent, ..allocate });
+                self.plan.push(
+                    &mut self.allocation,
+                    Step { repeat: Repeat::NotIdempotent, ..allocate.costing(Cost::of(Item::PublicAddress, 1)) },
+                );
             }
             (None, Some(address)) => {
                 self.plan
@@ -65,5 +68,5 @@ pub fn release(address: &Address, impact: Impact) -> Vec<Step> {
     });
     let release =
         step("Release the Elastic IP", "ReleaseAddress", impact, Call::ReleaseAddress { id: address.id.clone() });
-    detach.into_iter().chain([release.irreversible()]).collect()
+    detach.into_iter().chain([release.costing(Cost::of(Item::PublicAddress, -1)).irreversible()]).collect()
 }

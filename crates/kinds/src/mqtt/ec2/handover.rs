@@ -1,6 +1,6 @@
 //! The steps that give an instance the data volume and the addresses. They are also the repair, and the way back.
 
-use brokerkeeper_core::plan::{Change, Effect, Impact, Repeat, Step, Wait};
+use brokerkeeper_core::plan::{Change, Effect, Estimate, Impact, Repeat, Step, Wait};
 use serde_json::Value;
 
 use super::calls::Call;
@@ -9,6 +9,7 @@ use super::plan::{Planner, pending};
 use super::tag;
 use crate::mqtt::RECONNECT;
 
+const START_OR_STOP: Estimate = Estimate::minutes(1);
 pub const OUTAGE: Effect = Effect { code: "outage", text: "the broker is down until the new instance has the volume" };
 
 /// The instance that is to serve.
@@ -87,7 +88,9 @@ impl<'a> Planner<'a> {
             let start = Step::new("Start the instance", "StartInstances", Impact::Repair, &instance.id, changes);
             let wait =
                 wait.take().or_else(|| (instance.state != "stopped").then(|| format!("{} to stop", instance.id)));
-            self.roll(start.held(pending(wait)).sending(Some(Call::Start { id: instance.id.clone() })));
+            self.roll(
+                start.taking(START_OR_STOP).held(pending(wait)).sending(Some(Call::Start { id: instance.id.clone() })),
+            );
         } else if instance.state != "running" {
             wait = Some(format!("{} to run (it is {})", instance.id, instance.state));
         }
@@ -134,6 +137,7 @@ impl<'a> Planner<'a> {
         }
         let changes = vec![Change::new(&instance.id, "running", "stopped")];
         let stop = (Step::new("Stop the old instance", "StopInstances", Impact::Repair, &instance.id, changes)
+            .taking(START_OR_STOP)
             .with(OUTAGE))
         .held(pending((instance.state != "running").then(|| format!("{} to run", instance.id))))
         .sending(Some(Call::Stop { id: instance.id.clone() }));

@@ -1,6 +1,6 @@
 //! The step that launches an instance of the wanted revision.
 
-use brokerkeeper_core::plan::{Change, Effect, Impact, Step};
+use brokerkeeper_core::plan::{Change, Cost, Effect, Estimate, Impact, Item, Step};
 use brokerkeeper_core::text::joined;
 use serde_json::Value;
 
@@ -13,6 +13,7 @@ use super::user_data::{self, Launch, Payload};
 use crate::mqtt::RECONNECT;
 use crate::mqtt::bundle::in_words;
 
+const LAUNCH_AND_CHECK: Estimate = Estimate::minutes(5);
 const FRESH_STATE: Effect =
     Effect { code: "fresh-state", text: "without a data volume, sessions and retained messages stay behind" };
 
@@ -84,6 +85,8 @@ impl Planner<'_> {
         self.roll(Step {
             because: vec![because],
             effects,
+            estimate: LAUNCH_AND_CHECK,
+            cost: Cost::of(Item::Instance(machine.instance_type.clone()), 1),
             ..step.showing(changes).approved_as(self.rollout_key).sending(call)
         });
     }
@@ -103,7 +106,8 @@ impl Planner<'_> {
             ),
         };
         let shown = Change::new("secret", Value::Null, name.as_str());
-        self.prepare(self.location.step(title, action, Impact::None, self.rollout_key, shown).sending(Some(call)));
+        let step = self.location.step(title, action, Impact::None, self.rollout_key, shown);
+        self.prepare(step.costing(Cost::of(Item::Secret, 1)).sending(Some(call)));
         Payload::Secret(name)
     }
 }

@@ -2,7 +2,7 @@
 
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::{Change, Context, Impact, Refusal, Step};
+use brokerkeeper_core::plan::{Change, Context, Cost, Impact, Item, Refusal, Step};
 use serde_json::Value;
 
 use super::Ec2Broker;
@@ -36,7 +36,11 @@ impl Planner<'_> {
                         ));
                     }
                     let generate = location.step("Generate a password", "CreateSecret", Impact::None, &name, shown);
-                    self.prepare(generate.sending(Some(Call::GeneratePassword { name, tags: self.secret_tags() })));
+                    self.prepare(
+                        generate
+                            .costing(Cost::of(Item::Secret, 1))
+                            .sending(Some(Call::GeneratePassword { name, tags: self.secret_tags() })),
+                    );
                 }
                 Some(stored) if !ownership::is_ours(&stored.tags, &self.broker.header, self.context.owner) => {
                     return Err(Refusal::invalid(
@@ -47,7 +51,11 @@ impl Planner<'_> {
                 }
                 Some(stored) if stored.is_deleted => {
                     let restore = location.step("Restore a password", "RestoreSecret", Impact::Repair, &name, shown);
-                    self.prepare(restore.sending(Some(Call::RestoreSecret { arn: stored.arn.clone() })));
+                    self.prepare(
+                        restore
+                            .costing(Cost::of(Item::Secret, 1))
+                            .sending(Some(Call::RestoreSecret { arn: stored.arn.clone() })),
+                    );
                 }
                 Some(stored) if stored.pin().is_none() => {
                     let reason = format!("The secret {name} has no current version.");
@@ -85,6 +93,7 @@ pub fn delete_secrets<'a>(
     ours.map(|(name, stored)| {
         let changes = vec![Change::new("secret", name.as_str(), Value::Null)];
         Step::new("Delete a secret, in seven days", "DeleteSecret", Impact::None, &stored.arn, changes)
+            .costing(Cost::of(Item::Secret, -1))
             .sending(Some(Call::DeleteSecret { arn: stored.arn.clone() }))
     })
     .collect()

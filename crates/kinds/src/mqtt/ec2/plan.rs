@@ -5,7 +5,9 @@
 //! one may lack its ids. Keys therefore name a part by its role, and a new instance by the number of its launch.
 
 use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::{Chain, Change, Context, Facts, Hold, Impact, Key, Plan, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{
+    Chain, Change, Context, Facts, Health, Hold, Impact, Key, Plan, Refusal, Size, Step, Wait,
+};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::{admission, ownership};
 use serde::Serialize;
@@ -40,7 +42,7 @@ pub struct Planner<'a> {
 }
 
 pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
-    let plan = Plan { facts: facts(broker, seen), ..Plan::default() };
+    let plan = Plan { facts: facts(broker, seen, context), ..Plan::default() };
     if let Some(wait) = seen.holdings.unknown().filter(|_| context.goal == Goal::Present) {
         return Plan { busy: Some(Wait::new(wait)), ..plan };
     }
@@ -62,7 +64,7 @@ pub fn bundle_secret(broker: &Ec2Broker, seen: &Observation, context: &Context) 
     (!user_data::fits_inline(&planner.packed())).then(|| planner.bundle_name())
 }
 
-fn facts(broker: &Ec2Broker, seen: &Observation) -> Facts {
+fn facts(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Facts {
     let (group, serving) = (seen.group(), seen.serving());
     let hosts = [
         ("private", seen.private_address()),
@@ -87,8 +89,30 @@ fn facts(broker: &Ec2Broker, seen: &Observation) -> Facts {
             .map(|instance| format!("{} on {}", instance.state, instance.id))
             .or_else(|| group.map(|_| "no instance".to_owned())),
         current_version: serving.map(|instance| instance.revision().to_owned()),
+        size: serving.filter(|_| context.describes).map(|instance| {
+            let (instance_type, volume_size) =
+                (instance.instance_type.clone(), seen.volume().map(|volume| volume.size));
+            Box::new(Size { kafka_version: None, instance_type, brokers: 1, volume_size })
+        }),
+        health: health(seen),
+        disrupted_at: serving.map(|instance| {
+            let attached =
+                seen.volume().and_then(|volume| volume.attachment.as_ref()).map(|attachment| attachment.since);
+            attached.unwrap_or(instance.launched).max(instance.launched)
+        }),
         endpoints: endpoints.collect(),
         ..Facts::default()
+    }
+}
+
+fn health(seen: &Observation) -> Health {
+    let serving = seen.serving();
+    if seen.live().any(|instance| serving.is_none_or(|serving| serving.id != instance.id)) {
+        Health::Disrupted
+    } else if seen.private_address().is_some() && serving.is_none_or(|serving| serving.state != "running") {
+        Health::Sick("has no instance that serves")
+    } else {
+        Health::Well
     }
 }
 

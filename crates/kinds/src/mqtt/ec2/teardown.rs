@@ -1,7 +1,7 @@
 //! Deleting a broker.
 
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::{Chain, Change, Context, Effect, Impact, Plan, Step};
+use brokerkeeper_core::plan::{Chain, Change, Context, Cost, Effect, Estimate, Impact, Item, Plan, Step};
 use serde_json::Value;
 
 use super::Ec2Broker;
@@ -45,7 +45,11 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
             if broker.machine.volume.as_ref().is_some_and(|declared| !declared.retain) && holdings.volumes.len() == 1 {
                 let changes = vec![Change::new("volume", volume.id.as_str(), Value::Null)];
                 let delete = Step::new("Delete the data volume", "DeleteVolume", Impact::DataLoss, &volume.id, changes);
-                let delete = delete.with(Effect::DATA_LOSS).irreversible().held(hold.clone());
+                let delete = delete
+                    .costing(Cost::of(Item::Volume, -i64::from(volume.size)))
+                    .with(Effect::DATA_LOSS)
+                    .irreversible()
+                    .held(hold.clone());
                 plan.push(&mut last, delete.sending(Some(Call::DeleteVolume { id: volume.id.clone() })));
             } else {
                 plan.notices.push(format!(
@@ -61,5 +65,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
 pub fn terminate(title: &str, instance: &Instance, impact: Impact) -> Step {
     let changes = vec![Change::new("instance", instance.id.as_str(), Value::Null)];
     Step::new(title, "TerminateInstances", impact, &instance.id, changes)
+        .taking(Estimate::minutes(1))
+        .costing(Cost::of(Item::Instance(instance.instance_type.clone()), -1))
         .sending(Some(Call::Terminate { id: instance.id.clone() }))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brokerkeeper_core::plan::{Cause, Chain, Change, Deferral, Impact, Refusal, Step};
+use brokerkeeper_core::plan::{Cause, Chain, Change, Cost, Deferral, Impact, Item, Refusal, Step};
 use brokerkeeper_core::text::joined;
 use serde_json::Value;
 
@@ -61,7 +61,7 @@ impl Planner<'_> {
         let shown = Change::new(SIZE, Value::Null, size);
         let create = self.location.step("Create an empty data volume", "CreateVolume", Impact::None, size, shown);
         // A read that lags the launch number would give another token.
-        self.prepare(Step { confirm_after_lag: true, ..create.sending(call) });
+        self.prepare(Step { confirm_after_lag: true, ..create.costing(Cost::of(Item::Volume, size)).sending(call) });
     }
 
     fn grow_volume(&mut self, volume: &Volume, size: u32) {
@@ -70,6 +70,7 @@ impl Planner<'_> {
         };
         let changes = vec![Change::new(SIZE, volume.size, size)];
         let grow = (Step::new("Grow the data volume", "ModifyVolume", Impact::None, &volume.id, changes)
+            .costing(Cost::of(Item::Volume, size - volume.size))
             .irreversible())
         .held(self.context.deferral.and_then(put_off))
         .held(pending((volume.state == "creating").then(|| format!("the volume {} to be available", volume.id))))

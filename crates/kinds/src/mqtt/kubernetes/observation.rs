@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::Key;
+use brokerkeeper_core::plan::{Health, Key};
+use jiff::Timestamp;
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
@@ -81,6 +82,32 @@ impl Observation {
 
     pub fn revision_secret(&self, revision: &str) -> Option<&Secret> {
         self.own_secrets.iter().find(|secret| label(&secret.metadata, REVISION_LABEL) == Some(revision))
+    }
+
+    pub fn health(&self) -> Health {
+        let Some(set) = self.stateful_set.as_ref().map(|live| &live.object) else { return Health::Well };
+        let status = set.status.clone().unwrap_or_default();
+        let is_old = |pod: &Pod| label(&pod.metadata, "controller-revision-hash") != status.update_revision.as_deref();
+        let replicas = self.replicas().unwrap_or(1) as usize;
+        let lacks_pods = self.pods.iter().filter(|pod| is_ready(pod)).count() < replicas;
+        let is_rolling = status.observed_generation != set.metadata.generation
+            || self.pods.iter().any(is_old)
+            || self.pods.len() > replicas
+            || (lacks_pods && status.current_revision != status.update_revision);
+        match (is_rolling, lacks_pods) {
+            (true, _) => Health::Disrupted,
+            (false, true) => Health::Sick("has a pod that is not ready"),
+            (false, false) => Health::Well,
+        }
+    }
+
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        let conditions =
+            self.pods.iter().flat_map(|pod| &pod.status).flat_map(|status| status.conditions.iter().flatten());
+        let changes =
+            conditions.filter(|condition| condition.type_ == "Ready").flat_map(|ready| &ready.last_transition_time);
+        // Kubernetes cuts its times to the second.
+        Timestamp::from_second(changes.map(|time| time.0.as_second()).max()? + 1).ok()
     }
 
     /// With no pod ready, nobody is left to disturb.

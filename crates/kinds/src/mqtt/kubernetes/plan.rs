@@ -88,6 +88,8 @@ impl<'a> Planner<'a> {
         Facts {
             state: Some(format!("{ready} of {} ready", self.seen.replicas().unwrap_or(1))),
             current_version: Some(self.seen.revision().unwrap_or_default().to_owned()),
+            health: self.seen.health(),
+            disrupted_at: self.seen.ready_since(),
             endpoints: [("service".to_owned(), urls.join(","))].into(),
             ..Facts::default()
         }

@@ -1,7 +1,7 @@
 //! The steps for the StatefulSet and its pods.
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{Cause, Chain, Change, Effect, Impact, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Cause, Chain, Change, Effect, Estimate, Impact, Refusal, Step, Wait};
 use brokerkeeper_core::text::joined;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
@@ -28,7 +28,8 @@ impl Planner<'_> {
         live.map_or(Ok(()), |live| check_claims(&wanted.spec, &live.spec))?;
         let drifted = live.map(|live| drift::between(&wanted.spec, live)).unwrap_or_default();
         let Some(step) = self.apply(wanted, live) else { return Ok(false) };
-        let mut step = Step { key: revision.rollout_key, ..step.approved_as(revision.rollout_key) };
+        let estimate = Estimate::minutes(replicas.or(self.seen.replicas()).unwrap_or(1));
+        let mut step = Step { key: revision.rollout_key, estimate, ..step.approved_as(revision.rollout_key) };
         let Some(live) = live else {
             self.plan.push(&mut self.rollout, if self.seen.own_secrets.is_empty() { step.creating() } else { step });
             return Ok(true);

@@ -5,6 +5,7 @@
 
 mod access;
 pub mod calls;
+mod cost;
 mod doubts;
 mod effects;
 pub mod fields;
@@ -14,9 +15,11 @@ mod manifest;
 mod migration;
 mod notices;
 pub mod observation;
+pub mod past;
 mod plan;
 pub mod policy;
 mod preference;
+mod retry;
 pub mod rules;
 mod search;
 pub mod serverless;
@@ -178,6 +181,11 @@ impl Resource for Cluster {
             .chain(followed.map(|name| names::claim("configuration", name)))
             .chain(self.expects())
             .collect()
+    }
+
+    fn shares(&self, peers: &Peers) -> Option<String> {
+        let followed = self.follows.as_deref().map(|name| configuration::name_to_follow(peers, &self.header, name));
+        followed.or_else(|| names::name_in(self.pinned_configuration()?, "configuration")).map(str::to_owned)
     }
 
     fn expects(&self) -> Vec<String> {

@@ -5,11 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::{Context, Facts, Hold, Refusal, Wait};
+use brokerkeeper_core::plan::{Context, Facts, Hold, Refusal, Size, Wait};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::knowledge::Knowledge;
+use super::past::PastOperation;
 use super::policy::Policy;
 use super::rules::Operation;
 use super::settings::Settings;
@@ -145,6 +146,8 @@ pub struct Observation {
     pub completed_operation: Option<Box<str>>,
     /// What each completed operation changed. An approval of one must not approve its like again.
     pub history: Vec<Operation>,
+    /// Newest first.
+    pub operations: Vec<PastOperation>,
     pub storage_grown_at: Option<Timestamp>,
     pub has_closed_zookeeper: bool,
     pub secrets: BTreeSet<String>,
@@ -161,7 +164,7 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub fn facts(&self) -> Facts {
+    pub fn facts(&self, context: &Context) -> Facts {
         self.cluster.as_ref().map_or_else(Facts::default, |found| Facts {
             arn: Some(found.arn.clone()),
             state: Some(found.state.clone()),
@@ -172,6 +175,19 @@ impl Observation {
                 .or_else(|| found.operation.clone().filter(|_| found.state != "ACTIVE")),
             completed_operation: self.completed_operation.clone(),
             failure: found.failure.clone(),
+            size: found.settings().filter(|_| context.describes).map(|settings| {
+                Box::new(Size {
+                    kafka_version: Some(settings.kafka_version.0.clone()),
+                    instance_type: settings.instance_type.0.clone(),
+                    brokers: settings.brokers,
+                    volume_size: settings.volume,
+                })
+            }),
+            activity: self.activity(context.now).map(Box::new),
+            last_failure: self.last_failure().cloned().map(Box::new),
+            health: self.health(),
+            disrupted_at: self.disrupted_at(),
+            runs: found.configuration().map(Revision::key),
             ..Facts::default()
         })
     }

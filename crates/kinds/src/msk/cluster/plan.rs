@@ -16,11 +16,11 @@ use super::settings::Settings;
 use super::spec::ProvisionedSpec;
 use super::target::{self, Findings};
 use super::updates::{Stage, Updates};
-use super::{Cluster, Form, access, doubts, keys, migration, notices, rules, serverless};
+use super::{Cluster, Form, access, cost, doubts, keys, migration, notices, past, retry, rules, serverless};
 use crate::msk::{names, network, tags};
 
 pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
-    let mut plan = Plan { facts: seen.facts(), busy: seen.busy(), ..Plan::default() };
+    let mut plan = Plan { facts: seen.facts(context), busy: seen.busy(), ..Plan::default() };
     if let Some(refusal) = wrong_identity(cluster, seen) {
         return plan.refused(refusal);
     }
@@ -67,6 +67,7 @@ fn delete(found: &Observed, plan: Plan) -> Plan {
     let call = Call::Delete { arn: found.arn.clone(), version: found.version.clone() };
     let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
     let step = Step::new("Delete the cluster", "DeleteCluster", Impact::DataLoss, &found.arn, changes);
+    let step = step.taking(past::DELETE).costing(cost::of_delete(&found.shape));
     Plan { steps: vec![step.with(Effect::DATA_LOSS).irreversible().sending(Some(call))], ..plan }
 }
 
@@ -118,6 +119,7 @@ fn create(cluster: &Cluster, seen: &Observation, context: &Context, plan: &mut P
     );
     let mut tags = ownership::wanted_tags(&cluster.tags, &cluster.header, context.owner);
     tags.extend(access::policy_mark(cluster, &tags));
+    tags.extend(retry::first_tag(&cluster.header, &tags));
     let call = Call::Create { name: cluster.name.clone(), tags, new };
     let content = match &cluster.form {
         Form::Provisioned { .. } => keys::content(&Settings::default(), &first, seen),
@@ -125,6 +127,7 @@ fn create(cluster: &Cluster, seen: &Observation, context: &Context, plan: &mut P
     };
     let step =
         Step::new("Create the cluster", "CreateClusterV2", Impact::None, location(cluster, seen, context), content);
+    let step = step.taking(past::CREATE).costing(cost::of_create(cluster.provisioned().map(|_| &first)));
     let mut created = Chain::default();
     plan.push(&mut created, step.creating().showing(changes).held(seen.followed_hold(context)).sending(Some(call)));
     arrange(cluster, seen, context, &first, updates, &created, plan);
@@ -239,13 +242,15 @@ fn update(
     let tag_changes = TagChanges::between(&found.tags, &cluster.tags, &cluster.header, context.owner)?;
     let mut tagged = Chain::default();
     let tag_steps = tags::steps(&found.arn, &found.tags, &tag_changes, &mut tagged);
-    if tag_changes.is_urgent() {
+    let (mut first, last_steps) = if tag_changes.is_urgent() {
         plan.steps.extend(tag_steps);
-        arrange(cluster, seen, context, start, updates, &tagged, plan);
+        (tagged, Vec::new())
     } else {
-        arrange(cluster, seen, context, start, updates, &Chain::default(), plan);
-        plan.steps.extend(tag_steps);
-    }
+        (Chain::default(), tag_steps)
+    };
+    retry::step(&cluster.header, seen)?.into_iter().for_each(|step| plan.push(&mut first, step));
+    arrange(cluster, seen, context, start, updates, &first, plan);
+    plan.steps.extend(last_steps);
     if found.has_mixed_brokers() && plan.steps.is_empty() {
         let reason = format!("its move to Express brokers to be ended in AWS (they are {})", start.instance_type.0);
         plan.busy.get_or_insert(Wait::new(reason));

@@ -15,7 +15,8 @@ use super::rules::{self, Operation};
 use super::search::{Move, Search, differing, operations_between};
 use super::settings::{Part, Settings};
 use super::target::Findings;
-use super::{effects, keys, preference};
+use super::{cost, effects, keys, preference, retry};
+use crate::msk::configuration::Revision;
 
 const SHORTEST_COOLDOWN: Duration = Duration::from_hours(6);
 /// AWS says only "over 24 hours". Until then, a rejected growth is taken for the cooldown.
@@ -150,6 +151,16 @@ impl Updates<'_> {
             effects: effect.into_iter().collect(),
             because: self.reasons(search, moves, index),
             repeat: Repeat::Versioned,
+            estimate: self.seen.estimate(rule.operation, transition),
+            cost: cost::of_update(before, after),
+            spreads: after
+                .configuration
+                .as_ref()
+                .filter(|_| Part::Configuration.differs(before, after))
+                .map(Revision::key),
+            failed_before: (self.seen.failure_of(self.start, transition, retry::forgiven(self.seen)))
+                .filter(|_| retry::unrecorded(self.header, self.seen).is_none())
+                .map(|failed| failed.clone().into()),
             may_be_deferred: grows && self.cooled_until(LONGEST_COOLDOWN).is_some(),
             ..Step::new(
                 rule.title_of(transition),

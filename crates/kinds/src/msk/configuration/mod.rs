@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::manifest::{Document, Kind, schema_of};
-use brokerkeeper_core::plan::{Context, Hold};
+use brokerkeeper_core::plan::{Context, Hold, Key};
 use brokerkeeper_core::resource::{Header, Peers, Resource, ResourceId};
 use brokerkeeper_core::spec_types;
 use jiff::Timestamp;
@@ -64,6 +64,11 @@ pub struct Revision {
 impl Revision {
     pub fn at(arn: &str, number: i64) -> Self {
         Self { arn: Some(arn.to_owned()), name: names::name_in(arn, "configuration").unwrap_or(arn).to_owned(), number }
+    }
+
+    /// The same before it is stored as after.
+    pub fn key(&self) -> Key {
+        Key::of((&self.name, self.number))
     }
 
     pub fn configuration(&self) -> String {

@@ -8,7 +8,8 @@ use brokerkeeper_core::ownership;
 use brokerkeeper_core::ownership::{OWNER, TagChanges, Tags};
 use brokerkeeper_core::plan::Doomed;
 use brokerkeeper_core::plan::{
-    Action, Cause, Chain, Change, Context, Effect, Facts, Hold, Impact, Plan, Refusal, Repeat, Step, Wait,
+    Action, Cause, Chain, Change, Context, Cost, Effect, Estimate, Facts, Hold, Impact, Plan, Refusal, Repeat, Step,
+    Wait,
 };
 use brokerkeeper_core::resource::{Goal, ResourceId};
 use brokerkeeper_core::text::time;
@@ -19,6 +20,8 @@ use super::VpcConnection;
 use crate::msk::names::{self, list_value};
 use crate::msk::network::{Checked, Network, Placement};
 use crate::msk::{cluster, tags};
+
+const CREATE_OR_DELETE: Estimate = Estimate::minutes(5);
 
 pub struct Observed {
     pub arn: String,
@@ -136,6 +139,8 @@ fn delete(found: &Observed, title: &str, impact: Impact) -> Step {
         &found.arn,
         vec![Change::new("arn", found.arn.as_str(), Value::Null)],
     )
+    .taking(CREATE_OR_DELETE)
+    .costing(Cost::Unknown)
     .sending(Some(Call::Delete { arn: found.arn.clone() }))
 }
 
@@ -200,7 +205,7 @@ fn create(wanted: &VpcConnection, seen: &Observation, context: &Context, plan: &
     );
     let step = Step::new("Create the connection", "CreateVpcConnection", Impact::None, thing, changes[1..].to_vec());
     let step = step.creating().showing(changes).held(wait_for_target(wanted, &seen.target, context)?).sending(call);
-    plan.steps.push(Step { repeat: Repeat::NotIdempotent, ..step });
+    plan.steps.push(Step { repeat: Repeat::NotIdempotent, ..step.taking(CREATE_OR_DELETE).costing(Cost::Unknown) });
     Ok(())
 }
 

@@ -9,9 +9,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_core::manifest::{Kind, Manifests};
-use brokerkeeper_core::resource::{Goal, Resource, ResourceId};
+use brokerkeeper_core::resource::{Goal, Resource, ResourceId, parse_wave};
 use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::engine::Engine;
 use futures::{FutureExt, StreamExt};
@@ -72,9 +73,12 @@ pub struct Registry<'a> {
     unconfirmed: HashMap<usize, HashSet<ResourceId>>,
     listed: HashSet<usize>,
     declared: watch::Sender<Declared>,
-    /// What the engine was last given: each resource's digest and goal, unless it cannot be used.
-    given: Vec<(ResourceId, Option<(u64, Goal)>)>,
+    /// What the engine was last given.
+    given: Vec<(ResourceId, Offer)>,
 }
+
+/// A resource's digest and goal, or only its wave if it cannot be used.
+type Offer = Result<(u64, Goal), Option<i32>>;
 
 impl Entry {
     fn has_finalizer(&self) -> bool {
@@ -90,6 +94,12 @@ impl Entry {
     pub fn has_spec(&self) -> bool {
         let manifest: Value = serde_json::from_str(&self.manifest).unwrap_or_default();
         manifest["spec"].as_object().is_some_and(|spec| spec.keys().any(|field| field != "name"))
+    }
+
+    /// For a manifest that cannot be read as a whole.
+    fn wave(&self) -> Option<i32> {
+        let manifest: Value = serde_json::from_str(&self.manifest).ok()?;
+        parse_wave(manifest["metadata"]["annotations"][Annotation::WAVE.key].as_str()?.trim()).ok()
     }
 
     fn was_acks(&self) -> bool {
@@ -248,16 +258,16 @@ impl<'a> Registry<'a> {
     fn declare(&mut self) {
         self.find_rivals();
         let version = |entry| self.offered(entry).map(|(resource, goal)| (resource.header().digest, goal));
-        let summary: Vec<_> = self.entries.iter().map(|(id, entry)| (id.clone(), version(entry))).collect();
+        let summary: Vec<_> =
+            self.entries.iter().map(|(id, entry)| (id.clone(), version(entry).ok_or_else(|| entry.wave()))).collect();
         if summary == self.given {
             return;
         }
-        let with_goal = |goal: Option<Goal>| {
-            summary.iter().filter(move |(_, version)| version.map(|(_, goal)| goal) == goal).map(|(id, _)| id.clone())
-        };
+        let leaving = summary.iter().filter(|(_, version)| matches!(version, Ok((_, Goal::Absent))));
         let resources = self.entries.values().filter_map(|entry| Some(self.offered(entry)?.0.clone())).collect();
-        let manifests = Manifests { resources, unusable: with_goal(None).collect(), ..Manifests::default() };
-        self.declared.send_replace(Declared::new(manifests).deleting(with_goal(Some(Goal::Absent)).collect()));
+        let unusable = summary.iter().filter_map(|(id, version)| Some((id.clone(), version.err()?))).collect();
+        let manifests = Manifests { resources, unusable, ..Manifests::default() };
+        self.declared.send_replace(Declared::new(manifests).deleting(leaving.map(|(id, _)| id.clone()).collect()));
         self.given = summary;
     }
 }

@@ -1,0 +1,124 @@
+//! On-demand prices from AWS's Price List API.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_sdk_pricing::types::{Filter, FilterType};
+use brokerkeeper_core::error::ErrorClass;
+use brokerkeeper_core::plan::{Cost, Item};
+use brokerkeeper_core::resource::Place;
+use brokerkeeper_engine::report::Report;
+use serde_json::Value;
+
+use crate::client::{AwsError, Session};
+
+const ACTION: &str = "pricing:GetProducts";
+/// One of the few regions that serve the API. It has the prices of all.
+const ENDPOINT_REGION: &str = "us-east-1";
+const HOURS_IN_A_MONTH: f64 = 730.0;
+/// A private network may have no way to the API, and the plan must not wait long for that.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// A service code, and the attributes to match.
+type Query = (&'static str, Vec<(&'static str, String)>);
+
+/// With the end of the usage type, which AWS begins with a code for the region.
+fn query(item: &Item) -> (Query, String) {
+    let of = |service, attributes: &[(&'static str, &str)], usage: &str| {
+        ((service, attributes.iter().map(|(name, value)| (*name, (*value).to_owned())).collect()), usage.to_lowercase())
+    };
+    match item {
+        Item::KafkaBroker(instance_type) => of("AmazonMSK", &[], instance_type),
+        Item::KafkaStorage => of("AmazonMSK", &[], "Kafka.Storage.GP2"),
+        Item::KafkaThroughput => of("AmazonMSK", &[], "Kafka.Throughput"),
+        Item::ServerlessCluster => of("AmazonMSK", &[], "KafkaServerless-ClusterHours"),
+        Item::Instance(instance_type) => {
+            let plain_linux = [("operation", "RunInstances"), ("tenancy", "Shared"), ("capacitystatus", "Used")];
+            of(
+                "AmazonEC2",
+                &[&[("instanceType", instance_type.as_str())], &plain_linux[..]].concat(),
+                &format!("BoxUsage:{instance_type}"),
+            )
+        }
+        Item::Volume => {
+            of("AmazonEC2", &[("volumeApiName", "gp3"), ("productFamily", "Storage")], "EBS:VolumeUsage.gp3")
+        }
+        Item::PublicAddress => of("AmazonVPC", &[("group", "VPCPublicIPv4Address")], "PublicIPv4:InUseAddress"),
+        Item::Secret => of("AWSSecretsManager", &[("productFamily", "Secret")], "AWSSecretsManager-Secrets"),
+    }
+}
+
+/// Prices the steps whose items all have a price. Gives a notice if the list could not be read.
+pub async fn price(session: &Session, reports: &mut [Report]) -> Option<String> {
+    let (mut lists, mut failure) = (BTreeMap::<(String, Query), BTreeMap<String, f64>>::new(), None);
+    for report in reports {
+        let Some(region) = &report.region else { continue };
+        for step in &mut report.plan.steps {
+            let Cost::Items(items) = &step.cost else { continue };
+            let mut dollars = Some(0.0);
+            for (item, quantity) in items {
+                let (query, usage) = query(item);
+                let list = (region.clone(), query);
+                if !lists.contains_key(&list) && failure.is_none() {
+                    match read(session, region, &list.1).await {
+                        Ok(prices) => drop(lists.insert(list.clone(), prices)),
+                        Err(error) => failure = Some(format!("Prices are left out. {error}")),
+                    }
+                }
+                let price = lists.get(&list).and_then(|prices| find(prices, &usage));
+                dollars = dollars.zip(price).map(|(sum, price)| sum + price * *quantity as f64);
+            }
+            step.cost = dollars.map_or(Cost::Unknown, |dollars| Cost::Cents((dollars * 100.0).round() as i64));
+        }
+    }
+    failure
+}
+
+fn find(prices: &BTreeMap<String, f64>, usage: &str) -> Option<f64> {
+    let is_it = |name: &str| name == usage || name.split_once('-').is_some_and(|(_, rest)| rest == usage);
+    prices.iter().find(|(name, _)| is_it(name)).map(|(_, price)| *price)
+}
+
+/// Dollars a month, by usage type in lower case.
+async fn read(
+    session: &Session,
+    region: &str,
+    (service, attributes): &Query,
+) -> Result<BTreeMap<String, f64>, AwsError> {
+    let aws = session.at(&Place { region: Some(ENDPOINT_REGION.to_owned()), role: None })?;
+    let attributes = attributes.iter().map(|(name, value)| (*name, value.as_str())).chain([("regionCode", region)]);
+    let filter = |(name, value)| Filter::builder().r#type(FilterType::TermMatch).field(name).value(value).build().ok();
+    let request = aws
+        .pricing()
+        .get_products()
+        .service_code(*service)
+        .set_filters(attributes.map(filter).collect())
+        .max_results(100);
+    let products = aws.read_pages(
+        ACTION,
+        |token| request.clone().set_next_token(token).send(),
+        |page| (page.price_list().iter().filter_map(|product| monthly_price(product)).collect(), page.next_token),
+    );
+    let too_slow = |_| AwsError::new(ACTION, ErrorClass::Unavailable, "it took too long");
+    Ok(tokio::time::timeout(PATIENCE, products).await.map_err(too_slow)??.into_iter().collect())
+}
+
+/// `None` for a price in tiers, in another currency, or by anything but time.
+fn monthly_price(product: &str) -> Option<(String, f64)> {
+    let product: Value = serde_json::from_str(product).ok()?;
+    let terms = product["terms"]["OnDemand"].as_object()?.values();
+    let [rate] = terms
+        .filter_map(|term| term["priceDimensions"].as_object())
+        .flat_map(|rates| rates.values())
+        .collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let periods = match rate["unit"].as_str()?.to_lowercase().as_str() {
+        "hrs" | "hours" | "hour" => HOURS_IN_A_MONTH,
+        unit if unit == "secrets" || unit.ends_with("-mo") || unit.ends_with("-month") => 1.0,
+        _ => return None,
+    };
+    let price = rate["pricePerUnit"]["USD"].as_str()?.parse::<f64>().ok().filter(|price| price.is_finite())?;
+    Some((product["product"]["attributes"]["usagetype"].as_str()?.to_lowercase(), price * periods))
+}

@@ -1,0 +1,62 @@
+//! What the rest of the fleet means for one resource's steps.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Impact, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FleetRule {
+    Wave,
+    /// One user of a shared configuration tries a revision before the others.
+    Canary,
+    /// `--max-disruptions`.
+    Limit,
+}
+
+/// Whether a hold will end by itself, the better first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outlook {
+    Passing,
+    /// It waits for steps that this process will not send.
+    Stalled,
+    /// It waits for a sick resource that is being mended.
+    Mending,
+    /// It waits for a resource that has failed, is refused or stays sick.
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FleetHold {
+    pub rule: FleetRule,
+    /// Completes "waiting for". It has no count in it, since each new text is a write to a custom resource.
+    pub reason: Arc<str>,
+    /// The end of a soak.
+    pub until: Option<Timestamp>,
+    pub outlook: Outlook,
+}
+
+impl FleetHold {
+    pub fn applies_to(&self, step: &Step, now: Timestamp) -> bool {
+        let is_covered = match self.rule {
+            FleetRule::Wave => step.impact.is_disruptive(),
+            FleetRule::Canary => step.spreads.is_some(),
+            FleetRule::Limit => step.impact.takes_brokers_down(),
+        };
+        is_covered && self.until.is_none_or(|end| end > now)
+    }
+}
+
+impl Impact {
+    pub fn takes_brokers_down(self) -> bool {
+        match self {
+            Self::Tag | Self::None | Self::Repair | Self::Disconnect => false,
+            Self::Restart | Self::Outage | Self::DataLoss => true,
+        }
+    }
+
+    pub fn is_disruptive(self) -> bool {
+        self.takes_brokers_down() || self == Self::Disconnect
+    }
+}

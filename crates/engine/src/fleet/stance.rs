@@ -1,0 +1,119 @@
+//! What the rest of the fleet needs to know of one resource's last look.
+
+use brokerkeeper_core::plan::{FailureCause, FleetRule, Health, Hold, Key, State, Step};
+use jiff::Timestamp;
+
+use crate::report::Report;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stance {
+    pub trouble: Option<Trouble>,
+    /// AWS is at work on it, or could not be read.
+    pub is_unsettled: bool,
+    /// No read has succeeded yet, so anything may be going on.
+    pub is_unread: bool,
+    pub has_disruptions_to_come: bool,
+    /// It takes up a place under the limit.
+    pub is_disrupting: bool,
+    /// Its next step needs such a place, and waits for nothing else.
+    pub is_ready: bool,
+    /// Its next step takes a shared revision to its brokers.
+    pub spreads_next: bool,
+    /// Between two steps of one rollout.
+    pub is_under_way: bool,
+    pub runs: Option<Key>,
+    pub wants: Option<Want>,
+    pub disrupted_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trouble {
+    /// Completes "which".
+    pub what: &'static str,
+    pub is_being_mended: bool,
+    /// It has failed only because another has.
+    pub is_secondary: bool,
+}
+
+/// A revision of a shared configuration that it has yet to run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Want {
+    pub revision: Key,
+    /// Nothing of its own keeps it from being the first.
+    pub can_go: bool,
+    pub was_rejected: bool,
+    pub has_failed: bool,
+}
+
+fn is_free_but_for(step: &Step, rules: &[FleetRule]) -> bool {
+    step.holds.iter().all(|hold| hold.of_fleet().is_some_and(|hold| rules.contains(&hold.rule)))
+}
+
+impl Stance {
+    pub fn unusable() -> Self {
+        let trouble = Trouble { what: "cannot be used as it stands", is_being_mended: false, is_secondary: false };
+        Self { trouble: Some(trouble), ..Self::default() }
+    }
+
+    /// `sent` is a write that AWS has, or may have, and has not finished.
+    pub fn of(report: &Report, sent: Option<&Step>) -> Self {
+        let (plan, facts, next) = (&report.plan, &report.plan.facts, report.plan.steps.first());
+        let is_pending = next.is_some_and(|next| next.holds.iter().any(|hold| matches!(hold, Hold::Pending(_))));
+        let is_stuck = report.state.is_error() || next.is_some_and(|next| next.holds.iter().any(Hold::is_lasting));
+        let is_busy = plan.busy.is_some() || sent.is_some() || is_pending;
+        let is_unsettled = is_busy || report.error.is_some();
+        let is_under_way = facts.health == Health::Disrupted;
+        let needs_place = next.is_some_and(|next| next.impact.takes_brokers_down());
+        let is_at_work = match plan.busy {
+            Some(_) => !facts.activity.as_ref().is_some_and(|activity| activity.is_harmless),
+            None => is_pending || (next.is_some() && !needs_place && !is_stuck),
+        };
+        // It keeps its turn while its calls fail, since another process may be taking that turn.
+        let can_send = !is_busy && !report.state.is_error();
+        let steps = || sent.into_iter().chain(&plan.steps);
+        Self {
+            trouble: trouble(report, is_unsettled || (next.is_some() && !is_stuck)),
+            is_unsettled,
+            is_unread: report.read_at.is_none() && !report.state.is_error(),
+            has_disruptions_to_come: steps().any(|step| step.impact.is_disruptive()),
+            is_disrupting: sent.is_some_and(|sent| sent.impact.takes_brokers_down()) || (is_under_way && is_at_work),
+            is_ready: can_send && needs_place && next.is_some_and(|next| is_free_but_for(next, &[FleetRule::Limit])),
+            spreads_next: next.is_some_and(|next| next.spreads.is_some()),
+            is_under_way,
+            runs: facts.runs,
+            wants: steps().find_map(|step| {
+                let failure = step
+                    .holds
+                    .iter()
+                    .find_map(|hold| if let Hold::Failed(failure) = hold { Some(failure.cause) } else { None });
+                let mut up_to_it = plan.steps.iter().take_while(|earlier| earlier.key != step.key).chain([step]);
+                let is_held = |step: &Step| {
+                    let is_own = |hold: &&Hold| hold.of_fleet().is_none_or(|hold| hold.rule == FleetRule::Wave);
+                    step.holds.iter().filter(is_own).any(Hold::is_lasting)
+                };
+                Some(Want {
+                    revision: step.spreads?,
+                    can_go: can_send && !up_to_it.any(is_held),
+                    was_rejected: failure.is_some(),
+                    has_failed: step.failed_before.is_some() || failure == Some(FailureCause::Operation),
+                })
+            }),
+            disrupted_at: facts.disrupted_at,
+        }
+    }
+
+    /// For a soak.
+    pub fn is_well(&self) -> bool {
+        self.trouble.is_none() && !self.is_disrupting && !self.has_disruptions_to_come
+    }
+}
+
+fn trouble(report: &Report, is_changing: bool) -> Option<Trouble> {
+    let (what, is_being_mended) = match (report.state, report.plan.facts.health) {
+        (State::Failed, _) => ("has failed", false),
+        (State::Refused, _) => ("is refused", false),
+        (_, Health::Sick(what)) => (what, is_changing),
+        _ => return None,
+    };
+    Some(Trouble { what, is_being_mended, is_secondary: report.cause == Some(FailureCause::Peer) })
+}

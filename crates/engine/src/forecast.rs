@@ -1,0 +1,173 @@
+//! When each planned step would start and end, if `sync` began now and nothing failed.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use brokerkeeper_core::plan::{Hold, Key, Outlook, Step};
+use brokerkeeper_core::resource::{Goal, Header, ResourceId};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::declared::Declared;
+use crate::engine::Engine;
+use crate::fleet::{Group, group_of};
+use crate::report::Report;
+use crate::survey::depth;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// The times hold only if approvals are given, pauses lifted and failures mended at once.
+    pub needs_a_person: bool,
+    /// By their starts.
+    pub timeline: Vec<Slot>,
+}
+
+#[derive(Serialize)]
+pub struct Slot {
+    #[serde(flatten)]
+    pub id: ResourceId,
+    pub wave: Option<i32>,
+    /// `None` for work that is under way.
+    pub key: Option<Key>,
+    pub title: String,
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+/// What the resources so far mean for the next.
+struct Calendar {
+    now: Timestamp,
+    soak: Duration,
+    /// When each place under the limit is free. Empty with no limit.
+    places: Vec<Timestamp>,
+    /// When the present wave may begin, and when the next may.
+    wave_opens: Timestamp,
+    next_wave_opens: Timestamp,
+    proven: HashMap<(Group, Key), Timestamp>,
+    ends: HashMap<ResourceId, Timestamp>,
+}
+
+/// `None` if there is nothing to do. The resources take their turns in the order in which `sync` would give them.
+pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Option<Forecast> {
+    let now = reports.iter().filter_map(|report| report.read_at).max()?;
+    let mut due: Vec<&Report> = reports.iter().filter(|report| !report.plan.is_in_sync()).collect();
+    let group = |id: &ResourceId| group_of(&**declared.peers.resource(id)?, declared, engine);
+    let holds_for_canary =
+        |report: &Report| report.plan.steps.iter().flat_map(|step| &step.holds).any(|hold| hold.code() == "canary");
+    due.sort_by_cached_key(|report| {
+        let (id, is_pruned) = (&report.id, declared.header(&report.id).is_none());
+        (
+            is_pruned,
+            report.wave.unwrap_or(0),
+            depth(id, declared),
+            report.plan.busy.is_none(),
+            holds_for_canary(report),
+            id,
+        )
+    });
+    let mut calendar = Calendar {
+        now,
+        soak: engine.rules.soak,
+        places: vec![now; engine.rules.max_disruptions.map_or(0, |limit| limit.min(due.len()))],
+        wave_opens: now,
+        next_wave_opens: now,
+        proven: reports
+            .iter()
+            .filter_map(|report| Some(((group(&report.id)?, report.plan.facts.runs?), now)))
+            .collect(),
+        ends: HashMap::new(),
+    };
+    let mut timeline = Vec::new();
+    for wave in due.chunk_by(|one, other| one.wave.unwrap_or(0) == other.wave.unwrap_or(0)) {
+        calendar.wave_opens = calendar.next_wave_opens;
+        for report in wave {
+            let header = declared.header(&report.id);
+            // A prune follows all else.
+            let earliest = if header.is_none() {
+                calendar.ends.iter().filter(|(id, _)| declared.header(id).is_some()).map(|(_, end)| *end).max()
+            } else {
+                None
+            };
+            let header = header.filter(|_| declared.goal(&report.id) == Goal::Present);
+            calendar.enter(report, header, group(&report.id), earliest.unwrap_or(now), &mut timeline);
+        }
+    }
+    timeline.sort_by_key(|slot| slot.start);
+    let needs_a_person =
+        due.iter().flat_map(|report| &report.plan.steps).flat_map(|step| &step.holds).any(|hold| match hold {
+            Hold::Paused | Hold::Approval { .. } | Hold::Failed(_) | Hold::AfterFailure => true,
+            Hold::Peer { is_stalled, .. } => *is_stalled && reports.iter().any(|report| report.state.is_error()),
+            Hold::Fleet(hold) => hold.outlook != Outlook::Passing,
+            Hold::Window { .. } | Hold::Cooldown { .. } | Hold::User(_) | Hold::Pending(_) => false,
+        });
+    Some(Forecast { start: now, end: timeline.iter().map(|slot| slot.end).max()?, needs_a_person, timeline })
+}
+
+impl Calendar {
+    /// `header` is `None` for a delete, which no rule of the fleet and no window holds.
+    fn enter(
+        &mut self,
+        report: &Report,
+        header: Option<&Header>,
+        group: Option<Group>,
+        earliest: Timestamp,
+        timeline: &mut Vec<Slot>,
+    ) {
+        let mut free_from = earliest;
+        let mut slot = |key, title: &str, start, end| {
+            timeline.push(Slot { id: report.id.clone(), wave: report.wave, key, title: title.to_owned(), start, end });
+        };
+        let mut steps = report.plan.steps.iter().peekable();
+        if let Some(activity) = report.plan.facts.activity.as_ref().filter(|_| report.plan.busy.is_some()) {
+            free_from = activity.expected_end.max(self.now);
+            // AWS describes a cluster as it was until the operation ends, so that is still among the steps.
+            let running = steps.next_if(|step| {
+                report.plan.facts.operation.is_some() && step.impact.takes_brokers_down() != activity.is_harmless
+            });
+            slot(None, running.map_or(&activity.what, |step| &step.title), activity.started, free_from);
+            running.into_iter().for_each(|step| self.take_up(step, group.as_ref(), free_from));
+            self.next_wave_opens = self.next_wave_opens.max(free_from);
+        }
+        for step in steps {
+            let start = self.start_of(step, header, group.as_ref(), free_from);
+            free_from = step.estimate.after(start);
+            slot(Some(step.key), &step.title, start, free_from);
+            if header.is_some() {
+                self.take_up(step, group.as_ref(), free_from);
+            }
+        }
+        self.ends.insert(report.id.clone(), free_from);
+    }
+
+    fn start_of(&self, step: &Step, header: Option<&Header>, group: Option<&Group>, free_from: Timestamp) -> Timestamp {
+        let waits = step.holds.iter().map(Hold::wait);
+        let start = waits
+            .filter_map(|wait| wait.until.or_else(|| self.ends.get(wait.on.as_ref()?).copied()))
+            .fold(free_from, Timestamp::max);
+        let Some(header) = header.filter(|_| step.impact.is_disruptive()) else { return start };
+        let proven = group.cloned().zip(step.spreads).and_then(|revision| self.proven.get(&revision));
+        let start = start.max(self.wave_opens).max(*proven.unwrap_or(&start));
+        if !step.impact.takes_brokers_down() {
+            return start;
+        }
+        let start = start.max(*self.places.iter().min().unwrap_or(&start));
+        header.window.as_ref().and_then(|window| window.next_opening(start)).unwrap_or(start)
+    }
+
+    fn take_up(&mut self, step: &Step, group: Option<&Group>, end: Timestamp) {
+        let soaked = end.checked_add(self.soak).unwrap_or(Timestamp::MAX);
+        if step.impact.is_disruptive() {
+            self.next_wave_opens = self.next_wave_opens.max(soaked);
+        }
+        if let Some(revision) = group.cloned().zip(step.spreads) {
+            self.proven.entry(revision).or_insert(soaked);
+        }
+        // The place that was free last, so that a resource keeps its own from step to step.
+        let start = end.checked_sub(Duration::from_secs(step.estimate.seconds.into())).unwrap_or(end).max(self.now);
+        let free = self.places.iter_mut().filter(|free_from| **free_from <= start).max();
+        free.into_iter().filter(|_| step.impact.takes_brokers_down()).for_each(|place| *place = end);
+    }
+}

@@ -1,0 +1,27 @@
+//! What the command line says of the run as a whole.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use brokerkeeper_core::resource::ResourceId;
+
+use crate::saved_plan::SavedPlan;
+
+#[derive(Clone, Default)]
+pub struct Rules {
+    /// Of resources whose brokers are restarting at one time.
+    pub max_disruptions: Option<usize>,
+    /// How long a wave, or the first user of a revision, stays healthy before the next goes.
+    pub soak: Duration,
+    /// Empty means all. The others are looked at where they bear on these, and never written to.
+    pub only: Vec<String>,
+    /// An operation that AWS shows as failed gets one try from this process without being asked for.
+    pub retries_failures: bool,
+    pub reviewed: Option<Arc<SavedPlan>>,
+}
+
+impl Rules {
+    pub fn selects(&self, id: &ResourceId) -> bool {
+        self.only.is_empty() || self.only.iter().any(|name| id.is_called(name))
+    }
+}

@@ -1,0 +1,108 @@
+//! The file of `plan --out`. It names steps by their keys and manifests by a hash, so it has none of their values.
+
+use std::collections::BTreeMap;
+
+use brokerkeeper_core::plan::{Cause, Facts, Health, Impact, Refusal, Step};
+use brokerkeeper_core::resource::{Header, ResourceId};
+use serde::{Deserialize, Serialize};
+
+use crate::declared::Declared;
+use crate::engine::Engine;
+use crate::report::Report;
+
+const FORMAT: &str = "brokerkeeper.dev/plan";
+const VERSION: u64 = 1;
+const PLAN_AGAIN: &str = "Run plan --out again, and have that reviewed.";
+
+#[derive(Deserialize, Serialize)]
+pub struct SavedPlan {
+    format: String,
+    version: u64,
+    owner: String,
+    /// By `KIND/NAMESPACE/NAME`.
+    resources: BTreeMap<String, SavedResource>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct SavedResource {
+    /// `None` for what is pruned.
+    manifest: Option<String>,
+    steps: Vec<SavedStep>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct SavedStep {
+    key: String,
+    call: String,
+    title: String,
+}
+
+fn name_of(id: &ResourceId) -> String {
+    format!("{}/{}", id.kind, id.path())
+}
+
+fn fingerprint(header: &Header) -> Option<String> {
+    header.fingerprint.map(|key| key.to_string())
+}
+
+impl SavedPlan {
+    pub fn of(owner: &str, declared: &Declared, reports: &[Report]) -> Self {
+        let step =
+            |step: &Step| SavedStep { key: step.key.to_string(), call: step.call.into(), title: step.title.clone() };
+        let resource = |report: &Report| {
+            let manifest = declared.header(&report.id).and_then(fingerprint);
+            (name_of(&report.id), SavedResource { manifest, steps: report.plan.steps.iter().map(step).collect() })
+        };
+        let resources = reports.iter().map(resource).collect();
+        Self { format: FORMAT.to_owned(), version: VERSION, owner: owner.to_owned(), resources }
+    }
+
+    /// The error is a sentence without its end.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let whole: serde_json::Value =
+            serde_json::from_str(text).map_err(|error| format!("it is not a saved plan ({error})"))?;
+        match (whole["format"].as_str(), &whole["version"]) {
+            (Some(FORMAT), version) if *version == VERSION => {
+                serde_json::from_str(text).map_err(|error| format!("it is damaged ({error})"))
+            }
+            (Some(FORMAT), version) => Err(format!("it has version {version}, and this release reads {VERSION}")),
+            _ => Err("it is not a saved plan".to_owned()),
+        }
+    }
+
+    /// A rollout that goes wrong has to be cleared up, by steps that no plan could foresee.
+    pub(crate) fn check_step(&self, id: &ResourceId, step: &Step, facts: &Facts) -> Result<(), Refusal> {
+        let saved = self.resources.get(&name_of(id)).map_or(&[][..], |resource| &resource.steps);
+        let is_clearing_up = step.is_bookkeeping || (step.impact == Impact::Repair && facts.health != Health::Well);
+        if saved.iter().any(|saved| saved.key == step.key.to_string()) || (is_clearing_up && !saved.is_empty()) {
+            return Ok(());
+        }
+        Err(Refusal::new(Cause::Unreviewed, "spec", format!("The saved plan lacks the step: {step}."), PLAN_AGAIN))
+    }
+
+    /// Of fresh plans, from [`Engine::unreviewed`]. Gives each way in which they go beyond this one.
+    pub fn check(&self, engine: &Engine, declared: &Declared, reports: &[Report]) -> Result<(), String> {
+        let mut faults = Vec::new();
+        if self.owner != engine.owner {
+            faults.push(format!("It was made for the owner {:?}, not {:?}.", self.owner, engine.owner));
+        }
+        for Report { id, plan, error, .. } in reports {
+            let (saved, now) = (self.resources.get(&name_of(id)), declared.header(id).and_then(fingerprint));
+            if saved.is_some_and(|saved| saved.manifest != now) {
+                faults.push(format!("{id}: Its manifest has been edited since."));
+            }
+            faults.extend(error.iter().map(|error| format!("{id}: It cannot be planned. {error}")));
+            let lacking = plan.steps.iter().filter_map(|step| self.check_step(id, step, &plan.facts).err());
+            faults.extend(lacking.map(|refusal| format!("{id}: {}", refusal.reason)));
+        }
+        // A later wave would go without it.
+        let declared: std::collections::HashSet<_> =
+            declared.manifests.resources.iter().map(|resource| name_of(&resource.header().id)).collect();
+        let gone = self.resources.iter().filter(|(name, saved)| saved.manifest.is_some() && !declared.contains(*name));
+        faults.extend(gone.map(|(name, _)| format!("{name}: Its manifest has been removed since.")));
+        if faults.is_empty() {
+            return Ok(());
+        }
+        Err(format!("{}\nThe saved plan is refused, and nothing was changed. {PLAN_AGAIN}", faults.join("\n")))
+    }
+}

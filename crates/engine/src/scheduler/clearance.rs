@@ -1,0 +1,78 @@
+//! A task's dealings with the fleet: asking before a step, telling after a turn, and watching once its work is done.
+
+use std::sync::atomic::Ordering;
+
+use brokerkeeper_core::plan::{FailureCause, Outlook};
+use tokio::time::Instant;
+
+use super::Scheduler;
+use super::ticks::Tick;
+use crate::declared::Version;
+use crate::fleet::{Clearance, Post};
+use crate::permit::Permit;
+use crate::reconciler::{Next, Reconciler};
+
+impl Scheduler {
+    /// The error is what to do in place of sending the first step.
+    pub(super) fn clear(&self, reconciler: &mut Reconciler) -> Result<Permit, Next> {
+        let (id, step) = (reconciler.report.id.clone(), reconciler.report.plan.steps.first());
+        let (Some(step), Ok(remote), true) = (step, reconciler.remote(), self.fleet.has(&id)) else {
+            return Ok(self.permit.clone());
+        };
+        match self.fleet.clear(&id, step, remote.now(), reconciler.roll_called_for == Some(step.key)) {
+            Clearance::Go => {
+                let (fleet, step) = (self.fleet.clone(), step.clone());
+                Ok(self.permit.only_while(move || fleet.still_clears(&id, &step, remote.now())))
+            }
+            Clearance::CallTheRoll => {
+                reconciler.roll_called_for = Some(step.key);
+                Err(Next::CallTheRoll)
+            }
+            Clearance::Wait(left) => Err(Next::Pause(left)),
+            Clearance::Held => Err(Next::Look),
+        }
+    }
+
+    /// `version` is that of the manifest as the turn began, and `next` is `None` once the task has ended.
+    pub(super) fn tell_fleet(
+        &self,
+        reconciler: &Reconciler,
+        version: Option<Version>,
+        since: Instant,
+        next: Option<&Next>,
+    ) {
+        self.fleet.post(&reconciler.report.id, || Post {
+            version,
+            since,
+            stance: reconciler.stance(),
+            now: reconciler.report.read_at,
+            is_idle: reconciler.is_watching || next.is_none(),
+            can_answer: !matches!(next, None | Some(Next::BackOff(_) | Next::CallTheRoll)),
+        });
+    }
+
+    /// In a run that ends, what waits for a resource in trouble fails with it.
+    pub(super) fn fail_if_stopped(reconciler: &mut Reconciler, from: Outlook) {
+        if let Some(hold) = reconciler.report.fleet_hold().filter(|hold| hold.outlook >= from) {
+            reconciler.fail(FailureCause::Peer, format!("It is stopped by {}.", hold.reason));
+        }
+    }
+
+    pub(super) fn end_work(&self) {
+        if self.working.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.work_is_done.strike(Instant::now());
+        }
+    }
+
+    /// It makes no write, so it can be cancelled at any point.
+    pub(super) async fn watch_until_work_is_done(&self, reconciler: &mut Reconciler, last: Option<Tick>) {
+        let seen = self.work_is_done.last();
+        if self.working.load(Ordering::Relaxed) > 0 {
+            tokio::select! {
+                biased;
+                _ = self.work_is_done.after(seen) => {}
+                _ = Box::pin(self.take_turns(reconciler, last)) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The annotation `retry`. A tag records each value with the operation that was newest then, so that a value
+//! earns one try however often the process restarts.
+
+use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::ownership::{MOST_TAGS, RETRIED, Tags};
+use brokerkeeper_core::plan::{Change, Impact, Key, Refusal, Step};
+use brokerkeeper_core::resource::Header;
+
+use super::observation::Observation;
+use crate::msk::tags::Call;
+
+fn recorded(seen: &Observation) -> Option<(&str, &str)> {
+    seen.cluster.as_ref()?.tags.get(RETRIED)?.split_once(' ')
+}
+
+/// The annotation's value, if no tag has it yet.
+pub fn unrecorded(header: &Header, seen: &Observation) -> Option<Key> {
+    let is_new = |value: &Key| recorded(seen).is_none_or(|(taken, _)| taken != value.to_string());
+    header.retry.filter(is_new).filter(|_| !header.read_only)
+}
+
+/// The hash of the newest operation whose failure no longer counts.
+pub fn forgiven(seen: &Observation) -> Option<&str> {
+    recorded(seen).map(|(_, operation)| operation)
+}
+
+/// For a new cluster, which has nothing to try again.
+pub fn first_tag(header: &Header, tags: &Tags) -> Option<(String, String)> {
+    Some((RETRIED.to_owned(), format!("{} -", header.retry.filter(|_| tags.len() < MOST_TAGS)?)))
+}
+
+pub fn step(header: &Header, seen: &Observation) -> Result<Option<Step>, Refusal> {
+    let Some((found, value)) = seen.cluster.as_ref().zip(unrecorded(header, seen)) else { return Ok(None) };
+    if found.tags.keys().filter(|key| !key.starts_with("aws:") && *key != RETRIED).count() >= MOST_TAGS {
+        let reason = format!("It is recorded in a tag, and the cluster has {MOST_TAGS} already.");
+        return Err(Refusal::invalid(Annotation::RETRY.field(), reason, "Remove a tag, or the annotation."));
+    }
+    let newest = seen.operations.first().map_or_else(|| "-".to_owned(), |past| Key::of(&past.record.arn).to_string());
+    let call = Call::Set { arn: found.arn.clone(), tags: [(RETRIED.to_owned(), format!("{value} {newest}"))].into() };
+    let change = Change::new(RETRIED, recorded(seen).map(|(taken, _)| taken), value.to_string());
+    let step = Step::new("Record the request to retry", "TagResource", Impact::Tag, &found.arn, vec![change]);
+    Ok(Some(step.sending(Some(call))))
+}

@@ -1,0 +1,129 @@
+//! What a whole plan comes to: the harm that it can do, its time and its cost.
+
+use brokerkeeper_core::plan::{Impact, Step};
+use brokerkeeper_core::resource::Goal;
+use brokerkeeper_core::text::{count, dollars, duration, joined, some_of, time};
+use brokerkeeper_engine::declared::Declared;
+use brokerkeeper_engine::forecast::Forecast;
+use brokerkeeper_engine::report::Report;
+use serde::Serialize;
+
+/// The worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    Delete,
+    Irreversible,
+    Outage,
+    Restart,
+    Disconnect,
+    Create,
+    Other,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Totals {
+    /// Deletes and creates count resources, and the others count steps.
+    deletes: usize,
+    irreversible: usize,
+    outages: usize,
+    restarts: usize,
+    disconnects: usize,
+    creates: usize,
+    other_steps: usize,
+    /// Of the steps that have a price. `None` if there are others, and these come to nothing.
+    monthly_cost_change: Option<f64>,
+    unpriced_steps: usize,
+    #[serde(flatten)]
+    pub forecast: Option<Forecast>,
+    #[serde(skip)]
+    cents: i64,
+    #[serde(skip)]
+    deleted: Vec<String>,
+    /// For each report.
+    #[serde(skip)]
+    pub worst: Vec<Harm>,
+}
+
+/// `None` for a step that harms nobody.
+fn harm_to_clients(step: &Step) -> Option<Harm> {
+    match step.impact {
+        Impact::Outage | Impact::DataLoss => Some(Harm::Outage),
+        Impact::Restart => Some(Harm::Restart),
+        Impact::Disconnect => Some(Harm::Disconnect),
+        Impact::Tag | Impact::None | Impact::Repair => None,
+    }
+}
+
+impl Totals {
+    pub fn of(reports: &[Report], declared: &Declared, forecast: Option<Forecast>) -> Self {
+        let mut totals = Self { forecast, ..Self::default() };
+        for report in reports {
+            let harms =
+                harms(report, declared.header(&report.id).is_none() || declared.goal(&report.id) != Goal::Present);
+            totals.worst.push(harms.iter().copied().min().unwrap_or(Harm::Other));
+            totals.deleted.extend(harms.contains(&Harm::Delete).then(|| report.id.to_string()));
+            harms.into_iter().for_each(|harm| *totals.count_of(harm) += 1);
+        }
+        let costs = || reports.iter().flat_map(|report| &report.plan.steps).map(|step| step.cost.cents());
+        (totals.cents, totals.unpriced_steps) = (costs().flatten().sum(), costs().filter(Option::is_none).count());
+        totals.monthly_cost_change =
+            (totals.cents != 0 || totals.unpriced_steps == 0).then(|| totals.cents as f64 / 100.0);
+        totals
+    }
+
+    fn count_of(&mut self, harm: Harm) -> &mut usize {
+        match harm {
+            Harm::Delete => &mut self.deletes,
+            Harm::Irreversible => &mut self.irreversible,
+            Harm::Outage => &mut self.outages,
+            Harm::Restart => &mut self.restarts,
+            Harm::Disconnect => &mut self.disconnects,
+            Harm::Create => &mut self.creates,
+            Harm::Other => &mut self.other_steps,
+        }
+    }
+
+    /// Each with its heading. None for a plan with nothing to do.
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
+        let counts = [
+            (self.deletes, "delete", format!(" ({})", some_of(&self.deleted))),
+            (self.irreversible, "step", " that cannot be undone".to_owned()),
+            (self.outages, "outage", String::new()),
+            (self.restarts, "restart", String::new()),
+            (self.disconnects, "step", " to cut off clients".to_owned()),
+            (self.creates, "create", String::new()),
+            (self.other_steps, "step", " that no client notices".to_owned()),
+        ];
+        let counts = joined(
+            counts.iter().filter(|(number, ..)| *number > 0).map(|(number, noun, rest)| count(*number, noun) + rest),
+        );
+        let time = self.forecast.as_ref().map(|Forecast { start, end, needs_a_person, .. }| {
+            let unless = if *needs_a_person { ", and later by as long as steps wait for a person" } else { "" };
+            format!("about {}; it would end at {}{unless}.", duration(end.duration_since(*start).as_secs()), time(*end))
+        });
+        let cost = match (self.cents, self.unpriced_steps) {
+            (0, 0) => "no change.".to_owned(),
+            (0, unpriced) => format!("not known for {}.", count(unpriced, "step")),
+            (cents, 0) => format!("{} a month.", dollars(cents)),
+            (cents, unpriced) => format!("{} a month, and not known for {}.", dollars(cents), count(unpriced, "step")),
+        };
+        let has_steps = !counts.is_empty();
+        let lines = [("Steps", has_steps.then(|| counts + ".")), ("Time", time), ("Cost", has_steps.then_some(cost))];
+        lines.into_iter().filter_map(|(heading, text)| Some((heading, text?))).collect()
+    }
+}
+
+/// A step that restarts brokers and cannot be undone counts as both.
+fn harms(report: &Report, is_leaving: bool) -> Vec<Harm> {
+    let steps = &report.plan.steps;
+    let irreversible = steps.iter().filter(|step| !step.can_be_undone).map(|_| Harm::Irreversible);
+    if is_leaving {
+        return steps.first().map(|_| Harm::Delete).into_iter().chain(irreversible).collect();
+    } else if report.plan.creates() {
+        return vec![Harm::Create];
+    }
+    let to_clients =
+        steps.iter().filter_map(|step| harm_to_clients(step).or(step.can_be_undone.then_some(Harm::Other)));
+    irreversible.chain(to_clients).collect()
+}
