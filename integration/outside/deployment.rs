@@ -11,30 +11,43 @@ fn shipped(path: &str) -> String {
 
 /// One resource in each state that an operator meets. `error` is what AWS says of the failed one.
 fn busy_daemon(aws: &Aws, error: &str) -> Daemon {
-    let windowed =
-        || cluster("ledger").annotated("brokerkeeper.dev/maintenance-window", "Sat 02:00-02:01 Europe/Berlin");
-    aws.sync(&[orders(), cluster("payments"), windowed(), telemetry()]).succeeds();
+    let ledger = || cluster("ledger").in_wave(3).annotated(WINDOW, "Sat 02:00-06:00 Europe/Berlin");
+    let (orders, payments, telemetry) = (orders().in_wave(2), cluster("payments").in_wave(2), telemetry().in_wave(1));
+    aws.sync(&[orders.clone(), payments.clone(), ledger(), telemetry.clone()]).succeeds();
     aws.inject(Fault::new("UpdateBrokerCount", Effect::FailOperation { message: error.into() }).on("payments"));
     aws.slow_down();
-    let scaled = orders().with(VOLUME, 250).with(TYPE, "kafka.m7g.xlarge").with(BROKERS, 6);
-    let daemon =
-        aws.daemon("", &[scaled, cluster("payments").with(BROKERS, 6), windowed().with(VERSION, "3.9.x"), telemetry()]);
+    let scaled = orders.with(VOLUME, 250).with(TYPE, "kafka.m7g.xlarge").with(BROKERS, 6);
+    let daemon = aws.daemon("", &[scaled, payments.with(BROKERS, 6), ledger().with(VERSION, "3.9.x"), telemetry]);
     ["UpdateBrokerStorage", "UpdateBrokerCount"].into_iter().for_each(|action| aws.wait_for_call(action));
     aws.advance(HOUR);
     aws.wait_for_call("UpdateBrokerType");
     aws.wait_for_polls();
+    aws.advance(900);
+    aws.wait_for_polls();
     daemon.wait_for_states(&["failed", "waiting", "waiting", "in-sync"]);
     daemon
+}
+
+fn promtool(aws: &Aws) -> std::process::Command {
+    aws.program(installed("debian/usr/bin/promtool"))
+}
+
+#[test]
+#[ignore = "needs promtool: run integration/run"]
+fn alerts_fire_for_what_is_overdue_also_across_a_restart_and_not_for_an_empty_fleet() {
+    let cases = format!("{}/integration/outside/alerts.yaml", env!("CARGO_MANIFEST_DIR"));
+    run(promtool(&Aws::new()).args(["test", "rules", &cases])).succeeds();
 }
 
 #[test]
 #[ignore = "needs promtool: run integration/run"]
 fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
     let aws = Aws::new();
-    let metrics = busy_daemon(&aws, "No capacity").get("/metrics");
-    Running::start(aws.program(installed("debian/usr/bin/promtool")).args(["check", "metrics"]), &metrics)
-        .finish()
-        .succeeds();
+    let daemon = busy_daemon(&aws, "No capacity");
+    aws.control(Control::HoldState { cluster: "ledger".into(), state: "HEALING".into(), seconds: HOUR });
+    wait_until("the state", || daemon.get("/status").contains("HEALING"));
+    let metrics = daemon.get("/metrics");
+    Running::start(promtool(&aws).args(["check", "metrics"]), &metrics).finish().succeeds();
 
     let [alerts, dashboard] = ["monitoring/alerts.yaml", "monitoring/dashboard.json"]
         .map(|path| std::fs::read_to_string(shipped(path)).unwrap());
@@ -46,13 +59,7 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
         .map(|panel| json!({"record": format!("panel{}", panel["id"]), "expr": panel["targets"][0]["expr"]}))
         .collect();
     aws.write("panels.yaml", json!({"groups": [{"name": "panels", "rules": queries}]}).to_string());
-    run(aws.program(installed("debian/usr/bin/promtool")).args([
-        "check",
-        "rules",
-        "panels.yaml",
-        &shipped("monitoring/alerts.yaml"),
-    ]))
-    .succeeds();
+    run(promtool(&aws).args(["check", "rules", "panels.yaml", &shipped("monitoring/alerts.yaml")])).succeeds();
     for name in format!("{alerts}{dashboard}")
         .split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|word| word.starts_with("brokerkeeper_"))
@@ -73,7 +80,7 @@ fn cfn_lint_accepts_the_template() {
     .succeeds();
 }
 
-fn chromium(aws: &Aws, daemon: &Daemon, task: &str) -> Finished {
+fn chromium(aws: &Aws, url: &str, task: &str) -> Finished {
     let is_root = run(aws.program("id").arg("-u")).stdout == "0\n";
     let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
     let mut command = aws.program("chromium");
@@ -81,7 +88,7 @@ fn chromium(aws: &Aws, daemon: &Daemon, task: &str) -> Finished {
         .args(quiet.split(' '))
         .arg("--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1")
         .args(is_root.then_some("--no-sandbox"));
-    run(command.args(["--user-data-dir=profile", "--window-size=1200,560", task, &daemon.url])).succeeds()
+    run(command.args(["--user-data-dir=profile", "--window-size=1200,720", task, url])).succeeds()
 }
 
 /// With `SCREENSHOT=PATH`, this also makes the README's picture.
@@ -93,7 +100,7 @@ fn markup_in_a_name_or_an_error_stays_text_on_the_page() {
     // A manifest cannot have such a name, so it reaches the page in the problem that says so.
     aws.declare(&cluster(MARKUP));
     wait_until("the problem", || daemon.status()["sourceError"].is_string());
-    let dom = chromium(&aws, &daemon, "--dump-dom").stdout;
+    let dom = chromium(&aws, &daemon.url, "--dump-dom").stdout;
     assert!(dom.matches("&lt;img src=x onerror=alert(1)&gt;&lt;script&gt;").count() >= 2, "{dom}");
     assert!(!dom.contains("<img") && !dom.contains("<script") && dom.contains("<title>brokerkeeper</title>"), "{dom}");
 
@@ -101,10 +108,32 @@ fn markup_in_a_name_or_an_error_stays_text_on_the_page() {
         let aws = Aws::new();
         chromium(
             &aws,
-            &busy_daemon(&aws, "There is not enough capacity in us-east-1c"),
+            &busy_daemon(&aws, "There is not enough capacity in us-east-1c").url,
             &format!("--screenshot={path}"),
         );
     }
+}
+
+/// The page allows no script, so a page around a copy of it does the measuring.
+#[test]
+#[ignore = "needs Chromium: run integration/run"]
+fn the_page_shows_waves_and_progress_and_fits_a_desktop_and_a_phone() {
+    let aws = Aws::new();
+    let page = busy_daemon(&aws, &"unbroken".repeat(30)).get("/");
+    let frames = [1200, 768, 360].map(|width| {
+        format!(
+            "<iframe width={width} height=4000 srcdoc=\"{}\"></iframe>",
+            page.replace('&', "&amp;").replace('"', "&quot;")
+        )
+    });
+    let measure = "onload = () => document.title = [...document.querySelectorAll('iframe')].map(frame => {
+        const page = frame.contentDocument, shown = css => [...page.querySelectorAll(css)].filter(part => part.offsetWidth > 100);
+        return [page.documentElement.scrollWidth, shown('section').length, shown('li progress').length, shown('li.next').length].join(' ');
+    }).join(', ')";
+    let frames = aws.write("frames.html", format!("<title></title><script>{measure}</script>{}", frames.concat()));
+    chromium(&aws, &format!("file://{}", frames.display()), "--dump-dom")
+        .says("<title>1200 3 1 3, 768 3 1 3, 360 3 1 3</title>");
+    assert!(page.contains("15 min of about 38 min") && page.contains("0 of 1 in sync, 1 stopped"), "{page}");
 }
 
 /// What the image does, without a container engine: the binary and its libraries, and nothing else.

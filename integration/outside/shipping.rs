@@ -46,3 +46,68 @@ fn actionlint_accepts_the_workflows() {
     let mut actionlint = Aws::new().program(installed("bin/actionlint"));
     run(actionlint.current_dir(ROOT).arg("-shellcheck").arg(installed("bin/shellcheck")).args(workflows)).succeeds();
 }
+
+#[test]
+#[ignore = "needs kustomize: run integration/run"]
+fn the_kustomize_recipe_keeps_its_references_and_takes_an_edit_from_test_to_production() {
+    let aws = Aws::new();
+    run(aws.program("cp").args(["-r", &format!("{ROOT}/manifests/examples/fleet"), "."])).succeeds();
+    let build = || run(aws.program(installed("bin/kustomize")).args(["build", "fleet"])).succeeds().stdout;
+    aws.sync(build().as_str()).succeeds().says("6 in sync");
+    for stage in ["test", "prod"] {
+        let runs =
+            aws.cluster(&format!("{stage}-orders"))["provisioned"]["currentBrokerSoftwareInfo"]["configurationArn"]
+                .to_string();
+        assert!(runs.contains(&format!("/{stage}-tuning/")), "{runs}");
+        assert!(
+            aws.calls("CreateVpcConnection")
+                .iter()
+                .any(|call| call.body.to_string().contains(&format!("/{stage}-orders/")))
+        );
+    }
+    let base = include_str!("../../manifests/examples/fleet/base/orders.yaml");
+    aws.write("fleet/base/orders.yaml", base.replace("3.8.x", "3.9.x").replace("partitions=3", "partitions=6"));
+    aws.run("plan --out plan.json --soak 30m", build().as_str()).succeeds().says("wave 1 to finish");
+    let apply = || aws.run("sync --plan plan.json --soak 30m --max-disruptions 3 --exit-when-held", build().as_str());
+    apply().exits(3);
+    aws.assert_only_test_was_upgraded();
+    aws.advance(HOUR);
+    apply().succeeds();
+}
+
+/// With a script in place of `gh`, which keeps the one artifact in a folder.
+#[test]
+#[ignore = "needs bash: run integration/run"]
+fn the_workflow_applies_what_was_reviewed_and_does_not_wait_for_a_window() {
+    let workflow: Value = serde_saphyr::from_str(include_str!("../../manifests/github/brokers.yaml")).unwrap();
+    let aws = Aws::having(&orders());
+    let step = |name: &str| {
+        let steps = workflow["jobs"]["brokers"]["steps"].as_array().unwrap();
+        let script = steps.iter().find(|step| step["name"] == name).unwrap()["run"].as_str().unwrap();
+        let stand_ins = format!(
+            "brokerkeeper() {{ {} --poll-interval 20ms \"$@\"; }}
+            gh() {{ case $1 in api) [[ ! -f plan.json ]] || echo 7;; run) mkdir -p reviewed; cp plan.json reviewed;; esac; }}",
+            binary()
+        );
+        let variables = [
+            ("RUNNER_TEMP", "."),
+            ("GITHUB_STEP_SUMMARY", "summary.md"),
+            ("BROKERKEEPER_NOTIFY", ""),
+            ("BROKERKEEPER_NO_RETRY", "true"),
+        ];
+        run(aws.program("bash").args(["-eo", "pipefail", "-c", &format!("{stand_ins}\n{script}")]).envs(variables))
+    };
+    aws.write("brokers/all.yaml", orders().text());
+    step("Sync").succeeds();
+    let edited = orders().with(VERSION, "3.9.x").with(VOLUME, 200).annotated(WINDOW, "Sat 02:00-06:00 UTC");
+    aws.write("brokers/all.yaml", edited.text());
+    aws.set_clock("2030-01-02T12:00:00Z");
+    step("Sync").exits(1).says("No plan of these manifests has been reviewed");
+    step("Plan").succeeds();
+    step("Sync").succeeds().says("the maintenance window");
+    assert_eq!(aws.writes(), ["UpdateBrokerStorage"]);
+    aws.set_clock("2030-01-05T02:00:00Z");
+    step("Sync").succeeds().says("1 in sync");
+    aws.write("brokers/all.yaml", edited.with(BROKERS, 6).text());
+    step("Sync").exits(1).says("The saved plan is refused");
+}

@@ -140,6 +140,7 @@ spec:
             - --lease-name=brokerkeeper
             - "--region=us-east-1"
             - "--owner=default"
+            - --max-disruptions=3
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

@@ -4,6 +4,7 @@ mod ack_scenarios;
 mod brokers;
 mod clusters;
 mod control_plane;
+mod fleet;
 mod identity;
 mod installing;
 mod takeover;

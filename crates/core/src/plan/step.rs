@@ -79,9 +79,12 @@ pub struct Step {
     /// It only records how far a rollout has got.
     #[serde(skip)]
     pub is_bookkeeping: bool,
-    /// AWS has tried this very change, and nobody has asked for another try since.
+    /// AWS has tried this very change.
     #[serde(skip)]
     pub failed_before: Option<Box<Operation>>,
+    /// Somebody has asked for another try since.
+    #[serde(skip)]
+    pub is_retry: bool,
     /// The earlier steps that it needs. `None` is all of them.
     #[serde(skip)]
     pub needs: Option<Vec<Key>>,
@@ -136,6 +139,7 @@ impl Step {
             spreads: None,
             is_bookkeeping: false,
             failed_before: None,
+            is_retry: false,
             needs: None,
             repeat: Repeat::Idempotent,
             may_be_deferred: false,

@@ -2,7 +2,7 @@
 //!
 //! 1. A wave waits until each lower one has no disruptive step left, is healthy, and has soaked.
 //! 2. Of those that want one revision of a shared configuration, the first that can go goes alone, until one runs it.
-//! 3. The places under the limit go first to rollouts that have begun, and then by wave and name.
+//! 3. The places under the limit go first to rollouts that have begun, then by wave and name, and last to second tries.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -53,6 +53,11 @@ fn outlook_of(trouble: Trouble) -> Outlook {
 /// A soak may be over, which only the member's own plan says.
 fn is_held(holds: &[FleetHold], rule: FleetRule) -> bool {
     holds.iter().any(|hold| hold.rule == rule && hold.until.is_none())
+}
+
+/// Whether its next step waits for nothing but a place under the limit.
+pub fn is_in_line(stance: &Stance, holds: &[FleetHold]) -> bool {
+    stance.is_ready && !is_held(holds, FleetRule::Wave) && !(stance.spreads_next && is_held(holds, FleetRule::Canary))
 }
 
 impl Member<'_> {
@@ -160,16 +165,17 @@ impl Trial<'_> {
 fn hold_past_limit(members: &[Member], limit: usize, holds: &mut [Vec<FleetHold>]) {
     let mut taken = members.iter().filter(|member| member.stance.is_disrupting || member.stance.is_unread).count();
     let full = hold(FleetRule::Limit, format!("its turn under --max-disruptions {limit}"), Outlook::Passing);
-    for is_under_way in [true, false] {
+    // Another process may take a second try for failed, and give its turn away.
+    let rank = |stance: &Stance| if stance.is_under_way { 0 } else { 1 + u8::from(stance.repeats_next) };
+    for turn in 0..3 {
         for (member, holds) in members.iter().zip(&mut *holds) {
             let stance = member.stance;
-            if stance.is_under_way != is_under_way || stance.is_disrupting || !stance.has_disruptions_to_come {
+            if rank(stance) != turn || stance.is_disrupting || !stance.has_disruptions_to_come {
                 continue;
             }
-            let waits = is_held(holds, FleetRule::Wave) || (stance.spreads_next && is_held(holds, FleetRule::Canary));
             if taken >= limit {
                 holds.push(full.clone());
-            } else if stance.is_ready && !member.is_idle && !waits {
+            } else if is_in_line(stance, holds) && !member.is_idle {
                 taken += 1;
             }
         }

@@ -1,6 +1,6 @@
 //! What the rest of the fleet needs to know of one resource's last look.
 
-use brokerkeeper_core::plan::{FailureCause, FleetRule, Health, Hold, Key, State, Step};
+use brokerkeeper_core::plan::{FailureCause, Health, Hold, Key, Plan, State, Step};
 use jiff::Timestamp;
 
 use crate::report::Report;
@@ -15,10 +15,12 @@ pub struct Stance {
     pub has_disruptions_to_come: bool,
     /// It takes up a place under the limit.
     pub is_disrupting: bool,
-    /// Its next step needs such a place, and waits for nothing else.
+    /// Its next step needs such a place, and waits for nothing of its own.
     pub is_ready: bool,
     /// Its next step takes a shared revision to its brokers.
     pub spreads_next: bool,
+    /// Its next step has failed before.
+    pub repeats_next: bool,
     /// Between two steps of one rollout.
     pub is_under_way: bool,
     pub runs: Option<Key>,
@@ -45,8 +47,21 @@ pub struct Want {
     pub has_failed: bool,
 }
 
-fn is_free_but_for(step: &Step, rules: &[FleetRule]) -> bool {
-    step.holds.iter().all(|hold| hold.of_fleet().is_some_and(|hold| rules.contains(&hold.rule)))
+/// `rules` knows better whether a hold of the fleet still stands, unless that depends on the time.
+fn is_own(hold: &Hold) -> bool {
+    hold.of_fleet().is_none_or(|hold| hold.until.is_some())
+}
+
+fn want(step: &Step, plan: &Plan, can_send: bool) -> Option<Want> {
+    let failure =
+        step.holds.iter().find_map(|hold| if let Hold::Failed(failure) = hold { Some(failure.cause) } else { None });
+    let up_to_it = plan.steps.iter().take_while(|earlier| earlier.key != step.key).chain([step]);
+    Some(Want {
+        revision: step.spreads?,
+        can_go: can_send && !up_to_it.flat_map(|step| &step.holds).any(|hold| is_own(hold) && hold.is_lasting()),
+        was_rejected: failure.is_some(),
+        has_failed: step.failed_before.is_some() || failure == Some(FailureCause::Operation),
+    })
 }
 
 impl Stance {
@@ -69,7 +84,7 @@ impl Stance {
             None => is_pending || (next.is_some() && !needs_place && !is_stuck),
         };
         // It keeps its turn while its calls fail, since another process may be taking that turn.
-        let can_send = !is_busy && !report.state.is_error();
+        let can_send = (!is_busy || report.error.is_some()) && !report.state.is_error();
         let steps = || sent.into_iter().chain(&plan.steps);
         Self {
             trouble: trouble(report, is_unsettled || (next.is_some() && !is_stuck)),
@@ -77,27 +92,12 @@ impl Stance {
             is_unread: report.read_at.is_none() && !report.state.is_error(),
             has_disruptions_to_come: steps().any(|step| step.impact.is_disruptive()),
             is_disrupting: sent.is_some_and(|sent| sent.impact.takes_brokers_down()) || (is_under_way && is_at_work),
-            is_ready: can_send && needs_place && next.is_some_and(|next| is_free_but_for(next, &[FleetRule::Limit])),
+            is_ready: can_send && needs_place && next.is_some_and(|next| !next.holds.iter().any(is_own)),
             spreads_next: next.is_some_and(|next| next.spreads.is_some()),
+            repeats_next: next.is_some_and(|next| next.failed_before.is_some()),
             is_under_way,
             runs: facts.runs,
-            wants: steps().find_map(|step| {
-                let failure = step
-                    .holds
-                    .iter()
-                    .find_map(|hold| if let Hold::Failed(failure) = hold { Some(failure.cause) } else { None });
-                let mut up_to_it = plan.steps.iter().take_while(|earlier| earlier.key != step.key).chain([step]);
-                let is_held = |step: &Step| {
-                    let is_own = |hold: &&Hold| hold.of_fleet().is_none_or(|hold| hold.rule == FleetRule::Wave);
-                    step.holds.iter().filter(is_own).any(Hold::is_lasting)
-                };
-                Some(Want {
-                    revision: step.spreads?,
-                    can_go: can_send && !up_to_it.any(is_held),
-                    was_rejected: failure.is_some(),
-                    has_failed: step.failed_before.is_some() || failure == Some(FailureCause::Operation),
-                })
-            }),
+            wants: steps().find_map(|step| want(step, plan, can_send)),
             disrupted_at: facts.disrupted_at,
         }
     }

@@ -24,7 +24,12 @@ impl OnRecord {
             return Vec::new();
         }
         let (is_first, seen_running) = (!std::mem::replace(&mut self.has_seen_rest, true), self.seen_running.take());
-        let failed: Vec<_> = plan.steps.iter().filter_map(|step| Some((step, step.failed_before.as_ref()?))).collect();
+        let failed: Vec<_> = plan
+            .steps
+            .iter()
+            .filter(|step| !step.is_retry)
+            .filter_map(|step| Some((step, step.failed_before.as_ref()?)))
+            .collect();
         for (arn, may_retry) in &mut self.failed {
             *may_retry |= failed.iter().all(|(_, operation)| *operation.arn != **arn);
         }

@@ -45,6 +45,8 @@ pub enum Next {
     BackOff(Duration),
     /// Have the rest of the fleet looked at, and then look again.
     CallTheRoll,
+    /// As `Pause`, but the fleet can cut it short.
+    Yield(Duration),
 }
 
 /// How much a look reads beyond what a plan needs.

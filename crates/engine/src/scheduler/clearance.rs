@@ -28,7 +28,10 @@ impl Scheduler {
                 reconciler.roll_called_for = Some(step.key);
                 Err(Next::CallTheRoll)
             }
-            Clearance::Wait(left) => Err(Next::Pause(left)),
+            Clearance::Wait(left) => {
+                reconciler.roll_called_for = None;
+                Err(Next::Yield(left))
+            }
             Clearance::Held => Err(Next::Look),
         }
     }

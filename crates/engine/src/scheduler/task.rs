@@ -204,6 +204,7 @@ impl Scheduler {
                 sleep(pause).await;
                 Some(Instant::now())
             }
+            (Next::Yield(pause), _) => self.or_rung(&reconciler.report.id, sleep(pause).map(|()| Instant::now())).await,
             (Next::CallTheRoll, _) => Some(self.fleet.call_the_roll().await),
             (Next::BackOff(_), StopPolicy::NoWait) if reconciler.setbacks >= MOST_SETBACKS_WITHOUT_WAITING => {
                 reconciler.give_up();

@@ -1,6 +1,6 @@
 //! What a cluster's operations say: how long the next will take, what has failed, and what is going on.
 
-use brokerkeeper_core::plan::{self, Activity, Estimate, Health, Key};
+use brokerkeeper_core::plan::{self, Activity, Estimate, Health};
 use jiff::Timestamp;
 
 use super::observation::{Observation, Observed};
@@ -119,16 +119,14 @@ impl Observation {
         self.operations.iter().map(|past| &past.record).find(|record| record.error.is_some())
     }
 
-    /// The failed operation that was to make this very change, unless it is as old as `forgiven`, or its like has
-    /// been done since.
-    pub fn failure_of(&self, start: &Settings, step: Transition, forgiven: Option<&str>) -> Option<&plan::Operation> {
+    /// The failed operation that was to make this very change, unless its like has been done since.
+    pub fn failure_of(&self, start: &Settings, step: Transition) -> Option<&plan::Operation> {
         let is_this_step = |wanted: &Settings| {
             differing(start, wanted).eq(differing(step.before, step.after))
                 && differing(step.before, step.after).all(|part| !part.differs(wanted, step.after))
         };
-        let is_forgiven = |past: &PastOperation| forgiven == Some(&Key::of(&past.record.arn).to_string());
         let mut done_since = Vec::new();
-        for past in self.operations.iter().take_while(|past| !is_forgiven(past)) {
+        for past in &self.operations {
             if past.has_completed {
                 done_since.extend(&past.changes);
             } else if past.failed_to_reach.as_deref().is_some_and(is_this_step) {

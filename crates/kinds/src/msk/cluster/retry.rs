@@ -3,7 +3,7 @@
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{MOST_TAGS, RETRIED, Tags};
-use brokerkeeper_core::plan::{Change, Impact, Key, Refusal, Step};
+use brokerkeeper_core::plan::{Change, Impact, Key, Operation, Refusal, Step};
 use brokerkeeper_core::resource::Header;
 
 use super::observation::Observation;
@@ -14,14 +14,16 @@ fn recorded(seen: &Observation) -> Option<(&str, &str)> {
 }
 
 /// The annotation's value, if no tag has it yet.
-pub fn unrecorded(header: &Header, seen: &Observation) -> Option<Key> {
+fn unrecorded(header: &Header, seen: &Observation) -> Option<Key> {
     let is_new = |value: &Key| recorded(seen).is_none_or(|(taken, _)| taken != value.to_string());
     header.retry.filter(is_new).filter(|_| !header.read_only)
 }
 
-/// The hash of the newest operation whose failure no longer counts.
-pub fn forgiven(seen: &Observation) -> Option<&str> {
-    recorded(seen).map(|(_, operation)| operation)
+/// Whether the annotation got its value after that operation began.
+pub fn is_asked_for(failed: &Operation, header: &Header, seen: &Observation) -> bool {
+    let is_recorded = |arn: &String| recorded(seen).is_some_and(|(_, newest)| newest == Key::of(arn).to_string());
+    let mut from_then_back = seen.operations.iter().map(|past| &past.record.arn).skip_while(|arn| !is_recorded(arn));
+    unrecorded(header, seen).is_some() || from_then_back.any(|arn| *arn == failed.arn)
 }
 
 /// For a new cluster, which has nothing to try again.

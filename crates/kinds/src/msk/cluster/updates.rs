@@ -147,6 +147,7 @@ impl Updates<'_> {
         let thing = arn.map_or(self.location, Key::of);
         let transition = search.transition(before, after);
         let (impact, effect) = effects::of_operation(rule.operation, transition);
+        let failure = self.seen.failure_of(self.start, transition);
         let step = Step {
             effects: effect.into_iter().collect(),
             because: self.reasons(search, moves, index),
@@ -158,9 +159,8 @@ impl Updates<'_> {
                 .as_ref()
                 .filter(|_| Part::Configuration.differs(before, after))
                 .map(Revision::key),
-            failed_before: (self.seen.failure_of(self.start, transition, retry::forgiven(self.seen)))
-                .filter(|_| retry::unrecorded(self.header, self.seen).is_none())
-                .map(|failed| failed.clone().into()),
+            failed_before: failure.cloned().map(Box::new),
+            is_retry: failure.is_some_and(|failure| retry::is_asked_for(failure, self.header, self.seen)),
             may_be_deferred: grows && self.cooled_until(LONGEST_COOLDOWN).is_some(),
             ..Step::new(
                 rule.title_of(transition),

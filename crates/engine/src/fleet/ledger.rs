@@ -1,0 +1,244 @@
+//! Each member's last stance and its holds, and who has yet to answer the roll call.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brokerkeeper_core::plan::{FleetHold, Step};
+use brokerkeeper_core::resource::{Goal, ResourceId};
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::rules::{self, Group, Member};
+use super::{Clearance, Post, Stance, group_of};
+use crate::declared::{Declared, Version};
+use crate::engine::Engine;
+
+/// `kubectl apply` brings the edits of one commit one by one, and production's may come before those of test.
+const SHORTEST_WAIT_AFTER_EDIT: Duration = Duration::from_secs(2);
+/// For another process's next poll, for its write, and for the reads to show that.
+const LONGEST_WAIT_IN_LINE: Duration = Duration::from_secs(45);
+
+/// Empty for a fleet to which no rule applies.
+#[derive(Default)]
+pub struct Ledger {
+    pub enrolled: Option<Declared>,
+    /// In the order of their waves and names.
+    entries: Vec<Entry>,
+    places: HashMap<ResourceId, usize>,
+    last_roll_call: Option<Instant>,
+    /// How many have yet to answer it.
+    unanswered: usize,
+    is_judged: bool,
+}
+
+pub struct Entry {
+    id: ResourceId,
+    version: Option<Version>,
+    wave: i32,
+    group: Option<Group>,
+    edited_at: Option<Instant>,
+    /// `None` until its first look.
+    stance: Option<Stance>,
+    /// Its stance is of the manifest as it stands.
+    is_current: bool,
+    pub well_since: Option<Timestamp>,
+    is_idle: bool,
+    in_line_since: Option<Instant>,
+    /// False while it backs off, waits for the roll itself, or has no task.
+    can_answer: bool,
+    owes_answer: bool,
+    pub holds: Vec<FleetHold>,
+    /// Since when it has a reason to look again.
+    pub rung_at: Option<Instant>,
+    pub bell: Arc<Notify>,
+}
+
+impl Ledger {
+    pub fn entry(&mut self, id: &ResourceId) -> Option<&mut Entry> {
+        self.entries.get_mut(*self.places.get(id)?)
+    }
+
+    pub fn enrol(&mut self, declared: &Declared, engine: &Engine) {
+        let is_edit = self.enrolled.replace(declared.clone()).is_some();
+        let staying = declared
+            .manifests
+            .resources
+            .iter()
+            .filter(|resource| declared.goal(&resource.header().id) == Goal::Present);
+        let mut wanted: Vec<_> = staying
+            .map(|resource| (resource.header().wave, &resource.header().id, group_of(&**resource, declared, engine)))
+            .chain(declared.manifests.unusable.iter().map(|(id, wave)| (*wave, id, None)))
+            .map(|(wave, id, group)| (wave.unwrap_or(0), id, group))
+            .collect();
+        let mut users = HashMap::<Group, usize>::new();
+        wanted.iter().flat_map(|(.., group)| group).for_each(|group| *users.entry(group.clone()).or_default() += 1);
+        let has_all = engine.rules.max_disruptions.is_some() || wanted.iter().any(|(wave, ..)| *wave != wanted[0].0);
+        wanted.retain_mut(|(.., group)| {
+            group.take_if(|group| users[group] == 1);
+            has_all || group.is_some()
+        });
+        wanted.sort_by_key(|(wave, id, _)| (*wave, *id));
+
+        let mut earlier: HashMap<_, _> = self.entries.drain(..).map(|entry| (entry.id.clone(), entry)).collect();
+        for (wave, id, group) in wanted {
+            let version = declared.version(id);
+            let mut entry = earlier.remove(id).unwrap_or_else(|| Entry::new(id.clone()));
+            if version.is_none() {
+                (entry.stance, entry.can_answer, entry.owes_answer) = (Some(Stance::unusable()), false, false);
+            } else if entry.version != version {
+                (entry.is_current, entry.can_answer, entry.edited_at) = (false, true, is_edit.then(Instant::now));
+            }
+            self.entries.push(Entry { version, wave, group, ..entry });
+        }
+        self.places = self.entries.iter().enumerate().map(|(place, entry)| (entry.id.clone(), place)).collect();
+        (self.unanswered, self.is_judged) = (self.entries.iter().filter(|entry| entry.owes_answer).count(), false);
+    }
+
+    /// True if that was the last answer to the roll call.
+    pub fn post(&mut self, id: &ResourceId, Post { version, since, stance, now, is_idle, can_answer }: Post) -> bool {
+        let Some(entry) = self.places.get(id).map(|place| &mut self.entries[*place]) else { return false };
+        let has_recovered = stance.is_well() && entry.stance.as_ref().is_some_and(|earlier| !earlier.is_well());
+        // Any time at all, once a look has succeeded, says that its history has been read.
+        let well_since = [
+            entry.well_since,
+            stance.disrupted_at,
+            now.map(|now| if has_recovered { now } else { Timestamp::UNIX_EPOCH }),
+        ];
+        let well_since = well_since.into_iter().max().flatten();
+        self.is_judged &=
+            (Some(&stance), is_idle, well_since) == (entry.stance.as_ref(), entry.is_idle, entry.well_since);
+        (entry.stance, entry.is_idle, entry.well_since) = (Some(stance), is_idle, well_since);
+        (entry.is_current, entry.can_answer) = (version == entry.version, can_answer);
+        let has_answered =
+            entry.owes_answer && (!can_answer || (entry.is_current && Some(since) >= self.last_roll_call));
+        entry.owes_answer &= !has_answered;
+        self.unanswered -= usize::from(has_answered);
+        has_answered && self.unanswered == 0
+    }
+
+    pub fn clear(
+        &mut self,
+        id: &ResourceId,
+        step: &Step,
+        now: Timestamp,
+        has_called_the_roll: bool,
+        engine: &Engine,
+    ) -> Clearance {
+        let Some(&place) = self.places.get(id) else { return Clearance::Go };
+        let (entry, later) = (&self.entries[place], &self.entries[place + 1..]);
+        if entry.holds.iter().any(|hold| hold.applies_to(step, now)) {
+            return Clearance::Held;
+        }
+        let follows_a_wave = entry.wave > self.entries[0].wave;
+        let is_limited = engine.rules.max_disruptions.is_some() && step.impact.takes_brokers_down();
+        let is_shared = entry.group.is_some() && step.spreads.is_some();
+        let runs_it = |other: &Entry| {
+            other.group == entry.group && other.stance.as_ref().is_some_and(|stance| stance.runs == step.spreads)
+        };
+        let takes_a_turn = is_limited || (is_shared && !self.entries.iter().any(runs_it));
+        let may_be_overtaken = takes_a_turn
+            && later.iter().any(|other| other.stance.as_ref().is_none_or(|stance| stance.has_disruptions_to_come));
+        let quiet_from = [
+            entry
+                .edited_at
+                .filter(|_| follows_a_wave)
+                .map(|at| at + engine.poll_interval.max(SHORTEST_WAIT_AFTER_EDIT)),
+            entry
+                .in_line_since
+                .filter(|_| may_be_overtaken)
+                .map(|at| at + (engine.poll_interval * 3).min(LONGEST_WAIT_IN_LINE)),
+        ];
+        let left = quiet_from.into_iter().flatten().max().map(|at| at.saturating_duration_since(Instant::now()));
+        let is_complete = || self.entries.iter().all(|other| other.is_current || !other.can_answer);
+        if let Some(left) = left.filter(|left| !left.is_zero()) {
+            return Clearance::Wait(left);
+        } else if (follows_a_wave || is_limited || is_shared) && !(has_called_the_roll && is_complete()) {
+            return Clearance::CallTheRoll;
+        }
+        self.entries[place]
+            .stance
+            .iter_mut()
+            .for_each(|stance| stance.is_disrupting |= step.impact.takes_brokers_down());
+        self.is_judged = false;
+        Clearance::Go
+    }
+
+    pub fn judge(&mut self, engine: &Engine) {
+        if std::mem::replace(&mut self.is_judged, true) {
+            return;
+        }
+        let members: Vec<Member> = self.entries.iter().filter_map(Entry::as_member).collect();
+        let holds = rules::holds(&members, engine.rules.max_disruptions, engine.rules.soak);
+        let now = Instant::now();
+        for (entry, holds) in self.entries.iter_mut().filter(|entry| entry.stance.is_some()).zip(holds) {
+            let is_in_line =
+                entry.stance.as_ref().is_some_and(|stance| stance.is_disrupting || rules::is_in_line(stance, &holds));
+            entry.in_line_since = is_in_line.then(|| entry.in_line_since.unwrap_or(now));
+            if entry.holds != holds {
+                entry.holds = holds;
+                // One that is busy polls anyway.
+                if entry.stance.as_ref().is_some_and(|stance| !stance.is_unsettled) {
+                    entry.ring(now);
+                }
+            }
+        }
+    }
+
+    pub fn call_the_roll(&mut self) -> Instant {
+        if let Some(under_way) = self.last_roll_call.filter(|_| self.unanswered > 0) {
+            return under_way;
+        }
+        let now = *self.last_roll_call.insert(Instant::now());
+        for entry in self.entries.iter_mut().filter(|entry| entry.can_answer) {
+            entry.owes_answer = true;
+            entry.ring(now);
+            self.unanswered += 1;
+        }
+        now
+    }
+
+    pub fn has_answers_to(&self, called_at: Instant) -> bool {
+        self.unanswered == 0 || self.last_roll_call != Some(called_at)
+    }
+}
+
+impl Entry {
+    fn new(id: ResourceId) -> Self {
+        Self {
+            id,
+            version: None,
+            wave: 0,
+            group: None,
+            edited_at: None,
+            stance: None,
+            is_current: false,
+            well_since: None,
+            is_idle: false,
+            in_line_since: None,
+            can_answer: true,
+            owes_answer: false,
+            holds: Vec::new(),
+            rung_at: None,
+            bell: Arc::default(),
+        }
+    }
+
+    fn as_member(&self) -> Option<Member<'_>> {
+        let Self { id, wave, group, stance, well_since, is_idle, .. } = self;
+        Some(Member {
+            id,
+            wave: *wave,
+            group: group.as_ref(),
+            stance: stance.as_ref()?,
+            well_since: *well_since,
+            is_idle: *is_idle,
+        })
+    }
+
+    fn ring(&mut self, at: Instant) {
+        self.rung_at = Some(at);
+        self.bell.notify_waiters();
+    }
+}

@@ -1,0 +1,41 @@
+# Cases for `promtool test rules`. A pod is replaced after an hour, and its successor counts from zero.
+rule_files: [../../manifests/monitoring/alerts.yaml]
+tests:
+  - name: an operation outlasts its estimate
+    interval: 1m
+    input_series:
+      - {series: 'brokerkeeper_busy_seconds{kind="Cluster",resource="default/orders",pod="a"}', values: 0+60x60}
+      - {series: 'brokerkeeper_busy_limit_seconds{kind="Cluster",resource="default/orders",pod="a"}', values: 2760x60}
+    alert_rule_test:
+      - {eval_time: 45m, alertname: BrokerkeeperStepIsSlow}
+      - eval_time: 48m
+        alertname: BrokerkeeperStepIsSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Cluster, resource: default/orders}
+            exp_annotations: {summary: Cluster default/orders has been busy for half as long again as its estimate.}
+  - name: a state outlasts its estimate across a restart
+    interval: 1m
+    input_series:
+      - {series: 'brokerkeeper_busy_without_start{kind="Cluster",resource="default/orders",pod="a"}', values: 1x60 stale}
+      - {series: 'brokerkeeper_busy_limit_seconds{kind="Cluster",resource="default/orders",pod="a"}', values: 5400x60 stale}
+      - {series: 'brokerkeeper_busy_without_start{kind="Cluster",resource="default/orders",pod="b"}', values: _x63 1x60}
+      - {series: 'brokerkeeper_busy_limit_seconds{kind="Cluster",resource="default/orders",pod="b"}', values: _x63 5400x60}
+    alert_rule_test:
+      - {eval_time: 85m, alertname: BrokerkeeperStateLasts}
+      - eval_time: 95m
+        alertname: BrokerkeeperStateLasts
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Cluster, resource: default/orders}
+            exp_annotations: {summary: "Cluster default/orders has not settled for longer than its estimate, within a day."}
+  - name: an empty fleet is never polled, until it has a resource
+    interval: 1m
+    input_series:
+      - {series: brokerkeeper_last_good_poll_timestamp_seconds, values: 0x120}
+      - {series: 'brokerkeeper_resources{kind="Cluster",state="waiting"}', values: 0x90 1x30}
+    alert_rule_test:
+      - {eval_time: 80m, alertname: BrokerkeeperNotPolling}
+      - eval_time: 110m
+        alertname: BrokerkeeperNotPolling
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "brokerkeeper is down, or has not read AWS for half an hour."}

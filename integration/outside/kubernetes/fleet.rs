@@ -1,0 +1,36 @@
+//! Waves under the operator.
+
+use super::Kubernetes;
+use crate::harness::*;
+
+#[test]
+#[ignore = "needs Kubernetes: run integration/run"]
+fn a_failure_in_the_first_wave_stops_the_others_across_a_failover() {
+    let kubernetes = Kubernetes::start();
+    let (aws, flags) = (&kubernetes.aws, "--max-disruptions 3");
+    let mut leader = kubernetes.operator(flags);
+    leader.process.wait_for("leading");
+    let standby = kubernetes.operator(flags);
+    kubernetes.apply(&three_waves(10)[..]);
+    leader.wait_for_states(&["in-sync"; 30]);
+    aws.fail_always(UPGRADE, "test-1");
+    aws.slow_down();
+    // Production's manifests are applied first.
+    kubernetes.apply(&upgraded(&three_waves(10))[..]);
+    wait_until("three upgrades", || aws.calls(UPGRADE).len() == 3);
+    drop(leader);
+    aws.speed_up();
+    standby.wait_for_states(&[&["failed"][..], &["waiting"; 20], &["in-sync"; 9]].concat());
+    kubernetes.wait_for_message("cluster/test-1", "No capacity");
+    kubernetes.wait_for_message("cluster/prod-0", "Cluster test-1 of wave 1, which has failed");
+    aws.assert_only_test_was_upgraded();
+    assert_eq!(aws.calls(UPGRADE).len(), 10);
+
+    // A manifest that cannot be read is not out of the way.
+    aws.control(Control::ClearFaults);
+    kubernetes.kubectl("annotate cluster/test-1 brokerkeeper.dev/retyr=1");
+    kubernetes.wait_for_message("cluster/prod-0", "Cluster test-1 of wave 1, which cannot be used as it stands");
+    kubernetes.kubectl("annotate cluster/test-1 brokerkeeper.dev/retyr- brokerkeeper.dev/retry=1");
+    standby.wait_for_states(&["in-sync"; 30]);
+    assert_eq!((aws.assert_upgraded_in_order(30), aws.calls(UPGRADE).len()), (3, 31));
+}

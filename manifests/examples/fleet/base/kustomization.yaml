@@ -1,0 +1,2 @@
+resources: [orders.yaml]
+configurations: [references.yaml]

@@ -1,0 +1,4 @@
+resources: [../base]
+namePrefix: test-
+commonAnnotations:
+  brokerkeeper.dev/wave: "1"
