@@ -82,7 +82,7 @@ fn a_dry_run_only_reports() {
 }
 
 #[test]
-fn a_failed_operation_is_tried_again_only_after_an_edit() {
+fn a_failed_operation_is_tried_again_only_when_somebody_asks() {
     let aws = Aws::having(&orders());
     aws.inject(Fault::new("UpdateBrokerCount", Effect::FailOperation { message: "No capacity".into() }));
     let daemon = aws.daemon("", &orders().with(BROKERS, 6));
@@ -91,6 +91,10 @@ fn a_failed_operation_is_tried_again_only_after_an_edit() {
     aws.wait_for_polls();
     assert_eq!((aws.writes().len(), daemon.logged("cannot converge").len()), (1, 1));
     aws.declare(&orders().with(BROKERS, 6).annotated("example.com/retry", "1"));
+    wait_until("the edit", || daemon.logged("manifests loaded").len() == 2);
+    aws.wait_for_polls();
+    assert_eq!(aws.writes().len(), 1);
+    aws.declare(&orders().with(BROKERS, 6).annotated(RETRY, "1"));
     daemon.wait_for_states(&["in-sync"]);
 }
 

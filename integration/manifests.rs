@@ -58,10 +58,12 @@ fn variants(sample: &str) -> Vec<(&'static str, Vec<u8>)> {
 fn each_way_of_saving_a_sample_gives_the_same_plan() {
     let aws = Aws::new();
     for sample in [ORDERS, ORDERS_SCALED, ORDERS_OVERHAUL] {
+        aws.set_clock(NOON);
         let clean = aws.run("plan -o json", sample).succeeds().stdout;
         for (name, bytes) in variants(sample) {
             assert_ne!(bytes, sample.as_bytes(), "{name}");
             aws.write("variant.yaml", bytes);
+            aws.set_clock(NOON);
             let variant = aws.run_alone("plan -o json -f variant.yaml");
             assert_eq!(variant.all(), clean, "{name}");
         }

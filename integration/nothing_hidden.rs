@@ -151,7 +151,7 @@ fn a_policy_and_a_pinned_revision_differ_line_by_line() {
     for format in ["text", "markdown"] {
         let page = aws.run(&format!("plan -o {format}"), &moved).succeeds().stdout;
         let changed =
-            page.lines().map(str::trim).filter(|line| line.starts_with(['-', '+']) && !line.contains(['`', '_']));
+            page.lines().map(str::trim).filter(|line| line.starts_with(['-', '+']) && !line.contains(['`', '_', '*']));
         assert_eq!(
             changed.map(|line| line.replace(' ', "")).collect::<Vec<_>>(),
             [

@@ -102,7 +102,7 @@ fn a_step_takes_as_long_as_its_like_took_on_that_cluster_for_each_broker() {
 #[test]
 fn the_end_follows_from_the_waves_the_limit_the_soak_and_the_windows() {
     let (aws, mut edited) = (Aws::having(&three_waves(4)[..]), upgraded(&three_waves(4)));
-    aws.set_clock("2030-01-02T12:00:00Z");
+    aws.set_clock(NOON);
     let length = |flags: &str, manifests: &[Manifest]| {
         let totals = totals(&aws, flags, manifests);
         minutes(&totals["start"], &totals["end"])
@@ -133,6 +133,7 @@ fn followers_start_when_their_canary_has_ended_and_what_is_running_counts_once()
         minutes(&totals["start"], &totals["end"])
     };
     assert_eq!(length(), 60);
+    aws.set_clock(NOON);
     aws.slow_down();
     aws.run("sync --no-wait", &edited[..]).exits(3);
     aws.advance(600);

@@ -46,6 +46,26 @@ fn a_change_in_aws_since_the_review_is_refused_before_or_during_the_run() {
     assert_eq!(aws.cluster("orders")["tags"]["team"], "b");
 }
 
+#[test]
+fn it_holds_when_a_window_splits_a_change_of_storage_or_joins_it() {
+    let edited = orders()
+        .with(TYPE, "kafka.m5.4xlarge")
+        .with(VOLUME, 200)
+        .with_throughput(250)
+        .annotated(WINDOW, "Sat 02:00-06:00 UTC");
+    let (closed, open) = (NOON, "2030-01-05T02:00:00Z");
+    for (planned_at, applied_at, writes) in [(closed, open, 2), (open, closed, 3)] {
+        let aws = Aws::having(&orders().annotated(WINDOW, "Sat 02:00-06:00 UTC"));
+        aws.set_clock(planned_at);
+        save(&aws, &edited);
+        aws.set_clock(applied_at);
+        aws.run(&format!("{APPLY} --exit-when-held"), &edited).never_says("refused");
+        aws.set_clock("2030-01-12T02:00:00Z");
+        aws.run(APPLY, &edited).succeeds();
+        assert_eq!(aws.writes().len(), writes);
+    }
+}
+
 /// With a new process for each step, as after a crash at any point.
 #[test]
 fn it_goes_on_after_any_step_for_every_kind() {

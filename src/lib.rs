@@ -6,6 +6,7 @@ mod daemon;
 mod failure;
 mod notify;
 mod reference;
+mod selection;
 
 /// Runs the command line. This is the library's only public item.
 pub fn main() -> std::process::ExitCode {

@@ -24,6 +24,8 @@ pub use tape::Tape;
 /// Tells the calls of brokerkeeper from those of a test or another tool.
 const CONTROLLER_KEY: &str = "controller";
 pub const HOUR: u64 = 3600;
+/// Of a Wednesday.
+pub const NOON: &str = "2030-01-02T12:00:00Z";
 
 pub struct Aws {
     pub simulator: Simulator,
@@ -167,13 +169,9 @@ impl Aws {
         self.runtime.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
     }
 
-    /// Its output, without the seconds of its times, as if it were noon on the second of January 2030.
     pub fn plan_at_noon(&self, flags: &str, manifests: &(impl Input + ?Sized)) -> String {
-        self.set_clock("2030-01-02T12:00:00Z");
-        let text = self.run(&format!("plan {flags}"), manifests).succeeds().stdout;
-        let mut parts = text.split("2030-01-02T");
-        let first = parts.next().unwrap().to_owned();
-        parts.fold(first, |text, part| format!("{text}2030-01-02T{}{}", &part[..5], &part[part.find('Z').unwrap()..]))
+        self.set_clock(NOON);
+        self.run(&format!("plan {flags}"), manifests).succeeds().stdout
     }
 
     pub fn load_partitions(&self, replicas_per_broker: u64) {

@@ -101,7 +101,7 @@ fn the_workflow_applies_what_was_reviewed_and_does_not_wait_for_a_window() {
     step("Sync").succeeds();
     let edited = orders().with(VERSION, "3.9.x").with(VOLUME, 200).annotated(WINDOW, "Sat 02:00-06:00 UTC");
     aws.write("brokers/all.yaml", edited.text());
-    aws.set_clock("2030-01-02T12:00:00Z");
+    aws.set_clock(NOON);
     step("Sync").exits(1).says("No plan of these manifests has been reviewed");
     step("Plan").succeeds();
     step("Sync").succeeds().says("the maintenance window");

@@ -2,6 +2,8 @@
 
 mod brute_force;
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use crate::harness::*;
@@ -96,6 +98,15 @@ fn valid_clusters(aws: &Aws, rng: &mut Rng, count: usize, is_second: bool) -> Ve
     valid.into_iter().take(count).enumerate().map(named).collect()
 }
 
+/// A saved plan knows the changes of storage one by one, and the other steps only whole.
+fn keys(report: &Value) -> BTreeSet<String> {
+    let keys = |step: &Value| match step["title"] == "Change the storage" {
+        true => step["changes"].as_array().unwrap().iter().map(Value::to_string).collect(),
+        false => vec![format!("{} {}", step["call"], step["key"])],
+    };
+    report["steps"].as_array().unwrap().iter().flat_map(keys).collect()
+}
+
 #[test]
 fn each_pair_converges_as_planned_or_is_refused_with_no_write() {
     let (seed, count) = (setting("PAIRS_SEED").unwrap_or(1), setting("PAIRS").unwrap_or(60) as usize);
@@ -106,8 +117,15 @@ fn each_pair_converges_as_planned_or_is_refused_with_no_write() {
     assert!(aws.writes().iter().all(|write| !write.contains(' ')), "seed {seed}: a create was rejected");
     aws.control(Control::ClearLog);
 
-    let plans = aws.plan(&seconds[..]);
-    let outcomes = aws.run("sync -o json --poll-interval 200ms", &seconds[..]).reports();
+    // With a cluster that runs each configuration, no pair waits for another as its canary.
+    let proofs = CONFIGURATIONS.map(|(name, _)| cluster(&format!("runs-{name}")).annotated(FOLLOWS, name));
+    aws.sync(&proofs).succeeds();
+    aws.control(Control::ClearLog);
+    let proven = [&seconds[..], &proofs].concat();
+    let plans = &aws.plan(&proven[..])[..count];
+    let later = seconds.iter().map(|second| second.clone().in_wave(1));
+    let held = aws.plan(&later.chain([cluster("refused").with(BROKERS, 4)]).collect::<Vec<_>>()[..]);
+    let outcomes = aws.run("sync -o json --poll-interval 200ms", &proven[..]).reports();
     let afterwards = aws.plan(&seconds[..]);
     let writes: Vec<_> = aws.simulator.calls().into_iter().filter(|call| call.write).collect();
     let (mut converged, mut searched) = (0, 0);
@@ -115,8 +133,9 @@ fn each_pair_converges_as_planned_or_is_refused_with_no_write() {
         let story = format!("seed {seed}, from {} to {}", firsts[number].0, seconds[number].0);
         let made: Vec<_> = writes.iter().filter(|call| call.resource == format!("pair-{number}")).map(label).collect();
         assert_eq!(made, steps(plan), "{story}");
-        // A few that converge show that the search can find a way.
-        if plan["state"] == "refused" || converged < 5 {
+        assert_eq!(keys(plan), keys(&held[number]), "a saved plan would not outlive the end of a hold: {story}");
+        // A few that converge show that the search can find a way. It does not know that KRaft stays, with a notice.
+        if plan["state"] == "refused" || (converged < 5 && firsts[number].0["spec"][VERSION] != "3.7.x.kraft") {
             let (has_a_way, states) = brute_force::can_reach(&firsts[number], &seconds[number]);
             assert_eq!(has_a_way, plan["state"] != "refused", "{}: {story}", plan["refusals"]);
             searched += states;

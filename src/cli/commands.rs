@@ -12,10 +12,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::args::{DeleteArgs, Files, Options, Output, Pace, PlanArgs, Scope, SyncArgs, Waiting};
-use super::job::{Job, Setup, check_selection, load};
+use super::job::{Job, Setup, load};
 use super::progress::Progress;
 use super::{Exit, Failure, plan_file, print, print_json, render, say, signals};
 use crate::notify::Notifier;
+use crate::selection::check_selection;
 
 pub fn validate(files: &Files, options: &Options) -> Result<Exit, Failure> {
     let Manifests { resources, skipped, contradictions, .. } = load(files)?;

@@ -15,10 +15,11 @@ use brokerkeeper_engine::survey::{Purpose, survey};
 use serde_json::{Value, json};
 
 use super::args::{Options, Output, Pace, Scope, Subjects};
-use super::job::{Job, Setup, check_selection, load};
+use super::job::{Job, Setup, load};
 use super::progress::Progress;
 use super::render::{self, View};
 use super::{Exit, Failure, print, print_json};
+use crate::selection::check_selection;
 
 struct Inspection {
     job: Job,

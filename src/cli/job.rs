@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use brokerkeeper_aws::client::Session;
 use brokerkeeper_aws::prices;
-use brokerkeeper_core::manifest::{Manifests, gather, near_miss};
+use brokerkeeper_core::manifest::{Manifests, gather};
 use brokerkeeper_core::ownership::identity::DEFAULT_OWNER;
-use brokerkeeper_core::resource::{Goal, ResourceId};
+use brokerkeeper_core::resource::Goal;
 use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::driver::Driver;
 use brokerkeeper_engine::engine::Engine;
@@ -28,6 +28,7 @@ use super::render::{self, View};
 use super::totals::Totals;
 use super::{Exit, Failure, markdown, plan_file, print, print_json, say, signals};
 use crate::notify::Notifier;
+use crate::selection::check_selection;
 
 pub const POLL_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -40,17 +41,6 @@ impl Pace {
         let (max_disruptions, soak) = (self.max_disruptions, self.soak);
         Rules { max_disruptions, soak, only: only.to_vec(), retries_failures: true, reviewed: None }
     }
-}
-
-/// A name that matches nothing must not pass for "in sync".
-pub fn check_selection<'a>(rules: &Rules, ids: impl Iterator<Item = &'a ResourceId> + Clone) -> Result<(), Failure> {
-    let Some(unknown) = rules.only.iter().find(|name| !ids.clone().any(|id| id.is_called(name))) else { return Ok(()) };
-    let names: Vec<&str> = ids.map(|id| id.name.as_str()).collect();
-    let help = near_miss(unknown, &names).map_or_else(
-        || "Write a metadata.name, alone or after NAMESPACE/ or KIND/.".to_owned(),
-        |name| format!("Did you mean {name}?"),
-    );
-    Err(Failure::Usage(format!("--only {unknown:?} names no resource. {help}")))
 }
 
 pub fn engine(
@@ -176,7 +166,7 @@ impl Job {
         if let Some(reviewed) = &engine.rules.reviewed
             && let Some(fresh) = permit.unless_stopped(self.survey(Purpose::Plan)).await
         {
-            reviewed.check(engine, declared, &fresh?.reports).map_err(Failure::Failed)?;
+            reviewed.check(&engine.owner, declared, &fresh?.reports).map_err(Failure::Failed)?;
         }
         let policy = match (waiting.no_wait, waiting.exit_when_held) {
             (true, _) => StopPolicy::NoWait,

@@ -28,7 +28,6 @@ use tracing_subscriber::prelude::*;
 
 use crate::failure::Failure;
 use args::{Cli, Command, LogLevel, Options, Output};
-pub(crate) use job::check_selection;
 use streams::{print, print_json, say};
 
 /// The public exit codes.

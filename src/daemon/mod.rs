@@ -22,6 +22,7 @@ pub use server::{is_healthy, serve};
 pub use status_store::StatusStore;
 
 use crate::failure::Failure;
+use crate::selection::check_selection;
 use sources::Sources;
 
 /// ECS kills a task 30 seconds after SIGTERM.
@@ -43,7 +44,7 @@ impl Daemon {
         // With no good set yet there is nothing to fall back on. Exiting lets ECS keep the old task.
         let mut sources = Sources::new(paths, session, engine.poll_interval, store.clone());
         let Some(first) = permit.unless_stopped(sources.first()).await.transpose()? else { return Ok(()) };
-        crate::cli::check_selection(&engine.rules, first.resources.iter().map(|resource| &resource.header().id))?;
+        check_selection(&engine.rules, first.resources.iter().map(|resource| &resource.header().id))?;
         for resource in &first.resources {
             engine.driver.reach(resource)?;
         }

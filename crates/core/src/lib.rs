@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod annotation;
 pub mod error;
+mod key;
 pub mod lock;
 pub mod manifest;
 pub mod ownership;

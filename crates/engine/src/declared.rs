@@ -8,8 +8,6 @@ use brokerkeeper_core::plan::{Standing, Standings};
 use brokerkeeper_core::resource::{Goal, Header, Needs, Peers, Resource, ResourceId};
 use tokio::time::Instant;
 
-use crate::rules::Rules;
-
 #[derive(Clone)]
 pub struct Declared {
     pub(crate) manifests: Arc<Manifests>,
@@ -96,19 +94,6 @@ impl Declared {
 
     pub(crate) fn referents(&self, id: &ResourceId) -> Vec<ResourceId> {
         self.peers.resource(id).map(|resource| resource.refers_to(&self.peers)).unwrap_or_default()
-    }
-
-    /// Tells those that are selected, and those that these refer to.
-    pub(crate) fn bearing_on(&self, rules: &Rules) -> impl Fn(&ResourceId) -> bool + use<> {
-        let ids = self.manifests.resources.iter().map(|resource| &resource.header().id);
-        let is_all = rules.only.is_empty();
-        let (mut due, mut found): (Vec<_>, HashSet<_>) =
-            (ids.filter(|id| !is_all && rules.selects(id)).cloned().collect(), HashSet::new());
-        while let Some(id) = due.pop() {
-            due.extend(self.referents(&id));
-            found.insert(id);
-        }
-        move |id| is_all || found.contains(id)
     }
 
     fn users(&self, id: &ResourceId) -> &[ResourceId] {

@@ -53,6 +53,8 @@ struct Calendar {
 /// `None` if there is nothing to do. The resources take their turns in the order in which `sync` would give them.
 pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Option<Forecast> {
     let now = reports.iter().filter_map(|report| report.read_at).max()?;
+    // Seconds would only make two plans of the same things differ.
+    let now = Timestamp::from_second(now.as_second() / 60 * 60).ok()?;
     let mut due: Vec<&Report> = reports.iter().filter(|report| !report.plan.is_in_sync()).collect();
     let group = |id: &ResourceId| group_of(&**declared.peers.resource(id)?, declared, engine);
     let holds_for_canary =

@@ -1,10 +1,12 @@
 //! What the command line says of the run as a whole.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brokerkeeper_core::resource::ResourceId;
 
+use crate::declared::Declared;
 use crate::saved_plan::SavedPlan;
 
 #[derive(Clone, Default)]
@@ -23,5 +25,18 @@ pub struct Rules {
 impl Rules {
     pub fn selects(&self, id: &ResourceId) -> bool {
         self.only.is_empty() || self.only.iter().any(|name| id.is_called(name))
+    }
+
+    /// Tells those that are selected, and those that these refer to.
+    pub(crate) fn bearing_on_run(&self, declared: &Declared) -> impl Fn(&ResourceId) -> bool + use<> {
+        let ids = declared.manifests.resources.iter().map(|resource| &resource.header().id);
+        let is_all = self.only.is_empty();
+        let (mut due, mut found): (Vec<_>, HashSet<_>) =
+            (ids.filter(|id| !is_all && self.selects(id)).cloned().collect(), HashSet::new());
+        while let Some(id) = due.pop() {
+            due.extend(declared.referents(&id));
+            found.insert(id);
+        }
+        move |id| is_all || found.contains(id)
     }
 }

@@ -1,13 +1,12 @@
 //! The file of `plan --out`. It names steps by their keys and manifests by a hash, so it has none of their values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use brokerkeeper_core::plan::{Cause, Facts, Health, Impact, Refusal, Step};
+use brokerkeeper_core::plan::{Cause, Facts, Health, Impact, Key, Refusal, Step};
 use brokerkeeper_core::resource::{Header, ResourceId};
 use serde::{Deserialize, Serialize};
 
 use crate::declared::Declared;
-use crate::engine::Engine;
 use crate::report::Report;
 
 const FORMAT: &str = "brokerkeeper.dev/plan";
@@ -33,6 +32,8 @@ struct SavedResource {
 #[derive(Deserialize, Serialize)]
 struct SavedStep {
     key: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<String>,
     call: String,
     title: String,
 }
@@ -47,8 +48,12 @@ fn fingerprint(header: &Header) -> Option<String> {
 
 impl SavedPlan {
     pub fn of(owner: &str, declared: &Declared, reports: &[Report]) -> Self {
-        let step =
-            |step: &Step| SavedStep { key: step.key.to_string(), call: step.call.into(), title: step.title.clone() };
+        let step = |step: &Step| SavedStep {
+            key: step.key.to_string(),
+            parts: step.parts.iter().map(Key::to_string).collect(),
+            call: step.call.into(),
+            title: step.title.clone(),
+        };
         let resource = |report: &Report| {
             let manifest = declared.header(&report.id).and_then(fingerprint);
             (name_of(&report.id), SavedResource { manifest, steps: report.plan.steps.iter().map(step).collect() })
@@ -74,17 +79,22 @@ impl SavedPlan {
     pub(crate) fn check_step(&self, id: &ResourceId, step: &Step, facts: &Facts) -> Result<(), Refusal> {
         let saved = self.resources.get(&name_of(id)).map_or(&[][..], |resource| &resource.steps);
         let is_clearing_up = step.is_bookkeeping || (step.impact == Impact::Repair && facts.health != Health::Well);
-        if saved.iter().any(|saved| saved.key == step.key.to_string()) || (is_clearing_up && !saved.is_empty()) {
+        let has_part = |part: &Key| saved.iter().any(|saved| saved.parts.contains(&part.to_string()));
+        let is_regrouped = !step.parts.is_empty() && step.parts.iter().all(has_part);
+        if saved.iter().any(|saved| saved.key == step.key.to_string())
+            || is_regrouped
+            || (is_clearing_up && !saved.is_empty())
+        {
             return Ok(());
         }
         Err(Refusal::new(Cause::Unreviewed, "spec", format!("The saved plan lacks the step: {step}."), PLAN_AGAIN))
     }
 
-    /// Of fresh plans, from [`Engine::unreviewed`]. Gives each way in which they go beyond this one.
-    pub fn check(&self, engine: &Engine, declared: &Declared, reports: &[Report]) -> Result<(), String> {
+    /// Of fresh plans, made with no regard to this one. Gives each way in which they go beyond it.
+    pub fn check(&self, owner: &str, declared: &Declared, reports: &[Report]) -> Result<(), String> {
         let mut faults = Vec::new();
-        if self.owner != engine.owner {
-            faults.push(format!("It was made for the owner {:?}, not {:?}.", self.owner, engine.owner));
+        if self.owner != owner {
+            faults.push(format!("It was made for the owner {:?}, not {owner:?}.", self.owner));
         }
         for Report { id, plan, error, .. } in reports {
             let (saved, now) = (self.resources.get(&name_of(id)), declared.header(id).and_then(fingerprint));
@@ -96,7 +106,7 @@ impl SavedPlan {
             faults.extend(lacking.map(|refusal| format!("{id}: {}", refusal.reason)));
         }
         // A later wave would go without it.
-        let declared: std::collections::HashSet<_> =
+        let declared: HashSet<_> =
             declared.manifests.resources.iter().map(|resource| name_of(&resource.header().id)).collect();
         let gone = self.resources.iter().filter(|(name, saved)| saved.manifest.is_some() && !declared.contains(*name));
         faults.extend(gone.map(|(name, _)| format!("{name}: Its manifest has been removed since.")));

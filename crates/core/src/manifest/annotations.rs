@@ -7,7 +7,7 @@ use super::document::is_name;
 use super::problem::{closest, near_miss};
 use super::shape::boolean;
 use crate::annotation::{Annotation, COMMON_ANNOTATIONS, SWITCH};
-use crate::plan::Key;
+use crate::key::Key;
 use crate::resource::{
     Adoption, Approval, Header, Heir, Window, is_kubernetes_name, parse_account, parse_region, parse_role, parse_wave,
 };

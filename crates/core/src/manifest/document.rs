@@ -11,7 +11,7 @@ use super::limits::{BYTES_IN_A_VALUE, MAX_PROBLEMS};
 use super::node::Node;
 use super::problem::Report;
 use super::shape::Shaper;
-use crate::plan::Key;
+use crate::key::Key;
 use crate::resource::{Header, ResourceId, Whereabouts};
 
 pub struct Document<'a, 'file> {

@@ -8,13 +8,13 @@ mod facts;
 mod fleet;
 mod hold;
 mod impact;
-mod key;
 mod refusal;
 mod state;
 mod step;
 
 use serde::Serialize;
 
+pub use crate::key::Key;
 pub use change::Change;
 pub use context::{Context, Deferral, Failure, FailureCause, Standing, Standings};
 pub use cost::{Cost, Item};
@@ -23,7 +23,6 @@ pub use facts::{Activity, Facts, Health, Operation, OperationStep, Size};
 pub use fleet::{FleetHold, FleetRule, Outlook};
 pub use hold::{Hold, Wait};
 pub use impact::{Effect, Impact};
-pub use key::Key;
 pub use refusal::{Cause, Refusal};
 pub use state::State;
 pub use step::{Action, Chain, Creation, Doomed, Repeat, Step};

@@ -65,6 +65,9 @@ pub struct Step {
     pub holds: Vec<Hold>,
     /// The thing in AWS, the call, the state that it starts from, and the content. The same from `plan` to `sync`.
     pub key: Key,
+    /// A key for each of its changes, where a hold decides whether they go in one call or in several.
+    #[serde(skip)]
+    pub parts: Vec<Key>,
     /// What a person approves. The steps of one rollout share it, and a change that is made a second time has a new one.
     #[serde(skip)]
     pub approval: Key,
@@ -131,6 +134,7 @@ impl Step {
             because: Vec::new(),
             holds: Vec::new(),
             key,
+            parts: Vec::new(),
             approval: key,
             impact,
             can_be_undone: true,

@@ -1,7 +1,7 @@
 //! What every manifest has, whatever its kind.
 
 use super::{Place, ResourceId, Window};
-use crate::plan::Key;
+use crate::key::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Adoption {

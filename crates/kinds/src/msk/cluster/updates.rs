@@ -148,7 +148,11 @@ impl Updates<'_> {
         let transition = search.transition(before, after);
         let (impact, effect) = effects::of_operation(rule.operation, transition);
         let failure = self.seen.failure_of(self.start, transition);
+        let content = keys::content(before, after, self.seen);
+        let parts =
+            content.iter().filter(|_| rule.operation == Operation::Volumes).map(|change| Key::of((thing, change)));
         let step = Step {
+            parts: parts.collect(),
             effects: effect.into_iter().collect(),
             because: self.reasons(search, moves, index),
             repeat: Repeat::Versioned,
@@ -162,13 +166,7 @@ impl Updates<'_> {
             failed_before: failure.cloned().map(Box::new),
             is_retry: failure.is_some_and(|failure| retry::is_asked_for(failure, self.header, self.seen)),
             may_be_deferred: grows && self.cooled_until(LONGEST_COOLDOWN).is_some(),
-            ..Step::new(
-                rule.title_of(transition),
-                update.call(),
-                impact,
-                thing,
-                keys::content(before, after, self.seen),
-            )
+            ..Step::new(rule.title_of(transition), update.call(), impact, thing, content)
         };
         // Only the first step can be sent: the others need the version that AWS will report then.
         let active: Option<Active> = self.seen.active().filter(|_| index == 0);

@@ -1,4 +1,4 @@
-//! The identity of a step.
+//! The identity of a step, or of anything else that is stored as a hash.
 
 use std::fmt;
 
