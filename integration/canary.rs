@@ -60,3 +60,22 @@ fn clusters_that_pin_one_revision_take_it_the_same_way() {
     aws.sync(&names.map(|name| cluster(name).with("configurationInfo", json!({"arn": arn, "revision": 1})))).exits(1);
     assert_eq!(aws.reached_by(APPLY).len(), 1);
 }
+
+#[test]
+fn only_one_follower_is_its_own_canary_whatever_the_other_clusters_share() {
+    let others = ["x", "y"].map(|name| cluster(name).annotated(FOLLOWS, "other"));
+    let all = |partitions| [&followers(2, partitions)[..], &others, &[configuration("other", "")]].concat();
+    let aws = Aws::having(&all(1)[..]);
+    aws.run("sync --only c01,tuning", &all(2)[..]).succeeds();
+    assert_eq!(aws.reached_by(APPLY), ["c01".to_owned()].into());
+}
+
+#[test]
+fn a_retry_goes_to_the_cluster_that_failed_although_another_now_comes_first() {
+    let (aws, mut edited) = (Aws::having(&followers(3, 1)[..]), followers(3, 2));
+    aws.fail_always(APPLY, "c02");
+    aws.run("sync --only c02,tuning", &edited[..]).exits(1);
+    edited[2] = edited[2].clone().annotated(RETRY, "1");
+    aws.run("sync --no-retry", &edited[..]).exits(1);
+    assert_eq!((aws.reached_by(APPLY).len(), aws.calls(APPLY).len()), (1, 2));
+}

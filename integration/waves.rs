@@ -235,3 +235,13 @@ fn a_wave_is_a_whole_number_and_a_limit_is_at_least_one() {
         .says("not a whole number");
     aws.run("sync --max-disruptions 0", &orders()).exits(2).says("1 or more");
 }
+
+#[test]
+fn a_failed_growth_stops_later_waves_while_that_clusters_other_steps_go_on() {
+    let [test, prod] = pair();
+    let aws = Aws::having(&pair());
+    aws.fail_always("UpdateBrokerStorage", "test-0");
+    aws.inject(Fault::new("TagResource", Effect::Throttle).times(3));
+    aws.sync(&[test.with(VOLUME, 200).with("tags.team", "a"), prod.with(VERSION, "3.9.x")]).exits(1).says("stopped by");
+    assert_eq!(aws.calls(UPGRADE).len(), 0);
+}

@@ -258,7 +258,9 @@ async fn roll_out(fleet: &Arc<Fleet>, mut rng: Rng) -> Result<(), Broken> {
     for member in &fleet.members {
         let has_grown = member.item(&all).details["numberOfBrokerNodes"] == 6;
         require(has_grown == member.grows, "added capacity waits for no wave", member)?;
-        member.has_restarted(&all).then_some(()).unwrap_or_else(|| account.count("fleet: clusters stopped"));
+        if !member.has_restarted(&all) {
+            account.count("fleet: clusters stopped");
+        }
     }
     fleet.control(Control::ClearFaults);
     fleet.sync(fleet.declared(true, "mended")).await?;

@@ -81,16 +81,17 @@ fn play_all(play: Play, seeds: &[u64], most_failures: usize) -> Tally {
 
 /// `None` when `HISTORY` asks for the trace of one.
 fn play_as_asked(play: Play, quick_set: u64) -> Option<Tally> {
-    use std::io::Write;
+    // Past the test harness's capture, so that every run shows it.
+    let show = |text: String| std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes()).unwrap();
     if let Some(seed) = setting("HISTORY") {
         let outcome = play(seed, true);
-        writeln!(std::io::stderr(), "{}", outcome.trace.join("\n")).unwrap();
+        show(outcome.trace.join("\n") + "\n");
         assert_eq!(outcome.broken, None);
         return None;
     }
     let (first, count) = (setting("FIRST_HISTORY").unwrap_or(0), setting("HISTORIES").unwrap_or(quick_set));
     let tally = play_all(play, &(first..first + count).collect::<Vec<_>>(), if count > quick_set { 100 } else { 1 });
-    writeln!(std::io::stderr(), "{count} histories: {tally:#?}").unwrap();
+    show(format!("{count} histories: {tally:#?}\n"));
     Some(tally)
 }
 

@@ -61,14 +61,9 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
         |report: &Report| report.plan.steps.iter().flat_map(|step| &step.holds).any(|hold| hold.code() == "canary");
     due.sort_by_cached_key(|report| {
         let (id, is_pruned) = (&report.id, declared.header(&report.id).is_none());
-        (
-            is_pruned,
-            report.wave.unwrap_or(0),
-            depth(id, declared),
-            report.plan.busy.is_none(),
-            holds_for_canary(report),
-            id,
-        )
+        // What is used comes first, and goes last.
+        let depth = depth(id, declared) as isize * if declared.goal(id) == Goal::Present { 1 } else { -1 };
+        (is_pruned, report.wave.unwrap_or(0), depth, report.plan.busy.is_none(), holds_for_canary(report), id)
     });
     let mut calendar = Calendar {
         now,

@@ -42,7 +42,7 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
     let ids = || resources.iter().map(|resource| &resource.header().id).enumerate();
     let mut reports: Vec<Option<Report>> = resources.iter().map(|_| None).collect();
     let mut standings = HashMap::new();
-    let due = ids().filter(|(_, id)| bears_on_run(id) || survey.fleet.has(id));
+    let due = ids().filter(|(_, id)| bears_on_run(id) || survey.fleet.has_members());
     survey.look_at(due.map(|(index, _)| (index, Vec::new())).collect(), &mut standings, &mut reports).await;
 
     // The holds of the fleet follow from all the plans, and can change the order of a resource's steps.

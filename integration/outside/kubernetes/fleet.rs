@@ -1,6 +1,7 @@
 //! Waves under the operator.
 
 use super::Kubernetes;
+use super::brokers::{kubelet, on_kubernetes, roll_out};
 use crate::harness::*;
 
 #[test]
@@ -33,4 +34,27 @@ fn a_failure_in_the_first_wave_stops_the_others_across_a_failover() {
     kubernetes.kubectl("annotate cluster/test-1 brokerkeeper.dev/retyr- brokerkeeper.dev/retry=1");
     standby.wait_for_states(&["in-sync"; 30]);
     assert_eq!((aws.assert_upgraded_in_order(30), aws.calls(UPGRADE).len()), (3, 31));
+}
+
+#[test]
+#[ignore = "needs Kubernetes: run integration/run"]
+fn pods_that_do_not_come_up_keep_their_place_and_hold_the_next_wave() {
+    let kubernetes = Kubernetes::start();
+    let _operator = kubernetes.operator("--max-disruptions 1");
+    let brokers = [("a", 1), ("b", 1), ("c", 2)].map(|(name, wave)| on_kubernetes(name).in_wave(wave));
+    kubernetes.apply(&brokers);
+    ["a", "b", "c"].into_iter().for_each(|name| roll_out(&kubernetes, name));
+    let generations = || kubernetes.kubectl("get statefulsets -o jsonpath={.items[*].metadata.generation}");
+
+    kubernetes.apply(&brokers.map(|broker| broker.with_user("added")));
+    kubernetes.wait_for_message("mqttbroker/a", "to be ready (0 of 1)");
+    kubernetes.wait_for_message("mqttbroker/b", "its turn under --max-disruptions 1");
+    kubernetes.wait_for_message("mqttbroker/c", "wave 1 to finish");
+    assert_eq!(generations(), "2 1 1");
+    kubernetes.wait_for("the second broker", || {
+        kubelet(&kubernetes, |pod| pod["metadata"]["name"] == "a-0");
+        generations() != "2 1 1"
+    });
+    assert_eq!(generations(), "2 2 1");
+    roll_out(&kubernetes, "c");
 }

@@ -56,6 +56,10 @@ pub struct Entry {
 }
 
 impl Ledger {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn entry(&mut self, id: &ResourceId) -> Option<&mut Entry> {
         self.entries.get_mut(*self.places.get(id)?)
     }
@@ -166,7 +170,12 @@ impl Ledger {
     }
 
     pub fn judge(&mut self, engine: &Engine) {
-        if std::mem::replace(&mut self.is_judged, true) {
+        let is_at_rest = |entry: &Entry| {
+            entry.holds.is_empty()
+                && entry.in_line_since.is_none()
+                && entry.stance.as_ref().is_none_or(|stance| !stance.has_disruptions_to_come)
+        };
+        if std::mem::replace(&mut self.is_judged, true) || self.entries.iter().all(is_at_rest) {
             return;
         }
         let members: Vec<Member> = self.entries.iter().filter_map(Entry::as_member).collect();

@@ -77,6 +77,11 @@ impl Fleet {
         ledger
     }
 
+    /// Then every resource is looked at, whatever `--only` says: a member's look waits for those that it refers to.
+    pub fn has_members(&self) -> bool {
+        !self.ledger().is_empty()
+    }
+
     pub fn has(&self, id: &ResourceId) -> bool {
         self.ledger().entry(id).is_some()
     }

@@ -109,9 +109,11 @@ impl Stance {
 }
 
 fn trouble(report: &Report, is_changing: bool) -> Option<Trouble> {
+    let mut holds = report.plan.steps.iter().flat_map(|step| &step.holds);
     let (what, is_being_mended) = match (report.state, report.plan.facts.health) {
         (State::Failed, _) => ("has failed", false),
         (State::Refused, _) => ("is refused", false),
+        _ if holds.any(|hold| matches!(hold, Hold::Failed(_))) => ("has failed", false),
         (_, Health::Sick(what)) => (what, is_changing),
         _ => return None,
     };

@@ -44,7 +44,7 @@ impl Reconciler {
             }
             let remote = self.remote()?;
             self.report.digest = self.resource.header().digest;
-            self.report.wave = self.resource.header().wave;
+            self.report.wave = self.resource.header().wave.filter(|_| self.goal == Goal::Present);
             let failures = self.last_write.failures(remote.now());
             let Some((mut plan, outline)) = self.plan(&*remote, company, &failures, freshness).await? else {
                 self.unpark_if_outdated(&*remote, company);

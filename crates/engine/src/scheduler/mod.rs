@@ -179,7 +179,7 @@ impl Scheduler {
         let bears_on_run = self.engine.rules.bearing_on_run(declared);
         for resource in resources {
             let id = &resource.header().id;
-            if !started.contains(id) && (bears_on_run(id) || self.fleet.has(id)) {
+            if !started.contains(id) && (bears_on_run(id) || self.fleet.has_members()) {
                 started.insert(id.clone());
                 self.working.fetch_add(self.engine.rules.selects(id).into(), Ordering::Relaxed);
                 let doubt = if is_small { Doubt::Listing } else { Doubt::Absence };
