@@ -88,7 +88,7 @@ fn chromium(aws: &Aws, url: &str, task: &str) -> Finished {
         .args(quiet.split(' '))
         .arg("--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1")
         .args(is_root.then_some("--no-sandbox"));
-    run(command.args(["--user-data-dir=profile", "--window-size=1200,720", task, url])).succeeds()
+    run(command.args(["--user-data-dir=profile", "--window-size=1200,680", task, url])).succeeds()
 }
 
 /// With `SCREENSHOT=PATH`, this also makes the README's picture.

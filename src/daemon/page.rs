@@ -106,6 +106,9 @@ fn row(Row { report, since }: &Row) -> String {
             .filter(|_| report.running.is_none())
             .map(|wait| item("wait", "waits for", &wait.to_string())),
     );
+    let further_hold =
+        report.fleet_hold().filter(|hold| report.waiting.as_ref().is_some_and(|first| first.reason != *hold.reason));
+    html.extend(further_hold.map(|hold| item("wait", "and for", &hold.reason)));
     html.extend(report.error.iter().map(|error| item("error", "error", error)));
     html.extend(report.plan.steps.iter().map(|step| {
         let takes = if step.estimate == Estimate::ONE_CALL {

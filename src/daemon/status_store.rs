@@ -67,7 +67,7 @@ impl StatusStore {
     pub fn snapshot(&self) -> (Status, Vec<Row>) {
         let inner = lock(&self.inner);
         let mut rows: Vec<Row> = inner.rows.values().cloned().collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.report.state));
+        rows.sort_by_key(|row| (std::cmp::Reverse(row.report.state), row.report.plan.facts.activity.is_none()));
         (inner.status.clone(), rows)
     }
 

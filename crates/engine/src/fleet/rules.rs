@@ -173,7 +173,8 @@ fn hold_past_limit(members: &[Member], limit: usize, holds: &mut [Vec<FleetHold>
             if rank(stance) != turn || stance.is_disrupting || !stance.has_disruptions_to_come {
                 continue;
             }
-            if taken >= limit {
+            // Each change of its holds has a resource read again, which one that waits for its wave can be spared.
+            if taken >= limit && !is_held(holds, FleetRule::Wave) {
                 holds.push(full.clone());
             } else if is_in_line(stance, holds) && !member.is_idle {
                 taken += 1;
