@@ -245,3 +245,28 @@ fn a_failed_growth_stops_later_waves_while_that_clusters_other_steps_go_on() {
     aws.sync(&[test.with(VOLUME, 200).with("tags.team", "a"), prod.with(VERSION, "3.9.x")]).exits(1).says("stopped by");
     assert_eq!(aws.calls(UPGRADE).len(), 0);
 }
+
+#[test]
+fn a_place_is_freed_by_a_refused_cluster_and_one_that_is_out_of_sight_ends_the_sync() {
+    let fleet = ["a", "b"].map(cluster);
+    let (aws, edited) = (Aws::having(&fleet), upgraded(&fleet));
+    aws.slow_down();
+    let mut sync = aws.start("sync --max-disruptions 1", &edited[..]);
+    sync.wait_for("started");
+    for action in ["DescribeClusterOperation", "ListClusterOperations"] {
+        aws.inject(Fault::new(action, Effect::Deny).on("a").times(u32::MAX));
+    }
+    aws.speed_up();
+    sync.finish().exits(1).says("its turn under");
+
+    let aws = Aws::having(&fleet);
+    aws.slow_down();
+    aws.run("sync --no-wait --only a", &edited[..]).exits(3);
+    let mut sync = aws.start(
+        "sync --max-disruptions 1",
+        &[edited[0].clone().with(SUBNETS, ["subnet-x", "subnet-y", "subnet-z"]), edited[1].clone()],
+    );
+    sync.wait_for("its turn under");
+    aws.speed_up();
+    sync.finish().exits(1).says("1 in sync, 1 refused");
+}

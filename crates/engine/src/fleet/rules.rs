@@ -164,7 +164,9 @@ impl Trial<'_> {
 
 fn hold_past_limit(members: &[Member], limit: usize, holds: &mut [Vec<FleetHold>]) {
     let mut taken = members.iter().filter(|member| member.stance.is_disrupting || member.stance.is_unread).count();
-    let full = hold(FleetRule::Limit, format!("its turn under --max-disruptions {limit}"), Outlook::Passing);
+    let lost = members.iter().filter(|member| member.stance.is_disrupting && member.stance.is_out_of_sight).count();
+    let outlook = if lost >= limit { Outlook::Stalled } else { Outlook::Passing };
+    let full = hold(FleetRule::Limit, format!("its turn under --max-disruptions {limit}"), outlook);
     // Another process may take a second try for failed, and give its turn away.
     let rank = |stance: &Stance| if stance.is_under_way { 0 } else { 1 + u8::from(stance.repeats_next) };
     for turn in 0..3 {

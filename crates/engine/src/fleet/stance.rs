@@ -12,6 +12,8 @@ pub struct Stance {
     pub is_unsettled: bool,
     /// No read has succeeded yet, so anything may be going on.
     pub is_unread: bool,
+    /// Its calls fail in a way that does not pass, so the rest is as it was last seen.
+    pub is_out_of_sight: bool,
     pub has_disruptions_to_come: bool,
     /// It takes up a place under the limit.
     pub is_disrupting: bool,
@@ -90,6 +92,7 @@ impl Stance {
             trouble: trouble(report, is_unsettled || (next.is_some() && !is_stuck)),
             is_unsettled,
             is_unread: report.read_at.is_none() && !report.state.is_error(),
+            is_out_of_sight: report.cause == Some(FailureCause::Call),
             has_disruptions_to_come: steps().any(|step| step.impact.is_disruptive()),
             is_disrupting: sent.is_some_and(|sent| sent.impact.takes_brokers_down()) || (is_under_way && is_at_work),
             is_ready: can_send && needs_place && next.is_some_and(|next| !next.holds.iter().any(is_own)),

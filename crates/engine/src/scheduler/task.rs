@@ -46,7 +46,10 @@ impl Scheduler {
             Self::fail_if_stopped(&mut reconciler, Outlook::Mending);
             self.standings.post(&reconciler, true);
             self.end_work();
-            if reconciler.report.state.is_done() && self.fleet.has(&reconciler.report.id) {
+            // A refused one can still hold a place, which only a look can free.
+            if self.fleet.has(&reconciler.report.id)
+                && (reconciler.report.state.is_done() || reconciler.stance().is_disrupting)
+            {
                 (outcome, reconciler.is_watching) = (Some(Box::new(reconciler.report.clone())), true);
                 let watch = self.watch_until_work_is_done(&mut reconciler, Some(self.resyncs.last()));
                 let _ = Box::pin(AssertUnwindSafe(watch).catch_unwind()).await;
