@@ -79,3 +79,24 @@ fn a_retry_goes_to_the_cluster_that_failed_although_another_now_comes_first() {
     aws.run("sync --no-retry", &edited[..]).exits(1);
     assert_eq!((aws.reached_by(APPLY).len(), aws.calls(APPLY).len()), (1, 2));
 }
+
+#[test]
+fn a_canary_that_has_failed_and_is_busy_again_still_stops_a_new_process() {
+    let (aws, mut edited) = (Aws::having(&followers(3, 1)[..]), followers(3, 2));
+    aws.fail_always(APPLY, "c00");
+    aws.sync(&edited[..]).exits(1);
+    let stays_stopped = |manifests: &[Manifest]| {
+        let daemon = aws.daemon("", manifests);
+        wait_until("the hold", || daemon.get("/status").contains("Cluster c00"));
+        (0..5).for_each(|_| aws.wait_for_polls());
+        assert_eq!(aws.calls(APPLY).len(), 1);
+    };
+    aws.control(Control::HoldState { cluster: "c00".into(), state: "HEALING".into(), seconds: HOUR });
+    stays_stopped(&edited);
+    aws.advance(HOUR);
+    aws.slow_down();
+    edited[0] = edited[0].clone().with(VOLUME, 200);
+    aws.run("sync --no-wait --no-retry", &edited[..]);
+    assert_eq!(aws.cluster("c00")["state"], "UPDATING");
+    stays_stopped(&edited);
+}

@@ -158,6 +158,8 @@ pub struct Look<'a> {
     pub wants_history: bool,
     /// The running one, if its start and its kind need not be read.
     pub known_operation: Option<&'a str>,
+    /// The last look found an operation running that may restart its brokers.
+    pub is_restarting: bool,
     /// Of the plan that is waiting for a time or a person.
     pub(crate) parked_outline: Option<Key>,
     pub(crate) remote: &'a dyn Remote,

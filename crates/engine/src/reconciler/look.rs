@@ -117,6 +117,8 @@ impl Reconciler {
         let facts = &self.report.plan.facts;
         let look = Look {
             wants_history: self.depth >= Depth::History,
+            is_restarting: facts.operation.is_some()
+                && facts.activity.as_ref().is_some_and(|activity| !activity.is_harmless),
             known_operation: facts.operation.as_deref().filter(|_| facts.activity.is_some()),
             since,
             woken_at,

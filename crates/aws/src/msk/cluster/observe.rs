@@ -34,7 +34,7 @@ pub async fn observe_and_plan(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> 
     }
     if !outline.is_in_sync() {
         let detailed = async {
-            observe_detail(cluster, aws, look, &mut seen).await?;
+            observe_detail(cluster, aws, look, &outline, &mut seen).await?;
             Ok(plan(cluster, &seen, &look.context()))
         };
         return look.in_detail(&outline, Box::pin(detailed)).await;
@@ -149,11 +149,21 @@ async fn running<'a>(
 }
 
 /// All that a write depends on.
-async fn observe_detail(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut Observation) -> Result<(), AwsError> {
+async fn observe_detail(
+    cluster: &Cluster,
+    aws: &Aws,
+    look: &Look<'_>,
+    outline: &Plan,
+    seen: &mut Observation,
+) -> Result<(), AwsError> {
     // The operations come first: one that ends between the two reads then shows in the second.
-    // While the cluster is busy, only the token that approves its steps, and the way to KRaft, depend on them.
+    // While the cluster is busy, only these depend on them: the token that approves its steps, the way to KRaft, and
+    // whether a shared revision has failed on it. While it restarts, no other cluster tries that revision anyway.
+    let spreads = outline.steps.iter().any(|step| step.spreads.is_some());
     let needs_operations = |found: &Arc<Observed>| {
-        let needs_history = cluster.header().approval != Approval::Automatic || cluster.may_migrate;
+        let needs_history = cluster.header().approval != Approval::Automatic
+            || cluster.may_migrate
+            || (spreads && !(look.is_restarting && found.state == "UPDATING"));
         found.settings().is_some() && (found.state == "ACTIVE" || (needs_history && Observed::is_up(&found.state)))
     };
     if let Some(found) = seen.cluster.clone().filter(needs_operations) {
