@@ -2,6 +2,8 @@
 
 use crate::harness::*;
 
+const UNDONE: &str = "Somebody else has undone this 3 times";
+
 #[test]
 fn two_controllers_that_undo_each_other_stop_and_say_so() {
     for (ours, theirs, call) in [
@@ -21,8 +23,15 @@ fn two_controllers_that_undo_each_other_stop_and_say_so() {
         let aws = Aws::having(&ours);
         aws.write("theirs.yaml", theirs.text());
         let both = [aws.daemon("", &ours), Daemon::start(&mut aws.command("run -f theirs.yaml"))];
-        let has_stopped = |daemon: &Daemon| daemon.get("/status").contains("Somebody else has undone this 3 times");
-        wait_until("one to stop", || both.iter().any(has_stopped) || aws.calls(call).len() > 20);
+        // A write that is undone before any read has shown it looks like one that had no effect, two minutes later.
+        let has_stopped = |daemon: &Daemon| {
+            let status = daemon.get("/status");
+            status.contains(UNDONE) || status.contains("has not taken effect")
+        };
+        wait_or_tell(|| match both.iter().any(has_stopped) || aws.calls(call).len() > 20 {
+            true => Ok(()),
+            false => Err(format!("one to stop {call}: {:?}", both.each_ref().map(|daemon| daemon.get("/status")))),
+        });
         wait_until("both to rest", || {
             let states = both.each_ref().map(|daemon| daemon.status()["resources"][0]["state"].take());
             states.iter().all(|state| state == "in-sync" || state == "failed") || aws.calls(call).len() > 20
@@ -48,6 +57,7 @@ fn an_edit_or_a_day_lets_it_try_again() {
     };
     (0..4).for_each(|_| undo());
     daemon.wait_for_states(&["failed"]);
+    assert!(daemon.get("/status").contains(UNDONE));
     aws.declare(&manifest.annotated("example.com/ticket", "42"));
     (0..3).for_each(|_| undo());
     daemon.wait_for_states(&["failed"]);
