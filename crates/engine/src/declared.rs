@@ -89,7 +89,7 @@ impl Declared {
     }
 
     pub(crate) fn version(&self, id: &ResourceId) -> Option<Version> {
-        Some((self.peers.resource(id)?.header().digest, self.goal(id)))
+        Some((self.header(id)?.digest, self.goal(id)))
     }
 
     pub(crate) fn referents(&self, id: &ResourceId) -> Vec<ResourceId> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use brokerkeeper_core::plan::{Hold, Key, Outlook, Step};
+use brokerkeeper_core::plan::{FleetRule, Hold, Key, Outlook, Step};
 use brokerkeeper_core::resource::{Goal, Header, ResourceId};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -56,9 +56,19 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
     // Seconds would only make two plans of the same things differ.
     let now = Timestamp::from_second(now.as_second() / 60 * 60).ok()?;
     let mut due: Vec<&Report> = reports.iter().filter(|report| !report.plan.is_in_sync()).collect();
+    if due.is_empty() {
+        return None;
+    }
     let group = |id: &ResourceId| group_of(&**declared.peers.resource(id)?, declared, engine);
-    let holds_for_canary =
-        |report: &Report| report.plan.steps.iter().flat_map(|step| &step.holds).any(|hold| hold.code() == "canary");
+    let holds_for_canary = |report: &Report| {
+        report
+            .plan
+            .steps
+            .iter()
+            .flat_map(|step| &step.holds)
+            .filter_map(Hold::of_fleet)
+            .any(|hold| hold.rule == FleetRule::Canary)
+    };
     due.sort_by_cached_key(|report| {
         let (id, is_pruned) = (&report.id, declared.header(&report.id).is_none());
         // What is used comes first, and goes last.

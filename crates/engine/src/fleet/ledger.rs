@@ -132,7 +132,7 @@ impl Ledger {
     ) -> Clearance {
         let Some(&place) = self.places.get(id) else { return Clearance::Go };
         let (entry, later) = (&self.entries[place], &self.entries[place + 1..]);
-        if entry.holds.iter().any(|hold| hold.applies_to(step, now)) {
+        if entry.holds_back(step, now) {
             return Clearance::Held;
         }
         let follows_a_wave = entry.wave > self.entries[0].wave;
@@ -232,6 +232,10 @@ impl Entry {
             rung_at: None,
             bell: Arc::default(),
         }
+    }
+
+    pub fn holds_back(&self, step: &Step, now: Timestamp) -> bool {
+        self.holds.iter().any(|hold| hold.applies_to(step, now))
     }
 
     fn as_member(&self) -> Option<Member<'_>> {

@@ -144,7 +144,6 @@ impl Fleet {
 
     /// For the moment at which the request leaves.
     pub fn still_clears(&self, id: &ResourceId, step: &Step, now: Timestamp) -> bool {
-        !step.impact.is_disruptive()
-            || self.judged().entry(id).is_none_or(|entry| !entry.holds.iter().any(|hold| hold.applies_to(step, now)))
+        !step.impact.is_disruptive() || self.judged().entry(id).is_none_or(|entry| !entry.holds_back(step, now))
     }
 }

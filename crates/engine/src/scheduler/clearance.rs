@@ -28,10 +28,7 @@ impl Scheduler {
                 reconciler.roll_called_for = Some(step.key);
                 Err(Next::CallTheRoll)
             }
-            Clearance::Wait(left) => {
-                reconciler.roll_called_for = None;
-                Err(Next::Yield(left))
-            }
+            Clearance::Wait(left) => Err(Next::Yield(left)),
             Clearance::Held => Err(Next::Look),
         }
     }
@@ -55,8 +52,8 @@ impl Scheduler {
     }
 
     /// In a run that ends, what waits for a resource in trouble fails with it.
-    pub(super) fn fail_if_stopped(reconciler: &mut Reconciler, from: Outlook) {
-        if let Some(hold) = reconciler.report.fleet_hold().filter(|hold| hold.outlook >= from) {
+    pub(super) fn fail_if_stopped(reconciler: &mut Reconciler) {
+        if let Some(hold) = reconciler.report.fleet_hold().filter(|hold| hold.outlook >= Outlook::Mending) {
             reconciler.fail(FailureCause::Peer, format!("It is stopped by {}.", hold.reason));
         }
     }

@@ -43,7 +43,7 @@ impl Scheduler {
         }
         let mut outcome = None;
         if self.policy != StopPolicy::Never && is_working {
-            Self::fail_if_stopped(&mut reconciler, Outlook::Mending);
+            Self::fail_if_stopped(&mut reconciler);
             self.standings.post(&reconciler, true);
             self.end_work();
             // A refused one can still hold a place, which only a look can free.

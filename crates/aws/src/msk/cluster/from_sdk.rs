@@ -24,7 +24,11 @@ macro_rules! get {
 }
 pub(super) use get;
 
-fn is_on(flag: Option<bool>) -> bool {
+pub fn number(value: Option<i32>) -> Option<u32> {
+    u32::try_from(value?).ok()
+}
+
+pub fn is_on(flag: Option<bool>) -> bool {
     flag == Some(true)
 }
 
@@ -66,7 +70,6 @@ pub fn cluster(cluster: &sdk::Cluster) -> Option<Observed> {
 
 fn settings(cluster: &sdk::Provisioned) -> Option<Settings> {
     let (brokers, software) = (cluster.broker_node_group_info()?, cluster.current_broker_software_info()?);
-    let number = |value: Option<i32>| value.and_then(|value| u32::try_from(value).ok());
     let instance_type = InstanceType(brokers.instance_type()?.to_owned());
     let throughput = get!(brokers.storage_info.ebs_storage_info.provisioned_throughput)
         .filter(|throughput| is_on(throughput.enabled));

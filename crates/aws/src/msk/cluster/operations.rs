@@ -27,7 +27,7 @@ pub async fn history(aws: &Aws, arn: &str) -> Result<Vec<Operation>, AwsError> {
 pub async fn read(aws: &Aws, arn: &str, seen: &mut Observation) -> Result<(), AwsError> {
     let operations = list(aws, arn).await?;
     // Only one runs at a time, so an older one that never got an end is not running.
-    let newest = operations.iter().map(|operation| operation.creation_time).max().flatten();
+    let newest = operations.first().and_then(|operation| operation.creation_time);
     let newest_that_is = |progress: Progress| {
         let is_it = |operation: &&ClusterOperationInfo| {
             operation.creation_time == newest && from_sdk::progress(operation) == progress

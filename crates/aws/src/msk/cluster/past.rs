@@ -10,7 +10,7 @@ use brokerkeeper_kinds::msk::cluster::values::{InstanceType, KafkaVersion};
 use brokerkeeper_kinds::msk::configuration::Revision;
 use brokerkeeper_kinds::msk::names::set_of;
 
-use super::from_sdk::{self, get};
+use super::from_sdk::{self, get, is_on, number};
 use crate::client::timestamp;
 
 /// `current` is the cluster as it is now.
@@ -45,11 +45,11 @@ pub fn operation(info: &sdk::ClusterOperationInfo, current: Option<&Settings>) -
 
 /// A record has only the fields that the operation was about.
 fn laid_over(base: &Settings, info: Option<&sdk::MutableClusterInfo>) -> Settings {
-    let (mut all, Some(info)) = (base.clone(), info) else { return base.clone() };
+    let mut all = base.clone();
+    let Some(info) = info else { return all };
     fn set<T>(field: &mut T, value: Option<impl Into<T>>) {
         value.into_iter().for_each(|value| *field = value.into());
     }
-    let number = |value: Option<i32>| value.and_then(|value| u32::try_from(value).ok());
     let text = |value: Option<&str>| value.map(str::to_owned);
     set(&mut all.kafka_version, info.kafka_version.clone().map(KafkaVersion));
     set(&mut all.instance_type, info.instance_type.clone().map(InstanceType));
@@ -59,7 +59,7 @@ fn laid_over(base: &Settings, info: Option<&sdk::MutableClusterInfo>) -> Setting
     for volume in info.broker_ebs_volume_info() {
         set(&mut all.volume, number(volume.volume_size_gb));
         let rate = |provisioned: &sdk::ProvisionedThroughput| {
-            number(provisioned.volume_throughput).filter(|_| provisioned.enabled == Some(true))
+            number(provisioned.volume_throughput).filter(|_| is_on(provisioned.enabled))
         };
         set(&mut all.throughput, volume.provisioned_throughput().map(rate));
     }

@@ -7,6 +7,7 @@ use super::observation::{Observation, Observed};
 use super::rules::{Operation, Transition};
 use super::search::differing;
 use super::settings::Settings;
+use super::values::KafkaVersion;
 
 pub const CREATE: Estimate = Estimate::minutes(30);
 pub const DELETE: Estimate = Estimate::minutes(10);
@@ -83,7 +84,9 @@ impl Observation {
             (_, Some((running, started))) => {
                 let known = running.main_change().map(|operation| self.estimate_with(operation, self.brokers()));
                 let migrates = running.record.changes.iter().any(|change| {
-                    let is_kraft = |version: &serde_json::Value| version.as_str().map(|text| text.ends_with(".kraft"));
+                    let is_kraft = |version: &serde_json::Value| {
+                        version.as_str().map(|text| KafkaVersion(text.to_owned()).is_kraft())
+                    };
                     (is_kraft(&change.from), is_kraft(&change.to)) == (Some(false), Some(true))
                 });
                 let estimate = if migrates { MIGRATION } else { known.unwrap_or_else(restart) };
