@@ -201,6 +201,13 @@ fn only_writes_to_what_it_names_and_is_no_way_around_a_wave() {
 }
 
 #[test]
+fn a_run_does_not_end_on_a_hold_until_every_lower_wave_has_been_read() {
+    let (aws, edited) = (Aws::having(&three_waves(1)[..]), upgraded(&three_waves(1)));
+    aws.inject(Fault::new("DescribeClusterV2", Effect::DelayReply { millis: 1500 }).on("test-0"));
+    aws.run("sync --only prod-0", &edited[..]).exits(3).says("in wave 3\n  waiting for wave 1 to finish");
+}
+
+#[test]
 fn only_neither_stores_nor_deletes_what_the_named_resource_refers_to() {
     let aws = Aws::having(&orders().running("num.partitions=1"));
     aws.run("sync --only orders", &orders().running("num.partitions=2"))

@@ -60,6 +60,11 @@ impl Ledger {
         self.entries.is_empty()
     }
 
+    /// Whether every member has been looked at, with its manifest as it stands.
+    pub fn is_complete(&self) -> bool {
+        self.entries.iter().all(|entry| entry.is_current || !entry.can_answer)
+    }
+
     pub fn entry(&mut self, id: &ResourceId) -> Option<&mut Entry> {
         self.entries.get_mut(*self.places.get(id)?)
     }
@@ -155,10 +160,9 @@ impl Ledger {
                 .map(|at| at + (engine.poll_interval * 3).min(LONGEST_WAIT_IN_LINE)),
         ];
         let left = quiet_from.into_iter().flatten().max().map(|at| at.saturating_duration_since(Instant::now()));
-        let is_complete = || self.entries.iter().all(|other| other.is_current || !other.can_answer);
         if let Some(left) = left.filter(|left| !left.is_zero()) {
             return Clearance::Wait(left);
-        } else if (follows_a_wave || is_limited || is_shared) && !(has_called_the_roll && is_complete()) {
+        } else if (follows_a_wave || is_limited || is_shared) && !(has_called_the_roll && self.is_complete()) {
             return Clearance::CallTheRoll;
         }
         self.entries[place]

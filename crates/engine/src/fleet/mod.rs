@@ -103,6 +103,12 @@ impl Fleet {
         }
     }
 
+    /// Whether holds that were given earlier are what the looks of all the members lead to.
+    pub fn confirms(&self, id: &ResourceId, holds: &[FleetHold]) -> bool {
+        let mut ledger = self.judged();
+        ledger.is_complete() && ledger.entry(id).is_none_or(|entry| entry.holds == holds)
+    }
+
     /// Wakes those whose holds the posts so far have changed.
     pub fn ring_changes(&self) {
         drop(self.judged());

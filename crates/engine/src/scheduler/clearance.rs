@@ -2,15 +2,16 @@
 
 use std::sync::atomic::Ordering;
 
-use brokerkeeper_core::plan::{FailureCause, Outlook};
+use brokerkeeper_core::plan::{FailureCause, FleetHold, Outlook};
 use tokio::time::Instant;
 
-use super::Scheduler;
 use super::ticks::Tick;
+use super::{Scheduler, StopPolicy};
 use crate::declared::Version;
 use crate::fleet::{Clearance, Post};
 use crate::permit::Permit;
-use crate::reconciler::{Next, Reconciler};
+use crate::reconciler::{Freshness, Next, Reconciler};
+use crate::report::Report;
 
 impl Scheduler {
     /// The error is what to do in place of sending the first step.
@@ -49,6 +50,17 @@ impl Scheduler {
             is_idle: reconciler.is_watching || next.is_none(),
             can_answer: !matches!(next, None | Some(Next::BackOff(_) | Next::CallTheRoll)),
         });
+    }
+
+    pub(super) fn ends_at_fleet_hold(&self, report: &Report) -> bool {
+        let is_final = |hold: &FleetHold| matches!(hold.outlook, Outlook::Stalled | Outlook::Stopped);
+        self.policy != StopPolicy::Never && report.fleet_hold().is_some_and(is_final)
+    }
+
+    /// Not on holds from before the others were looked at: the reason and the exit code would depend on who was first.
+    pub(super) fn may_end(&self, reconciler: &Reconciler, holds: &[FleetHold], freshness: Freshness) -> bool {
+        self.tell_fleet(reconciler, Some(reconciler.version()), freshness.since, Some(&Next::Rest));
+        self.fleet.confirms(&reconciler.report.id, holds)
     }
 
     /// In a run that ends, what waits for a resource in trouble fails with it.

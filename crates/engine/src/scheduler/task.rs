@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brokerkeeper_core::plan::{FailureCause, Hold, Outlook, Standing, State, Step, Wait};
+use brokerkeeper_core::plan::{FailureCause, Hold, Standing, State, Step, Wait};
 use brokerkeeper_core::resource::ResourceId;
 use futures::FutureExt;
 use futures::future::OptionFuture;
@@ -155,6 +155,12 @@ impl Scheduler {
         let look = Box::pin(reconciler.look(&declared, &standings, freshness));
         let next = match self.permit.unless_stopped(look).await? {
             Next::Send | Next::Park { .. } if reconciler.is_watching => Next::Rest,
+            Next::Park { .. }
+                if self.ends_at_fleet_hold(&reconciler.report)
+                    && !self.may_end(reconciler, &standings.fleet, freshness) =>
+            {
+                Next::CallTheRoll
+            }
             Next::Send if self.dry_run => reconciler.report_drift(),
             Next::Send => {
                 self.standings.post(reconciler, false);
@@ -246,13 +252,7 @@ impl Scheduler {
             }
             (Some((state, _)), _) if !state.is_done() => return None,
             (_, StopPolicy::NoWait) if id.is_none() || end.is_some() => return None,
-            _ if reconciler
-                .report
-                .fleet_hold()
-                .is_some_and(|hold| matches!(hold.outlook, Outlook::Stalled | Outlook::Stopped)) =>
-            {
-                return None;
-            }
+            _ if self.ends_at_fleet_hold(&reconciler.report) => return None,
             (_, StopPolicy::UntilHeld) if is_held_for_long(&reconciler.report) => return None,
             _ => {}
         }
@@ -274,7 +274,7 @@ impl Scheduler {
 fn is_held_for_long(report: &Report) -> bool {
     let is_far = |until| report.read_at.is_none_or(|now| now + LONGEST_SHORT_WAIT < until);
     report.plan.steps.iter().take(1).flat_map(|step| &step.holds).any(|hold| match hold {
-        Hold::Paused | Hold::Approval { .. } => true,
+        Hold::Paused | Hold::Approval { .. } | Hold::Health { needs_a_person: true, .. } => true,
         _ => hold.wait().until.is_some_and(is_far),
     })
 }
