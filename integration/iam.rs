@@ -65,7 +65,9 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
     let aws = Aws::new();
     aws.plan(&first);
     aws.sync(&first).succeeds();
+    aws.create_topic("events", 3, 3);
     aws.sync(&second).succeeds();
+    aws.run("reassignment --only orders", &second).succeeds();
     aws.ec2(&format!("StopInstances&InstanceId.1={}", aws.estate().running[0]));
     aws.sync(&third).succeeds();
     aws.run("status", &third).succeeds();

@@ -40,6 +40,7 @@ mod notify;
 mod order;
 mod outside;
 mod ownership;
+mod partitions;
 mod prune;
 mod random_pairs;
 mod released;

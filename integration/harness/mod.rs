@@ -3,6 +3,7 @@
 mod daemon;
 mod ec2;
 mod fleet;
+mod kafka;
 mod manifest;
 mod process;
 mod tape;
@@ -16,6 +17,7 @@ pub use brokerkeeper_sim::{Control, Effect, Fault, LoggedCall, Simulator, Timing
 pub use daemon::*;
 pub use ec2::*;
 pub use fleet::*;
+pub use kafka::*;
 pub use manifest::*;
 pub use process::*;
 pub use serde_json::{Value, json};

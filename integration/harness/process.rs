@@ -70,6 +70,10 @@ impl Running {
         assert!(self.stderr().contains(text), "it ended without saying {text:?}:\n{}{}", self.stderr(), self.stdout());
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn signal(&self, name: &str) {
         assert!(
             Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.child.id())]).status().unwrap().success()

@@ -3,27 +3,18 @@
 //! Each restart is judged by what really exists as it arrives, and by the times of the restarts before it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brokerkeeper_core::lock::lock;
-use brokerkeeper_core::manifest::Source;
 use brokerkeeper_engine::declared::Declared;
-use brokerkeeper_engine::engine::Engine;
-use brokerkeeper_engine::permit::Permit;
-use brokerkeeper_engine::report::Nobody;
 use brokerkeeper_engine::rules::Rules;
-use brokerkeeper_engine::scheduler::{StopPolicy, converge_on};
-use brokerkeeper_engine::supervise::{LoopConfig, supervise};
 use brokerkeeper_sim::{Control, Effect, Fault, Item, LoggedCall};
 use fastrand::Rng;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::controller::{IDLE_INTERVAL, POLL_INTERVAL};
 use super::moves::account::{Account, IN_FLIGHT, Judge, Thing};
+use super::process::{Process, declare};
 use super::script::Outcome;
 use super::stage::{Broken, OWNER, require};
 use crate::harness::*;
@@ -131,19 +122,6 @@ impl Judge for Fleet {
     }
 }
 
-/// It is killed when it is dropped.
-struct Process {
-    is_dead: Arc<AtomicBool>,
-    task: JoinHandle<()>,
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.is_dead.store(true, Relaxed);
-        self.task.abort();
-    }
-}
-
 impl Fleet {
     fn draw(account: Arc<Account>, rng: &mut Rng) -> Self {
         let (waves, fails) = (rng.i32(1..=3), rng.bool());
@@ -165,35 +143,12 @@ impl Fleet {
         let clusters = self.members.iter().map(|member| member.manifest(is_edited).annotated(RETRY, retry));
         let tuning = configuration("tuning", if is_edited { "num.partitions=2" } else { "num.partitions=1" });
         let text = clusters.chain([tuning]).collect::<Vec<_>>()[..].text();
-        Declared::new(brokerkeeper_kinds::load([Source::decode("fleet", text.as_bytes())]).ok().unwrap())
+        declare(&text)
     }
 
     fn start(self: &Arc<Self>, name: &str, declared: Declared, runs_for_ever: bool) -> Process {
-        self.account.note(|| format!("{name} starts, for ever: {runs_for_ever}"));
-        let is_dead = Arc::new(AtomicBool::new(false));
-        let engine = Arc::new(Engine {
-            driver: self.account.session(name.to_owned(), self.clone(), is_dead.clone()),
-            owner: OWNER.to_owned(),
-            adopt: false,
-            poll_interval: POLL_INTERVAL,
-            rules: Rules {
-                max_disruptions: self.limit,
-                soak: self.soak,
-                retries_failures: !runs_for_ever,
-                ..Rules::default()
-            },
-            observer: Arc::new(Nobody),
-        });
-        let task = tokio::spawn(async move {
-            if runs_for_ever {
-                let config = LoopConfig { resync_interval: IDLE_INTERVAL * 4, dry_run: false, pruning: None };
-                let (_source, declared) = watch::channel(declared);
-                supervise(engine, config, declared, Permit::unlimited()).await;
-            } else {
-                converge_on(&engine, declared, StopPolicy::AtRest, &Permit::unlimited()).await;
-            }
-        });
-        Process { is_dead, task }
+        let rules = Rules { max_disruptions: self.limit, soak: self.soak, ..Rules::default() };
+        Process::start(&self.account, self.clone(), name, declared, rules, runs_for_ever)
     }
 
     fn control(&self, control: Control) {

@@ -3,7 +3,7 @@
 //! `script` plays one history. `desired` is what the users want, `external_changes` what others do, and `network` what
 //! goes wrong on the way. `safety` and `gates` judge each write, and `liveness` the end. They look at what really
 //! exists, and use none of the controller's code. Every third seed is of another sort, in `moves`, and
-//! `fleet` has seeds of its own.
+//! `fleet` and `partitions` have seeds of their own.
 
 mod controller;
 mod desired;
@@ -14,6 +14,8 @@ mod gates;
 mod liveness;
 mod moves;
 mod network;
+mod partitions;
+mod process;
 mod safety;
 mod script;
 mod stage;
@@ -100,6 +102,15 @@ fn fleets_keep_their_waves_their_canaries_and_their_limit() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| fleet::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
     for exercised in ["fleet: restarts", "fleet: two controllers", "fleet: clusters stopped", "crashes"] {
+        assert!(tally.contains_key(exercised), "no history had {exercised}");
+    }
+}
+
+#[test]
+fn clients_keep_working_while_brokers_come_go_and_restart() {
+    let play = |seed, is_traced| on_paused_clock(seed, |rng| partitions::play(rng, is_traced));
+    let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
+    for exercised in ["restarts", "removals", "shrinks", "brokers stopped", "crashes in a batch", "edits in a batch"] {
         assert!(tally.contains_key(exercised), "no history had {exercised}");
     }
 }

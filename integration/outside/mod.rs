@@ -4,6 +4,7 @@ mod aws_cli;
 mod boot_script;
 mod deployment;
 mod fakecloud;
+mod kafka;
 mod kubernetes;
 mod mosquitto;
 mod moto;

@@ -115,6 +115,8 @@ Resources:
               - kafka:DescribeClusterOperation
               - kafka:DescribeClusterV2
               - kafka:DescribeConfigurationRevision
+              - kafka:DescribeTopic
+              - kafka:DescribeTopicPartitions
               - kafka:DescribeVpcConnection
               - kafka:GetBootstrapBrokers
               - kafka:GetClusterPolicy
@@ -123,7 +125,9 @@ Resources:
               - kafka:ListClustersV2
               - kafka:ListConfigurations
               - kafka:ListKafkaVersions
+              - kafka:ListNodes
               - kafka:ListScramSecrets
+              - kafka:ListTopics
               - kafka:ListVpcConnections
               - pricing:GetProducts
               - secretsmanager:DescribeSecret
@@ -141,6 +145,15 @@ Resources:
               Action:
               - secretsmanager:GetSecretValue
               Resource: arn:*:secretsmanager:*:*:secret:brokerkeeper/*/bundles/*
+            - Sid: IndirectlyReadTopics
+              Effect: Allow
+              Action:
+              - kafka-cluster:Connect
+              - kafka-cluster:DescribeCluster
+              - kafka-cluster:DescribeClusterDynamicConfiguration
+              - kafka-cluster:DescribeTopic
+              - kafka-cluster:DescribeTopicDynamicConfiguration
+              Resource: '*'
 
   WritePolicy:
     Type: AWS::IAM::RolePolicy
@@ -175,6 +188,13 @@ Resources:
           - kafka:UpdateRebalancing
           - kafka:UpdateSecurity
           - kafka:UpdateStorage
+          Resource: '*'
+        - Sid: IndirectlyMovePartitions
+          Effect: Allow
+          Action:
+          - kafka-cluster:AlterCluster
+          - kafka-cluster:AlterClusterDynamicConfiguration
+          - kafka-cluster:AlterTopicDynamicConfiguration
           Resource: '*'
         - Sid: CreateInEc2
           Effect: Allow

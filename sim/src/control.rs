@@ -1,5 +1,6 @@
 //! What a test can do that no AWS call can: move the clock, inject faults, play AWS's own hand.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use tokio::time::Instant;
 
 use crate::Fault;
 use crate::ec2::Subnet;
+use crate::kafka::Kafka;
 use crate::msk::Cluster;
 use crate::wire::{DEFAULT_ACCOUNT, Place};
 use crate::world::{World, after};
@@ -56,10 +58,54 @@ pub enum Control {
         cluster: String,
         kafka_version: String,
     },
-    /// Puts this many partition replicas on each broker.
+    /// Has MSK's own checks take each broker to hold this many replicas. No topic shows them.
     LoadPartitions {
         cluster: String,
         replicas_per_broker: u64,
+    },
+    /// As a client of the brokers would, in any state of the cluster.
+    CreateTopic {
+        cluster: String,
+        topic: String,
+        partitions: i32,
+        replication_factor: i16,
+        #[serde(default)]
+        configs: BTreeMap<String, String>,
+    },
+    /// Sets the size of each partition. Not for real brokers.
+    FillTopic {
+        cluster: String,
+        topic: String,
+        bytes: u64,
+    },
+    /// Starts somebody else's reassignment.
+    Reassign {
+        cluster: String,
+        topic: String,
+        partition: i32,
+        replicas: Vec<i32>,
+    },
+    /// With no value, it removes the setting.
+    ConfigureTopic {
+        cluster: String,
+        topic: String,
+        name: String,
+        value: Option<String>,
+    },
+    ConfigureBroker {
+        cluster: String,
+        broker: i32,
+        name: String,
+        value: Option<String>,
+    },
+    /// The cluster stays ACTIVE.
+    StopBroker {
+        cluster: String,
+        broker: i32,
+    },
+    StartBroker {
+        cluster: String,
+        broker: i32,
     },
     /// Sets `customerActionStatus`.
     AskForAction {
@@ -114,6 +160,23 @@ impl Control {
             Self::LoadPartitions { cluster, replicas_per_broker } => {
                 cluster_named(world, &cluster)?.replicas_per_broker = replicas_per_broker
             }
+            Self::CreateTopic { cluster, topic, partitions, replication_factor, configs } => {
+                in_kafka(world, &cluster, |kafka| kafka.create_topic(&topic, partitions, replication_factor, &configs))?
+            }
+            Self::FillTopic { cluster, topic, bytes } => in_kafka(world, &cluster, |kafka| kafka.fill(&topic, bytes))?,
+            Self::Reassign { cluster, topic, partition, replicas } => {
+                in_kafka(world, &cluster, |kafka| kafka.start_reassignment(&topic, partition, replicas))?
+            }
+            Self::ConfigureTopic { cluster, topic, name, value } => {
+                in_kafka(world, &cluster, |kafka| kafka.configure(Ok(&topic), &name, value.as_deref()))?
+            }
+            Self::ConfigureBroker { cluster, broker, name, value } => {
+                in_kafka(world, &cluster, |kafka| kafka.configure(Err(broker), &name, value.as_deref()))?
+            }
+            Self::StopBroker { cluster, broker } => in_kafka(world, &cluster, |kafka| kafka.set_stopped(broker, true))?,
+            Self::StartBroker { cluster, broker } => {
+                in_kafka(world, &cluster, |kafka| kafka.set_stopped(broker, false))?
+            }
             Self::AskForAction { cluster, status } => cluster_named(world, &cluster)?.ask_for_action(&status),
             Self::DefineSubnet { id, vpc, zone, public } => {
                 world.network.subnets.insert(id, Subnet { vpc, zone, public });
@@ -143,10 +206,18 @@ impl Control {
     }
 }
 
-fn cluster_named<'a>(world: &'a mut World, name: &str) -> Result<&'a mut Cluster, String> {
+pub fn cluster_named<'a>(world: &'a mut World, name: &str) -> Result<&'a mut Cluster, String> {
     world
         .regions
         .values_mut()
         .find_map(|region| region.msk.clusters.get_mut(name))
         .ok_or_else(|| format!("there is no cluster named {name}"))
+}
+
+fn in_kafka<E: ToString>(
+    world: &mut World,
+    name: &str,
+    act: impl FnOnce(&mut Kafka) -> Result<(), E>,
+) -> Result<(), String> {
+    act(&mut cluster_named(world, name)?.kafka).map_err(|error| error.to_string())
 }

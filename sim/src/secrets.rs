@@ -27,6 +27,10 @@ struct Secret {
 }
 
 impl Secrets {
+    pub fn current_value(&self, arn: &str) -> Option<&str> {
+        self.secrets.values().find(|secret| secret.arn == arn)?.versions.last().map(|(_, value)| value.as_str())
+    }
+
     pub fn inventory(&self) -> Vec<Item> {
         let item = |(name, secret): (&String, &Secret)| {
             let text = |tag: &Value, key: &str| tag[key].as_str().unwrap_or_default().to_owned();

@@ -1,26 +1,59 @@
 //! The HTTP side: AWS calls on every path, and the simulator's own routes under `/_sim`.
 
 use std::io;
+use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::{HeaderValue, Request as HttpRequest, Response, StatusCode, request::Parts};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use serde_json::json;
+use tokio::io::DuplexStream;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 
+use crate::kafka::{Entrance, Host, Listener};
 use crate::wire::{Protocol, Request};
-use crate::{Control, Simulator};
+use crate::{Certificates, Control, Simulator};
 
 impl Simulator {
     /// Serves until the future is dropped.
     pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
+        self.world().host = Some(Host { runtime: Handle::current(), world: Arc::downgrade(&self.world) });
+        let client = async |State(simulator): State<Self>| {
+            let Certificates { client_certificate, client_key, .. } = simulator.certificates();
+            Json(json!({"certificate": client_certificate, "privateKey": client_key}))
+        };
+        let kafka = async |State(simulator): State<Self>, Path(cluster): Path<String>| {
+            simulator.kafka(&cluster).map(Json).map_err(|reason| (StatusCode::BAD_REQUEST, reason + "\n"))
+        };
         let router = Router::new()
+            .route("/_sim/authority.pem", get(async |State(simulator): State<Self>| simulator.certificates().authority))
+            .route("/_sim/client-certificate", get(client))
+            .route("/_sim/kafka/{cluster}", get(kafka))
             .route("/_sim/requests", get(async |State(simulator): State<Self>| Json(simulator.calls())))
             .route("/_sim/control", post(control))
             .fallback(aws_call)
             .with_state(self);
         axum::serve(listener, router).await
+    }
+
+    /// Reaches a broker of the model without a socket, by an address that the simulator has given out.
+    pub fn connect(&self, address: &str) -> io::Result<DuplexStream> {
+        let entrance = self.world().regions.iter().find_map(|(place, region)| {
+            region.msk.clusters.iter().find_map(|(name, cluster)| {
+                let mut all = cluster.kafka.members().flat_map(|(id, _)| Listener::ALL.map(|listener| (id, listener)));
+                let (broker, listener) = all.find(|(id, listener)| {
+                    let (host, port) = cluster.address(*id, *listener);
+                    address == format!("{host}:{port}")
+                })?;
+                Some(Entrance { place: place.clone(), cluster: name.clone(), broker, listener })
+            })
+        });
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        tokio::spawn(entrance.ok_or(io::ErrorKind::ConnectionRefused)?.serve(Arc::downgrade(&self.world), ours));
+        Ok(theirs)
     }
 
     /// Answers one AWS call without a socket. `None` is a lost reply.

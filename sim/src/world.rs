@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use tokio::time::Instant;
 use crate::faults::{Effect, Faults};
 use crate::rate_limit::RateLimit;
 use crate::wire::{Answer, Place, Protocol, Refusal, Request, drop_nulls};
-use crate::{Timing, ec2, msk, pricing, s3, secrets, sts, xml};
+use crate::{Timing, ec2, kafka, msk, pricing, s3, secrets, sts, xml};
 
 const LOG_CAPACITY: usize = 200_000;
 
@@ -49,6 +50,9 @@ pub struct World {
     pub clock_set: (Timestamp, Instant),
     pub ids: Ids,
     pub machines: Option<ec2::Machines>,
+    pub host: Option<kafka::Host>,
+    /// Where Kafka's jars are, if clusters are to have real brokers.
+    pub jars: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -116,6 +120,8 @@ impl World {
             clock_set: (Timestamp::now(), Instant::now()),
             ids: Ids::default(),
             machines: None,
+            host: None,
+            jars: None,
         }
     }
 
@@ -158,6 +164,7 @@ impl World {
         if let Some(machines) = &mut self.machines {
             machines.follow(self.regions.values().map(|region| &region.ec2));
         }
+        self.tend_brokers();
         self.record(request, &route, &answer, now);
         let refusal = answer.as_ref().err();
         Reply {
@@ -172,12 +179,38 @@ impl World {
         }
     }
 
-    fn record(&mut self, request: &Request, route: &Route, answer: &Answer, at: Timestamp) {
+    pub fn tend_brokers(&mut self) {
+        for (place, region) in &mut self.regions {
+            region.tend_brokers(place, self.host.as_ref(), self.jars.as_deref());
+        }
+    }
+
+    fn append(&mut self, call: LoggedCall) {
         if self.log.len() == LOG_CAPACITY {
             self.log.pop_front();
         }
+        self.log.push_back(call);
+    }
+
+    pub fn record_kafka(&mut self, entrance: &kafka::Entrance, action: String) {
+        self.append(LoggedCall {
+            service: "kafka-cluster".to_owned(),
+            write: !["Describe", "List", "Metadata"].iter().any(|verb| action.starts_with(verb)),
+            action,
+            access_key: String::new(),
+            account: entrance.place.account.clone(),
+            region: entrance.place.region.clone(),
+            resource: entrance.cluster.clone(),
+            status: 200,
+            error: None,
+            body: Value::Null,
+            at: self.now(),
+        });
+    }
+
+    fn record(&mut self, request: &Request, route: &Route, answer: &Answer, at: Timestamp) {
         let refusal = answer.as_ref().err();
-        self.log.push_back(LoggedCall {
+        self.append(LoggedCall {
             service: request.service.clone(),
             action: route.action.clone(),
             access_key: request.access_key.clone(),

@@ -115,6 +115,8 @@ pub enum Command {
     Status(Subjects),
     /// Print the operations that AWS has run on each cluster, newest first
     History(Subjects),
+    /// Print the moves that a cluster waits for, as a file for kafka-reassign-partitions
+    Reassignment(Files),
     /// Delete what the manifests name, waiting for ACTIVE first
     Delete(DeleteArgs),
     /// Poll for ever, from files, directories or s3://BUCKET/PREFIX
@@ -360,4 +362,7 @@ pub struct SimArgs {
     /// Run each instance's user data on this machine, with the broker and the AWS CLI from PATH; loopback only
     #[arg(long)]
     pub boot_instances: bool,
+    /// Run real Kafka brokers for each cluster, from the jars in this directory and `java` from PATH; loopback only
+    #[arg(long, value_name = "DIR")]
+    pub boot_kafka: Option<PathBuf>,
 }

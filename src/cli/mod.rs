@@ -11,6 +11,7 @@ mod manuals;
 mod markdown;
 mod plan_file;
 mod progress;
+mod reassignment;
 mod render;
 mod run;
 mod signals;
@@ -70,6 +71,7 @@ async fn run(command: Command, options: &Options) -> Result<Exit, Failure> {
         Command::Sync(args) => commands::sync(&args, options).await,
         Command::Status(subjects) => inspect::status(&subjects, options).await,
         Command::History(subjects) => inspect::history(&subjects, options).await,
+        Command::Reassignment(files) => reassignment::print_moves(&files, options).await,
         Command::Delete(args) => commands::delete(&args, options).await,
         Command::Run(args) => run::run(args, options).await,
         Command::Healthcheck(listen) => run::healthcheck(&listen).await,

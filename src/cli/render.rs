@@ -114,7 +114,7 @@ pub fn place_of_create(report: &Report) -> Option<Whereabouts> {
 /// What there is to say of a step beside its changes.
 pub fn remarks(step: &Step) -> impl Iterator<Item = (&'static str, String)> {
     let effects = (!step.effects.is_empty())
-        .then(|| ("effect", step.effects.iter().map(|effect| effect.text).collect::<Vec<_>>().join("; ")));
+        .then(|| ("effect", step.effects.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")));
     let reasons = step.because.iter().map(|reason| ("order", reason.clone()));
     let takes = (step.estimate != Estimate::ONE_CALL).then(|| ("takes", step.estimate.to_string()));
     let costs =

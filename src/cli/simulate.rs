@@ -5,6 +5,7 @@ use std::time::Duration;
 use brokerkeeper_aws::client::Session;
 use brokerkeeper_core::manifest::Manifests;
 use brokerkeeper_core::resource::Goal;
+use brokerkeeper_kafka::Network;
 use brokerkeeper_sim::{Control, Simulator, Timing};
 use tokio::net::TcpListener;
 
@@ -26,15 +27,20 @@ pub async fn serve(args: &SimArgs) -> Result<Exit, Failure> {
         .map_err(|error| Failure::Failed(format!("Cannot listen on {}: {error}.", args.listen)))?;
     let url = format!("http://{}", listener.local_addr()?);
     let (simulator, stop) = (Simulator::new(timing), Stop::on_signal_or_after(None)?);
+    let needs_loopback = |reason: &str| match listener.local_addr()?.ip().is_loopback() {
+        true => Ok(()),
+        false => Err(Failure::Usage(format!("{reason}, so it needs a loopback address."))),
+    };
     if args.boot_instances {
-        if !listener.local_addr()?.ip().is_loopback() {
-            return Err(Failure::Usage(
-                "--boot-instances runs whatever a caller sends, so it needs a loopback address.".to_owned(),
-            ));
-        }
+        needs_loopback("--boot-instances runs whatever a caller sends")?;
         simulator.boot_instances(&url, Vec::new())?;
     }
+    if let Some(jars) = &args.boot_kafka {
+        needs_loopback("--boot-kafka starts brokers for whoever asks")?;
+        simulator.boot_kafka(jars).map_err(|error| Failure::Usage(format!("--boot-kafka: {error}.")))?;
+    }
     say(&format!("Simulating AWS. Set AWS_ENDPOINT_URL={url}, any region and any credentials."));
+    say(&format!("For TLS to its brokers, save {url}/_sim/authority.pem and name that file in SSL_CERT_FILE."));
     print(&format!("{url}\n"))?;
     let permit = stop.permit();
     let result = tokio::select! {
@@ -61,11 +67,17 @@ impl BuiltIn {
         Ok(Self { simulator, url })
     }
 
+    fn network(&self) -> Network {
+        let simulator = self.simulator.clone();
+        Network::simulated(move |address| simulator.connect(address), &self.simulator.certificates().authority)
+    }
+
     pub fn job(&self, manifests: Manifests, setup: Setup) -> Result<Job, Failure> {
         let expected: Vec<String> = manifests.resources.iter().flat_map(|resource| resource.expects()).collect();
         // The manifests' own ARNs tell which region they are meant for.
         let region = setup.options.region.as_deref().or_else(|| expected.first()?.split(':').nth(3));
-        let session = Session::for_simulator(&self.url, region.unwrap_or("us-east-1"));
+        let session =
+            Session::for_simulator(&self.url, region.unwrap_or("us-east-1")).reaching_brokers_by(self.network());
         for arn in expected {
             self.simulator
                 .control(Control::Assume { arn, properties: ASSUMED_PROPERTIES.to_owned() })

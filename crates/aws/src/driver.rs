@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use crate::client::{Aws, AwsError, Session, Writer};
 use crate::existing;
 use crate::mqtt;
-use crate::msk::{cluster, configuration, tags, vpc_connection};
+use crate::msk::{brokers, cluster, configuration, tags, vpc_connection};
 
 impl Driver for Session {
     fn reach(&self, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError> {
@@ -101,6 +101,8 @@ impl Remote for InAws {
             let (action, aws) = (action as &(dyn Any + Send + Sync), &Writer { aws: &self.aws, permit });
             Ok(if let Some(call) = action.downcast_ref::<kinds::cluster::calls::Call>() {
                 Box::pin(cluster::send(call, aws)).await?
+            } else if let Some(call) = action.downcast_ref::<kinds::partitions::calls::Call>() {
+                Box::pin(brokers::send(call, aws)).await?
             } else if let Some(call) = action.downcast_ref::<kinds::configuration::Call>() {
                 Box::pin(configuration::send(call, aws)).await?
             } else if let Some(call) = action.downcast_ref::<kinds::vpc_connection::Call>() {

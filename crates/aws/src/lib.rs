@@ -11,4 +11,5 @@ pub mod prices;
 pub mod probes;
 pub mod webhook;
 
+pub use msk::cluster::reassignment;
 pub use msk::configuration::owned as owned_configurations;

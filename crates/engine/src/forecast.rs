@@ -107,6 +107,7 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
         due.iter().flat_map(|report| &report.plan.steps).flat_map(|step| &step.holds).any(|hold| match hold {
             Hold::Paused | Hold::Approval { .. } | Hold::Failed(_) | Hold::AfterFailure => true,
             Hold::Peer { is_stalled, .. } => *is_stalled && reports.iter().any(|report| report.state.is_error()),
+            Hold::Health { needs_a_person, .. } => *needs_a_person,
             Hold::Fleet(hold) => hold.outlook != Outlook::Passing,
             Hold::Window { .. } | Hold::Cooldown { .. } | Hold::User(_) | Hold::Pending(_) => false,
         });

@@ -10,6 +10,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use axum::http::Response;
 use brokerkeeper_aws::client::Session;
 use brokerkeeper_core::lock::lock;
+use brokerkeeper_kafka::Network;
 use brokerkeeper_sim::{Control, Effect, Fault, Item, LoggedCall, Simulator, Timing};
 use fastrand::Rng;
 use tokio::time::{Instant, sleep};
@@ -65,6 +66,10 @@ pub trait Judge: Send + Sync {
     fn write(&self, _call: &LoggedCall, _before: &[Item]) -> Result<(), Broken> {
         Ok(())
     }
+
+    fn rejection(&self, _call: &LoggedCall) -> Result<(), Broken> {
+        Ok(())
+    }
 }
 
 impl Account {
@@ -81,7 +86,9 @@ impl Account {
     /// It ends as on `kill -9` when `is_dead` is set.
     pub fn session(self: &Arc<Self>, name: String, judge: Arc<dyn Judge>, is_dead: Arc<AtomicBool>) -> Arc<Session> {
         let connector = SharedHttpConnector::new(Process { account: self.clone(), name, judge, is_dead });
-        Arc::new(Session::over(http_client_fn(move |_, _| connector.clone()), "http://127.0.0.1:1", REGIONS[0]))
+        let session = Session::over(http_client_fn(move |_, _| connector.clone()), "http://127.0.0.1:1", REGIONS[0]);
+        let simulator = self.simulator.clone();
+        Arc::new(session.reaching_brokers_by(Network::simulated(move |address| simulator.connect(address), "")))
     }
 
     pub fn things(&self) -> Vec<Thing> {
@@ -177,9 +184,7 @@ impl Process {
             let is_ours = item.tags.get(OWNER_TAG).is_none_or(|owner| owner == judge.owner());
             account.judge(require(is_ours, "nothing is touched that we do not own", (&call.action, item)));
         }
-        if call.status == 200 {
-            account.judge(judge.write(&call, &before));
-        }
+        account.judge(if call.status == 200 { judge.write(&call, &before) } else { judge.rejection(&call) });
         let (were, are) = (account.things_among(&before), account.things_among(&after));
         let is_among = |thing: &Thing, things: &[Thing]| things.iter().any(|other| other.id == thing.id);
         were.iter().filter(|thing| !is_among(thing, &are)).for_each(|gone| account.judge(judge.deletion(gone)));

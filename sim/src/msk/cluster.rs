@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::catalog;
 use super::details::Details;
 use super::tags::Tags;
+use crate::kafka::{Kafka, Real};
 use crate::wire::{Refusal, merge};
 use crate::world::Call;
 use crate::{Effect, Item};
@@ -34,6 +35,7 @@ pub struct Cluster {
     pub(super) held: Option<(String, Timestamp)>,
     /// Of partitions, on the fullest broker.
     pub(crate) replicas_per_broker: u64,
+    pub(crate) kafka: Kafka,
 }
 
 pub enum Phase {
@@ -87,12 +89,21 @@ impl Cluster {
     pub(super) fn settle(&mut self, now: Timestamp) -> bool {
         self.lagging.take_if(|(until, _)| *until <= now);
         self.held.take_if(|(_, until)| *until <= now);
-        let (Phase::Creating(work) | Phase::Updating(work, _) | Phase::Deleting(work)) = &self.phase else {
+        self.kafka.settle(now);
+        let real = self.kafka.real.as_ref().filter(|_| !matches!(self.phase, Phase::Deleting(_)));
+        let (Phase::Creating(work) | Phase::Updating(work, _) | Phase::Deleting(work)) = &mut self.phase else {
             return true;
         };
-        if work.ends > now {
-            return true;
+        match real.map_or(Some(Ok(())), Real::outcome) {
+            _ if work.ends > now => return true,
+            // Real brokers take as long as they take.
+            None => {
+                work.ends = now;
+                return true;
+            }
+            Some(outcome) => work.failure = work.failure.take().or(outcome.err()),
         }
+        self.kafka.end(work.failure.is_none());
         match std::mem::replace(&mut self.phase, Phase::Active) {
             Phase::Creating(Work { failure: Some(reason), .. })
             | Phase::Deleting(Work { failure: Some(reason), .. }) => self.phase = Phase::Failed(reason),
@@ -109,6 +120,7 @@ impl Cluster {
                 self.storage_grown_at = Some(work.ends);
             }
             self.details = details;
+            self.kafka.is_rebalancing = Details(&self.details).is_rebalancing();
             if catalog::is_kraft(Details(&self.details).kafka())
                 && let Some(fields) = self.details.as_object_mut()
             {
@@ -169,7 +181,8 @@ impl Cluster {
 
     /// Refuses while Standard brokers of this type would hold more replicas than MSK allows for an update.
     pub(super) fn check_partition_limit(&self, instance_type: &str) -> Result<(), Refusal> {
-        if Details(&self.details).is_express() || self.replicas_per_broker <= catalog::max_replicas(instance_type) {
+        let replicas = self.replicas_per_broker.max(self.kafka.most_replicas());
+        if Details(&self.details).is_express() || replicas <= catalog::max_replicas(instance_type) {
             return Ok(());
         }
         Err(Refusal::new(429, "HighPartitionCountException", "The brokers hold too many partitions for their size."))

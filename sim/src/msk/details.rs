@@ -32,6 +32,10 @@ impl<'a> Details<'a> {
         self.instance_type().starts_with("express.")
     }
 
+    pub fn is_rebalancing(self) -> bool {
+        self.text("/rebalancing/status") == "ACTIVE"
+    }
+
     pub fn is_t3(self) -> bool {
         self.instance_type() == "kafka.t3.small"
     }

@@ -6,6 +6,7 @@ use super::cluster::{Cluster, Phase, Work};
 use super::details::Details;
 use super::rules;
 use super::{Msk, arn_in, catalog, tags};
+use crate::kafka::Kafka;
 use crate::wire::{Answer, Refusal, drop_nulls, merge, require, strings};
 use crate::world::{Call, Region, after};
 
@@ -36,7 +37,11 @@ fn add_cluster(msk: &mut Msk, call: &mut Call, details: Value, serverless: bool)
         return Err(Refusal::new(409, "ConflictException", "A cluster with this name already exists."));
     }
     let arn = call.request.place.arn("kafka", &format!("cluster/{name}/{}-1", call.ids.uuid()));
+    let (asked, mut kafka) = (Details(&details), Kafka::default());
+    kafka.is_rebalancing = asked.is_rebalancing();
+    kafka.begin(asked.brokers() as usize, asked.subnets().len(), call.now);
     let cluster = Cluster {
+        kafka,
         arn: arn.clone(),
         name: name.to_owned(),
         created: call.now,

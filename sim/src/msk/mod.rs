@@ -1,6 +1,7 @@
 //! Amazon MSK, over its REST protocol.
 
 mod access;
+mod brokers;
 mod catalog;
 mod cluster;
 mod configuration;
@@ -9,6 +10,7 @@ mod lifecycle;
 mod reads;
 mod rules;
 mod tags;
+mod topics;
 mod updates;
 mod vpc_connection;
 
@@ -98,6 +100,11 @@ const ROUTES: &[(&str, &str, &str, Handler)] = &[
     ("GET",    "v1/clusters/*/policy",             "GetClusterPolicy",              access::get_policy),
     ("PUT",    "v1/clusters/*/policy",             "PutClusterPolicy",              access::put_policy),
     ("DELETE", "v1/clusters/*/policy",             "DeleteClusterPolicy",           access::delete_policy),
+    ("GET",    "v1/clusters/*/nodes",              "ListNodes",                     topics::nodes),
+    ("GET",    "v1/clusters/*/topics",             "ListTopics",                    topics::list),
+    ("POST",   "v1/clusters/*/topics",             "CreateTopic",                   topics::create),
+    ("GET",    "v1/clusters/*/topics/*",           "DescribeTopic",                 topics::describe),
+    ("GET",    "v1/clusters/*/topics/*/partitions", "DescribeTopicPartitions",      topics::partitions),
     ("GET",    "v1/tags/*",                        "ListTagsForResource",           tags::list),
     ("POST",   "v1/tags/*",                        "TagResource",                   tags::add),
     ("DELETE", "v1/tags/*",                        "UntagResource",                 tags::remove),

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::cluster::{Cluster, Operation, Phase};
 use super::details::Details;
 use super::{arn_in, by_position, catalog, name_in, page};
+use crate::kafka::Listener;
 use crate::wire::{Answer, Refusal, merge, require};
 use crate::world::{Call, Region};
 
@@ -59,9 +60,12 @@ pub fn bootstrap_brokers(region: &mut Region, call: &mut Call) -> Answer {
     // The hosts come in another order each time, as they do from AWS.
     let turn = call.ids.version().bytes().map(usize::from).sum::<usize>();
     let hosts = |port: u16| {
-        let mut hosts: Vec<String> = (1..=details.brokers().clamp(1, 3))
-            .map(|broker| format!("b-{broker}.{}.kafka.invalid:{port}", cluster.name))
-            .collect();
+        let host = |broker: i32| match Listener::ALL.into_iter().find(|one| one.name_and_port().1 == port) {
+            Some(listener) => cluster.address(broker, listener),
+            None => (format!("b-{broker}.{}.kafka.invalid", cluster.name), port),
+        };
+        let brokers = cluster.kafka.members().map(|(id, _)| id).chain(cluster.serverless.then_some(1));
+        let mut hosts: Vec<String> = brokers.take(3).map(host).map(|(host, port)| format!("{host}:{port}")).collect();
         let count = hosts.len();
         hosts.rotate_left(turn % count);
         hosts.join(",")

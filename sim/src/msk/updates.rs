@@ -10,6 +10,14 @@ use crate::Effect;
 use crate::wire::{Answer, Refusal, merge, require};
 use crate::world::{Call, Region, after};
 
+const ROLLING: [&str; 5] = [
+    "UPDATE_BROKER_TYPE",
+    "UPDATE_CLUSTER_KAFKA_VERSION",
+    "UPDATE_CLUSTER_CONFIGURATION",
+    "UPDATE_SECURITY",
+    "UPDATE_CONNECTIVITY",
+];
+
 /// Starts an operation. `edit` checks the request and gives the operation's type and what it changes.
 fn start(
     region: &mut Region,
@@ -45,6 +53,8 @@ fn start(
     if call.fault == Some(&Effect::IgnoreUpdate) {
         details = cluster.details.clone();
     }
+    cluster.kafka.begin(Details(&details).brokers() as usize, Details(&details).subnets().len(), call.now);
+    cluster.kafka.rolls += u32::from(ROLLING.contains(&kind) || patch["storageMode"].is_string());
     cluster.phase = Phase::Updating(Work::started_by(call), details);
     Ok(json!({"clusterArn": arn, "clusterOperationArn": operation}))
 }
@@ -158,9 +168,10 @@ pub fn broker_count(region: &mut Region, call: &mut Call) -> Answer {
             "Broker removal needs Kafka 2.8.1 or later, and brokers other than t3.small.",
         )?;
         require(
-            cluster.replicas_per_broker == 0 || current.text("/rebalancing/status") == "ACTIVE",
+            (cluster.replicas_per_broker == 0 || current.is_rebalancing())
+                && cluster.kafka.removable(current.subnets().len(), call.now).is_some(),
             field,
-            "The brokers still hold partitions.",
+            "The brokers still hold partitions, or have within five minutes.",
         )?;
         Ok(("DECREASE_BROKER_COUNT", patch))
     })

@@ -5,6 +5,7 @@ mod clock;
 mod credentials;
 pub mod ec2;
 mod error;
+mod iam_token;
 mod identity;
 mod limiter;
 mod listing;
@@ -25,10 +26,12 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_engine::engine::backoff;
+use brokerkeeper_kafka::Network;
 use jiff::Timestamp;
 
 pub use account::CallCounts;
 pub use error::AwsError;
+pub use iam_token::iam_token;
 pub use listing::{Listing, Memo};
 pub use session::{Connection, Session};
 pub use writer::Writer;
@@ -41,6 +44,7 @@ const READ_RETRIES: usize = 4;
 pub struct Aws {
     config: SdkConfig,
     account: Arc<Account>,
+    pub(crate) to_brokers: Arc<Network>,
     has_answered: AtomicBool,
     kafka: OnceLock<aws_sdk_kafka::Client>,
     ec2: OnceLock<aws_sdk_ec2::Client>,
@@ -69,8 +73,9 @@ macro_rules! client {
 }
 
 impl Aws {
-    fn new(config: SdkConfig, account: Arc<Account>) -> Self {
+    fn new(config: SdkConfig, account: Arc<Account>, to_brokers: Arc<Network>) -> Self {
         Self {
+            to_brokers,
             config,
             account,
             has_answered: false.into(),

@@ -13,6 +13,7 @@ use aws_smithy_runtime_api::client::http::SharedHttpClient;
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_core::resource::Place;
+use brokerkeeper_kafka::Network;
 
 use super::account::Account;
 use super::credentials::ProfileFiles;
@@ -44,6 +45,7 @@ pub struct Session {
     region: Option<String>,
     config: Mutex<SdkConfig>,
     profile_files: Option<Mutex<ProfileFiles>>,
+    to_brokers: Arc<Network>,
     places: Mutex<HashMap<Place, Arc<Aws>>>,
     /// By account and region. The account of the session's own credentials is called `default`.
     accounts: Mutex<BTreeMap<(String, String), Arc<Account>>>,
@@ -87,9 +89,14 @@ impl Session {
             region,
             config: config.into(),
             profile_files: None,
+            to_brokers: Arc::default(),
             places: Mutex::default(),
             accounts: Mutex::default(),
         }
+    }
+
+    pub fn reaching_brokers_by(self, network: Network) -> Self {
+        Self { to_brokers: network.into(), ..self }
     }
 
     pub fn region_of(&self, place: &Place) -> Option<String> {
@@ -118,7 +125,7 @@ impl Session {
                     .credentials_provider(SharedCredentialsProvider::new(Role::new(arn, &config)))
                     .build();
             }
-            Arc::new(Aws::new(config, account))
+            Arc::new(Aws::new(config, account, self.to_brokers.clone()))
         });
         Ok(aws.clone())
     }

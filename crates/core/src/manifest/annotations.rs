@@ -38,7 +38,7 @@ impl Document<'_, '_> {
         self.annotation(annotation).is_some_and(|found| found == value)
     }
 
-    fn parsed<T>(
+    pub fn parsed<T>(
         &mut self,
         annotation: &Annotation,
         example: &str,

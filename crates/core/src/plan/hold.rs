@@ -44,11 +44,25 @@ pub enum Hold {
     /// A manifest that uses this one is deleted first.
     User(ResourceId),
     Fleet(FleetHold),
+    /// Clients would suffer if it went now. No listing shows the end of that, so each resync reads again.
+    Health {
+        /// Completes "waiting for".
+        reason: String,
+        needs_a_person: bool,
+    },
     /// AWS or Kubernetes is at work on something, and only a poll shows the end.
     Pending(String),
 }
 
 impl Hold {
+    pub fn for_recovery(reason: impl Into<String>) -> Self {
+        Self::Health { reason: reason.into(), needs_a_person: false }
+    }
+
+    pub fn for_a_person(reason: impl Into<String>) -> Self {
+        Self::Health { reason: reason.into(), needs_a_person: true }
+    }
+
     pub fn code(&self) -> &'static str {
         match self {
             Self::Paused => "paused",
@@ -60,6 +74,7 @@ impl Hold {
             Self::Fleet(FleetHold { rule: FleetRule::Wave, .. }) => "wave",
             Self::Fleet(FleetHold { rule: FleetRule::Canary, .. }) => "canary",
             Self::Fleet(FleetHold { rule: FleetRule::Limit, .. }) => "limit",
+            Self::Health { .. } => "health",
             Self::Pending(_) => "pending",
         }
     }
@@ -88,7 +103,7 @@ impl Hold {
             Self::Peer { id, to, .. } => Wait::on(id, to),
             Self::User(id) => Wait::on(id, "to be deleted"),
             Self::Fleet(hold) => Wait { until: hold.until, ..Wait::new(&*hold.reason) },
-            Self::Pending(reason) => Wait::new(reason),
+            Self::Health { reason, .. } | Self::Pending(reason) => Wait::new(reason),
         }
     }
 }

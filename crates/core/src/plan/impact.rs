@@ -1,6 +1,10 @@
 //! What a step does to clients and data: an impact, from which its holds follow, and sentences for people.
 
+use std::fmt;
+
 use serde::Serialize;
+
+use crate::text::some_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,15 +25,29 @@ pub enum Impact {
 }
 
 /// Shown to people and scripts. Nothing in brokerkeeper decides by it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Effect {
     pub code: &'static str,
     pub text: &'static str,
+    /// The things that it is about, where it is not about all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub of: Vec<String>,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.text)?;
+        if self.of.is_empty() { Ok(()) } else { write!(f, " ({})", some_of(&self.of)) }
+    }
 }
 
 impl Effect {
-    pub(super) const IRREVERSIBLE: Self = Self { code: "irreversible", text: "cannot be undone" };
-    pub const DATA_LOSS: Self = Self { code: "data-loss", text: "all of its data is lost" };
+    pub const fn new(code: &'static str, text: &'static str) -> Self {
+        Self { code, text, of: Vec::new() }
+    }
+
+    pub(super) const IRREVERSIBLE: Self = Self::new("irreversible", "cannot be undone");
+    pub const DATA_LOSS: Self = Self::new("data-loss", "all of its data is lost");
     pub const CUTS_OFF_CLIENTS: Self =
-        Self { code: "cuts-off-clients", text: "clients that rely on what is removed can no longer connect" };
+        Self::new("cuts-off-clients", "clients that rely on what is removed can no longer connect");
 }

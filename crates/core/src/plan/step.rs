@@ -68,6 +68,9 @@ pub struct Step {
     /// A key for each of its changes, where a hold decides whether they go in one call or in several.
     #[serde(skip)]
     pub parts: Vec<Key>,
+    /// Of the batch that goes next, for a step that is sent again and again until nothing of it is left.
+    #[serde(skip)]
+    pub batch: Option<Key>,
     /// What a person approves. The steps of one rollout share it, and a change that is made a second time has a new one.
     #[serde(skip)]
     pub approval: Key,
@@ -135,6 +138,7 @@ impl Step {
             holds: Vec::new(),
             key,
             parts: Vec::new(),
+            batch: None,
             approval: key,
             impact,
             can_be_undone: true,
@@ -198,7 +202,13 @@ impl Step {
         // What a removal achieves lies in the value that goes.
         let removed = || self.changes.iter().filter(|change| change.to.is_null()).map(|change| &change.from);
         let usual = || Key::of((self.call, values(), removed().collect::<Vec<_>>()));
-        self.own_aim.or_else(|| (self.impact != Impact::Repair).then(usual))
+        self.own_aim.or(self.batch).or_else(|| (self.impact != Impact::Repair).then(usual))
+    }
+
+    pub fn also_needs(&mut self, earlier: impl IntoIterator<Item = Key>) {
+        if let Some(needs) = &mut self.needs {
+            needs.extend(earlier);
+        }
     }
 
     pub fn held(mut self, hold: Option<Hold>) -> Self {

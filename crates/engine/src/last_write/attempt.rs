@@ -100,7 +100,7 @@ impl Attempt {
         if plan.busy.is_some() {
             return self.judge_while_busy(plan, now);
         }
-        let still_needed = plan.steps.iter().any(|step| step.key == self.step.key);
+        let still_needed = plan.steps.iter().any(|step| (step.key, step.batch) == (self.step.key, self.step.batch));
         let (facts, may_lag) = (&plan.facts, self.is_within(READ_LAG, now));
         let failed = |reason: &str| of_operation(&self.step, reason);
         let no_effect = || format!("AWS accepted {}, and it has not taken effect.", self.step);

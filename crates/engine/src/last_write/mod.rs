@@ -150,7 +150,8 @@ impl LastWrite {
         let ended = self.attempt.take_if(|_| !matches!(verdict, Verdict::Open)).map(|attempt| attempt.step);
         let finished = match verdict {
             Verdict::Open => return None,
-            Verdict::TookEffect => ended,
+            // A step that goes in batches has finished with the last of them.
+            Verdict::TookEffect => ended.filter(|step| plan.steps.iter().all(|left| left.key != step.key)),
             Verdict::Moot => None,
             Verdict::Failed(failure) => {
                 ended.iter().for_each(|step| self.contest.forget(step));

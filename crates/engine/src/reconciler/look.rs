@@ -79,7 +79,8 @@ impl Reconciler {
             let polled_for = if let Decision::Poll(wait) = &decision { Some(wait) } else { None };
             self.note_activity(&mut plan, polled_for, remote.now());
             (self.report.plan, self.report.read_at) = (plan, Some(remote.now()));
-            self.parked = outline.filter(|_| matches!(decision, Decision::Park(_))).map(|outline| {
+            let is_parked = matches!(decision, Decision::Park(_)) && !self.waits_only_for_health();
+            self.parked = outline.filter(|_| is_parked).map(|outline| {
                 Box::new(Parked { outline, standings: company.standings.clone(), until: self.next_timed_hold() })
             });
             if decision != Decision::Send {
@@ -182,6 +183,12 @@ impl Reconciler {
         }
         self.last_write.adopt_failures(plan, self.engine.rules.retries_failures);
         Ok(())
+    }
+
+    /// Then the listings cannot tell when a step is free to go.
+    fn waits_only_for_health(&self) -> bool {
+        let is_health = |hold: &Hold| matches!(hold, Hold::Health { .. });
+        self.report.plan.steps.iter().any(|step| !step.holds.is_empty() && step.holds.iter().all(is_health))
     }
 
     fn next_timed_hold(&self) -> Option<jiff::Timestamp> {

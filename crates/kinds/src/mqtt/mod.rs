@@ -27,8 +27,7 @@ pub use rendering_check::check_rendering;
 
 /// Runs beside the broker in both placements: it fills in the secrets, and checks that users can connect.
 const AGENT: &str = include_str!("agent.py");
-const RECONNECT: Effect =
-    Effect { code: "reconnect", text: "clients are disconnected once, and reconnect to the same address" };
+const RECONNECT: Effect = Effect::new("reconnect", "clients are disconnected once, and reconnect to the same address");
 
 pub static KIND: Kind = Kind {
     api_version: "brokerkeeper.dev/v1alpha1",

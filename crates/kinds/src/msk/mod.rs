@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod configuration;
 pub mod names;
 pub mod network;
+pub mod partitions;
 pub mod tags;
 pub mod vpc_connection;
 

@@ -21,7 +21,7 @@ use brokerkeeper_kinds::msk::names;
 use tokio::time::Instant;
 
 use super::versions::{self, Upgrades, upgrades};
-use super::{fleet, from_sdk, operations};
+use super::{fleet, from_sdk, operations, partitions};
 use crate::client::{Aws, AwsError, if_found};
 use crate::msk::{configuration, network};
 
@@ -200,6 +200,7 @@ async fn observe_detail(
         }
         Form::Serverless(_) | Form::Either => {}
     }
+    Box::pin(partitions::observe(cluster, aws, look, seen)).await;
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use super::tag;
 use crate::mqtt::RECONNECT;
 
 const START_OR_STOP: Estimate = Estimate::minutes(1);
-pub const OUTAGE: Effect = Effect { code: "outage", text: "the broker is down until the new instance has the volume" };
+pub const OUTAGE: Effect = Effect::new("outage", "the broker is down until the new instance has the volume");
 
 /// The instance that is to serve.
 #[derive(Clone, Copy)]

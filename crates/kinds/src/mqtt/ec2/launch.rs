@@ -15,7 +15,7 @@ use crate::mqtt::bundle::in_words;
 
 const LAUNCH_AND_CHECK: Estimate = Estimate::minutes(5);
 const FRESH_STATE: Effect =
-    Effect { code: "fresh-state", text: "without a data volume, sessions and retained messages stay behind" };
+    Effect::new("fresh-state", "without a data volume, sessions and retained messages stay behind");
 
 impl Planner<'_> {
     pub fn launch(&mut self, number: u64, serving: Option<&Instance>) {

@@ -16,9 +16,8 @@ use crate::mqtt::bundle::in_words;
 use crate::mqtt::spec::MOST_REPLICAS;
 
 const REPLICAS: &str = "spec.replicas";
-const FEWER_PODS: Effect = Effect { code: "removes-brokers", text: "the clients of the pods that go must reconnect" };
-const REPLACED: Effect =
-    Effect { code: "replaces-pod", text: "the StatefulSet makes it again from the mended template" };
+const FEWER_PODS: Effect = Effect::new("removes-brokers", "the clients of the pods that go must reconnect");
+const REPLACED: Effect = Effect::new("replaces-pod", "the StatefulSet makes it again from the mended template");
 
 impl Planner<'_> {
     /// True if it has to be applied.

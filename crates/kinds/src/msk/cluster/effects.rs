@@ -6,43 +6,45 @@ use super::knowledge::CUSTOM_LISTENERS;
 use super::rules::{Operation, Transition};
 use super::values::ClientBroker;
 
-const RESTART: Effect = Effect { code: "rolling-restart", text: "rolling restart of the brokers" };
-const POSSIBLE_RESTART: Effect =
-    Effect { code: "possible-restart", text: "AWS may restart the brokers, one at a time" };
-const BROKERS_GO: Effect = Effect {
-    code: "removes-brokers",
-    text: "AWS does it only if the brokers hold no partitions; their clients must move",
-};
+const RESTART: Effect = Effect::new("rolling-restart", "rolling restart of the brokers");
+const POSSIBLE_RESTART: Effect = Effect::new("possible-restart", "AWS may restart the brokers, one at a time");
+const BROKERS_GO: Effect =
+    Effect::new("removes-brokers", "AWS does it only if the brokers hold no partitions; their clients must move");
 const BROKERS_DRAIN: Effect =
-    Effect { text: "AWS moves the partitions off the brokers; their clients must move", ..BROKERS_GO };
+    Effect::new("removes-brokers", "AWS moves the partitions off the brokers; their clients must move");
 const PARTITIONS_STAY: Effect =
-    Effect { code: "no-rebalance", text: "on Standard brokers, partitions do not move to the new ones by themselves" };
+    Effect::new("no-rebalance", "on Standard brokers, partitions do not move to the new ones by themselves");
 const REBALANCING_IS_PAUSED: Effect =
-    Effect { text: "partitions do not move to the new brokers while rebalancing is paused", ..PARTITIONS_STAY };
-const PARTITIONS_MOVE: Effect = Effect {
-    code: "moves-partitions",
-    text: "AWS starts to move partitions between the brokers, and refuses reassignments of your own",
-};
-const MIGRATES: Effect = Effect {
-    code: "migrates-to-kraft",
-    text: "the metadata moves from ZooKeeper to KRaft, which takes hours; ZooKeeper is gone afterwards",
-};
+    Effect::new("no-rebalance", "partitions do not move to the new brokers while rebalancing is paused");
+const PARTITIONS_MOVE: Effect = Effect::new(
+    "moves-partitions",
+    "AWS starts to move partitions between the brokers, and refuses reassignments of your own",
+);
+pub const WE_MOVE: Effect =
+    Effect::new("moves-partitions", "replicas are copied between brokers in throttled batches, and leaders change");
+pub const TOPICS_GO_OFFLINE: Effect =
+    Effect::new("topics-go-offline", "topics with one replica are offline while its broker restarts");
+pub const TOPICS_REFUSE_WRITES: Effect = Effect::new(
+    "topics-go-offline",
+    "topics whose min.insync.replicas needs every replica take no acks=all write while a broker restarts",
+);
+const MIGRATES: Effect = Effect::new(
+    "migrates-to-kraft",
+    "the metadata moves from ZooKeeper to KRaft, which takes hours; ZooKeeper is gone afterwards",
+);
 const CLOSES_ZOOKEEPER: Effect =
-    Effect { text: "clients and tools that connect to ZooKeeper no longer can", ..Effect::CUTS_OFF_CLIENTS };
-const REQUIRES_ACLS: Effect = Effect {
-    text: "every client that does not use IAM is locked out, unless it has an ACL",
-    ..Effect::CUTS_OFF_CLIENTS
-};
-const MOVES_ADDRESSES: Effect = Effect {
-    text: "the brokers advertise other addresses, which cuts off clients that cannot reach those",
-    ..Effect::CUTS_OFF_CLIENTS
-};
-const STARTS_COOLDOWN: Effect =
-    Effect { code: "storage-cooldown", text: "the volumes cannot grow again for at least six hours" };
+    Effect::new("cuts-off-clients", "clients and tools that connect to ZooKeeper no longer can");
+const REQUIRES_ACLS: Effect =
+    Effect::new("cuts-off-clients", "every client that does not use IAM is locked out, unless it has an ACL");
+const MOVES_ADDRESSES: Effect = Effect::new(
+    "cuts-off-clients",
+    "the brokers advertise other addresses, which cuts off clients that cannot reach those",
+);
+const STARTS_COOLDOWN: Effect = Effect::new("storage-cooldown", "the volumes cannot grow again for at least six hours");
 const OPENS_UP: Effect =
-    Effect { code: "widens-access", text: "clients can connect from the internet or without authentication" };
-pub const OPENS_TO_EVERYONE: Effect = Effect { text: "the policy lets in every AWS account", ..OPENS_UP };
-pub const IS_DOUBTFUL: Effect = Effect { code: "may-be-rejected", text: "AWS may reject it, and a notice says why" };
+    Effect::new("widens-access", "clients can connect from the internet or without authentication");
+pub const OPENS_TO_EVERYONE: Effect = Effect::new("widens-access", "the policy lets in every AWS account");
+pub const IS_DOUBTFUL: Effect = Effect::new("may-be-rejected", "AWS may reject it, and a notice says why");
 
 /// Those of the operation itself.
 pub fn of_operation(operation: Operation, step: Transition) -> (Impact, Option<Effect>) {

@@ -8,6 +8,7 @@ use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::Plan;
 use brokerkeeper_core::resource::Resource;
 
+use super::handling::{HEALTH_GATE, Handling, LOGIN, MOVE_RATE, PARTITIONS};
 use super::knowledge::Knowledge;
 use super::migration::ALLOW_MIGRATION;
 use super::policy::Policy;
@@ -32,7 +33,8 @@ const SCRAM_MANAGER: Annotation = Annotation {
     values: &[],
     about: "With `external`, SCRAM secrets are neither attached nor removed.",
 };
-pub const ANNOTATIONS: &[Annotation] = &[CONFIGURATION, ALLOW_MIGRATION, SCRAM_SECRETS, SCRAM_MANAGER];
+pub const ANNOTATIONS: &[Annotation] =
+    &[CONFIGURATION, ALLOW_MIGRATION, SCRAM_SECRETS, SCRAM_MANAGER, HEALTH_GATE, PARTITIONS, MOVE_RATE, LOGIN];
 
 pub fn read_cluster(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let ClusterSpec { common, provisioned } = document.spec();
@@ -82,7 +84,19 @@ fn read(document: &mut Document, common: CommonSpec, form: Form) -> Option<Arc<d
         unresolved.push("spec.associatedSCRAMSecretRefs".to_owned());
     }
     let may_migrate = document.annotation(&ALLOW_MIGRATION).is_some();
-    Some(Arc::new(Cluster { header, name: name?, form, tags, policy, secrets, follows, unresolved, may_migrate }))
+    let handling = Handling::read(document, matches!(form, Form::Serverless(_)), &mut header.notices);
+    Some(Arc::new(Cluster {
+        header,
+        name: name?,
+        form,
+        tags,
+        policy,
+        secrets,
+        follows,
+        unresolved,
+        may_migrate,
+        handling,
+    }))
 }
 
 fn read_policy(document: &mut Document, text: &str) -> Option<Policy> {

@@ -9,10 +9,13 @@ mod cost;
 mod doubts;
 mod effects;
 pub mod fields;
+pub mod handling;
+mod health;
 mod keys;
 mod knowledge;
 mod manifest;
 mod migration;
+mod moves;
 mod notices;
 pub mod observation;
 pub mod past;
@@ -40,11 +43,14 @@ use brokerkeeper_core::plan::Plan;
 use brokerkeeper_core::resource::{Header, Peers, Resource, ResourceId};
 
 pub use access::HAD_POLICY;
+pub use health::Questions;
 pub use manifest::CONFIGURATION;
+pub use moves::needs_brokers;
 pub use observation::{Observation, Observed};
 pub use plan::plan;
 
 use super::{API_VERSION, configuration, names};
+use handling::Handling;
 use policy::Policy;
 use settings::Settings;
 use spec::{ClusterSpec, ProvisionedSpec, ServerlessClusterSpec, ServerlessSpec};
@@ -83,6 +89,7 @@ pub struct Cluster {
     /// Fields that hold references to Kubernetes resources.
     pub unresolved: Vec<String>,
     pub may_migrate: bool,
+    pub handling: Handling,
 }
 
 pub enum Form {
@@ -116,6 +123,7 @@ impl Cluster {
             follows: None,
             unresolved: Vec::new(),
             may_migrate: false,
+            handling: Handling::default(),
         }
     }
 

@@ -18,6 +18,7 @@ use super::values::KafkaVersion;
 use super::{KIND, by_authentication};
 use crate::msk::configuration::{Followed, Properties, Revision};
 use crate::msk::network::{Checked, Network, Placement};
+use crate::msk::partitions::{Inside, Layout, Topic};
 
 #[derive(Debug)]
 pub struct Observed {
@@ -135,6 +136,32 @@ impl Versions {
     }
 }
 
+/// Of a read that the plan can do without.
+#[derive(Clone, Default)]
+pub enum Reading<T> {
+    #[default]
+    NotMade,
+    Made(Arc<T>),
+    /// It is denied or not offered, so things go on without it. With a sentence that says why.
+    Excused(String),
+    /// What needs it waits.
+    Failed(String),
+}
+
+impl<T> Reading<T> {
+    pub fn value(&self) -> Option<&T> {
+        if let Self::Made(value) = self { Some(value) } else { None }
+    }
+
+    pub fn excuse(&self) -> Option<&str> {
+        if let Self::Excused(why) = self { Some(why) } else { None }
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        if let Self::Failed(error) = self { Some(error) } else { None }
+    }
+}
+
 /// What was not read is empty.
 #[derive(Default)]
 pub struct Observation {
@@ -161,9 +188,19 @@ pub struct Observation {
     /// One for each VPC of a cluster that is to be created.
     pub networks: Vec<Checked<Network>>,
     pub unchecked_routes: Option<String>,
+    pub topics: Reading<Vec<Topic>>,
+    /// Why some of them have no `min_in_sync`.
+    pub unread_topic_settings: Option<String>,
+    /// From AWS, with no sizes. Not read where the brokers are asked to move partitions.
+    pub layout: Reading<Layout>,
+    pub inside: Reading<Inside>,
 }
 
 impl Observation {
+    pub fn any_layout(&self) -> Option<&Layout> {
+        self.inside.value().map(|inside| &inside.layout).or(self.layout.value())
+    }
+
     pub fn facts(&self, context: &Context) -> Facts {
         self.cluster.as_ref().map_or_else(Facts::default, |found| Facts {
             arn: Some(found.arn.clone()),

@@ -11,12 +11,13 @@ use serde_json::Value;
 
 use super::calls::{Call, NewCluster};
 use super::fields;
+use super::moves::Job;
 use super::observation::{Observation, Observed, Shape};
 use super::settings::Settings;
 use super::spec::ProvisionedSpec;
 use super::target::{self, Findings};
 use super::updates::{Stage, Updates};
-use super::{Cluster, Form, access, cost, doubts, keys, migration, notices, past, retry, rules, serverless};
+use super::{Cluster, Form, access, cost, doubts, health, keys, migration, notices, past, retry, rules, serverless};
 use crate::msk::{names, network, tags};
 
 pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
@@ -37,6 +38,9 @@ pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
         }
     };
     plan.refusals.extend(result.err());
+    if !plan.refusals.is_empty() {
+        Job::new(cluster, seen, context, &[]).inspect(|job| job.finish_batch_before_refusing(&mut plan));
+    }
     plan
 }
 
@@ -87,6 +91,7 @@ fn check_inputs(cluster: &Cluster, seen: &Observation, plan: &mut Plan) {
     plan.refusals.extend(cluster.unresolved.iter().cloned().map(names::unresolved));
     plan.refusals.extend(seen.configuration_refusal.clone());
     notices::of_any_cluster(cluster, seen, plan);
+    plan.notices.extend(health::notices(seen));
     plan.notices
         .extend(seen.unchecked_routes.iter().map(|error| network::unchecked("The subnets' routes were", error)));
 }
@@ -179,6 +184,7 @@ fn provision(
     }
     let updates = Updates {
         header: &cluster.header,
+        handling: &cluster.handling,
         seen,
         context,
         location: location(cluster, seen, context),
@@ -249,7 +255,12 @@ fn update(
         (Chain::default(), tag_steps)
     };
     retry::step(&cluster.header, seen)?.into_iter().for_each(|step| plan.push(&mut first, step));
+    let (job, operations_start) = (Job::new(cluster, seen, context, &updates), plan.steps.len());
     arrange(cluster, seen, context, start, updates, &first, plan);
+    if let Some(job) = job.filter(|_| plan.refusals.is_empty()) {
+        job.check()?;
+        job.weave(plan, operations_start, &first);
+    }
     plan.steps.extend(last_steps);
     if found.has_mixed_brokers() && plan.steps.is_empty() {
         let reason = format!("its move to Express brokers to be ended in AWS (they are {})", start.instance_type.0);
@@ -274,6 +285,7 @@ fn reshape(
     let doubtful = doubts::note(start, &target, &seen.knowledge, findings);
     let updates = Updates {
         header: &cluster.header,
+        handling: &cluster.handling,
         seen,
         context,
         location: location(cluster, seen, context),

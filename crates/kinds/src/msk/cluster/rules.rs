@@ -125,6 +125,10 @@ impl Transition<'_> {
         from.is_smaller_than(to) && !to.is_express()
     }
 
+    pub fn shrinks(self) -> bool {
+        self.after.instance_type.is_smaller_than(&self.before.instance_type)
+    }
+
     pub fn is_irreversible(self) -> bool {
         Part::ONE_WAY.iter().any(|part| self.changes(*part))
     }

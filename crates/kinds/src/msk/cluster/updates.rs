@@ -10,6 +10,8 @@ use jiff::Timestamp;
 
 use super::calls::{Call, Update};
 use super::fields::{self, Role};
+use super::handling::Handling;
+use super::health::Gate;
 use super::observation::{Active, Observation};
 use super::rules::{self, Operation};
 use super::search::{Move, Search, differing, operations_between};
@@ -25,6 +27,7 @@ const COOLDOWN_RETRY: Duration = Duration::from_mins(30);
 
 pub struct Updates<'a> {
     pub header: &'a Header,
+    pub handling: &'a Handling,
     pub seen: &'a Observation,
     pub context: &'a Context<'a>,
     /// Names the cluster while it has no ARN.
@@ -147,13 +150,20 @@ impl Updates<'_> {
         let thing = arn.map_or(self.location, Key::of);
         let transition = search.transition(before, after);
         let (impact, effect) = effects::of_operation(rule.operation, transition);
+        let effect =
+            effect.filter(|_| rule.operation != Operation::AddBrokers || !self.handling.moves(self.start, self.target));
+        let gate = Gate { handling: self.handling, seen: self.seen, start: self.start };
         let failure = self.seen.failure_of(self.start, transition);
         let content = keys::content(before, after, self.seen);
         let parts =
             content.iter().filter(|_| rule.operation == Operation::Volumes).map(|change| Key::of((thing, change)));
         let step = Step {
             parts: parts.collect(),
-            effects: effect.into_iter().collect(),
+            effects: effect.into_iter().chain(gate.effects(rule.operation, transition, impact)).collect(),
+            holds: gate.holds(rule.operation, transition, impact),
+            // A layout is kept for a while, and a topic may have landed on a broker since.
+            confirm_after_lag: self.seen.layout.value().is_some()
+                && (transition.shrinks() || after.brokers < before.brokers),
             because: self.reasons(search, moves, index),
             repeat: Repeat::Versioned,
             estimate: self.seen.estimate(rule.operation, transition),

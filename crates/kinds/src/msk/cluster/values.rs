@@ -154,6 +154,16 @@ impl InstanceType {
         self.size().zip(other.size()).is_some_and(|(ours, theirs)| ours < theirs)
     }
 
+    /// Of partitions, on one Standard broker. Past that, AWS refuses most updates.
+    pub fn most_replicas(&self) -> Option<usize> {
+        Some(match self.size().filter(|_| !self.is_express())? {
+            0 => 300,
+            1..4 => 1500,
+            4 => 3000,
+            _ => 6000,
+        })
+    }
+
     /// The most MiB/s that can be provisioned; `None` for a type that we don't know.
     pub fn most_throughput(&self) -> Option<u32> {
         Some(match (self.family(), self.size()?) {

@@ -180,8 +180,7 @@ fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: Plan
         changes,
     );
     let approval = Key::of((step.key, stored.latest.number));
-    let unused =
-        Effect { code: "stored-only", text: "only clusters that follow this configuration move to the new revision" };
+    let unused = Effect::new("stored-only", "only clusters that follow this configuration move to the new revision");
     let step = if keeps_properties { step } else { step.with(unused) };
     Plan { steps: vec![Step { repeat: Repeat::NotIdempotent, approval, ..step.sending(call) }], ..plan }
 }

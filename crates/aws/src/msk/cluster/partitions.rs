@@ -1,0 +1,155 @@
+//! The reads behind the health gate and the moves. They are made only for a step that depends on them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use brokerkeeper_core::error::{CallError, ErrorClass};
+use brokerkeeper_core::lock::lock;
+use brokerkeeper_core::ownership;
+use brokerkeeper_core::resource::{Goal, Resource};
+use brokerkeeper_core::text::some_of;
+use brokerkeeper_engine::driver::Look;
+use brokerkeeper_kinds::msk::cluster::observation::Reading;
+use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Questions, needs_brokers};
+use brokerkeeper_kinds::msk::partitions::calls::{Batch, Reassign};
+use brokerkeeper_kinds::msk::partitions::{Layout, Topic, is_canary, mover};
+use tokio::time::Instant;
+
+use super::fleet;
+use crate::client::{Aws, AwsError};
+use crate::msk::{brokers, topics};
+
+/// Each is a call, and they only make a warning.
+const MOST_DESCRIBED: usize = 200;
+const STALE_AFTER: Duration = Duration::from_secs(5);
+/// A layout is kept so many times as long as it took to read, so that a wait of days is a small load on the account.
+const KEPT_TIMES: u32 = 20;
+const LONGEST_KEPT: Duration = Duration::from_mins(10);
+const NOT_OFFERED: &str = "AWS has its topic calls only for Kafka 3.6 and up.";
+
+pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut Observation) {
+    let (header, context) = (cluster.header(), look.context());
+    let Some(found) = seen.cluster.clone().filter(|found| {
+        let may_change = !header.read_only && ownership::check_may_change(&found.tags, header, &context).is_ok();
+        may_change && context.goal == Goal::Present && seen.active().is_some()
+    }) else {
+        return;
+    };
+    let Some(start) = found.settings() else { return };
+    let target = cluster.start_and_target(seen).map_or_else(|| start.clone(), |(_, target)| target);
+    let (arn, questions) = (&found.arn, Questions::between(start, &target));
+    if needs_brokers(cluster, &found, start, &target) {
+        let inside = brokers::inside(aws, arn, start.brokers, cluster.handling.login.as_deref()).await;
+        seen.inside = inside.map_or_else(|error| Reading::Failed(error.text), |inside| Reading::Made(inside.into()));
+    }
+    // A batch is polled for, and nothing else goes until it has ended.
+    if !questions.restarts || seen.inside.value().is_some_and(|inside| !inside.reassignments.is_empty()) {
+        return;
+    }
+    seen.topics = match start.kafka_version.is_at_least([3, 6, 0]) {
+        true => reading(described_topics(aws, arn, &mut seen.unread_topic_settings).await.map(Arc::new)),
+        false => Reading::Excused(NOT_OFFERED.to_owned()),
+    };
+    if questions.takes_capacity && !cluster.handling.moves(start, &target) {
+        seen.layout = match &seen.topics {
+            Reading::Made(topics) if topics.iter().all(|topic| is_canary(&topic.name)) => Reading::NotMade,
+            Reading::Made(topics) => {
+                let key = (arn.clone(), found.version.clone());
+                reading(kept_layout(aws, look, key, topics::layout(aws, arn, start.brokers, topics)).await)
+            }
+            Reading::Excused(why) => Reading::Excused(why.clone()),
+            Reading::Failed(error) => Reading::Failed(error.clone()),
+            Reading::NotMade => Reading::NotMade,
+        };
+    }
+    if seen.inside.value().is_some() && seen.topics.excuse().is_some() {
+        seen.unread_topic_settings = std::mem::take(&mut seen.topics).excuse().map(str::to_owned);
+    }
+}
+
+fn reading<T>(result: Result<Arc<T>, AwsError>) -> Reading<T> {
+    match result.map_err(CallError::from) {
+        Ok(value) => Reading::Made(value),
+        Err(error) if [ErrorClass::Denied, ErrorClass::Rejected, ErrorClass::NotFound].contains(&error.class) => {
+            Reading::Excused(error.text)
+        }
+        Err(error) => Reading::Failed(error.text),
+    }
+}
+
+async fn described_topics(aws: &Aws, arn: &str, unread: &mut Option<String>) -> Result<Vec<Topic>, AwsError> {
+    let (mut listed, listed_at) = (topics::list(aws, arn).await?, Instant::now());
+    let mut in_doubt: Vec<_> =
+        listed.iter().filter(|one| one.replication_factor > 1 && !is_canary(&one.name)).collect();
+    in_doubt.sort_by_key(|topic| topic.replication_factor);
+    if in_doubt.len() > MOST_DESCRIBED {
+        *unread = Some(format!(
+            "Only {MOST_DESCRIBED} are read for their min.insync.replicas, those with the fewest replicas."
+        ));
+    }
+    let names = in_doubt.into_iter().take(MOST_DESCRIBED).map(|topic| topic.name.clone()).collect();
+    let least = topics::min_in_sync(aws, arn, names).await.map_err(|error| *unread = Some(CallError::from(error).text));
+    let least: HashMap<_, _> = least.unwrap_or_default().into_iter().collect();
+    if listed_at.elapsed() > STALE_AFTER {
+        listed = topics::list(aws, arn).await?;
+    }
+    listed.iter_mut().for_each(|topic| topic.min_in_sync = least.get(&topic.name).copied().flatten());
+    Ok(listed)
+}
+
+/// A cluster's ARN and version.
+type Subject = (String, Option<String>);
+
+/// Each with the time until which it is kept.
+#[derive(Default)]
+struct Layouts(Mutex<HashMap<Subject, (Instant, Arc<Layout>)>>);
+
+async fn kept_layout(
+    aws: &Aws,
+    look: &Look<'_>,
+    subject: Subject,
+    read: impl Future<Output = Result<Layout, AwsError>>,
+) -> Result<Arc<Layout>, AwsError> {
+    let (kept, began) = (aws.shared::<Layouts>(), Instant::now());
+    lock(&kept.0).retain(|_, (until, _)| *until > began);
+    if let Some((_, layout)) = lock(&kept.0).get(&subject).filter(|_| !look.is_confirming) {
+        return Ok(layout.clone());
+    }
+    let layout = Arc::new(read.await?);
+    let until = Instant::now() + (began.elapsed() * KEPT_TIMES).min(LONGEST_KEPT);
+    lock(&kept.0).insert(subject, (until, layout.clone()));
+    Ok(layout)
+}
+
+/// The moves that empty the brokers which the manifest would remove, or else that even out those there are.
+pub async fn reassignment(cluster: &Cluster, aws: &Aws) -> Result<Batch, CallError> {
+    let refused = |text: String| CallError::new(ErrorClass::Rejected, text);
+    let found = fleet(aws, Instant::now()).await?.by_name.get(&cluster.name).cloned();
+    let seen = Observation { cluster: found.clone(), ..Observation::default() };
+    let (Some(found), Some((start, target))) = (found, cluster.start_and_target(&seen)) else {
+        return Err(refused(format!("{} is not a provisioned cluster that exists.", cluster.header().id)));
+    };
+    if !start.kafka_version.is_at_least([3, 6, 0]) {
+        return Err(refused(NOT_OFFERED.to_owned()));
+    }
+    let layout = topics::layout(aws, &found.arn, start.brokers, &topics::list(aws, &found.arn).await?).await?;
+    // A partition that is being reassigned shows more replicas than it is to have.
+    let (leaving, behind) = (layout.leaving(target.brokers), layout.topics_where(|one| !one.is_in_sync()));
+    if !behind.is_empty() {
+        return Err(refused(format!(
+            "Replicas of {} are out of sync, or on the move. Ask again later.",
+            some_of(&behind)
+        )));
+    }
+    let too_wide = mover::too_wide(&layout, &leaving);
+    if !too_wide.is_empty() {
+        return Err(refused(format!(
+            "{} brokers are too few for the replicas of {}.",
+            target.brokers,
+            some_of(&too_wide)
+        )));
+    }
+    let moves = if leaving.is_empty() { mover::even_out(&layout, &[]) } else { mover::drain(&layout, &leaving) };
+    Ok(moves.iter().map(|one| Reassign::of(&layout.partitions[one.partition], &one.replicas)).collect())
+}

@@ -1,0 +1,96 @@
+//! One connection to one broker, with one request on it at a time.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::time::Duration;
+
+use brokerkeeper_core::error::{CallError, ErrorClass};
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, VersionRange};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+
+use crate::error::{check, unavailable};
+use crate::{Network, Stream};
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+/// In milliseconds. Shorter than our own wait, so that the broker's error comes first.
+pub const BROKER_TIMEOUT: i32 = 20_000;
+/// Whatever is not a Kafka broker gives a length at random.
+const LARGEST_REPLY: u32 = 256 << 20;
+
+pub struct Connection {
+    address: String,
+    stream: Box<dyn Stream>,
+    versions: HashMap<i16, VersionRange>,
+    requests: i32,
+}
+
+fn name_of<R: Request>() -> String {
+    ApiKey::try_from(R::KEY).map_or_else(|()| R::KEY.to_string(), |key| format!("{key:?}"))
+}
+
+impl Connection {
+    pub async fn open(network: &Network, address: &str, tls: Option<&TlsConnector>) -> Result<Self, CallError> {
+        let opened = timeout(CONNECT_WITHIN, network.open(address, tls)).await;
+        let stream = opened.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let stream = stream.map_err(|error| unavailable(format!("No connection to {address}: {error}.")))?;
+        let versions = [(ApiVersionsRequest::KEY, VersionRange { min: 0, max: 0 })].into();
+        let mut connection = Self { address: address.to_owned(), stream, versions, requests: 0 };
+        let reply = connection.call(ApiVersionsRequest::default()).await?;
+        check("to name its versions", reply.error_code, None)?;
+        connection.versions = reply
+            .api_keys
+            .iter()
+            .map(|api| (api.api_key, VersionRange { min: api.min_version, max: api.max_version }))
+            .collect();
+        Ok(connection)
+    }
+
+    /// The newest that both sides have.
+    pub fn version_of<R: Request>(&self) -> Result<i16, CallError> {
+        let shared = self.versions.get(&R::KEY).map(|theirs| theirs.intersect(&R::VERSIONS));
+        let missing =
+            || CallError::new(ErrorClass::Rejected, format!("{} does not offer {}.", self.address, name_of::<R>()));
+        shared.filter(|shared| !shared.is_empty()).map(|shared| shared.max).ok_or_else(missing)
+    }
+
+    pub async fn call<R: Request>(&mut self, request: R) -> Result<R::Response, CallError> {
+        let version = self.version_of::<R>()?;
+        let reply = timeout(ANSWER_WITHIN, self.exchange(request, version)).await;
+        let reply = reply.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        reply.map_err(|error| unavailable(format!("{} did not answer {}: {error}.", self.address, name_of::<R>())))
+    }
+
+    async fn exchange<R: Request>(
+        &mut self,
+        request: R,
+        version: i16,
+    ) -> Result<R::Response, Box<dyn Error + Send + Sync>> {
+        self.requests += 1;
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(self.requests)
+            .with_client_id(Some("brokerkeeper".into()));
+        let mut frame = BytesMut::zeroed(4);
+        header.encode(&mut frame, R::header_version(version))?;
+        request.encode(&mut frame, version)?;
+        let length = u32::try_from(frame.len() - 4)?;
+        frame[..4].copy_from_slice(&length.to_be_bytes());
+        self.stream.write_all(&frame).await?;
+        self.stream.flush().await?;
+
+        let length = Some(self.stream.read_u32().await?).filter(|length| *length <= LARGEST_REPLY);
+        let mut reply = vec![0; length.ok_or("its reply is not Kafka's")? as usize];
+        self.stream.read_exact(&mut reply).await?;
+        let reply = &mut Bytes::from(reply);
+        if ResponseHeader::decode(reply, R::Response::header_version(version))?.correlation_id != self.requests {
+            return Err("its reply is to another request".into());
+        }
+        Ok(R::Response::decode(reply, version)?)
+    }
+}

@@ -1,0 +1,84 @@
+//! How a broker's address becomes a stream of bytes, with or without TLS.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use brokerkeeper_core::error::{CallError, ErrorClass};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+use crate::Login;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
+
+/// From `HOST:PORT`.
+type Dial = Box<dyn Fn(&str) -> io::Result<Box<dyn Stream>> + Send + Sync>;
+
+/// One listener of a cluster.
+#[derive(Clone)]
+pub struct Route {
+    /// A bootstrap string.
+    pub addresses: String,
+    pub is_tls: bool,
+    pub login: Login,
+}
+
+/// The default is TCP, and the authorities of the system or of `SSL_CERT_FILE`.
+#[derive(Default)]
+pub struct Network {
+    dial: Option<Dial>,
+    roots: OnceLock<Arc<RootCertStore>>,
+}
+
+fn roots_of(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> Arc<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    roots.into()
+}
+
+impl Network {
+    /// Trusts only this authority, which is in PEM.
+    pub fn simulated<S: Stream + 'static>(
+        dial: impl Fn(&str) -> io::Result<S> + Send + Sync + 'static,
+        authority: &str,
+    ) -> Self {
+        let dial: Dial = Box::new(move |address| Ok(Box::new(dial(address)?)));
+        Self { dial: Some(dial), roots: roots_of(CertificateDer::from_pem_slice(authority.as_bytes())).into() }
+    }
+
+    pub(crate) fn tls(&self, login: &Login) -> Result<TlsConnector, CallError> {
+        let build = || -> Result<_, Box<dyn std::error::Error>> {
+            let roots = self.roots.get_or_init(|| roots_of(rustls_native_certs::load_native_certs().certs));
+            let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+                .with_safe_default_protocol_versions()?
+                .with_root_certificates(roots.clone());
+            let Login::Certificate { chain, key } = login else { return Ok(config.with_no_client_auth()) };
+            // The parser's errors can quote a line of the key.
+            let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>();
+            let key = PrivateKeyDer::from_pem_slice(key.as_bytes());
+            let (chain, key) =
+                chain.ok().zip(key.ok()).ok_or("it needs a certificate and an unencrypted key, in PEM")?;
+            Ok(config.with_client_auth_cert(chain, key)?)
+        };
+        let failed =
+            |error| CallError::new(ErrorClass::Setup, format!("The client certificate cannot be used: {error}."));
+        Ok(Arc::new(build().map_err(failed)?).into())
+    }
+
+    pub(crate) async fn open(&self, address: &str, tls: Option<&TlsConnector>) -> io::Result<Box<dyn Stream>> {
+        let stream: Box<dyn Stream> = match &self.dial {
+            Some(dial) => dial(address)?,
+            None => Box::new(TcpStream::connect(address).await.and_then(|tcp| tcp.set_nodelay(true).map(|()| tcp))?),
+        };
+        let Some(tls) = tls else { return Ok(stream) };
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        Ok(Box::new(tls.connect(name, stream).await?))
+    }
+}

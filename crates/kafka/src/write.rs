@@ -1,0 +1,139 @@
+//! The writes to the brokers. They decide nothing.
+
+use std::collections::BTreeMap;
+
+use brokerkeeper_core::error::{CallError, ErrorClass};
+use brokerkeeper_kinds::msk::partitions::BrokerId;
+use brokerkeeper_kinds::msk::partitions::calls::{Batch, Setting, Settings, Write};
+use kafka_protocol::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
+use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
+use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
+use kafka_protocol::messages::{
+    AlterPartitionReassignmentsRequest, ElectLeadersRequest, IncrementalAlterConfigsRequest,
+};
+
+use crate::Admin;
+use crate::connection::{BROKER_TIMEOUT, Connection};
+use crate::error::check;
+use crate::read::{self, BROKER, Configurable, TOPIC, topic_name};
+
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+
+/// Asked before each request that writes.
+type Permit<'a> = &'a (dyn Fn() -> bool + Sync);
+
+fn withdrawn_unless(may_go: bool) -> Result<(), CallError> {
+    may_go.then_some(()).ok_or_else(|| CallError::new(ErrorClass::Withdrawn, "It was withdrawn before it was sent."))
+}
+
+fn grouped<K: Ord, T>(items: impl IntoIterator<Item = (K, T)>) -> BTreeMap<K, Vec<T>> {
+    let mut groups = BTreeMap::<K, Vec<T>>::new();
+    items.into_iter().for_each(|(key, item)| groups.entry(key).or_default().push(item));
+    groups
+}
+
+impl Admin {
+    pub async fn write(&mut self, write: &Write, permit: Permit<'_>) -> Result<(), CallError> {
+        match write {
+            Write::Configure(settings) => self.configure(settings, permit).await,
+            Write::Reassign(throttle, batch) => {
+                withdrawn_unless(self.is_as_planned(batch).await?)?;
+                self.configure(throttle, permit).await?;
+                let targets = batch.iter().map(|one| (&*one.topic, (one.index, Some(&one.to))));
+                self.reassign(grouped(targets), permit).await
+            }
+            Write::Cancel(names) => {
+                self.reassign(grouped(names.iter().map(|(topic, index)| (&**topic, (*index, None)))), permit).await
+            }
+            Write::Elect(names) => {
+                self.elect(grouped(names.iter().map(|(topic, index)| (&**topic, *index))), permit).await
+            }
+        }
+    }
+
+    /// A reassignment names no version, and would replace one that somebody has begun since the plan.
+    async fn is_as_planned(&mut self, batch: &Batch) -> Result<bool, CallError> {
+        let connection = self.controller()?;
+        let now = read::partitions(connection, Some(batch.iter().map(|one| &*one.topic).collect())).await?;
+        let now: BTreeMap<_, _> = now.iter().map(|one| ((&one.topic, one.index), &one.replicas)).collect();
+        let is_unmoved = batch.iter().all(|one| now.get(&(&one.topic, one.index)) == Some(&&one.from));
+        Ok(is_unmoved && read::reassignments(connection).await?.is_empty())
+    }
+
+    async fn configure(&mut self, settings: &Settings, permit: Permit<'_>) -> Result<(), CallError> {
+        if !settings.topics.is_empty() {
+            alter(self.controller()?, TOPIC, settings.topics.iter().collect(), permit).await?;
+        }
+        for (id, settings) in grouped(settings.brokers.iter().map(|setting| (setting.of, setting))) {
+            alter(self.broker(id)?, BROKER, settings, permit).await?;
+        }
+        Ok(())
+    }
+
+    /// With no replicas, it cancels.
+    async fn reassign(
+        &mut self,
+        topics: BTreeMap<&str, Vec<(i32, Option<&Vec<BrokerId>>)>>,
+        permit: Permit<'_>,
+    ) -> Result<(), CallError> {
+        let partition = |(index, replicas): (i32, Option<&Vec<BrokerId>>)| {
+            let replicas = replicas.map(|ids| ids.iter().map(|id| (*id).into()).collect());
+            ReassignablePartition::default().with_partition_index(index).with_replicas(replicas)
+        };
+        let topics = topics.into_iter().map(|(name, partitions)| {
+            ReassignableTopic::default()
+                .with_name(topic_name(name))
+                .with_partitions(partitions.into_iter().map(partition).collect())
+        });
+        let connection = self.controller()?;
+        // From Kafka 4.1, the cluster itself can see to it that the number of replicas stays.
+        let request = AlterPartitionReassignmentsRequest::default()
+            .with_timeout_ms(BROKER_TIMEOUT)
+            .with_allow_replication_factor_change(connection.version_of::<AlterPartitionReassignmentsRequest>()? == 0)
+            .with_topics(topics.collect());
+        withdrawn_unless(permit())?;
+        let reply = connection.call(request).await?;
+        check("the reassignment", reply.error_code, reply.error_message.as_ref())?;
+        let mut all = reply.responses.iter().flat_map(|topic| topic.partitions.iter().map(move |one| (topic, one)));
+        all.try_for_each(|(topic, one)| {
+            check(
+                &format!("to reassign {}-{}", *topic.name, one.partition_index),
+                one.error_code,
+                one.error_message.as_ref(),
+            )
+        })
+    }
+
+    async fn elect(&mut self, topics: BTreeMap<&str, Vec<i32>>, permit: Permit<'_>) -> Result<(), CallError> {
+        let topic = |(name, indexes)| TopicPartitions::default().with_topic(topic_name(name)).with_partitions(indexes);
+        let request =
+            ElectLeadersRequest::default().with_topic_partitions(Some(topics.into_iter().map(topic).collect()));
+        withdrawn_unless(permit())?;
+        let reply = self.controller()?.call(request.with_timeout_ms(BROKER_TIMEOUT)).await?;
+        check("the election", reply.error_code, None)?;
+        let mut all = reply.replica_election_results.iter().flat_map(|topic| &topic.partition_result);
+        all.try_for_each(|one| check("an election", one.error_code, one.error_message.as_ref()))
+    }
+}
+
+async fn alter<T: ToString>(
+    connection: &mut Connection,
+    kind: Configurable,
+    settings: Vec<&Setting<T>>,
+    permit: Permit<'_>,
+) -> Result<(), CallError> {
+    let configs = settings.into_iter().map(|setting| {
+        let config =
+            AlterableConfig::default().with_name(setting.name.into()).with_value(setting.value.clone().map(Into::into));
+        (setting.of.to_string(), config.with_config_operation(if setting.value.is_some() { SET } else { DELETE }))
+    });
+    let resources = grouped(configs).into_iter().map(|(name, configs)| {
+        AlterConfigsResource::default().with_resource_type(kind.0).with_resource_name(name.into()).with_configs(configs)
+    });
+    let request = IncrementalAlterConfigsRequest::default().with_resources(resources.collect());
+    withdrawn_unless(permit())?;
+    connection.call(request).await?.responses.iter().try_for_each(|one| {
+        check(&format!("to alter the settings of {}", one.resource_name), one.error_code, one.error_message.as_ref())
+    })
+}

@@ -1,0 +1,153 @@
+//! May these brokers restart, shrink or go? It is asked of each step, apart from the order of the steps.
+
+use brokerkeeper_core::plan::{Effect, Hold, Impact};
+use brokerkeeper_core::text::{count, joined, some_of};
+
+use super::effects;
+use super::handling::{HEALTH_GATE, Handling, PARTITIONS};
+use super::observation::{Observation, Reading};
+use super::rules::{Operation, Transition};
+use super::search::operations_between;
+use super::settings::Settings;
+use crate::msk::partitions::{BrokerId, Layout, Topic, is_canary};
+
+/// What has to be read for the way between two sets of settings.
+pub struct Questions {
+    pub restarts: bool,
+    /// Brokers go or shrink, so it matters which holds what.
+    pub takes_capacity: bool,
+}
+
+impl Questions {
+    pub fn between(start: &Settings, target: &Settings) -> Self {
+        let whole = Transition { before: start, after: target, target, knowledge: &Default::default() };
+        let restarts = |operation| effects::of_operation(operation, whole).0 == Impact::Restart;
+        Self {
+            restarts: operations_between(start, target).any(restarts),
+            takes_capacity: whole.shrinks() || (target.brokers < start.brokers && !start.is_rebalancing()),
+        }
+    }
+}
+
+pub struct Gate<'a> {
+    pub handling: &'a Handling,
+    pub seen: &'a Observation,
+    pub start: &'a Settings,
+}
+
+const HOW_TO_MOVE: &str = "`brokerkeeper reassignment` prints the moves for kafka-reassign-partitions";
+
+pub fn brokers(ids: &[BrokerId]) -> String {
+    format!("broker{} {}", if ids.len() == 1 { "" } else { "s" }, joined(ids))
+}
+
+/// What could not be checked, where it would have been.
+pub fn notices(seen: &Observation) -> impl Iterator<Item = String> {
+    let unchecked = [
+        ("Whether replicas are in sync", seen.topics.excuse()),
+        ("Which topics a restart takes offline", seen.unread_topic_settings.as_deref()),
+        ("Which brokers hold partitions", seen.layout.excuse()),
+    ];
+    unchecked.into_iter().filter_map(|(what, why)| Some(format!("{what} is not checked. {}", why?)))
+}
+
+impl Gate<'_> {
+    fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.seen.topics.value().into_iter().flatten()
+    }
+
+    pub fn holds(&self, operation: Operation, step: Transition, impact: Impact) -> Vec<Hold> {
+        let is_removal = operation == Operation::RemoveBrokers && !step.before.is_rebalancing();
+        let unread = self.seen.layout.failure().filter(|_| is_removal || step.shrinks());
+        let holds = [
+            self.while_sick().filter(|_| impact == Impact::Restart),
+            unread.map(|error| Hold::for_recovery(format!("the partitions to be read ({error})"))),
+            self.seen.layout.value().filter(|_| is_removal).and_then(|layout| while_loaded(layout, step)),
+            step.shrinks().then(|| self.past_limit(step).or_else(|| self.while_idle(step))).flatten(),
+        ];
+        holds.into_iter().flatten().collect()
+    }
+
+    /// The brokers' own word is a minute newer than AWS's, and counts where there is one.
+    pub fn while_sick(&self) -> Option<Hold> {
+        let behind: Vec<&str> = match (self.seen.inside.value(), &self.seen.topics) {
+            _ if !self.handling.is_gated => return None,
+            (Some(inside), _) if !inside.silent_brokers.is_empty() => {
+                return Some(Hold::for_recovery(format!("{} to answer", brokers(&inside.silent_brokers))));
+            }
+            (Some(inside), _) => inside.layout.topics_where(|partition| {
+                let is_copy = || inside.throttles.is_our_move(&partition.topic, partition.index);
+                !partition.is_in_sync() && !is_copy()
+            }),
+            (None, Reading::Failed(error)) => {
+                return Some(Hold::for_recovery(format!("the topics to be read ({error})")));
+            }
+            (None, _) => self.topics().filter(|topic| !topic.is_in_sync).map(|topic| topic.name.as_str()).collect(),
+        };
+        let reason =
+            format!("the replicas of {} to be in sync ({}: \"off\" does not wait)", some_of(&behind), HEALTH_GATE.key);
+        (!behind.is_empty()).then(|| Hold::for_recovery(reason))
+    }
+
+    fn past_limit(&self, step: Transition) -> Option<Hold> {
+        let (smaller, counts) = (&step.after.instance_type, self.seen.any_layout()?.replica_counts());
+        let (limit, brokers) = (smaller.most_replicas()?, step.target.brokers.max(1) as usize);
+        let (mean, fullest) = (counts.values().sum::<usize>().div_ceil(brokers), *counts.values().max()?);
+        let will_spread = self.handling.moves(self.start, step.target) && step.before.brokers > self.start.brokers;
+        let reason =
+            |remedy: String| format!("each broker to hold at most {limit} replicas, as {} needs: {remedy}", smaller.0);
+        if mean > limit {
+            Some(Hold::for_a_person(reason(format!(
+                "with {brokers} brokers it is {mean}, so declare more, or larger ones"
+            ))))
+        } else {
+            (fullest > limit && !will_spread)
+                .then(|| Hold::for_a_person(reason(format!("one has {fullest}. {HOW_TO_MOVE}"))))
+        }
+    }
+
+    /// Brokers that are about to go are meant to be idle.
+    fn while_idle(&self, step: Transition) -> Option<Hold> {
+        let is_asked = self.handling.is_gated && step.before.brokers == step.target.brokers;
+        let layout = self.seen.layout.value().filter(|_| is_asked)?;
+        let idle = match step.before.brokers > self.start.brokers {
+            true => layout.grown_to(step.before.brokers).idle_brokers(),
+            false => layout.idle_brokers(),
+        };
+        let reason = format!("{} to take a share of the partitions before the brokers shrink", brokers(&idle));
+        (!idle.is_empty()).then(|| match step.before.is_rebalancing() {
+            true => Hold::for_recovery(reason),
+            false => Hold::for_a_person(format!("{reason}. {HOW_TO_MOVE}, or {}: managed makes them", PARTITIONS.key)),
+        })
+    }
+
+    /// For a step that restarts the brokers one at a time.
+    pub fn effects(&self, operation: Operation, step: Transition, impact: Impact) -> Vec<Effect> {
+        if impact != Impact::Restart || [Operation::RemoveBrokers, Operation::Rebalancing].contains(&operation) {
+            return Vec::new();
+        }
+        let default = step.knowledge.number(step.before, "min.insync.replicas");
+        let has_no_spare = |topic: &Topic| topic.min_in_sync.or(default) >= Some(topic.replication_factor);
+        let (single, several): (Vec<_>, Vec<_>) =
+            self.topics().filter(|topic| !is_canary(&topic.name)).partition(|topic| topic.replication_factor == 1);
+        let tight = several.into_iter().filter(|topic| has_no_spare(topic)).collect();
+        let named = |(effect, topics): (Effect, Vec<&Topic>)| Effect {
+            of: topics.into_iter().map(|topic| topic.name.clone()).collect(),
+            ..effect
+        };
+        let all = [(effects::TOPICS_GO_OFFLINE, single), (effects::TOPICS_REFUSE_WRITES, tight)];
+        all.into_iter().map(named).filter(|effect| !effect.of.is_empty()).collect()
+    }
+}
+
+fn while_loaded(layout: &Layout, step: Transition) -> Option<Hold> {
+    let (leaving, counts) = (layout.leaving(step.after.brokers), layout.replica_counts());
+    let replicas: usize = leaving.iter().map(|id| counts[id]).sum();
+    let topics = layout.topics_where(|partition| partition.replicas.iter().any(|id| leaving.contains(id)));
+    let (brokers, held, topics) = (brokers(&leaving), count(replicas, "replica"), some_of(&topics));
+    let reason = format!(
+        "{brokers} to be emptied of {held} of {topics}. {HOW_TO_MOVE}, or {}: managed makes them",
+        PARTITIONS.key
+    );
+    (replicas > 0).then(|| Hold::for_a_person(reason))
+}

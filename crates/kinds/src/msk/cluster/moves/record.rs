@@ -1,0 +1,111 @@
+//! The tag that says that partitions are being moved. It is all that the next process knows of it.
+
+use std::fmt;
+
+use brokerkeeper_core::ownership::{MOST_TAGS, Tags};
+use brokerkeeper_core::plan::{Change, Impact, Key, Step};
+use jiff::Timestamp;
+
+use crate::msk::partitions::BrokerId;
+use crate::msk::tags::Call;
+
+/// Such as `rates=52428800 empty=4+5+6 since=1767225600`. It is stored in users' accounts, so it cannot change.
+const TAG: &str = "brokerkeeper.dev/partition-moves";
+/// So that the value fits in a tag. Only the last two can still be on a broker.
+const MOST_RATES: usize = 3;
+const MOST_BROKERS: usize = 45;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    /// A broker's throttle of one of these rates is ours. There is one for as long as moves are owed.
+    pub rates: Vec<u64>,
+    /// The brokers that are to go, once they were seen empty, and when that was.
+    pub empty: Option<(Vec<BrokerId>, Timestamp)>,
+}
+
+impl Record {
+    pub fn of(tags: &Tags) -> Self {
+        fn numbers<T: std::str::FromStr>(text: &str, name: &str) -> Vec<T> {
+            let list = text.split(' ').find_map(|field| field.strip_prefix(name)).unwrap_or_default();
+            list.split('+').filter_map(|number| number.parse().ok()).collect()
+        }
+        let text = tags.get(TAG).map_or("", String::as_str);
+        let since = numbers(text, "since=").first().and_then(|second| Timestamp::from_second(*second).ok());
+        Self { rates: numbers(text, "rates="), empty: since.map(|since| (numbers(text, "empty="), since)) }
+    }
+
+    pub fn has_room(tags: &Tags) -> bool {
+        tags.keys().filter(|key| !key.starts_with("aws:") && *key != TAG).count() < MOST_TAGS
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.rates.is_empty()
+    }
+
+    pub fn rates_with(&self, rate: u64) -> Vec<u64> {
+        let earlier = &self.rates[self.rates.len().saturating_sub(MOST_RATES - 1)..];
+        if self.rates.contains(&rate) { self.rates.clone() } else { [earlier, &[rate]].concat() }
+    }
+
+    /// `None` unless all of these were seen empty then.
+    pub fn empty_since(&self, leaving: &[BrokerId]) -> Option<Timestamp> {
+        let (recorded, since) = self.empty.as_ref()?;
+        leaving.iter().take(MOST_BROKERS).all(|id| recorded.contains(id)).then_some(*since)
+    }
+
+    /// `None` if the tag says this already.
+    pub fn step(&self, arn: &str, tags: &Tags) -> Option<Step> {
+        let (before, after) = (tags.get(TAG).cloned(), Some(self.to_string()).filter(|text| !text.is_empty()));
+        if before == after {
+            return None;
+        }
+        let (title, name, call) = match after.clone() {
+            None => (
+                "Record that no partition is left to move",
+                "UntagResource",
+                Call::Remove { arn: arn.into(), keys: vec![TAG.into()] },
+            ),
+            Some(value) => (
+                if self.empty.is_some() {
+                    "Record that the brokers are empty"
+                } else {
+                    "Record that partitions are to move"
+                },
+                "TagResource",
+                Call::Set { arn: arn.into(), tags: [(TAG.to_owned(), value)].into() },
+            ),
+        };
+        // The time differs from one look to the next.
+        let timeless = (arn, &before, &self.rates, self.empty.as_ref().map(|(brokers, _)| brokers));
+        let step = Step::new(title, name, Impact::Tag, timeless, Vec::new());
+        let step = Step { is_bookkeeping: true, own_aim: Some(Key::of((&before, &after))), ..step };
+        Some(step.showing(vec![Change::new(TAG, before, after)]).sending(Some(call)))
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn list(numbers: &[impl ToString]) -> String {
+            numbers.iter().take(MOST_BROKERS).map(ToString::to_string).collect::<Vec<_>>().join("+")
+        }
+        let rates = self.is_open().then(|| format!("rates={}", list(&self.rates)));
+        let empty = self.empty.as_ref().map(|(ids, since)| format!("empty={} since={}", list(ids), since.as_second()));
+        f.write_str(&rates.into_iter().chain(empty).collect::<Vec<_>>().join(" "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_format_does_not_change_and_fits_a_tag() {
+        let text = "rates=1024+52428800 empty=4+5+6 since=1767225600";
+        let record = Record::of(&[(TAG.to_owned(), text.to_owned())].into());
+        let since = "2026-01-01T00:00:00Z".parse().unwrap();
+        assert_eq!(record, Record { rates: vec![1024, 52_428_800], empty: Some((vec![4, 5, 6], since)) });
+        assert_eq!(record.to_string(), text);
+        let largest = Record { rates: vec![1 << 40; MOST_RATES], empty: Some(((100..200).collect(), since)) };
+        assert!(largest.to_string().len() <= 255);
+    }
+}

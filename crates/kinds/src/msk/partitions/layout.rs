@@ -1,0 +1,105 @@
+//! Which broker holds which replica.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub type BrokerId = i32;
+
+#[derive(Clone, Debug)]
+pub struct Broker {
+    pub id: BrokerId,
+    /// Its subnet. A cluster has one in each zone.
+    pub zone: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Partition {
+    pub topic: Arc<str>,
+    pub index: i32,
+    /// The first is the preferred leader.
+    pub replicas: Vec<BrokerId>,
+    pub in_sync: Vec<BrokerId>,
+    pub leader: BrokerId,
+    /// In bytes, of its largest replica. Zero where that is not known.
+    pub size: u64,
+}
+
+impl Partition {
+    pub fn is_in_sync(&self) -> bool {
+        self.replicas.iter().all(|replica| self.in_sync.contains(replica))
+    }
+}
+
+/// MSK moves these itself, and removes a broker that holds nothing else.
+pub fn is_canary(topic: &str) -> bool {
+    topic.starts_with("__amazon_msk_canary")
+}
+
+/// With no canary. The partitions are in the order of their topics and indexes.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub brokers: Vec<Broker>,
+    pub partitions: Vec<Partition>,
+}
+
+impl Layout {
+    pub fn new(mut brokers: Vec<Broker>, mut partitions: Vec<Partition>) -> Self {
+        brokers.sort_by_key(|broker| broker.id);
+        partitions.retain(|partition| !is_canary(&partition.topic));
+        partitions.sort_by(|one, other| (&one.topic, one.index).cmp(&(&other.topic, other.index)));
+        Self { brokers, partitions }
+    }
+
+    pub fn replica_counts(&self) -> BTreeMap<BrokerId, usize> {
+        let mut counts: BTreeMap<_, _> = self.brokers.iter().map(|broker| (broker.id, 0)).collect();
+        for replica in self.partitions.iter().flat_map(|partition| &partition.replicas) {
+            counts.entry(*replica).and_modify(|count| *count += 1);
+        }
+        counts
+    }
+
+    pub fn zones(&self) -> BTreeMap<&str, Vec<BrokerId>> {
+        let mut zones = BTreeMap::<_, Vec<_>>::new();
+        self.brokers.iter().for_each(|broker| zones.entry(broker.zone.as_str()).or_default().push(broker.id));
+        zones
+    }
+
+    /// Those that have to be empty for the cluster to come down to `count`, as many in each zone.
+    ///
+    /// The empty ones, and then the newest: clients' bootstrap strings name the oldest.
+    pub fn leaving(&self, count: u32) -> Vec<BrokerId> {
+        let (counts, zones) = (self.replica_counts(), self.zones());
+        let staying = count as usize / zones.len().max(1);
+        let mut leaving = Vec::new();
+        for mut ids in zones.into_values() {
+            ids.sort_by_key(|id| (counts[id] > 0, Reverse(*id)));
+            leaving.extend(ids.iter().take(ids.len().saturating_sub(staying)));
+        }
+        leaving.sort_unstable();
+        leaving
+    }
+
+    /// Those with under a quarter of the mean number of replicas. A topic that has landed on a new broker is no load.
+    pub fn idle_brokers(&self) -> Vec<BrokerId> {
+        let counts = self.replica_counts();
+        let total: usize = counts.values().sum();
+        let is_idle = |count: usize| total >= counts.len() && count * 4 * counts.len() < total;
+        counts.iter().filter(|(_, count)| is_idle(**count)).map(|(id, _)| *id).collect()
+    }
+
+    /// The names of the topics that have such a partition.
+    pub fn topics_where(&self, test: impl Fn(&Partition) -> bool) -> Vec<&str> {
+        let mut topics: Vec<&str> = self.partitions.iter().filter(|one| test(one)).map(|one| &*one.topic).collect();
+        topics.dedup();
+        topics
+    }
+
+    /// As it will be once AWS has added brokers.
+    pub fn grown_to(&self, count: u32) -> Self {
+        let (zones, last) = (self.zones(), self.brokers.last().map_or(0, |broker| broker.id));
+        let added = zones.keys().cycle().zip(last + 1..).map(|(zone, id)| Broker { id, zone: (*zone).to_owned() });
+        let brokers = self.brokers.iter().cloned().chain(added).take(count as usize).collect();
+        Self { brokers, partitions: self.partitions.clone() }
+    }
+}

@@ -1,0 +1,185 @@
+//! The mover's working copy of a layout. Brokers and partitions are indexes here.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::Move;
+use crate::msk::partitions::{BrokerId, Layout};
+
+pub const SMALL: usize = 0;
+pub const CLASSES: usize = 65;
+/// In percent of all bytes: the most that the small replicas hold together.
+const SMALL_SHARE: u128 = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    OwnZone,
+    AnyZone,
+}
+
+pub struct Board<'a> {
+    layout: &'a Layout,
+    zones: Vec<usize>,
+    least_class: usize,
+    pub staying: Vec<usize>,
+    /// Of each partition. Empty for one with a replica on a broker that is not known, which is left alone.
+    pub replicas: Vec<Vec<usize>>,
+    /// By broker and class. Any run of them has a share of every topic.
+    pub held: Vec<Vec<Vec<usize>>>,
+    /// Of each broker, without its small replicas.
+    pub bytes: Vec<u64>,
+    pub counts: Vec<u64>,
+    /// The partition of each move so far.
+    touched: Vec<usize>,
+}
+
+fn class_of(size: u64) -> usize {
+    (u64::BITS - size.leading_zeros()) as usize
+}
+
+/// The lowest that is not small.
+fn least_class(layout: &Layout) -> usize {
+    let mut bytes = [0_u128; CLASSES];
+    for partition in &layout.partitions {
+        bytes[class_of(partition.size)] += u128::from(partition.size) * partition.replicas.len() as u128;
+    }
+    let (most, mut so_far) = (bytes.iter().sum::<u128>() * SMALL_SHARE / 100, 0);
+    let is_small = |bytes: &&u128| {
+        so_far += **bytes;
+        so_far <= most
+    };
+    bytes.iter().take_while(is_small).count()
+}
+
+impl<'a> Board<'a> {
+    pub fn new(layout: &'a Layout, leaving: &[BrokerId]) -> Self {
+        let (brokers, all) = (&layout.brokers, layout.brokers.len());
+        let places: HashMap<BrokerId, usize> = brokers.iter().zip(0..).map(|(broker, at)| (broker.id, at)).collect();
+        let placed = |ids: &[BrokerId]| ids.iter().map(|id| places.get(id).copied()).collect::<Option<Vec<_>>>();
+        let mut board = Self {
+            layout,
+            zones: brokers.iter().filter_map(|one| brokers.iter().position(|first| first.zone == one.zone)).collect(),
+            least_class: least_class(layout),
+            staying: (0..all).filter(|at| !leaving.contains(&brokers[*at].id)).collect(),
+            replicas: layout.partitions.iter().map(|one| placed(&one.replicas).unwrap_or_default()).collect(),
+            held: vec![vec![Vec::new(); CLASSES]; all],
+            bytes: vec![0; all],
+            counts: vec![0; all],
+            touched: Vec::new(),
+        };
+        for partition in 0..layout.partitions.len() {
+            (0..board.replicas[partition].len()).for_each(|at| board.add(partition, board.replicas[partition][at]));
+        }
+        // Multiples of the golden ratio lie evenly apart. Each broker starts elsewhere, so that not all give up the
+        // same partitions.
+        for (broker, classes) in (0_u32..).zip(&mut board.held) {
+            let start = broker.wrapping_mul(0x6A09_E667);
+            let turn = |partition: &usize| (*partition as u32).wrapping_mul(0x9E37_79B9).wrapping_add(start);
+            classes.iter_mut().for_each(|class| class.sort_unstable_by_key(turn));
+        }
+        board
+    }
+
+    pub fn size(&self, partition: usize) -> u64 {
+        self.layout.partitions[partition].size
+    }
+
+    pub fn is_small(&self, partition: usize) -> bool {
+        class_of(self.size(partition)) < self.least_class
+    }
+
+    /// With the bytes that it counts for.
+    fn class(&self, partition: usize) -> (usize, u64) {
+        if self.is_small(partition) { (SMALL, 0) } else { (class_of(self.size(partition)), self.size(partition)) }
+    }
+
+    fn add(&mut self, partition: usize, broker: usize) {
+        let (class, bytes) = self.class(partition);
+        self.held[broker][class].push(partition);
+        self.bytes[broker] += bytes;
+        self.counts[broker] += 1;
+    }
+
+    /// For a replica that is out of `held` already. It keeps its place in the partition's list.
+    pub fn put(&mut self, partition: usize, from: usize, to: usize) {
+        self.bytes[from] -= self.class(partition).1;
+        self.counts[from] -= 1;
+        self.add(partition, to);
+        self.replicas[partition].iter_mut().filter(|replica| **replica == from).for_each(|replica| *replica = to);
+        self.touched.push(partition);
+    }
+
+    /// Each is a broker and a partition.
+    pub fn take_from_leaving(&mut self) -> Vec<(usize, usize)> {
+        let leaving = self.held.iter_mut().enumerate().filter(|(broker, _)| !self.staying.contains(broker));
+        let mut all: Vec<_> = leaving
+            .flat_map(|(broker, classes)| classes.iter_mut().flat_map(std::mem::take).map(move |one| (broker, one)))
+            .collect();
+        all.sort_unstable_by_key(|(_, partition)| *partition);
+        all
+    }
+
+    /// How many replicas of the partition, apart from that on `from`, are in the zone of `to`.
+    pub fn others_in_zone(&self, partition: usize, from: usize, to: usize) -> usize {
+        self.replicas[partition].iter().filter(|other| **other != from && self.zones[**other] == self.zones[to]).count()
+    }
+
+    pub fn may_go(&self, partition: usize, from: usize, to: usize) -> bool {
+        !self.replicas[partition].contains(&to)
+            && self.others_in_zone(partition, from, to) <= self.others_in_zone(partition, from, from)
+    }
+
+    pub fn last_that_may_go(&self, from: usize, class: usize, to: usize) -> Option<usize> {
+        self.held[from][class].iter().rposition(|partition| self.may_go(*partition, from, to))
+    }
+
+    /// In rounds, each broker takes one replica from the heaviest that has one for it. `choose` gives that replica's
+    /// class and its place there, and must narrow the gap.
+    pub fn level(
+        &mut self,
+        reach: Reach,
+        weight: impl Fn(&Self, usize) -> u64,
+        choose: impl Fn(&Self, usize, usize) -> Option<(usize, usize)>,
+    ) {
+        let (mut givers, mut takers, mut moves_before) = (self.staying.clone(), Vec::new(), None);
+        while !takers.is_empty() || moves_before.replace(self.touched.len()) != Some(self.touched.len()) {
+            if takers.is_empty() {
+                takers.clone_from(&self.staying);
+            }
+            takers.sort_by_key(|to| weight(self, *to));
+            takers.retain(|&to| {
+                givers.sort_by_key(|from| Reverse(weight(self, *from)));
+                let heavier = givers.iter().copied().take_while(|from| weight(self, *from) > weight(self, to));
+                let found = heavier
+                    .filter(|from| reach == Reach::AnyZone || self.zones[*from] == self.zones[to])
+                    .find_map(|from| Some((from, choose(self, from, to)?)));
+                let Some((from, (class, place))) = found else { return false };
+                let partition = self.held[from][class].swap_remove(place);
+                self.put(partition, from, to);
+                true
+            });
+        }
+    }
+
+    /// Those that copy data keep their order within a class, in which brokers take turns.
+    pub fn into_moves(mut self) -> Vec<Move> {
+        let mut order = std::mem::take(&mut self.touched);
+        order.sort_by_key(|partition| self.class(*partition).0);
+        let to_move = |partition: usize| {
+            let ids = std::mem::take(&mut self.replicas[partition]).into_iter().map(|at| self.layout.brokers[at].id);
+            let replicas: Vec<_> = ids.collect();
+            (!replicas.is_empty() && replicas != self.layout.partitions[partition].replicas)
+                .then_some(Move { partition, replicas })
+        };
+        let mut moves: Vec<_> = order.into_iter().chain(0..self.layout.partitions.len()).filter_map(to_move).collect();
+        moves.sort_by_key(|one| one.adding(self.layout).next().is_none());
+        moves
+    }
+}
+
+impl Move {
+    pub fn adding(&self, layout: &Layout) -> impl Iterator<Item = BrokerId> {
+        let before = &layout.partitions[self.partition].replicas;
+        self.replicas.iter().copied().filter(|broker| !before.contains(broker))
+    }
+}

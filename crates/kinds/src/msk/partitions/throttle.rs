@@ -1,0 +1,131 @@
+//! Replication throttles: a rate on each broker, for the replicas that each topic lists.
+//!
+//! Kafka keeps no owner with either. Beside each entry of ours in a topic's list stands a mark, which names a broker
+//! that does not exist. Our rates are in the cluster's tag before they are on any broker.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::BrokerId;
+use super::calls::{Batch, Setting, Settings};
+
+pub const RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
+pub const LISTS: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
+/// Added to a broker's id.
+const MARK: BrokerId = 1_000_000_000;
+const EVERY_REPLICA: &str = "*";
+
+/// Those that are set, ours or not.
+#[derive(Debug, Default)]
+pub struct Throttles {
+    pub rates: BTreeMap<(BrokerId, &'static str), u64>,
+    pub lists: BTreeMap<(String, &'static str), String>,
+}
+
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+/// The partition and the broker that this entry marks as ours.
+fn marked(entry: &str) -> Option<(i32, BrokerId)> {
+    let (partition, broker) = entry.split_once(':')?;
+    Some((partition.parse().ok()?, broker.parse::<BrokerId>().ok()?.checked_sub(MARK).filter(|id| *id >= 0)?))
+}
+
+impl Throttles {
+    /// The wanted rate, or just under it if somebody else has set that very one.
+    pub fn distinct_rate(&self, wanted: u64, ours: &[u64]) -> u64 {
+        let is_free = |rate: &u64| ours.contains(rate) || !self.rates.values().any(|set| set == rate);
+        (1..=wanted).rev().find(is_free).unwrap_or(wanted)
+    }
+
+    pub fn brokers_of_others(&self, ours: &[u64]) -> BTreeSet<BrokerId> {
+        self.rates.iter().filter(|(_, rate)| !ours.contains(rate)).map(|((broker, _), _)| *broker).collect()
+    }
+
+    pub fn is_our_move(&self, topic: &str, index: i32) -> bool {
+        let lists = LISTS.iter().filter_map(|name| self.lists.get(&(topic.to_owned(), *name)));
+        lists.flat_map(|list| entries(list)).filter_map(marked).any(|(partition, _)| partition == index)
+    }
+
+    /// For a batch that begins with no throttle of ours in place.
+    pub fn putting_on(&self, batch: &Batch, rate: u64) -> Settings {
+        let (mut lists, mut brokers) = (BTreeMap::<_, Vec<String>>::new(), BTreeSet::new());
+        for one in batch {
+            for (name, replicas) in LISTS.into_iter().zip([one.from.clone(), one.adding().collect()]) {
+                let key = (one.topic.to_string(), name);
+                let theirs: Vec<_> = self.lists.get(&key).into_iter().flat_map(|list| entries(list)).collect();
+                for broker in replicas {
+                    let (entry, mark) = (format!("{}:{broker}", one.index), format!("{}:{}", one.index, broker + MARK));
+                    if !theirs.contains(&EVERY_REPLICA) && !theirs.contains(&entry.as_str()) {
+                        let kept = || theirs.iter().map(ToString::to_string).collect();
+                        lists.entry(key.clone()).or_insert_with(kept).extend([entry, mark]);
+                    }
+                    brokers.insert(broker);
+                }
+            }
+        }
+        let rates = brokers.into_iter().flat_map(|broker| RATES.map(|name| (broker, name)));
+        Settings {
+            topics: lists.into_iter().map(|(key, list)| Setting::new(key, Some(list.join(",")))).collect(),
+            brokers: rates
+                .filter(|key| !self.rates.contains_key(key))
+                .map(|key| Setting::new(key, Some(rate)))
+                .collect(),
+        }
+    }
+
+    /// `None` removes them.
+    pub fn setting_ours(&self, ours: &[u64], rate: Option<u64>) -> Vec<Setting<BrokerId>> {
+        let differing = self.rates.iter().filter(|(_, set)| ours.contains(set) && Some(**set) != rate);
+        differing.map(|(key, _)| Setting::new(*key, rate)).collect()
+    }
+
+    pub fn taking_off(&self, ours: &[u64]) -> Settings {
+        let without_ours = |(key, list): (&(String, &'static str), &String)| {
+            let ours: Vec<_> = entries(list).filter_map(marked).map(|(index, id)| format!("{index}:{id}")).collect();
+            let is_theirs = |entry: &&str| marked(entry).is_none() && !ours.iter().any(|ours| ours == entry);
+            let theirs = entries(list).filter(is_theirs).collect::<Vec<_>>().join(",");
+            (!ours.is_empty()).then(|| Setting::new(key.clone(), Some(theirs).filter(|theirs| !theirs.is_empty())))
+        };
+        Settings {
+            topics: self.lists.iter().filter_map(without_ours).collect(),
+            brokers: self.setting_ours(ours, None),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::calls::Reassign;
+    use super::*;
+
+    fn apply(throttles: &mut Throttles, Settings { topics, brokers }: Settings) {
+        for Setting { of, name, value } in topics {
+            throttles.lists.remove(&(of.clone(), name));
+            throttles.lists.extend(value.map(|list| ((of, name), list)));
+        }
+        for Setting { of, name, value } in brokers {
+            throttles.rates.remove(&(of, name));
+            throttles.rates.extend(value.map(|rate| ((of, name), rate.parse().unwrap())));
+        }
+    }
+
+    #[test]
+    fn ours_comes_off_and_leaves_whatever_was_there() {
+        let batch = vec![Reassign { topic: "a".into(), index: 7, from: vec![1, 2], to: vec![1, 5] }];
+        for theirs in [None, Some("*"), Some("7:1,3:2")] {
+            let before = || Throttles {
+                rates: [((2, RATES[0]), 1000)].into(),
+                lists: theirs.map(|list| (("a".to_owned(), LISTS[0]), list.to_owned())).into_iter().collect(),
+            };
+            let (mut throttles, rate) = (before(), before().distinct_rate(1000, &[]));
+            apply(&mut throttles, before().putting_on(&batch, rate));
+            assert!(throttles.is_our_move("a", 7) && !throttles.is_our_move("a", 3));
+            assert_eq!(throttles.rates.values().collect::<Vec<_>>(), [&999, &999, &999, &1000, &999, &999]);
+            assert_eq!(throttles.lists[&("a".to_owned(), LISTS[1])], "7:5,7:1000000005");
+            let off = throttles.taking_off(&[rate]);
+            apply(&mut throttles, off);
+            assert_eq!((throttles.rates, throttles.lists), (before().rates, before().lists));
+        }
+    }
+}

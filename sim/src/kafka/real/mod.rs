@@ -1,0 +1,134 @@
+//! Real KRaft brokers for one cluster, each on a loopback address of its own. A thread keeps them as MSK would.
+
+mod keeper;
+mod node;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::admin::Brokers;
+use super::frames::with_length;
+use super::{Listener, Topics};
+
+/// Above MSK's own ports, on which something of this machine may listen at every address.
+const PORT_OFFSET: u16 = 10_000;
+const INTERNAL_PORT: u16 = 19_093;
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Wanted {
+    /// The zone of each, and the port of its door for IAM.
+    pub brokers: BTreeMap<i32, (usize, u16)>,
+    pub stopped: BTreeSet<i32>,
+    pub zones: usize,
+    pub rolls: u32,
+    pub needs_client_certificate: bool,
+    /// With their passwords.
+    pub users: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+struct Shared {
+    wanted: Wanted,
+    /// What the brokers last were, or why they cannot become it.
+    reached: Option<(Wanted, Result<(), String>)>,
+    /// To be started although they have ended by themselves.
+    revived: BTreeSet<i32>,
+    up: Vec<i32>,
+    topics: Topics,
+    has_ended: bool,
+}
+
+#[derive(Clone, Default)]
+struct Board(Arc<Mutex<Shared>>);
+
+impl Board {
+    fn get(&self) -> MutexGuard<'_, Shared> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The brokers end when this is dropped.
+pub struct Real {
+    network: u32,
+    board: Board,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Real {
+    pub fn start(jars: &Path) -> Self {
+        // Two simulators on one machine must not take the same addresses.
+        let network = 0x7F80_0000 + (RandomState::new().hash_one(0) as u32 & 0x007F_FC00);
+        let board = Board::default();
+        let keeper = keeper::Keeper::new(jars.to_owned(), network, board.clone());
+        Self { network, board, thread: Some(std::thread::spawn(|| keeper.run())) }
+    }
+
+    pub fn want(&self, wanted: Wanted) {
+        self.board.get().wanted = wanted;
+    }
+
+    pub fn revive(&self, id: i32) {
+        self.board.get().revived.insert(id);
+    }
+
+    /// `None` while the brokers are on their way to what is wanted.
+    pub fn outcome(&self) -> Option<Result<(), String>> {
+        let shared = self.board.get();
+        shared.reached.as_ref().filter(|(reached, _)| *reached == shared.wanted).map(|(_, outcome)| outcome.clone())
+    }
+
+    pub fn topics(&self) -> Topics {
+        self.board.get().topics.clone()
+    }
+
+    pub fn address(&self, id: i32, listener: Listener) -> SocketAddr {
+        (host(self.network, id), listener.name_and_port().1 + PORT_OFFSET).into()
+    }
+
+    pub(super) fn addresses(&self) -> Addresses {
+        Addresses { network: self.network, candidates: self.board.get().up.clone() }
+    }
+}
+
+impl Drop for Real {
+    fn drop(&mut self) {
+        self.board.get().has_ended = true;
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// The controller's id is 0.
+fn host(network: u32, id: i32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(network + 1 + id.unsigned_abs() % 1000)
+}
+
+pub(super) struct Addresses {
+    network: u32,
+    /// Where a request for any broker is tried.
+    candidates: Vec<i32>,
+}
+
+impl Brokers for Addresses {
+    fn send(&mut self, broker: Option<i32>, frame: Bytes) -> io::Result<Bytes> {
+        let exchange = |id: &i32| {
+            let mut stream = TcpStream::connect((host(self.network, *id), INTERNAL_PORT))?;
+            stream.set_read_timeout(Some(ANSWER_WITHIN))?;
+            stream.write_all(&with_length(&frame))?;
+            let mut length = [0; 4];
+            stream.read_exact(&mut length)?;
+            let mut reply = vec![0; u32::from_be_bytes(length) as usize];
+            stream.read_exact(&mut reply).map(|()| reply.into())
+        };
+        let candidates = if broker.is_some() { broker.as_slice() } else { &self.candidates };
+        candidates.iter().fold(Err(io::ErrorKind::NotConnected.into()), |reply, id| reply.or_else(|_| exchange(id)))
+    }
+}

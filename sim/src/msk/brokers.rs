@@ -1,0 +1,91 @@
+//! Where a cluster's brokers listen, and what they are told to be.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::cluster::{Cluster, Phase, Work};
+use super::details::Details;
+use crate::kafka::{Entrance, Host, Listener, Membership, Real, Wanted};
+use crate::wire::Place;
+use crate::world::Region;
+
+impl Cluster {
+    pub fn listens_as(&self, listener: Listener) -> bool {
+        Details(&self.details).listens_as(listener.name_and_port().0)
+    }
+
+    pub fn is_open(&self) -> bool {
+        Details(&self.details).is_open()
+    }
+
+    /// Of a broker that has no port, a name that only `Simulator::connect` knows.
+    pub fn address(&self, broker: i32, listener: Listener) -> (String, u16) {
+        match (self.kafka.doors.get(&(broker, listener)), &self.kafka.real) {
+            (Some(door), _) => ("127.0.0.1".to_owned(), door.port),
+            (None, Some(real)) => {
+                let address = real.address(broker, listener);
+                (address.ip().to_string(), address.port())
+            }
+            (None, None) => (format!("b-{broker}.{}.kafka.invalid", self.name), listener.name_and_port().1),
+        }
+    }
+
+    fn open_doors(&mut self, place: &Place, host: &Host) {
+        let is_real = self.kafka.real.is_some();
+        let has_door =
+            |listener: &Listener| if is_real { *listener == Listener::Iam } else { self.listens_as(*listener) };
+        for listener in Listener::ALL.into_iter().filter(has_door).collect::<Vec<_>>() {
+            for &broker in self.kafka.brokers.keys() {
+                if !self.kafka.doors.contains_key(&(broker, listener)) {
+                    let entrance = Entrance { place: place.clone(), cluster: self.name.clone(), broker, listener };
+                    self.kafka.doors.extend(host.open(entrance).ok().map(|door| ((broker, listener), door)));
+                }
+            }
+        }
+    }
+
+    fn wanted(&self, users: BTreeMap<String, String>) -> Wanted {
+        let (details, gone) = match &self.phase {
+            Phase::Updating(Work { failure: None, .. }, next) => (Details(next), Membership::Leaving),
+            Phase::Updating(..) => (Details(&self.details), Membership::Joining),
+            _ => (Details(&self.details), Membership::Leaving),
+        };
+        let brokers = self.kafka.brokers.iter().filter(|(_, broker)| broker.membership != gone);
+        Wanted {
+            stopped: brokers.clone().filter(|(_, broker)| broker.is_stopped).map(|(id, _)| *id).collect(),
+            brokers: brokers.map(|(id, broker)| (*id, (broker.zone, self.address(*id, Listener::Iam).1))).collect(),
+            zones: details.subnets().len(),
+            rolls: self.kafka.rolls,
+            needs_client_certificate: !details.is_open(),
+            users,
+        }
+    }
+}
+
+impl Region {
+    /// With their passwords.
+    pub fn scram_users(&self, cluster: &str) -> BTreeMap<String, String> {
+        let secrets = self.msk.clusters.get(cluster).into_iter().flat_map(|cluster| &cluster.secrets);
+        let user = |arn: &String| {
+            let fields: Value = serde_json::from_str(self.secrets.current_value(arn)?).ok()?;
+            Some((fields["username"].as_str()?.to_owned(), fields["password"].as_str()?.to_owned()))
+        };
+        secrets.filter_map(user).collect()
+    }
+
+    /// Makes ports and processes match what MSK now holds.
+    pub fn tend_brokers(&mut self, place: &Place, host: Option<&Host>, jars: Option<&Path>) {
+        let due = self.msk.clusters.values().filter(|one| !one.serverless && (one.kafka.is_wanted || jars.is_some()));
+        for name in due.map(|cluster| cluster.name.clone()).collect::<Vec<_>>() {
+            let users = if jars.is_some() { self.scram_users(&name) } else { BTreeMap::new() };
+            let Some(cluster) = self.msk.clusters.get_mut(&name) else { continue };
+            if cluster.kafka.real.is_none() && matches!(cluster.phase, Phase::Creating(_)) {
+                cluster.kafka.real = jars.map(Real::start);
+            }
+            host.into_iter().for_each(|host| cluster.open_doors(place, host));
+            cluster.kafka.real.iter().for_each(|real| real.want(cluster.wanted(users.clone())));
+        }
+    }
+}
