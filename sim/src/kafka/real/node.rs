@@ -20,8 +20,10 @@ exec 3<&0 >>log 2>&1
   exec "$@" kafka.Kafka properties
 ) &
 kafka=$!
-(while read -r _ <&3; do kill "$kafka"; done; kill -s KILL 0) &
+(while read -r _ <&3; do kill "$kafka"; done; kill -s KILL "$kafka") &
+watcher=$!
 wait "$kafka"
+kill "$watcher"
 "#;
 
 pub struct Node {
