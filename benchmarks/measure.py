@@ -16,7 +16,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from harness import BINARY, SUBNETS, TOOLS, Aws, get, row, simulator, started, wait_until
+from harness import (
+    BINARY,
+    SUBNETS,
+    TOOLS,
+    Aws,
+    get,
+    row,
+    simulator,
+    started,
+    wait_until,
+)
 from moves import mover_growth, moves
 
 TERRAFORM = f"""

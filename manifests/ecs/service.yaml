@@ -390,3 +390,6 @@ Outputs:
     Value: {"Fn::GetAtt": [TaskRole, Arn]}
   Logs:
     Value: {Ref: Logs}
+  SecurityGroup:
+    Description: The group that the brokers must let in, where partitions are managed.
+    Value: {Ref: Group}

@@ -126,9 +126,15 @@ fn with_partitions_enough_the_load_is_even_and_little_more_than_the_bound_is_cop
         let copied = carry_out(&mut layout, &leaving, |_| ());
         assert!(copied <= bound + bound / 10, "seed {seed}: {copied} for {bound}");
         assert!(bytes(&layout, &leaving).iter().all(|load| load.abs_diff(mean) <= mean / 10), "seed {seed}");
-        let leaders = loads(&layout, &leaving, |_, place| u64::from(place == 0));
-        let gap = leaders.iter().max().unwrap() - leaders.iter().min().unwrap();
-        assert!(gap <= 1 || case.factor == 1, "seed {seed}: {leaders:?}");
+        let board = Board::new(&layout, &leaving);
+        let large = (0..layout.partitions.len()).filter(|partition| !board.is_small(*partition));
+        let large = Layout { partitions: large.map(|at| layout.partitions[at].clone()).collect(), ..layout.clone() };
+        // With two replicas, a broker can hold too few of the small partitions to lead its share of those.
+        for (layout, least_factor) in [(&large, 2), (&layout, 3)] {
+            let leaders = loads(layout, &leaving, |_, place| u64::from(place == 0));
+            let gap = leaders.iter().max().unwrap() - leaders.iter().min().unwrap();
+            assert!(gap <= 1 || case.factor < least_factor, "seed {seed}: {leaders:?}");
+        }
     }
 }
 
