@@ -25,12 +25,13 @@ impl Site {
         self.aws.see_through(self.start("sync", manifest))
     }
 
-    /// A `sync` that is in the middle of copying [`TOPIC`], and will be for long.
+    /// A `sync` that is in the middle of a copy, and will be for long.
     pub fn copying(&self, manifest: &Manifest) -> Running {
         let mut sync = self.start("sync", manifest);
         wait_or_tell(|| {
             assert!(!sync.has_ended(), "{}", sync.stderr());
-            let is_copying = self.aws.contents().replicas(TOPIC).iter().any(|replicas| replicas.len() > 3);
+            let has_much_left = ["MiB to go", "00 KiB to go"].iter().any(|left| sync.stderr().contains(left));
+            let is_copying = has_much_left && self.aws.contents().is_reassigning();
             is_copying.then_some(()).ok_or_else(|| format!("a copy:\n{}", sync.stderr()))
         });
         assert!(self.aws.contents().throttles().iter().any(|one| one.ends_with(&format!("{FOLLOWER_RATE}=1024"))));

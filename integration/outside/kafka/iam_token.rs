@@ -21,10 +21,11 @@ public class Token {
 }
 "#;
 
-/// The URL without its query, and each parameter as it is encoded. Which program made it is not signed.
+/// The URL without its query, and each parameter as it is encoded. Which program made it is not signed, and an
+/// empty path is `/`.
 fn parts(token: &str) -> BTreeSet<String> {
     let url = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).unwrap()).unwrap();
-    url.split(['?', '&'])
+    url.replace("/?", "?").split(['?', '&'])
         .map(|part| if part.starts_with("User-Agent=") { "User-Agent" } else { part }.to_owned())
         .collect()
 }

@@ -29,9 +29,10 @@ impl Job<'_> {
         let unit = 1024_u64.pow(left.max(1).ilog(1024));
         let step = unit * 10_u64.pow((left / unit).max(1).ilog10());
         format!(
-            "{} of this batch to be copied, with about {:.0} to go",
+            "{} of this batch to be copied, with about {:.0} to go at {} a second",
             count(running.len(), "partition"),
-            ByteSize(left.next_multiple_of(step))
+            ByteSize(left.next_multiple_of(step)),
+            ByteSize(self.rate())
         )
     }
 
