@@ -25,7 +25,8 @@ public class Token {
 /// empty path is `/`.
 fn parts(token: &str) -> BTreeSet<String> {
     let url = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).unwrap()).unwrap();
-    url.replace("/?", "?").split(['?', '&'])
+    url.replace("/?", "?")
+        .split(['?', '&'])
         .map(|part| if part.starts_with("User-Agent=") { "User-Agent" } else { part }.to_owned())
         .collect()
 }

@@ -101,7 +101,10 @@ impl<'a> Job<'a> {
 
     fn rate(&self) -> u64 {
         let wanted = self.cluster.handling.rate;
-        self.inside().map_or(wanted, |inside| inside.throttles.distinct_rate(wanted, &self.record.rates))
+        let Some(inside) = self.inside() else { return wanted };
+        // A broker that does not answer may have somebody else's throttle, of just that rate.
+        let is_doubtful = !inside.silent_brokers.is_empty() && !self.record.rates.contains(&wanted);
+        inside.throttles.distinct_rate(wanted - u64::from(is_doubtful), &self.record.rates)
     }
 
     fn removes(&self) -> bool {

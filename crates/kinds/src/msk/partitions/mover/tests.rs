@@ -132,8 +132,9 @@ fn with_partitions_enough_the_load_is_even_and_little_more_than_the_bound_is_cop
         // With two replicas, a broker can hold too few of the small partitions to lead its share of those.
         for (layout, least_factor) in [(&large, 2), (&layout, 3)] {
             let leaders = loads(layout, &leaving, |_, place| u64::from(place == 0));
-            let gap = leaders.iter().max().unwrap() - leaders.iter().min().unwrap();
-            assert!(gap <= 1 || case.factor < least_factor, "seed {seed}: {leaders:?}");
+            let (held, most) = (loads(layout, &leaving, |_, _| 1), leaders.iter().max().unwrap());
+            let is_even = leaders.iter().zip(&held).all(|(led, held)| led + 1 >= *most || led == held);
+            assert!(is_even || case.factor < least_factor, "seed {seed}: {leaders:?} of {held:?}");
         }
     }
 }
