@@ -11,10 +11,20 @@ use kafka_protocol::messages::DescribeClusterRequest;
 
 use crate::connection::Connection;
 use crate::error::{check, unavailable};
-use crate::{Network, Route};
+use crate::login::Login;
+use crate::network::Network;
 
 /// The bits of `ALTER` and `ALTER_CONFIGS` among a cluster's authorized operations.
 const ALTERS: i32 = 1 << 7 | 1 << 11;
+
+/// One listener of a cluster.
+#[derive(Clone)]
+pub struct Route {
+    /// A bootstrap string.
+    pub addresses: String,
+    pub is_tls: bool,
+    pub login: Login,
+}
 
 pub struct Admin {
     brokers: BTreeMap<BrokerId, Result<Connection, CallError>>,
@@ -38,7 +48,7 @@ impl Admin {
     }
 
     async fn by(network: &Network, route: &Route) -> Result<Self, CallError> {
-        let tls = route.is_tls.then(|| network.tls(&route.login)).transpose()?;
+        let tls = route.is_tls.then(|| network.tls(route.login.identity())).transpose()?;
         let open = |address: String| {
             let tls = tls.as_ref();
             async move {

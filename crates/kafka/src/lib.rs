@@ -11,6 +11,6 @@ mod network;
 mod read;
 mod write;
 
-pub use admin::Admin;
+pub use admin::{Admin, Route};
 pub use login::Login;
-pub use network::{Network, Route, Stream};
+pub use network::{Network, Stream};

@@ -27,6 +27,10 @@ pub enum Login {
 }
 
 impl Login {
+    pub(crate) fn identity(&self) -> Option<(&str, &str)> {
+        if let Self::Certificate { chain, key } = self { Some((chain, key)) } else { None }
+    }
+
     pub(crate) async fn perform(&self, connection: &mut Connection) -> Result<(), CallError> {
         match self {
             Self::None | Self::Certificate { .. } => Ok(()),

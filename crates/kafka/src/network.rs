@@ -12,22 +12,11 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
-use crate::Login;
-
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
 /// From `HOST:PORT`.
 type Dial = Box<dyn Fn(&str) -> io::Result<Box<dyn Stream>> + Send + Sync>;
-
-/// One listener of a cluster.
-#[derive(Clone)]
-pub struct Route {
-    /// A bootstrap string.
-    pub addresses: String,
-    pub is_tls: bool,
-    pub login: Login,
-}
 
 /// The default is TCP, and the authorities of the system or of `SSL_CERT_FILE`.
 #[derive(Default)]
@@ -52,13 +41,14 @@ impl Network {
         Self { dial: Some(dial), roots: roots_of(CertificateDer::from_pem_slice(authority.as_bytes())).into() }
     }
 
-    pub(crate) fn tls(&self, login: &Login) -> Result<TlsConnector, CallError> {
+    /// With a client's chain and its key, both in PEM.
+    pub(crate) fn tls(&self, identity: Option<(&str, &str)>) -> Result<TlsConnector, CallError> {
         let build = || -> Result<_, Box<dyn std::error::Error>> {
             let roots = self.roots.get_or_init(|| roots_of(rustls_native_certs::load_native_certs().certs));
             let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
                 .with_safe_default_protocol_versions()?
                 .with_root_certificates(roots.clone());
-            let Login::Certificate { chain, key } = login else { return Ok(config.with_no_client_auth()) };
+            let Some((chain, key)) = identity else { return Ok(config.with_no_client_auth()) };
             // The parser's errors can quote a line of the key.
             let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>();
             let key = PrivateKeyDer::from_pem_slice(key.as_bytes());

@@ -14,7 +14,7 @@ use kafka_protocol::messages::{
     self, DescribeConfigsRequest, DescribeLogDirsRequest, ListPartitionReassignmentsRequest, MetadataRequest, TopicName,
 };
 
-use crate::Admin;
+use crate::admin::Admin;
 use crate::connection::{BROKER_TIMEOUT, Connection};
 use crate::error::check;
 

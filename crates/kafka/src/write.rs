@@ -12,7 +12,7 @@ use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, ElectLeadersRequest, IncrementalAlterConfigsRequest,
 };
 
-use crate::Admin;
+use crate::admin::Admin;
 use crate::connection::{BROKER_TIMEOUT, Connection};
 use crate::error::check;
 use crate::read::{self, BROKER, Configurable, TOPIC, topic_name};

@@ -129,12 +129,13 @@ fn with_partitions_enough_the_load_is_even_and_little_more_than_the_bound_is_cop
         let board = Board::new(&layout, &leaving);
         let large = (0..layout.partitions.len()).filter(|partition| !board.is_small(*partition));
         let large = Layout { partitions: large.map(|at| layout.partitions[at].clone()).collect(), ..layout.clone() };
-        // With two replicas, a broker can hold too few of the small partitions to lead its share of those.
-        for (layout, least_factor) in [(&large, 2), (&layout, 3)] {
+        // A broker may hold too few of the small partitions to lead its share of those.
+        let small_share = (layout.partitions.len() - large.partitions.len()).div_ceil(before.len()) as u64;
+        for (layout, widest_gap) in [(&large, 1), (&layout, 1 + 2 * small_share)] {
             let leaders = loads(layout, &leaving, |_, place| u64::from(place == 0));
             let (held, most) = (loads(layout, &leaving, |_, _| 1), leaders.iter().max().unwrap());
-            let is_even = leaders.iter().zip(&held).all(|(led, held)| led + 1 >= *most || led == held);
-            assert!(is_even || case.factor < least_factor, "seed {seed}: {leaders:?} of {held:?}");
+            let is_even = leaders.iter().zip(&held).all(|(led, held)| led + widest_gap >= *most || led == held);
+            assert!(is_even || case.factor == 1, "seed {seed}: {leaders:?} of {held:?}");
         }
     }
 }
