@@ -60,7 +60,9 @@ impl<'a> Work<'a> {
         let mut takers: BTreeMap<_, _> =
             self.copies.iter().flat_map(|one| one.adding(self.layout)).map(|id| (id, 0)).collect();
         for (partition, replicas) in self.layout.partitions.iter().zip(replicas) {
-            replicas.iter().for_each(|id| drop(takers.entry(*id).and_modify(|bytes| *bytes += partition.size)));
+            for id in replicas {
+                takers.entry(*id).and_modify(|bytes| *bytes += partition.size);
+            }
         }
         takers.into_values().max().unwrap_or_default()
     }
