@@ -275,3 +275,85 @@ fn each_field_of_a_broker_is_applied_or_refused_by_name() {
         }
     }
 }
+
+/// `others` are what the base refers to. Exactly the `refusable` fields are refused, and each of the rest is written.
+fn walk_beside(others: &[Manifest], base: Manifest, values: Value, refusable: &[&str]) {
+    for (path, schema) in leaves(&spec_schema(&Aws::new(), base.0["kind"].as_str().unwrap()), "") {
+        let aws = Aws::having(&[others, std::slice::from_ref(&base)].concat()[..]);
+        ["first", "other"]
+            .into_iter()
+            .for_each(|name| drop(aws.store_secret(name, &json!({"other": "a", "first": "b"}))));
+        aws.control(Control::ClearLog);
+        let (name, present) =
+            (path.rsplit('.').next().unwrap(), path.split('.').fold(&base.0["spec"], |parent, name| &parent[name]));
+        let value =
+            values.get(&path).or(values.get(name)).cloned().or_else(|| another_value(&path, &schema, present)).unwrap();
+        let replaced = match name {
+            "clusterARN" => path.replace("ARN", "Ref"),
+            "principal" | "iam" => "scram".to_owned(),
+            _ => path.clone(),
+        };
+        let edited = base.clone().with(&replaced, Value::Null).with(&path, value);
+        let edited = if name == "jsonKey" || name == "secretsManager" {
+            edited.with("scram.passwordFrom", json!({"secretsManager": "other", "jsonKey": "other"}))
+        } else {
+            edited
+        };
+        let report = aws.run("sync -o json", &[others, &[edited]].concat()[..]).reports().pop().unwrap();
+        if refusable.iter().any(|field| path.starts_with(field)) {
+            let field = if replaced == "scram" { "scram" } else { path.split(".from.").next().unwrap() };
+            assert!(report["refusals"].to_string().contains(field) && aws.writes().is_empty(), "{path}: {report}");
+        } else {
+            assert!(report["state"] == "in-sync" && !aws.writes().is_empty(), "{path} was ignored: {report}");
+        }
+    }
+}
+
+#[test]
+fn each_field_of_a_topic_is_applied_or_refused_by_name() {
+    let values =
+        json!({"clusterARN": arn("cluster", "second"), "replicationFactor": 2, "configs": {"segment.ms": 1000}});
+    walk_beside(&[orders()], topic("events"), values, &["cluster"]);
+}
+
+#[test]
+fn each_field_of_a_user_is_applied_or_refused_by_name() {
+    let values = json!({
+        "clusterARN": arn("cluster", "second"),
+        "kmsKeyID": "alias/other",
+        "secretsManager": "other",
+        "jsonKey": "other",
+        "principal": "User:other",
+        "acl": [{"allow": ["write"], "transactionalIDPrefix": "other"}],
+    });
+    walk_beside(&[with_logins()], user("billing"), values, &["cluster", "name", "scram.kmsKeyID", "principal", "iam"]);
+}
+
+#[test]
+fn each_field_of_a_replicator_is_applied_or_refused_by_name() {
+    let values = json!({
+        "clusterARN": arn("cluster", "second"),
+        "serviceExecutionRoleARN": "arn:aws:iam::123456789012:role/other",
+        "subnetIDs": ["subnet-other", "subnet-a"],
+        "securityGroupIDs": ["sg-other"],
+        "include": ["other"],
+        "exclude": ["other"],
+        "copyConfigs": false,
+        "copyACLs": false,
+        "detectNew": false,
+        "syncOffsets": false,
+    });
+    let fixed = [
+        "name",
+        "description",
+        "service",
+        "source",
+        "target",
+        "compression",
+        "topics.starting",
+        "topics.naming",
+        "consumerGroups.offset",
+    ];
+    let clusters = [orders().secured_by("iam"), cluster("standby").secured_by("iam")];
+    walk_beside(&clusters, replicator("copy").with("logs.bucket", "first"), values, &fixed);
+}

@@ -72,12 +72,24 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
     aws.sync(&third).succeeds();
     aws.run("status", &third).succeeds();
     aws.run("delete --yes", &third).succeeds();
+
+    let clusters = [with_logins().annotated(AUTOSCALING, "max=500,target=60"), cluster("standby").secured_by("iam")];
+    let first = [topic("events").deletable(), user("billing").annotated(PROTECTION, "true"), replicator("copy")];
+    let second = [
+        topic("events").deletable().with("partitions", 4),
+        user("billing").annotated(ROTATE, "1").annotated(HAND_OVER_TO, "another"),
+        replicator("copy").with("logs.logGroup", "copy"),
+    ];
+    aws.sync(&[&clusters[..], &first].concat()[..]).succeeds();
+    let all = [&clusters[..], &second].concat();
+    aws.sync(&all[..]).succeeds();
+    aws.run("delete --yes", &all[..]).succeeds();
     assert_eq!(aws.actions(), direct_actions(FULL));
     let reads = aws
         .simulator
         .calls()
         .into_iter()
-        .filter(|call| !call.write && needs_permission(call))
+        .filter(|call| !call.write && needs_permission(call) && call.service != "kafka-cluster")
         .map(|call| format!("{}:{}", call.service, call.action));
     assert_eq!(reads.collect::<BTreeSet<_>>(), direct_actions(READS));
 }

@@ -1,6 +1,7 @@
 //! Tests that drive the built binary against the simulator, over HTTP. One test binary, since each link is slow.
 
 mod accounts;
+mod applications;
 mod approval;
 mod busy;
 mod canary;

@@ -56,16 +56,6 @@ impl Aws {
         });
     }
 
-    /// Gives its ARN.
-    pub fn store_secret(&self, name: &str, value: &Value) -> String {
-        let request = axum::http::Request::post("/")
-            .header("authorization", "Credential=test/20300101/us-east-1/secretsmanager/aws4_request")
-            .header("x-amz-target", "secretsmanager.CreateSecret")
-            .body(json!({"Name": name, "SecretString": value.to_string()}).to_string().into_bytes());
-        let reply = self.runtime.block_on(self.simulator.respond(request.unwrap())).unwrap();
-        serde_json::from_str::<Value>(reply.body()).unwrap()["ARN"].as_str().unwrap().to_owned()
-    }
-
     /// A real broker may be restarting as it is asked.
     pub fn contents(&self) -> Contents {
         let mut contents = None;

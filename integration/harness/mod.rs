@@ -1,5 +1,6 @@
 //! A simulated AWS on a loopback port, and the binary pointed at it.
 
+mod application;
 mod daemon;
 mod ec2;
 mod fleet;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use application::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use brokerkeeper_sim::{Control, Effect, Fault, LoggedCall, Simulator, Timing};
 pub use daemon::*;
@@ -50,7 +52,9 @@ impl Aws {
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(simulator.clone().serve(listener));
-        Self { simulator, url, directory: tempfile::tempdir().unwrap(), runtime }
+        let aws = Self { simulator, url, directory: tempfile::tempdir().unwrap(), runtime };
+        aws.write("brokers.pem", aws.simulator.certificates().authority);
+        aws
     }
 
     /// With these manifests in sync, and an empty request log.
@@ -73,6 +77,7 @@ impl Aws {
         command
             .args(arguments.split_whitespace())
             .env("BROKERKEEPER_POLL_INTERVAL", "20ms")
+            .env("SSL_CERT_FILE", self.directory.path().join("brokers.pem"))
             .env("AWS_ACCESS_KEY_ID", CONTROLLER_KEY);
         command
     }

@@ -3,8 +3,9 @@
 //! `script` plays one history. `desired` is what the users want, `external_changes` what others do, and `network` what
 //! goes wrong on the way. `safety` and `gates` judge each write, and `liveness` the end. They look at what really
 //! exists, and use none of the controller's code. Every third seed is of another sort, in `moves`, and
-//! `fleet` and `partitions` have seeds of their own.
+//! `fleet`, `partitions` and `applications` have seeds of their own.
 
+mod applications;
 mod controller;
 mod desired;
 mod external_changes;
@@ -111,6 +112,15 @@ fn clients_keep_working_while_brokers_come_go_and_restart() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| partitions::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
     for exercised in ["restarts", "removals", "shrinks", "brokers stopped", "crashes in a batch", "edits in a batch"] {
+        assert!(tally.contains_key(exercised), "no history had {exercised}");
+    }
+}
+
+#[test]
+fn applications_keep_their_records_and_their_logins() {
+    let play = |seed, is_traced| on_paused_clock(seed, |rng| applications::play(rng, is_traced));
+    let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
+    for exercised in ["locks", "rotations", "topic updates", "replicator updates", "crashes", "two controllers"] {
         assert!(tally.contains_key(exercised), "no history had {exercised}");
     }
 }

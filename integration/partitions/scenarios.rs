@@ -15,13 +15,11 @@ pub fn slowly(brokers: u32) -> Manifest {
 }
 
 impl Site {
-    pub fn start(&self, command: &str, manifest: &Manifest) -> Running {
-        let authority = self.aws.write("authority.pem", self.aws.simulator.certificates().authority);
-        let mut command = self.aws.command(&format!("{command} {} -f -", self.flags));
-        Running::start(command.env("SSL_CERT_FILE", authority), &manifest.text())
+    pub fn start(&self, command: &str, manifest: &(impl Input + ?Sized)) -> Running {
+        self.aws.start(&format!("{command} {}", self.flags), manifest)
     }
 
-    pub fn sync(&self, manifest: &Manifest) -> Finished {
+    pub fn sync(&self, manifest: &(impl Input + ?Sized)) -> Finished {
         self.aws.see_through(self.start("sync", manifest))
     }
 
@@ -153,7 +151,11 @@ pub fn every_login_moves_partitions(site: &Site) {
         .exits(1)
         .says("Kafka refused the login")
         .never_says("not-the-password");
-    aws.run("sync", &by_scram).exits(1).says("invalid peer certificate");
+    let mut untrusting = aws.command("sync -f -");
+    Running::start(untrusting.env_remove("SSL_CERT_FILE"), &by_scram.text())
+        .finish()
+        .exits(1)
+        .says("invalid peer certificate");
     assert_eq!(aws.writes(), before);
     site.resize(&by_scram).never_says(PASSWORD);
     let mut by_certificate = site.start("sync", &sized(3).annotated(LOGIN, "client"));

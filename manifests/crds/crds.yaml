@@ -132,8 +132,8 @@ spec:
                 items:
                   type: string
                 description: >-
-                  The ARNs of all SCRAM secrets. Others are removed, unless an annotation says to
-                  share.
+                  The ARNs of all SCRAM secrets but those of a `KafkaUser`. Others are removed,
+                  unless an annotation says to share.
               associatedSCRAMSecretRefs:
                 type: array
                 items:
@@ -499,8 +499,8 @@ spec:
                 items:
                   type: string
                 description: >-
-                  The ARNs of all SCRAM secrets. Others are removed, unless an annotation says to
-                  share.
+                  The ARNs of all SCRAM secrets but those of a `KafkaUser`. Others are removed,
+                  unless an annotation says to share.
               associatedSCRAMSecretRefs:
                 type: array
                 items:
@@ -973,6 +973,491 @@ spec:
                   type: string
                 description: Tags. One that leaves this map is removed; those that others added stay.
             description: A private connection from a client's VPC to a cluster. Only its tags can change.
+          status:
+            type: object
+            description: Conditions, the steps to come, what they wait for, and what AWS reports.
+            x-kubernetes-preserve-unknown-fields: true
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: topics.brokerkeeper.dev
+spec:
+  group: brokerkeeper.dev
+  scope: Namespaced
+  names:
+    kind: Topic
+    plural: topics
+    singular: topic
+    categories:
+    - brokerkeeper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: State
+      type: string
+      jsonPath: .status.state
+      priority: 0
+    - name: Waiting for
+      type: string
+      jsonPath: .status.waitingFor
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: "A Kafka topic. It is deleted only with `services.k8s.aws/deletion-policy: delete`."
+        properties:
+          spec:
+            type: object
+            properties:
+              clusterRef:
+                type: object
+                properties:
+                  from:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: Its `metadata.name`.
+                      namespace:
+                        type: string
+                        description: Its namespace; by default the manifest's own.
+                description: A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
+              clusterARN:
+                type: string
+                description: In place of `clusterRef`.
+              name:
+                type: string
+                description: The topic's name; by default `metadata.name`. Another name is another topic.
+              partitions:
+                type: integer
+                maximum: 100000
+                minimum: 1
+                description: Required. It only grows.
+              replicationFactor:
+                type: integer
+                maximum: 1000
+                minimum: 1
+                description: >-
+                  A new topic has 3 by default, or 2 on two brokers. A change needs a route to
+                  the brokers.
+              configs:
+                type: object
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  Kafka's topic configs. Only these are compared, by meaning. One that leaves
+                  this map keeps its value.
+            description: "A Kafka topic. It is deleted only with `services.k8s.aws/deletion-policy: delete`."
+          status:
+            type: object
+            description: Conditions, the steps to come, what they wait for, and what AWS reports.
+            x-kubernetes-preserve-unknown-fields: true
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: kafkausers.brokerkeeper.dev
+spec:
+  group: brokerkeeper.dev
+  scope: Namespaced
+  names:
+    kind: KafkaUser
+    plural: kafkausers
+    singular: kafkauser
+    categories:
+    - brokerkeeper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: State
+      type: string
+      jsonPath: .status.state
+      priority: 0
+    - name: Waiting for
+      type: string
+      jsonPath: .status.waitingFor
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: >-
+          A principal of a cluster, and all of its ACLs. It has one of `scram`,
+          `principal` and `iam`.
+        properties:
+          spec:
+            type: object
+            properties:
+              clusterRef:
+                type: object
+                properties:
+                  from:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: Its `metadata.name`.
+                      namespace:
+                        type: string
+                        description: Its namespace; by default the manifest's own.
+                description: A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
+              clusterARN:
+                type: string
+                description: In place of `clusterRef`.
+              name:
+                type: string
+                description: The SCRAM user's name; by default `metadata.name`. Cannot change.
+              scram:
+                type: object
+                properties:
+                  kmsKeyID:
+                    type: string
+                    description: >-
+                      The KMS key of the secret. Required, since MSK takes no secret under AWS's
+                      default key. Cannot change.
+                  passwordFrom:
+                    type: object
+                    properties:
+                      secretsManager:
+                        type: string
+                        description: >-
+                          The name or ARN of a secret in Secrets Manager. Each new version of it is
+                          copied.
+                      jsonKey:
+                        type: string
+                        description: "When its value is a JSON object: the key to take."
+                    description: By default a password is generated.
+              principal:
+                type: string
+                description: >-
+                  Such as `User:CN=billing` for mutual TLS, or `User:legacy` for a password that
+                  is kept elsewhere.
+              iam:
+                type: boolean
+                description: >-
+                  For an application that logs in with IAM. Nothing is written, and `brokerkeeper
+                  policy` prints its policy.
+              acl:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    allow:
+                      description: The operations that are allowed.
+                      type: array
+                      items:
+                        type: string
+                        enum:
+                        - all
+                        - read
+                        - write
+                        - create
+                        - delete
+                        - alter
+                        - describe
+                        - describeConfigs
+                        - alterConfigs
+                        - idempotentWrite
+                    deny:
+                      description: In place of `allow`. It counts over any rule that allows.
+                      type: array
+                      items:
+                        type: string
+                        enum:
+                        - all
+                        - read
+                        - write
+                        - create
+                        - delete
+                        - alter
+                        - describe
+                        - describeConfigs
+                        - alterConfigs
+                        - idempotentWrite
+                    topic:
+                      description: A topic's name, or `*`. A rule has this, or one of the six below.
+                      type: string
+                    topicPrefix:
+                      description: Every topic whose name starts so.
+                      type: string
+                    group:
+                      description: A consumer group's name, or `*`.
+                      type: string
+                    groupPrefix:
+                      description: Every group whose name starts so.
+                      type: string
+                    transactionalID:
+                      description: A transactional id, or `*`.
+                      type: string
+                    transactionalIDPrefix:
+                      description: Every transactional id that starts so.
+                      type: string
+                    cluster:
+                      description: "`true` for the cluster itself."
+                      type: boolean
+                    host:
+                      description: One client's IP address; by default any.
+                      type: string
+                description: The principal's other ACLs are removed.
+            description: >-
+              A principal of a cluster, and all of its ACLs. It has one of `scram`,
+              `principal` and `iam`.
+          status:
+            type: object
+            description: Conditions, the steps to come, what they wait for, and what AWS reports.
+            x-kubernetes-preserve-unknown-fields: true
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: replicators.brokerkeeper.dev
+spec:
+  group: brokerkeeper.dev
+  scope: Namespaced
+  names:
+    kind: Replicator
+    plural: replicators
+    singular: replicator
+    categories:
+    - brokerkeeper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: State
+      type: string
+      jsonPath: .status.state
+      priority: 0
+    - name: Waiting for
+      type: string
+      jsonPath: .status.waitingFor
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: >-
+          Copies topics and consumer offsets from one cluster to another, in the same
+          region or in the target's.
+        properties:
+          spec:
+            type: object
+            properties:
+              name:
+                type: string
+                description: Its name in AWS; by default `metadata.name`. Cannot change.
+              description:
+                type: string
+                description: Cannot change.
+              serviceExecutionRoleARN:
+                type: string
+                description: The role with which it reaches both clusters. Required. Cannot change.
+              source:
+                type: object
+                properties:
+                  clusterRef:
+                    type: object
+                    properties:
+                      from:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: Its `metadata.name`.
+                          namespace:
+                            type: string
+                            description: Its namespace; by default the manifest's own.
+                    description: >-
+                      A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
+                      Cannot change.
+                  clusterARN:
+                    type: string
+                    description: In place of `clusterRef`.
+                  subnetIDs:
+                    type: array
+                    items:
+                      type: string
+                    description: By default the cluster's own. Cannot change.
+                  securityGroupIDs:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      By default the cluster's own, and none for a source in another region. Cannot
+                      change.
+              target:
+                type: object
+                properties:
+                  clusterRef:
+                    type: object
+                    properties:
+                      from:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: Its `metadata.name`.
+                          namespace:
+                            type: string
+                            description: Its namespace; by default the manifest's own.
+                    description: >-
+                      A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
+                      Cannot change.
+                  clusterARN:
+                    type: string
+                    description: In place of `clusterRef`.
+                  subnetIDs:
+                    type: array
+                    items:
+                      type: string
+                    description: By default the cluster's own. Cannot change.
+                  securityGroupIDs:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      By default the cluster's own, and none for a source in another region. Cannot
+                      change.
+              compression:
+                type: string
+                description: Of the records on the target; by default `NONE`. Cannot change.
+                enum:
+                - NONE
+                - GZIP
+                - SNAPPY
+                - LZ4
+                - ZSTD
+              topics:
+                type: object
+                properties:
+                  include:
+                    type: array
+                    items:
+                      type: string
+                    description: Regular expressions. Required.
+                  exclude:
+                    type: array
+                    items:
+                      type: string
+                    description: Regular expressions.
+                  copyConfigs:
+                    type: boolean
+                    description: Keep the copies' configs equal to the topics'; by default true.
+                  copyACLs:
+                    type: boolean
+                    description: And their ACLs; by default true.
+                  detectNew:
+                    type: boolean
+                    description: Copy new topics and partitions too; by default true.
+                  startingPosition:
+                    type: string
+                    description: By default `LATEST`, which leaves out the records that are there. Cannot change.
+                    enum:
+                    - LATEST
+                    - EARLIEST
+                  naming:
+                    type: string
+                    description: Of the copies; by default prefixed. Cannot change.
+                    enum:
+                    - PREFIXED_WITH_SOURCE_CLUSTER_ALIAS
+                    - IDENTICAL
+              consumerGroups:
+                type: object
+                properties:
+                  include:
+                    type: array
+                    items:
+                      type: string
+                    description: Regular expressions; by default `.*`.
+                  exclude:
+                    type: array
+                    items:
+                      type: string
+                    description: Regular expressions.
+                  detectNew:
+                    type: boolean
+                    description: Copy new groups too; by default true.
+                  syncOffsets:
+                    type: boolean
+                    description: Write their offsets on the target; by default true.
+                  offsetSyncMode:
+                    type: string
+                    description: "`ENHANCED` needs a second replicator in the other direction. Cannot change."
+                    enum:
+                    - LEGACY
+                    - ENHANCED
+              logs:
+                type: object
+                properties:
+                  logGroup:
+                    type: string
+                    description: A CloudWatch log group. `""` turns it off, as for the next two.
+                  deliveryStream:
+                    type: string
+                    description: A Firehose stream.
+                  bucket:
+                    type: string
+                    description: An S3 bucket.
+                  prefix:
+                    type: string
+                    description: In that bucket.
+              tags:
+                type: object
+                additionalProperties:
+                  type: string
+                description: Tags. One that leaves this map is removed; those that others added stay.
+            description: >-
+              Copies topics and consumer offsets from one cluster to another, in the same
+              region or in the target's.
           status:
             type: object
             description: Conditions, the steps to come, what they wait for, and what AWS reports.

@@ -102,6 +102,8 @@ Resources:
             - Sid: Read
               Effect: Allow
               Action:
+              - application-autoscaling:DescribeScalableTargets
+              - application-autoscaling:DescribeScalingPolicies
               - ec2:DescribeAddresses
               - ec2:DescribeImages
               - ec2:DescribeInstanceAttribute
@@ -115,6 +117,7 @@ Resources:
               - kafka:DescribeClusterOperation
               - kafka:DescribeClusterV2
               - kafka:DescribeConfigurationRevision
+              - kafka:DescribeReplicator
               - kafka:DescribeTopic
               - kafka:DescribeTopicPartitions
               - kafka:DescribeVpcConnection
@@ -126,6 +129,7 @@ Resources:
               - kafka:ListConfigurations
               - kafka:ListKafkaVersions
               - kafka:ListNodes
+              - kafka:ListReplicators
               - kafka:ListScramSecrets
               - kafka:ListTopics
               - kafka:ListVpcConnections
@@ -167,13 +171,19 @@ Resources:
         - Sid: ChangeMsk
           Effect: Allow
           Action:
+          - application-autoscaling:DeregisterScalableTarget
+          - application-autoscaling:PutScalingPolicy
+          - application-autoscaling:RegisterScalableTarget
           - kafka:BatchAssociateScramSecret
           - kafka:BatchDisassociateScramSecret
           - kafka:CreateClusterV2
           - kafka:CreateConfiguration
+          - kafka:CreateReplicator
+          - kafka:CreateTopic
           - kafka:CreateVpcConnection
           - kafka:DeleteClusterPolicy
           - kafka:DeleteConfiguration
+          - kafka:DeleteTopic
           - kafka:PutClusterPolicy
           - kafka:TagResource
           - kafka:UntagResource
@@ -186,15 +196,20 @@ Resources:
           - kafka:UpdateConnectivity
           - kafka:UpdateMonitoring
           - kafka:UpdateRebalancing
+          - kafka:UpdateReplicationInfo
           - kafka:UpdateSecurity
           - kafka:UpdateStorage
+          - kafka:UpdateTopic
           Resource: '*'
-        - Sid: IndirectlyMovePartitions
+        - Sid: IndirectlyChangeTopicsAndAcls
           Effect: Allow
           Action:
           - kafka-cluster:AlterCluster
           - kafka-cluster:AlterClusterDynamicConfiguration
+          - kafka-cluster:AlterTopic
           - kafka-cluster:AlterTopicDynamicConfiguration
+          - kafka-cluster:CreateTopic
+          - kafka-cluster:DeleteTopic
           Resource: '*'
         - Sid: CreateInEc2
           Effect: Allow
@@ -237,6 +252,7 @@ Resources:
           - ec2:StopInstances
           - ec2:TerminateInstances
           - kafka:DeleteCluster
+          - kafka:DeleteReplicator
           - kafka:DeleteVpcConnection
           Resource: '*'
           Condition:
@@ -254,6 +270,34 @@ Resources:
           Action:
           - secretsmanager:TagResource
           Resource: arn:*:secretsmanager:*:*:secret:brokerkeeper/*
+        - Sid: KeepUsersSecrets
+          Effect: Allow
+          Action:
+          - secretsmanager:CreateSecret
+          - secretsmanager:DeleteSecret
+          - secretsmanager:GetSecretValue
+          - secretsmanager:PutSecretValue
+          - secretsmanager:RestoreSecret
+          - secretsmanager:TagResource
+          - secretsmanager:UntagResource
+          Resource: 'arn:*:secretsmanager:*:*:secret:AmazonMSK_brokerkeeper_*'
+        - Sid: IndirectForUsersKeys
+          Effect: Allow
+          Action:
+          - kms:Decrypt
+          - kms:GenerateDataKey
+          Resource: '*'
+          Condition:
+            StringLike:
+              kms:ViaService: secretsmanager.*.amazonaws.com
+        - Sid: IndirectForReplicators
+          Effect: Allow
+          Action:
+          - iam:PassRole
+          Resource: 'arn:*:iam::*:role/msk-replicator*'
+          Condition:
+            StringEquals:
+              iam:PassedToService: kafka.amazonaws.com
         - Sid: IndirectForInstanceProfiles
           Effect: Allow
           Action:
@@ -272,6 +316,7 @@ Resources:
               iam:AWSServiceName:
               - kafka.amazonaws.com
               - delivery.logs.amazonaws.com
+              - kafka.application-autoscaling.amazonaws.com
         - Sid: IndirectForMskKeys
           Effect: Allow
           Action:
@@ -304,6 +349,10 @@ Resources:
           Effect: Allow
           Action:
           - acm-pca:GetCertificateAuthorityCertificate
+          - cloudwatch:DeleteAlarms
+          - cloudwatch:DescribeAlarms
+          - cloudwatch:PutMetricAlarm
+          - ec2:CreateNetworkInterface
           - ec2:CreateVpcEndpoint
           - ec2:DescribeVpcAttribute
           - ec2:DescribeVpcEndpoints

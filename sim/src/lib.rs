@@ -3,6 +3,7 @@
 //! The rules come from AWS's documents (`docs/simulator.md` lists them), never from what the
 //! controller happens to send. Signatures are not checked; they only name the region and account.
 
+mod autoscaling;
 mod control;
 mod ec2;
 mod faults;
@@ -125,7 +126,7 @@ impl Simulator {
         Certificates::new().unwrap_or_default()
     }
 
-    /// What a cluster's brokers say: `brokers`, `topics` and `reassigning`. `docs/simulator.md` has the fields.
+    /// What a cluster's brokers say: `brokers`, `topics`, `acls` and `reassigning`. `docs/simulator.md` has the fields.
     pub fn kafka(&self, cluster: &str) -> Result<serde_json::Value, String> {
         let mut world = self.world();
         world.settle();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::Item;
 use crate::ec2::{LATEST_IMAGE_PREFIX, latest_image};
-use crate::wire::{Answer, Protocol, Refusal, Request};
+use crate::wire::{Answer, Protocol, Refusal, Request, strings};
 use crate::world::{Call, Region, Route};
 
 #[derive(Default)]
@@ -21,6 +21,9 @@ struct Secret {
     arn: String,
     /// Id and value. The last is current.
     versions: Vec<(String, String)>,
+    /// The version that each label is on, apart from AWS's own two.
+    labels: BTreeMap<String, String>,
+    key: Value,
     deleted_at: Option<i64>,
     listed_from: jiff::Timestamp,
     tags: Value,
@@ -29,6 +32,17 @@ struct Secret {
 impl Secrets {
     pub fn current_value(&self, arn: &str) -> Option<&str> {
         self.secrets.values().find(|secret| secret.arn == arn)?.versions.last().map(|(_, value)| value.as_str())
+    }
+
+    /// False only for a secret that is known here.
+    pub fn is_fit_for_msk(&self, arn: &str) -> bool {
+        let secret = self
+            .secrets
+            .values()
+            .find(|secret| secret.arn == arn && !secret.versions.iter().any(|(_, value)| value == "assumed"));
+        secret.is_none_or(|secret| {
+            secret.deleted_at.is_none() && secret.key.as_str().is_some_and(|key| !key.contains("alias/aws/"))
+        })
     }
 
     pub fn inventory(&self) -> Vec<Item> {
@@ -53,6 +67,7 @@ pub fn route(request: &Request) -> Option<Route> {
         ("secretsmanager", "ListSecrets") => list,
         ("secretsmanager", "DeleteSecret") => delete,
         ("secretsmanager", "RestoreSecret") => restore,
+        ("secretsmanager", "TagResource" | "UntagResource") => retag,
         ("ssm", "GetParameter") => get_parameter,
         ("ssm", "PutParameter") => put_parameter,
         _ => return None,
@@ -69,6 +84,12 @@ fn not_found() -> Refusal {
     Refusal::new(400, "ResourceNotFoundException", "Secrets Manager can't find the specified secret.")
 }
 
+/// The SDKs make up a token for a caller who gives none. Such a one is replaced, so that runs can be repeated.
+fn version_id(call: &mut Call) -> String {
+    let (made_up, token) = (call.ids.uuid(), call.request.json["ClientRequestToken"].as_str());
+    token.filter(|token| token.len() != made_up.len()).map_or(made_up, str::to_owned)
+}
+
 impl Secret {
     fn new(name: &str, value: &str, call: &mut Call) -> Self {
         let arn = if name.starts_with("arn:") {
@@ -79,7 +100,9 @@ impl Secret {
         let listed_from = crate::world::after(call.now, call.timing.read_lag);
         Self {
             arn,
-            versions: vec![(call.ids.uuid(), value.to_owned())],
+            versions: vec![(version_id(call), value.to_owned())],
+            labels: BTreeMap::new(),
+            key: call.request.json["KmsKeyId"].clone(),
             deleted_at: None,
             listed_from,
             tags: call.request.json["Tags"].clone(),
@@ -87,17 +110,22 @@ impl Secret {
     }
 
     fn description(&self, name: &str, versions_field: &str) -> Value {
-        let stages: Value = self
+        let mut stages: Value = self
             .versions
             .iter()
             .rev()
             .zip(["AWSCURRENT", "AWSPREVIOUS"])
             .map(|((id, _), stage)| (id.clone(), json!([stage])))
             .collect();
+        for (label, id) in &self.labels {
+            stages[id] = stages[id].as_array().into_iter().flatten().cloned().chain([label.as_str().into()]).collect();
+        }
         json!({
+            "KmsKeyId": self.key,
             "ARN": self.arn,
             "Name": name,
             versions_field: stages,
+            "CreatedDate": self.listed_from.as_second(),
             "DeletedDate": self.deleted_at,
             "Tags": self.tags,
         })
@@ -140,9 +168,41 @@ fn create(region: &mut Region, call: &mut Call) -> Answer {
 }
 
 fn put_value(region: &mut Region, call: &mut Call) -> Answer {
-    let (secret, version) = (asked_for(region, call)?.1.usable()?, call.ids.uuid());
-    secret.versions.push((version.clone(), value_in(call.request)?.to_owned()));
+    let (secret, version) = (asked_for(region, call)?.1.usable()?, version_id(call));
+    let (value, labels) = (value_in(call.request)?, strings(&call.request.json["VersionStages"]));
+    if !(32..=64).contains(&version.len()) || !(labels.is_empty() || labels.contains(&"AWSCURRENT")) {
+        return Err(Refusal::new(
+            400,
+            "ValidationException",
+            "A token has 32 to 64 characters, and only a current version is simulated.",
+        ));
+    }
+    match secret.versions.iter().find(|(id, _)| *id == version) {
+        Some((_, stored)) if stored != value => {
+            return Err(Refusal::new(400, "ResourceExistsException", "This version has another value."));
+        }
+        Some(_) => {}
+        None => {
+            secret.versions.push((version.clone(), value.to_owned()));
+            secret.labels.extend(
+                labels
+                    .into_iter()
+                    .filter(|label| *label != "AWSCURRENT")
+                    .map(|label| (label.to_owned(), version.clone())),
+            );
+        }
+    }
     Ok(json!({"ARN": secret.arn, "VersionId": version}))
+}
+
+fn retag(region: &mut Region, call: &mut Call) -> Answer {
+    let (secret, asked) = (asked_for(region, call)?.1.usable()?, &call.request.json);
+    let (added, removed) = (asked["Tags"].as_array().cloned().unwrap_or_default(), strings(&asked["TagKeys"]));
+    let stays = |tag: &&Value| {
+        !removed.iter().any(|key| tag["Key"] == *key) && !added.iter().any(|new| new["Key"] == tag["Key"])
+    };
+    secret.tags = secret.tags.as_array().into_iter().flatten().filter(stays).chain(&added).cloned().collect();
+    Ok(json!({}))
 }
 
 fn get_value(region: &mut Region, call: &mut Call) -> Answer {

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::faults::{Effect, Faults};
 use crate::rate_limit::RateLimit;
 use crate::wire::{Answer, Place, Protocol, Refusal, Request, drop_nulls};
-use crate::{Timing, ec2, kafka, msk, pricing, s3, secrets, sts, xml};
+use crate::{Timing, autoscaling, ec2, kafka, msk, pricing, s3, secrets, sts, xml};
 
 const LOG_CAPACITY: usize = 200_000;
 
@@ -61,6 +61,7 @@ pub struct Region {
     pub ec2: ec2::LaggingEc2,
     pub secrets: secrets::Secrets,
     pub buckets: s3::Buckets,
+    pub autoscaling: autoscaling::Targets,
 }
 
 /// What a handler needs beside its service's own state.
@@ -71,6 +72,8 @@ pub struct Call<'a> {
     pub ids: &'a mut Ids,
     pub network: &'a mut ec2::Network,
     pub machines: Option<&'a ec2::Machines>,
+    /// Every region but the call's own.
+    pub elsewhere: &'a BTreeMap<Place, Region>,
     /// The injected fault that this call drew.
     pub fault: Option<&'a Effect>,
 }
@@ -146,10 +149,14 @@ impl World {
             true => self.faults.draw(&route.action, &route.resource, &mut self.ids),
             false => Some(Effect::Throttle),
         };
+        let mut region = self.regions.remove(&request.place).unwrap_or_default();
+        if route.action == "GetBootstrapBrokers" {
+            region.expect_clients(&route.resource, &request.place, self.host.as_ref());
+        }
         let answer = match fault.as_ref().and_then(|effect| effect.refusal(&request.service, &route)) {
             Some(refusal) => Err(refusal),
             None => (route.handler)(
-                self.regions.entry(request.place.clone()).or_default(),
+                &mut region,
                 &mut Call {
                     request,
                     now,
@@ -157,10 +164,12 @@ impl World {
                     ids: &mut self.ids,
                     network: &mut self.network,
                     machines: self.machines.as_ref(),
+                    elsewhere: &self.regions,
                     fault: fault.as_ref(),
                 },
             ),
         };
+        self.regions.insert(request.place.clone(), region);
         if let Some(machines) = &mut self.machines {
             machines.follow(self.regions.values().map(|region| &region.ec2));
         }
@@ -221,7 +230,7 @@ impl World {
             status: refusal.map_or(200, |refusal| refusal.status),
             error: refusal.map(|refusal| refusal.message.clone()),
             body: match request.service.as_str() {
-                "kafka" => request.json.clone(),
+                "kafka" | "application-autoscaling" => request.json.clone(),
                 "ec2" => request.parameters.iter().cloned().collect(),
                 _ => Value::Null,
             },
@@ -235,6 +244,7 @@ fn route(request: &Request) -> Route {
         "kafka" => (msk::route(request), Protocol::Json),
         "ec2" => (ec2::route(request), Protocol::Ec2),
         "secretsmanager" | "ssm" => (secrets::route(request), Protocol::Json),
+        "application-autoscaling" => (autoscaling::route(request), Protocol::Json),
         "pricing" => (pricing::route(request), Protocol::Json),
         "s3" => (s3::route(request), Protocol::S3),
         "sts" => (sts::route(request), Protocol::Query),

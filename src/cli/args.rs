@@ -117,6 +117,8 @@ pub enum Command {
     History(Subjects),
     /// Print the moves that a cluster waits for, as a file for kafka-reassign-partitions
     Reassignment(Files),
+    /// Print the IAM policy that a KafkaUser's rules mean
+    Policy(Files),
     /// Delete what the manifests name, waiting for ACTIVE first
     Delete(DeleteArgs),
     /// Poll for ever, from files, directories or s3://BUCKET/PREFIX

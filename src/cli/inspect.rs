@@ -96,7 +96,7 @@ pub async fn history(subjects: &Subjects, options: &Options) -> Result<Exit, Fai
     for report in &mut outcome.reports {
         let resource = resources.iter().find(|resource| resource.header().id == report.id);
         let history = match resource {
-            Some(resource) => job.engine.driver.reach(resource)?.history(&report.plan.facts).await,
+            Some(resource) => job.engine.driver.clone().reach(resource)?.history(&report.plan.facts).await,
             None => Ok(Vec::new()),
         };
         histories.push(history.map_err(|error| report.error = Some(error.text)).unwrap_or_default());

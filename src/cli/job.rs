@@ -103,7 +103,7 @@ impl Job {
         let poll_interval = options.poll_interval.unwrap_or(poll_interval);
         let engine = engine(session.clone(), scope, rules, options, poll_interval, notifier.before(progress.clone()))?;
         for resource in &manifests.resources {
-            engine.driver.reach(resource)?;
+            engine.driver.clone().reach(resource)?;
         }
         let (declared, most_deletes) = (Declared::new(manifests), scope.prune.then_some(scope.max_deletes));
         Ok(Self { engine, progress, session, declared, most_deletes, output: options.output() })

@@ -5,13 +5,13 @@ mod commands;
 mod conformance;
 #[cfg(feature = "sim")]
 mod demo;
+mod for_other_tools;
 mod inspect;
 mod job;
 mod manuals;
 mod markdown;
 mod plan_file;
 mod progress;
-mod reassignment;
 mod render;
 mod run;
 mod signals;
@@ -71,7 +71,8 @@ async fn run(command: Command, options: &Options) -> Result<Exit, Failure> {
         Command::Sync(args) => commands::sync(&args, options).await,
         Command::Status(subjects) => inspect::status(&subjects, options).await,
         Command::History(subjects) => inspect::history(&subjects, options).await,
-        Command::Reassignment(files) => reassignment::print_moves(&files, options).await,
+        Command::Reassignment(files) => for_other_tools::reassignment(&files, options).await,
+        Command::Policy(files) => for_other_tools::policy(&files, options).await,
         Command::Delete(args) => commands::delete(&args, options).await,
         Command::Run(args) => run::run(args, options).await,
         Command::Healthcheck(listen) => run::healthcheck(&listen).await,

@@ -46,7 +46,7 @@ impl Daemon {
         let Some(first) = permit.unless_stopped(sources.first()).await.transpose()? else { return Ok(()) };
         check_selection(&engine.rules, first.resources.iter().map(|resource| &resource.header().id))?;
         for resource in &first.resources {
-            engine.driver.reach(resource)?;
+            engine.driver.clone().reach(resource)?;
         }
         let (sender, declared) = watch::channel(sources.declare(first));
         tokio::spawn(sources.watch(sender, hangups));

@@ -9,22 +9,26 @@ use brokerkeeper_core::plan::{Action, Facts, Operation, Plan, Refusal};
 use brokerkeeper_core::resource::{Place, Resource};
 use brokerkeeper_engine::driver::{Driver, Inventory, Look, Progress, Receipt, Remote, Reply, Search, Sighting};
 use brokerkeeper_engine::permit::Permit;
+use brokerkeeper_kinds::mqtt::by_secret_key;
 use brokerkeeper_kinds::mqtt::ec2::{self, Ec2Broker};
 use brokerkeeper_kinds::msk as kinds;
 use brokerkeeper_kinds::msk::cluster::Cluster;
 use brokerkeeper_kinds::msk::configuration::Configuration;
+use brokerkeeper_kinds::msk::replicator::Replicator;
+use brokerkeeper_kinds::msk::topic::Topic;
+use brokerkeeper_kinds::msk::user::KafkaUser;
 use brokerkeeper_kinds::msk::vpc_connection::VpcConnection;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::client::{Aws, AwsError, Session, Writer};
+use crate::client::{Aws, Session, Writer};
 use crate::existing;
 use crate::mqtt;
-use crate::msk::{brokers, cluster, configuration, tags, vpc_connection};
+use crate::msk::{autoscaling, brokers, cluster, configuration, replicator, tags, topic, user, vpc_connection};
 
 impl Driver for Session {
-    fn reach(&self, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError> {
-        Ok(Arc::new(InAws { aws: self.at(&resource.header().place)?, resource: resource.clone() }))
+    fn reach(self: Arc<Self>, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError> {
+        Ok(Arc::new(InAws { aws: self.at(&resource.header().place)?, session: self, resource: resource.clone() }))
     }
 
     fn resolve(&self, place: &Place) -> Option<Place> {
@@ -42,6 +46,8 @@ impl Driver for Session {
 
 struct InAws {
     aws: Arc<Aws>,
+    /// For a kind that reads in a second region.
+    session: Arc<Session>,
     resource: Arc<dyn Resource>,
 }
 
@@ -51,22 +57,28 @@ impl InAws {
     }
 
     /// Each is boxed, so that a look is only as large as its own kind needs.
-    async fn observe(&self, look: &Look<'_>) -> Result<Sighting, AwsError> {
+    async fn observe(&self, look: &Look<'_>) -> Result<Sighting, CallError> {
         let aws = &*self.aws;
-        if let Some(wanted) = self.of_kind::<Cluster>() {
-            Box::pin(cluster::observe_and_plan(wanted, aws, look)).await
+        Ok(if let Some(wanted) = self.of_kind::<Cluster>() {
+            Box::pin(cluster::observe_and_plan(wanted, aws, look)).await?
         } else if let Some(wanted) = self.of_kind::<Configuration>() {
-            Box::pin(configuration::observe_and_plan(wanted, aws, look)).await.map(Sighting::from)
+            Box::pin(configuration::observe_and_plan(wanted, aws, look)).await?.into()
         } else if let Some(wanted) = self.of_kind::<VpcConnection>() {
-            Box::pin(vpc_connection::observe_and_plan(wanted, aws, look)).await
+            Box::pin(vpc_connection::observe_and_plan(wanted, aws, look)).await?
+        } else if let Some(wanted) = self.of_kind::<Topic>() {
+            Box::pin(topic::observe_and_plan(wanted, aws, look)).await?
+        } else if let Some(wanted) = self.of_kind::<KafkaUser>() {
+            Box::pin(user::observe_and_plan(wanted, aws, look)).await?
+        } else if let Some(wanted) = self.of_kind::<Replicator>() {
+            Box::pin(replicator::observe_and_plan(wanted, aws, &self.session, look)).await?
         } else if let Some(wanted) = self.of_kind::<Ec2Broker>() {
-            Box::pin(mqtt::observe_and_plan(wanted, aws, look)).await
+            Box::pin(mqtt::observe_and_plan(wanted, aws, look)).await?
         } else {
             let reason = "Only the operator places a broker on Kubernetes.";
-            Ok(Plan::default()
+            Plan::default()
                 .refused(Refusal::invalid("spec.kubernetes", reason, "Apply this manifest with kubectl."))
-                .into())
-        }
+                .into()
+        })
     }
 }
 
@@ -93,7 +105,7 @@ impl Remote for InAws {
     }
 
     fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, Sighting> {
-        Box::pin(async move { Ok(self.aws.in_turn(self.observe(look)).await?) })
+        Box::pin(self.aws.in_turn(self.observe(look)))
     }
 
     fn send<'a>(&'a self, action: &'a dyn Action, permit: &'a Permit) -> Reply<'a, Receipt> {
@@ -107,6 +119,16 @@ impl Remote for InAws {
                 Box::pin(configuration::send(call, aws)).await?
             } else if let Some(call) = action.downcast_ref::<kinds::vpc_connection::Call>() {
                 Box::pin(vpc_connection::send(call, aws)).await?
+            } else if let Some(call) = action.downcast_ref::<kinds::cluster::autoscaling::Call>() {
+                Box::pin(autoscaling::send(call, aws)).await?
+            } else if let Some(call) = action.downcast_ref::<kinds::topic::Call>() {
+                Box::pin(topic::send(call, aws)).await?
+            } else if let Some(call) = action.downcast_ref::<kinds::user::SecretCall>() {
+                Box::pin(user::send(call, aws)).await?
+            } else if let Some(call) = action.downcast_ref::<kinds::user::AclCall>() {
+                Box::pin(user::send_acls(call, aws)).await?
+            } else if let Some(call) = action.downcast_ref::<kinds::replicator::Call>() {
+                Box::pin(replicator::send(call, aws)).await?
             } else if let Some(call) = action.downcast_ref::<kinds::tags::Call>() {
                 Box::pin(tags::send(call, aws)).await?
             } else if let Some(call) = action.downcast_ref::<ec2::calls::Call>() {
@@ -137,18 +159,20 @@ impl Remote for InAws {
 
     fn endpoints<'a>(&'a self, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>> {
         Box::pin(async move {
-            Ok(match self.of_kind::<Cluster>() {
-                Some(_) => cluster::endpoints(&self.aws, facts).await?,
+            Ok(match &facts.cluster {
+                Some(arn) => cluster::endpoints_of(&self.aws, arn).await?,
+                None if self.of_kind::<Cluster>().is_some() => cluster::endpoints(&self.aws, facts).await?,
                 None => facts.endpoints.clone(),
             })
         })
     }
 
-    fn credentials<'a>(&'a self, owner: &'a str) -> Reply<'a, BTreeMap<String, String>> {
+    fn credentials<'a>(&'a self, owner: &'a str, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>> {
         Box::pin(async move {
-            Ok(match self.of_kind::<Ec2Broker>() {
-                Some(broker) => mqtt::credentials(broker, &self.aws, owner).await?,
-                None => BTreeMap::new(),
+            Ok(match (self.of_kind::<Ec2Broker>(), self.of_kind::<KafkaUser>()) {
+                (Some(broker), _) => by_secret_key(mqtt::credentials(broker, &self.aws, owner).await?),
+                (_, Some(wanted)) => user::credentials(wanted, &self.aws, facts).await?,
+                _ => BTreeMap::new(),
             })
         })
     }

@@ -1,6 +1,7 @@
 //! What `import` finds.
 
 use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_kinds::msk::cluster::Observed;
 use serde_json::Value;
 
 pub struct Imported {
@@ -10,6 +11,19 @@ pub struct Imported {
     pub tags: Tags,
     /// The spec alone would not tell it from another.
     pub is_ambiguous: bool,
+    /// Beside those that every kind gets.
+    pub annotations: Vec<(&'static str, String)>,
     /// The error says why no manifest could be in sync with it.
     pub spec: Result<Value, String>,
+}
+
+impl Imported {
+    /// Of a thing in a cluster, whose name may have characters that a manifest's cannot.
+    pub fn inside(cluster: &Observed, name: &str, spec: Value) -> Self {
+        let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let mut name = words.fold(cluster.name.clone(), |name, word| format!("{name}-{word}"));
+        name.truncate(200);
+        let (name, arn) = (name.trim_end_matches('-').to_owned(), cluster.arn.clone());
+        Self { name, arn, tags: Tags::new(), is_ambiguous: false, annotations: Vec::new(), spec: Ok(spec) }
+    }
 }

@@ -8,14 +8,20 @@ use brokerkeeper_core::ownership::identity::DEFAULT_OWNER;
 use brokerkeeper_core::ownership::{self, DELETION_POLICY, MOST_TAGS, OWNER, PROTECTION, RESOURCE, UNTIL_APPROVED};
 use brokerkeeper_core::resource::Whereabouts;
 use brokerkeeper_kinds::msk as kinds;
+use brokerkeeper_kinds::msk::cluster::Observed;
+use brokerkeeper_kinds::msk::cluster::autoscaling::AUTOSCALING;
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::client::{Aws, AwsError};
 use crate::found::Imported;
-use crate::msk::{cluster, configuration, vpc_connection};
+use crate::msk::{autoscaling, cluster, configuration, replicator, topic, user, vpc_connection};
 
 /// Owner, resource, the record of the keys, and protection.
 const TAGS_OF_AN_ADOPTION: usize = 4;
+/// Brokers to which there is no route take ten seconds to say so.
+const CLUSTERS_AT_ONCE: usize = 16;
 
 #[derive(Default)]
 pub struct Import {
@@ -26,11 +32,22 @@ pub struct Import {
 /// With an `owner`, other owners' resources are left out. An MQTT broker exists only where a manifest made it.
 pub async fn manifests(aws: &Aws, owner: Option<&str>) -> Result<Import, AwsError> {
     let mut import = Import::default();
+    let (since, mut clusters) = (Instant::now(), cluster::import(aws, false).await?);
+    if let Err(error) = add_autoscaling(aws, &mut clusters, since).await {
+        import.notices.push(format!("Storage autoscaling is left out. {error}"));
+    }
+    let [topics, users] = inside_clusters(aws, owner, since, &mut import.notices).await?;
+    let replicators = replicator::import(aws)
+        .await
+        .map_err(|error| import.notices.push(format!("Replicators are left out. {error}")));
     let all = [
         (&kinds::configuration::KIND, configuration::import(aws).await?),
-        (&kinds::cluster::KIND, cluster::import(aws, false).await?),
+        (&kinds::cluster::KIND, clusters),
         (&kinds::cluster::SERVERLESS_KIND, cluster::import(aws, true).await?),
         (&kinds::vpc_connection::KIND, vpc_connection::import(aws).await?),
+        (&kinds::topic::KIND, topics),
+        (&kinds::user::KIND, users),
+        (&kinds::replicator::KIND, replicators.unwrap_or_default()),
     ];
     for (kind, mut found) in all {
         // Those that have a manifest already keep its name.
@@ -50,9 +67,44 @@ pub async fn manifests(aws: &Aws, owner: Option<&str>) -> Result<Import, AwsErro
     Ok(import)
 }
 
+async fn add_autoscaling(aws: &Aws, clusters: &mut [Imported], since: Instant) -> Result<(), AwsError> {
+    for cluster in clusters {
+        let annotation = autoscaling::of(aws, &cluster.arn, since).await?.and_then(|scaling| scaling.as_annotation());
+        cluster.annotations.extend(annotation.map(|value| (AUTOSCALING.key, value)));
+    }
+    Ok(())
+}
+
+/// The topics, and the users. Either may need a route to the brokers, and is left out without one.
+async fn inside_clusters(
+    aws: &Aws,
+    owner: Option<&str>,
+    since: Instant,
+    notices: &mut Vec<String>,
+) -> Result<[Vec<Imported>; 2], AwsError> {
+    let (fleet, mut all) = (cluster::fleet(aws, since).await?, [Vec::new(), Vec::new()]);
+    let is_theirs = |found: &Observed| found.tags.get(OWNER).zip(owner).is_some_and(|(found, owner)| found != owner);
+    let reads = fleet.by_name.values().filter(|found| Observed::is_up(&found.state) && !is_theirs(found)).map(
+        |found| async move {
+            let (topics, users) = futures::join!(topic::import(aws, found), user::import(aws, found, since));
+            (&found.name, [("topics", topics), ("users", users)])
+        },
+    );
+    for (cluster, both) in stream::iter(reads).buffered(CLUSTERS_AT_ONCE).collect::<Vec<_>>().await {
+        for ((what, found), all) in both.into_iter().zip(&mut all) {
+            all.extend(
+                found
+                    .map_err(|error| notices.push(format!("Cluster {cluster}: Its {what} are left out. {error}")))
+                    .unwrap_or_default(),
+            );
+        }
+    }
+    Ok(all)
+}
+
 fn manifest(
     kind: &Kind,
-    Imported { name, arn, tags, is_ambiguous, spec }: Imported,
+    Imported { name, arn, tags, is_ambiguous, annotations, spec }: Imported,
     owner: Option<&str>,
     taken: &mut HashSet<String>,
     remarks: &mut Vec<String>,
@@ -98,6 +150,12 @@ fn manifest(
         },
         "spec": spec,
     });
+    for (key, value) in annotations {
+        manifest["metadata"]["annotations"][key] = value.into();
+    }
+    if kind.schema()["properties"]["spec"]["properties"]["tags"].is_null() {
+        manifest["spec"]["tags"] = Value::Null;
+    }
     drop_empty(&mut manifest);
     Ok(manifest)
 }
@@ -108,9 +166,13 @@ fn readable(mut manifest: Value, remarks: &mut Vec<String>) -> Result<Value, Str
         let (field, message) =
             problems.0.into_iter().next().map(|problem| (problem.field, problem.message)).unwrap_or_default();
         let field = field.unwrap_or_default();
-        let path: Vec<&str> = match field.strip_prefix("spec.tags.") {
-            Some(key) => vec!["spec", "tags", key],
-            None => field.split('[').take(1).flat_map(|path| path.split('.')).collect(),
+        // Without one of its rules, a user's manifest would revoke them all.
+        if field.starts_with("spec.acl") {
+            return Err(format!("{field} {message}"));
+        }
+        let path: Vec<&str> = match field.splitn(3, '.').collect::<Vec<_>>()[..] {
+            ["spec", map @ ("tags" | "configs"), key] => vec!["spec", map, key],
+            _ => field.split('[').take(1).flat_map(|path| path.split('.')).collect(),
         };
         let removed = path.split_last().filter(|_| field.starts_with("spec.")).and_then(|(name, parents)| {
             manifest.pointer_mut(&format!("/{}", parents.join("/")))?.as_object_mut()?.shift_remove(*name)

@@ -9,7 +9,9 @@ mod mqtt;
 mod msk;
 pub mod prices;
 pub mod probes;
+mod secrets;
 pub mod webhook;
 
 pub use msk::cluster::reassignment;
 pub use msk::configuration::owned as owned_configurations;
+pub use msk::user::policy;

@@ -93,7 +93,7 @@ impl Annotation {
     pub const CONNECTION_SECRET: Self = Self {
         key: "brokerkeeper.dev/connection-secret",
         values: &[],
-        about: "The operator writes the endpoints, and a broker's generated passwords, to a Secret of this name.",
+        about: "The operator writes the endpoints, and any generated login, to a Secret of this name.",
     };
 
     pub fn field(&self) -> String {

@@ -96,6 +96,12 @@ impl Declared {
         self.peers.resource(id).map(|resource| resource.refers_to(&self.peers)).unwrap_or_default()
     }
 
+    pub(crate) fn awaited(&self, id: &ResourceId) -> Vec<ResourceId> {
+        let staying = self.peers.resource(id).filter(|_| self.goal(id) == Goal::Present);
+        let all = staying.into_iter().flat_map(|resource| resource.awaits(&self.peers));
+        all.filter(|awaited| self.goal(awaited) == Goal::Present).collect()
+    }
+
     fn users(&self, id: &ResourceId) -> &[ResourceId] {
         self.leaving.users.get(id).map_or(&[], Vec::as_slice)
     }
@@ -105,6 +111,7 @@ impl Declared {
         Standings {
             referents: self.referents(id).iter().map(|used| (used.clone(), (self.goal(used), of(used)))).collect(),
             leaving_users: leaving_users.map(|user| (user.clone(), of(user))).collect(),
+            awaited: self.awaited(id).iter().map(|awaited| (awaited.clone(), of(awaited))).collect(),
             fleet: Vec::new(),
         }
     }
@@ -119,10 +126,11 @@ impl Declared {
             return true;
         }
         let is_unedited = |id: &ResourceId| self.version(id).is_some() && self.version(id) == earlier.version(id);
-        let referents = self.referents(id);
+        let (referents, awaited) = (self.referents(id), self.awaited(id));
         is_unedited(id)
             && referents == earlier.referents(id)
-            && referents.iter().all(is_unedited)
+            && awaited == earlier.awaited(id)
+            && referents.iter().chain(&awaited).all(is_unedited)
             && self.users(id) == earlier.users(id)
     }
 }

@@ -18,7 +18,7 @@ use crate::permit::Permit;
 pub type Reply<'a, T> = BoxFuture<'a, Result<T, CallError>>;
 
 pub trait Driver: Send + Sync {
-    fn reach(&self, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError>;
+    fn reach(self: Arc<Self>, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError>;
 
     /// With the default region filled in. `None` if there is none.
     fn resolve(&self, place: &Place) -> Option<Place>;
@@ -69,8 +69,8 @@ pub trait Remote: Send + Sync {
     /// Where clients connect, in an order that does not change.
     fn endpoints<'a>(&'a self, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>>;
 
-    /// The passwords that were generated for it, by user. Read only for a connection Secret.
-    fn credentials<'a>(&'a self, owner: &'a str) -> Reply<'a, BTreeMap<String, String>>;
+    /// The logins that were generated for it, by their keys in a connection Secret. Read for nothing else.
+    fn credentials<'a>(&'a self, owner: &'a str, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>>;
 }
 
 #[derive(Default)]

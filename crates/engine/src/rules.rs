@@ -27,15 +27,16 @@ impl Rules {
         self.only.is_empty() || self.only.iter().any(|name| id.is_called(name))
     }
 
-    /// Tells those that are selected, and those that these refer to.
+    /// Tells those that are selected, and those that these refer to or await.
     pub(crate) fn bearing_on_run(&self, declared: &Declared) -> impl Fn(&ResourceId) -> bool + use<> {
         let ids = declared.manifests.resources.iter().map(|resource| &resource.header().id);
         let is_all = self.only.is_empty();
         let (mut due, mut found): (Vec<_>, HashSet<_>) =
             (ids.filter(|id| !is_all && self.selects(id)).cloned().collect(), HashSet::new());
         while let Some(id) = due.pop() {
-            due.extend(declared.referents(&id));
-            found.insert(id);
+            if found.insert(id.clone()) {
+                due.extend([declared.referents(&id), declared.awaited(&id)].concat());
+            }
         }
         move |id| is_all || found.contains(id)
     }

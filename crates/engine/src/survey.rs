@@ -45,7 +45,7 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
     let due = ids().filter(|(_, id)| bears_on_run(id) || survey.fleet.has_members());
     survey.look_at(due.map(|(index, _)| (index, Vec::new())).collect(), &mut standings, &mut reports).await;
 
-    // The holds of the fleet follow from all the plans, and can change the order of a resource's steps.
+    // The holds of the fleet, and those on awaited manifests, follow from all the plans, and can change the order of a resource's steps.
     let held =
         ids().filter(|(_, id)| engine.rules.selects(id)).map(|(index, id)| (index, survey.fleet.begin_turn(id).0));
     let held = held.filter_map(|(index, mut holds)| {
@@ -55,7 +55,8 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
         };
         // A place under the limit comes in its turn, and shows in the timeline.
         holds.retain(|hold| hold.rule != FleetRule::Limit && applies(hold));
-        (!holds.is_empty()).then_some((index, holds))
+        let awaits = !report.plan.steps.is_empty() && !declared.awaited(&report.id).is_empty();
+        (awaits || !holds.is_empty()).then_some((index, holds))
     });
     survey.look_at(held.collect(), &mut standings, &mut reports).await;
     reports.retain(|report| report.as_ref().is_some_and(|report| engine.rules.selects(&report.id)));
@@ -82,7 +83,7 @@ impl Survey<'_> {
         let id_of = |index: usize| &self.declared.manifests.resources[index].header().id;
         let mut levels = BTreeMap::<usize, Vec<_>>::new();
         due.into_iter().for_each(|due| levels.entry(depth(id_of(due.0), self.declared)).or_default().push(due));
-        while let Some((_, level)) = levels.pop_first() {
+        while let Some((depth, level)) = levels.pop_first() {
             let known = standings.clone();
             let look = |(index, fleet): (usize, Vec<FleetHold>)| {
                 let of = |peer: &ResourceId| known.get(peer).copied().unwrap_or(Standing::Unknown);
@@ -90,7 +91,7 @@ impl Survey<'_> {
             };
             let mut looks = stream::iter(level).map(look).buffered(SURVEYED_AT_ONCE);
             while let Some((index, standing, report)) = looks.next().await {
-                standings.extend((!levels.is_empty()).then(|| (report.id.clone(), standing)));
+                standings.extend((depth > 0 || !levels.is_empty()).then(|| (report.id.clone(), standing)));
                 reports[index] = Some(report);
             }
         }
@@ -123,7 +124,7 @@ impl Survey<'_> {
     }
 }
 
-/// No kind refers to its own, or to one that refers to it.
+/// References never form a circle.
 pub(crate) fn depth(id: &ResourceId, declared: &Declared) -> usize {
     declared.referents(id).iter().map(|referent| 1 + depth(referent, declared)).max().unwrap_or(0)
 }

@@ -15,6 +15,8 @@ pub fn check(what: &str, code: i16, message: Option<&StrBytes>) -> Result<(), Ca
     let Some(error) = ResponseError::try_from_code(code) else { return Ok(()) };
     let class = match error {
         ElectionNotNeeded | NoReassignmentInProgress => return Ok(()),
+        TopicAlreadyExists => ErrorClass::Conflict,
+        ReassignmentInProgress => ErrorClass::TooSoon,
         ClusterAuthorizationFailed | TopicAuthorizationFailed => ErrorClass::Denied,
         SaslAuthenticationFailed | UnsupportedSaslMechanism | IllegalSaslState => ErrorClass::Setup,
         _ if error.is_retriable() => ErrorClass::Unavailable,

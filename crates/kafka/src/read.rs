@@ -9,6 +9,7 @@ use brokerkeeper_kinds::msk::partitions::{Broker, BrokerId, Inside, Layout, Part
 use futures::future::join_all;
 use kafka_protocol::error::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::DescribeConfigsResult;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{
     self, DescribeConfigsRequest, DescribeLogDirsRequest, ListPartitionReassignmentsRequest, MetadataRequest, TopicName,
@@ -118,19 +119,9 @@ async fn settings(
     things: impl Iterator<Item = String>,
     names: &[&'static str],
 ) -> Result<BTreeMap<(String, &'static str), Option<String>>, CallError> {
-    let resource = DescribeConfigsResource::default()
-        .with_resource_type(kind)
-        .with_configuration_keys(Some(names.iter().map(|name| (*name).into()).collect()));
-    let resources = things.map(|thing| resource.clone().with_resource_name(thing.into())).collect();
     let mut found = BTreeMap::new();
-    for result in connection.call(DescribeConfigsRequest::default().with_resources(resources)).await?.results {
-        if result.error_code != ResponseError::UnknownTopicOrPartition.code() {
-            check(
-                &format!("to describe the settings of {}", result.resource_name),
-                result.error_code,
-                result.error_message.as_ref(),
-            )?;
-        }
+    for result in describe(connection, Configurable(kind, own_source), things, Some(names)).await? {
+        check_described(&result)?;
         for config in result.configs.iter().filter(|config| config.config_source == own_source) {
             let name = names.iter().find(|name| **name == config.name.as_str());
             found.extend(name.map(|name| {
@@ -139,6 +130,30 @@ async fn settings(
         }
     }
     Ok(found)
+}
+
+pub async fn describe(
+    connection: &mut Connection,
+    kind: Configurable,
+    things: impl Iterator<Item = String>,
+    names: Option<&[&'static str]>,
+) -> Result<Vec<DescribeConfigsResult>, CallError> {
+    let names = names.map(|names| names.iter().map(|name| (*name).into()).collect());
+    let resource = DescribeConfigsResource::default().with_resource_type(kind.0).with_configuration_keys(names);
+    let resources = things.map(|thing| resource.clone().with_resource_name(thing.into())).collect();
+    Ok(connection.call(DescribeConfigsRequest::default().with_resources(resources)).await?.results)
+}
+
+/// A topic that has gone meanwhile has no settings.
+pub fn check_described(result: &DescribeConfigsResult) -> Result<(), CallError> {
+    if result.error_code == ResponseError::UnknownTopicOrPartition.code() {
+        return Ok(());
+    }
+    check(
+        &format!("to describe the settings of {}", result.resource_name),
+        result.error_code,
+        result.error_message.as_ref(),
+    )
 }
 
 /// With no sizes. A topic that is being deleted is left out.

@@ -20,10 +20,13 @@ use crate::read::{self, BROKER, Configurable, TOPIC, topic_name};
 const SET: i8 = 0;
 const DELETE: i8 = 1;
 
-/// Asked before each request that writes.
-type Permit<'a> = &'a (dyn Fn() -> bool + Sync);
+/// A partition's index, and its new replicas. With none, its reassignment is cancelled.
+type Target<'a> = (i32, Option<&'a Vec<BrokerId>>);
 
-fn withdrawn_unless(may_go: bool) -> Result<(), CallError> {
+/// Asked before each request that writes.
+pub type Permit<'a> = &'a (dyn Fn() -> bool + Sync);
+
+pub fn withdrawn_unless(may_go: bool) -> Result<(), CallError> {
     may_go.then_some(()).ok_or_else(|| CallError::new(ErrorClass::Withdrawn, "It was withdrawn before it was sent."))
 }
 
@@ -41,10 +44,11 @@ impl Admin {
                 withdrawn_unless(self.is_as_planned(batch).await?)?;
                 self.configure(throttle, permit).await?;
                 let targets = batch.iter().map(|one| (&*one.topic, (one.index, Some(&one.to))));
-                self.reassign(grouped(targets), permit).await
+                self.reassign(grouped(targets), batch.iter().any(|one| one.from.len() != one.to.len()), permit).await
             }
             Write::Cancel(names) => {
-                self.reassign(grouped(names.iter().map(|(topic, index)| (&**topic, (*index, None)))), permit).await
+                self.reassign(grouped(names.iter().map(|(topic, index)| (&**topic, (*index, None)))), true, permit)
+                    .await
             }
             Write::Elect(names) => {
                 self.elect(grouped(names.iter().map(|(topic, index)| (&**topic, *index))), permit).await
@@ -63,21 +67,21 @@ impl Admin {
 
     async fn configure(&mut self, settings: &Settings, permit: Permit<'_>) -> Result<(), CallError> {
         if !settings.topics.is_empty() {
-            alter(self.controller()?, TOPIC, settings.topics.iter().collect(), permit).await?;
+            alter(self.controller()?, TOPIC, settings.topics.iter().map(parts).collect(), permit).await?;
         }
-        for (id, settings) in grouped(settings.brokers.iter().map(|setting| (setting.of, setting))) {
+        for (id, settings) in grouped(settings.brokers.iter().map(|setting| (setting.of, parts(setting)))) {
             alter(self.broker(id)?, BROKER, settings, permit).await?;
         }
         Ok(())
     }
 
-    /// With no replicas, it cancels.
     async fn reassign(
         &mut self,
-        topics: BTreeMap<&str, Vec<(i32, Option<&Vec<BrokerId>>)>>,
+        topics: BTreeMap<&str, Vec<Target<'_>>>,
+        may_change_factor: bool,
         permit: Permit<'_>,
     ) -> Result<(), CallError> {
-        let partition = |(index, replicas): (i32, Option<&Vec<BrokerId>>)| {
+        let partition = |(index, replicas): Target| {
             let replicas = replicas.map(|ids| ids.iter().map(|id| (*id).into()).collect());
             ReassignablePartition::default().with_partition_index(index).with_replicas(replicas)
         };
@@ -90,7 +94,9 @@ impl Admin {
         // From Kafka 4.1, the cluster itself can see to it that the number of replicas stays.
         let request = AlterPartitionReassignmentsRequest::default()
             .with_timeout_ms(BROKER_TIMEOUT)
-            .with_allow_replication_factor_change(connection.version_of::<AlterPartitionReassignmentsRequest>()? == 0)
+            .with_allow_replication_factor_change(
+                may_change_factor || connection.version_of::<AlterPartitionReassignmentsRequest>()? == 0,
+            )
             .with_topics(topics.collect());
         withdrawn_unless(permit())?;
         let reply = connection.call(request).await?;
@@ -117,16 +123,20 @@ impl Admin {
     }
 }
 
-async fn alter<T: ToString>(
+fn parts<T: Clone>(Setting { of, name, value }: &Setting<T>) -> (T, String, Option<String>) {
+    (of.clone(), (*name).to_owned(), value.clone())
+}
+
+/// Each setting is a thing, a name and a value.
+pub async fn alter<T: ToString>(
     connection: &mut Connection,
     kind: Configurable,
-    settings: Vec<&Setting<T>>,
+    settings: Vec<(T, String, Option<String>)>,
     permit: Permit<'_>,
 ) -> Result<(), CallError> {
-    let configs = settings.into_iter().map(|setting| {
-        let config =
-            AlterableConfig::default().with_name(setting.name.into()).with_value(setting.value.clone().map(Into::into));
-        (setting.of.to_string(), config.with_config_operation(if setting.value.is_some() { SET } else { DELETE }))
+    let configs = settings.into_iter().map(|(of, name, value)| {
+        let config = AlterableConfig::default().with_config_operation(if value.is_some() { SET } else { DELETE });
+        (of.to_string(), config.with_name(name.into()).with_value(value.map(Into::into)))
     });
     let resources = grouped(configs).into_iter().map(|(name, configs)| {
         AlterConfigsResource::default().with_resource_type(kind.0).with_resource_name(name.into()).with_configs(configs)

@@ -9,11 +9,17 @@ mod planning;
 
 use brokerkeeper_core::manifest::{self, Kind, Manifests, Problem, Problems, Source};
 
+/// Of the kinds that ACK does not have.
+const API_VERSION: &str = "brokerkeeper.dev/v1alpha1";
+
 pub static KINDS: &[&Kind] = &[
     &msk::configuration::KIND,
     &msk::cluster::KIND,
     &msk::cluster::SERVERLESS_KIND,
     &msk::vpc_connection::KIND,
+    &msk::topic::KIND,
+    &msk::user::KIND,
+    &msk::replicator::KIND,
     &mqtt::KIND,
 ];
 

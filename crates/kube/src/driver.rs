@@ -30,8 +30,8 @@ pub struct KubeDriver {
 }
 
 impl Driver for KubeDriver {
-    fn reach(&self, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError> {
-        let in_aws = self.aws.reach(resource)?;
+    fn reach(self: Arc<Self>, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError> {
+        let in_aws = self.aws.clone().reach(resource)?;
         Ok(match (resource.clone() as Arc<dyn Any + Send + Sync>).downcast() {
             Ok(broker) => Arc::new(OnKubernetes { kube: self.kube.clone(), broker, in_aws }),
             Err(_) => in_aws,
@@ -227,10 +227,10 @@ impl Remote for OnKubernetes {
         Box::pin(async { Ok(facts.endpoints.clone()) })
     }
 
-    fn credentials<'a>(&'a self, _: &'a str) -> Reply<'a, BTreeMap<String, String>> {
+    fn credentials<'a>(&'a self, _: &'a str, _: &'a Facts) -> Reply<'a, BTreeMap<String, String>> {
         Box::pin(async move {
             let generated = self.secrets().get(&self.broker.generated_name()).await?;
-            Ok(self.broker.credentials(&generated.unwrap_or_default()))
+            Ok(mqtt::by_secret_key(self.broker.credentials(&generated.unwrap_or_default())))
         })
     }
 }

@@ -88,7 +88,8 @@ impl Account {
         let connector = SharedHttpConnector::new(Process { account: self.clone(), name, judge, is_dead });
         let session = Session::over(http_client_fn(move |_, _| connector.clone()), "http://127.0.0.1:1", REGIONS[0]);
         let simulator = self.simulator.clone();
-        Arc::new(session.reaching_brokers_by(Network::simulated(move |address| simulator.connect(address), "")))
+        let authority = simulator.certificates().authority;
+        Arc::new(session.reaching_brokers_by(Network::simulated(move |address| simulator.connect(address), &authority)))
     }
 
     pub fn things(&self) -> Vec<Thing> {

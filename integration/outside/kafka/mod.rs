@@ -1,5 +1,6 @@
 //! The scenarios of `partitions`, on Apache Kafka, with Kafka's own clients at work throughout.
 
+mod applications;
 mod iam_token;
 mod traffic;
 
@@ -24,10 +25,16 @@ fn bootstrap(aws: &Aws, listener: &str) -> String {
     brokers[format!("bootstrapBrokerString{listener}")].as_str().unwrap().to_owned()
 }
 
-fn booted() -> Site {
+fn unborn() -> Site {
     let site = Site { aws: Aws::new(), flags: "--poll-interval 150ms" };
     site.aws.simulator.boot_kafka(&installed("kafka")).unwrap();
-    site.sync(&managed(3)).succeeds();
+    site
+}
+
+/// With a full [`TOPIC`].
+fn booted(cluster: &Manifest) -> Site {
+    let site = unborn();
+    site.sync(cluster).succeeds();
     site.aws.create_topic(TOPIC, 24, 3);
     let fill = format!("--topic {TOPIC} --num-records 2400 --record-size 40000 --throughput -1");
     let to = format!(
@@ -41,7 +48,7 @@ fn booted() -> Site {
 
 /// One after the other on one cluster, since each boot takes half a minute.
 fn with_traffic(scenarios: &[fn(&Site)]) -> Site {
-    let site = booted();
+    let site = booted(&managed(3));
     let traffic = Traffic::start(&site.aws);
     for scenario in scenarios {
         scenario(&site);
@@ -95,7 +102,7 @@ fn loaded_brokers_go_once_kafkas_own_tool_has_made_the_printed_moves(site: &Site
 #[test]
 #[ignore = "needs Kafka"]
 fn every_login_moves_partitions() {
-    let site = booted();
+    let site = booted(&managed(3));
     site.sync(&scenarios::with_every_login(managed(3))).succeeds();
     scenarios::every_login_moves_partitions(&site);
 }

@@ -1,6 +1,7 @@
 //! The operator on a real control plane, under the chart's service account. There is no kubelet, so tests play its part.
 
 mod ack_scenarios;
+mod applications;
 mod brokers;
 mod clusters;
 mod control_plane;

@@ -72,7 +72,16 @@ impl Brokers for Kafka {
         }
         let any = || self.brokers.keys().copied().find(|id| self.is_up(*id));
         let broker = broker.or_else(any).filter(|id| self.is_up(*id)).ok_or(io::ErrorKind::ConnectionRefused)?;
-        self.answer(Asked::read(frame)?, &Visit { broker, address: &|_| Default::default(), is_denied: false })
+        self.answer(
+            Asked::read(frame)?,
+            &Visit {
+                broker,
+                address: &|_| Default::default(),
+                is_denied: false,
+                principal: None,
+                requires_acls: false,
+            },
+        )
     }
 }
 
@@ -91,6 +100,56 @@ impl Kafka {
         self.is_wanted = true;
         let reply = self.ask(None, 5, &CreateTopicsRequest::default().with_timeout_ms(10_000).with_topics(topics))?;
         all_succeeded(reply.topics.iter().map(|topic| topic.error_code))
+    }
+
+    pub fn create_partitions(&mut self, name: &str, count: i32) -> io::Result<()> {
+        let topic = create_partitions_request::CreatePartitionsTopic::default()
+            .with_name(TopicName(text(name)))
+            .with_assignments(None);
+        let request =
+            CreatePartitionsRequest::default().with_timeout_ms(10_000).with_topics(vec![topic.with_count(count)]);
+        all_succeeded(self.ask(None, 2, &request)?.results.iter().map(|topic| topic.error_code))
+    }
+
+    pub fn delete_topic(&mut self, name: &str) -> io::Result<()> {
+        let request =
+            DeleteTopicsRequest::default().with_timeout_ms(10_000).with_topic_names(vec![TopicName(text(name))]);
+        all_succeeded(self.ask(None, 4, &request)?.responses.iter().map(|topic| topic.error_code))
+    }
+
+    pub fn replace_configs(&mut self, topic: &str, configs: &Configs) -> io::Result<()> {
+        use alter_configs_request::*;
+        let configs = configs
+            .iter()
+            .map(|(name, value)| AlterableConfig::default().with_name(text(name)).with_value(Some(text(value))));
+        let resource = AlterConfigsResource::default().with_resource_type(TOPIC).with_resource_name(text(topic));
+        let request = AlterConfigsRequest::default().with_resources(vec![resource.with_configs(configs.collect())]);
+        all_succeeded(self.ask(None, 1, &request)?.responses.iter().map(|one| one.error_code))
+    }
+
+    /// Each is its principal, permission, operation, resource type, pattern type, name and host, with Kafka's codes.
+    fn list_acls(&mut self) -> io::Result<Vec<Value>> {
+        let every = DescribeAclsRequest::default()
+            .with_resource_name_filter(None)
+            .with_principal_filter(None)
+            .with_host_filter(None);
+        let every =
+            every.with_resource_type_filter(1).with_pattern_type_filter(1).with_operation(1).with_permission_type(1);
+        let resources = self.ask(None, 2, &every)?.resources;
+        let all = resources.iter().flat_map(|resource| resource.acls.iter().map(move |acl| (resource, acl)));
+        Ok(all
+            .map(|(of, acl)| {
+                json!([
+                    &*acl.principal,
+                    acl.permission_type,
+                    acl.operation,
+                    of.resource_type,
+                    of.pattern_type,
+                    &*of.resource_name,
+                    &*acl.host
+                ])
+            })
+            .collect())
     }
 
     pub fn start_reassignment(&mut self, topic: &str, index: i32, replicas: Vec<i32>) -> io::Result<()> {
@@ -142,6 +201,7 @@ impl Kafka {
         };
         Ok(json!({
             "brokers": brokers,
+            "acls": self.list_acls()?,
             "topics": topics.into_iter().map(topic).collect::<serde_json::Map<_, _>>(),
             "reassigning": running.iter().map(|topic| topic.partitions.len()).sum::<usize>(),
         }))

@@ -8,19 +8,25 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
 use super::frames::Asked;
-use super::{Configs, Kafka};
+use super::{Configs, Kafka, acls, configs};
 
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 
 /// Each with its versions, as Kafka 3.9 has them.
-const OFFERED: [(ApiKey, i16, i16); 12] = [
+const OFFERED: [(ApiKey, i16, i16); 18] = [
     (ApiKey::ApiVersions, 0, 3),
     (ApiKey::SaslHandshake, 0, 1),
     (ApiKey::SaslAuthenticate, 0, 2),
     (ApiKey::Metadata, 1, 12),
     (ApiKey::DescribeCluster, 0, 1),
     (ApiKey::CreateTopics, 2, 7),
+    (ApiKey::CreatePartitions, 0, 3),
+    (ApiKey::DeleteTopics, 1, 5),
+    (ApiKey::DescribeAcls, 1, 3),
+    (ApiKey::CreateAcls, 1, 3),
+    (ApiKey::DeleteAcls, 1, 3),
+    (ApiKey::AlterConfigs, 0, 2),
     (ApiKey::DescribeConfigs, 1, 4),
     (ApiKey::IncrementalAlterConfigs, 0, 1),
     (ApiKey::DescribeLogDirs, 1, 4),
@@ -36,9 +42,12 @@ pub struct Visit<'a> {
     pub address: &'a dyn Fn(i32) -> (String, u16),
     /// The login may describe everything, and alter nothing.
     pub is_denied: bool,
+    /// `None` for a login that ACLs do not bind.
+    pub principal: Option<&'a str>,
+    pub requires_acls: bool,
 }
 
-fn code(result: Result<(), ResponseError>) -> i16 {
+pub fn code(result: Result<(), ResponseError>) -> i16 {
     result.map_or_else(|error| error.code(), |()| 0)
 }
 
@@ -53,7 +62,25 @@ pub fn text(text: &str) -> StrBytes {
 impl Kafka {
     pub fn answer(&mut self, asked: Asked, visit: &Visit) -> io::Result<Bytes> {
         let allowed = if visit.is_denied { Err(ResponseError::ClusterAuthorizationFailed) } else { Ok(()) };
+        let by_acl = |operation| {
+            let is_authorized =
+                visit.principal.is_none_or(|principal| self.authorizes(principal, operation, visit.requires_acls));
+            is_authorized.then_some(()).ok_or(ResponseError::ClusterAuthorizationFailed)
+        };
+        let (may_describe, may_alter, is_reassignment) = (
+            by_acl(acls::DESCRIBE),
+            allowed.and(by_acl(acls::ALTER)),
+            asked.key == ApiKey::AlterPartitionReassignments,
+        );
         let reply = match asked.key {
+            ApiKey::DescribeAcls => {
+                asked.answer(|request: DescribeAclsRequest| self.describe_acls(&request, may_describe))
+            }
+            ApiKey::CreateAcls => asked.answer(|request: CreateAclsRequest| self.create_acls(&request, may_alter)),
+            ApiKey::DeleteAcls => asked.answer(|request: DeleteAclsRequest| self.delete_acls(&request, may_alter)),
+            ApiKey::CreatePartitions => asked.answer(|request| self.grow_topics(request, allowed)),
+            ApiKey::DeleteTopics => asked.answer(|request| self.delete_topics(request, allowed)),
+            ApiKey::AlterConfigs => asked.answer(|request| self.replace_all_configs(request, allowed)),
             ApiKey::ApiVersions => asked.answer(|_: ApiVersionsRequest| {
                 let api = |(key, min, max): (ApiKey, i16, i16)| {
                     api_versions_response::ApiVersion::default()
@@ -78,7 +105,9 @@ impl Kafka {
             ApiKey::ElectLeaders => asked.answer(|request| self.elect_leaders(request, allowed)),
             _ => Err(io::ErrorKind::Unsupported.into()),
         };
-        self.settle_partitions();
+        if is_reassignment {
+            self.settle_partitions();
+        }
         reply
     }
 
@@ -183,6 +212,7 @@ impl Kafka {
 
     fn describe_configs(&mut self, request: DescribeConfigsRequest, broker: i32) -> DescribeConfigsResponse {
         use describe_configs_response::*;
+        let defaults = self.default_configs();
         let results = request.resources.into_iter().map(|one| {
             let reply = DescribeConfigsResult::default()
                 .with_resource_type(one.resource_type)
@@ -195,7 +225,11 @@ impl Kafka {
             };
             match self.configs(one.resource_type, &one.resource_name, broker) {
                 Ok(configs) => {
-                    reply.with_configs(configs.iter().filter(|(name, _)| is_asked(name)).map(config).collect())
+                    let unset =
+                        defaults.iter().filter(|(name, _)| one.resource_type == TOPIC && !configs.contains_key(*name));
+                    let all =
+                        configs.iter().map(config).chain(unset.map(|default| config(default).with_config_source(5)));
+                    reply.with_configs(all.filter(|config| is_asked(&config.name)).collect())
                 }
                 Err(error) => reply.with_error_code(error.code()),
             }
@@ -212,11 +246,19 @@ impl Kafka {
         let replies = request.resources.into_iter().map(|one| {
             let result = allowed.and_then(|()| self.configs(one.resource_type, &one.resource_name, broker)).and_then(
                 |configs| {
-                    one.configs.iter().try_for_each(|config| match (config.config_operation, &config.value) {
-                        (0, Some(value)) => Ok(drop(configs.insert(config.name.to_string(), value.to_string()))),
-                        (1, _) => Ok(drop(configs.remove(config.name.as_str()))),
-                        _ => Err(ResponseError::InvalidRequest),
-                    })
+                    one.configs
+                        .iter()
+                        .map(|config| match (config.config_operation, &config.value) {
+                            (0, Some(value))
+                                if one.resource_type == TOPIC && configs::check(&config.name, value).is_err() =>
+                            {
+                                Err(ResponseError::InvalidConfig)
+                            }
+                            (0, Some(value)) => Ok(configs.insert(config.name.to_string(), value.to_string())),
+                            (1, _) => Ok(configs.remove(config.name.as_str())),
+                            _ => Err(ResponseError::InvalidRequest),
+                        })
+                        .try_for_each(|done| done.map(drop))
                 },
             );
             let reply = incremental_alter_configs_response::AlterConfigsResourceResponse::default()
@@ -238,6 +280,41 @@ impl Kafka {
             create_topics_response::CreatableTopicResult::default().with_error_code(code(result)).with_name(one.name)
         });
         CreateTopicsResponse::default().with_topics(replies.collect())
+    }
+
+    fn grow_topics(&mut self, request: CreatePartitionsRequest, allowed: Allowed) -> CreatePartitionsResponse {
+        let replies = request.topics.into_iter().map(|one| {
+            let result = allowed.and_then(|()| self.grow_topic(&one.name, one.count));
+            create_partitions_response::CreatePartitionsTopicResult::default()
+                .with_error_code(code(result))
+                .with_name(one.name)
+        });
+        CreatePartitionsResponse::default().with_results(replies.collect())
+    }
+
+    fn delete_topics(&mut self, request: DeleteTopicsRequest, allowed: Allowed) -> DeleteTopicsResponse {
+        let replies = request.topic_names.into_iter().map(|name| {
+            let result = allowed.and_then(|()| self.remove_topic(&name));
+            delete_topics_response::DeletableTopicResult::default().with_error_code(code(result)).with_name(Some(name))
+        });
+        DeleteTopicsResponse::default().with_responses(replies.collect())
+    }
+
+    fn replace_all_configs(&mut self, request: AlterConfigsRequest, allowed: Allowed) -> AlterConfigsResponse {
+        let replies = request.resources.into_iter().map(|one| {
+            let new: Configs = one
+                .configs
+                .iter()
+                .filter_map(|config| Some((config.name.to_string(), config.value.as_ref()?.to_string())))
+                .collect();
+            let checked = allowed.and_then(|()| new.iter().try_for_each(|(name, value)| configs::check(name, value)));
+            let result =
+                checked.and_then(|()| self.configs(TOPIC, &one.resource_name, 0)).map(|configs| *configs = new);
+            alter_configs_response::AlterConfigsResourceResponse::default()
+                .with_error_code(code(result))
+                .with_resource_name(one.resource_name)
+        });
+        AlterConfigsResponse::default().with_responses(replies.collect())
     }
 
     fn alter_reassignments(
@@ -272,4 +349,4 @@ impl Kafka {
     }
 }
 
-type Allowed = Result<(), ResponseError>;
+pub type Allowed = Result<(), ResponseError>;

@@ -16,6 +16,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::answers::Visit;
 use super::certificates::acceptor;
 use super::frames::{Asked, with_length};
+use super::real;
 use super::sasl::{Scram, check_token};
 use crate::msk::Cluster;
 use crate::wire::Place;
@@ -23,6 +24,9 @@ use crate::world::World;
 use crate::{Effect, Simulator};
 
 const LARGEST_REQUEST: u32 = 100 << 20;
+const ANONYMOUS: &str = "User:ANONYMOUS";
+/// Of the only certificate that the simulator gives out.
+const CLIENT: &str = "User:CN=client";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Listener {
@@ -100,7 +104,8 @@ pub struct Entrance {
 enum Login {
     Due,
     Begun(Scram),
-    Done,
+    /// With the principal, unless ACLs do not bind it.
+    Done(Option<String>),
 }
 
 async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes> {
@@ -131,14 +136,20 @@ impl Entrance {
             Ok((cluster.address(self.broker, self.listener).0, cluster.is_open(), real))
         })?;
         let real = match real {
-            Some(address) => Some(TcpStream::connect(address).await?),
+            Some(address) => {
+                let stream = tokio::task::spawn_blocking(move || real::as_superuser(address)).await??;
+                stream.set_nonblocking(true)?;
+                Some(TcpStream::from_std(stream)?)
+            }
             None => None,
         };
         if self.listener == Listener::Plaintext {
-            return self.converse(&world, stream, real).await;
+            return self.converse(&world, stream, real, ANONYMOUS.to_owned()).await;
         }
         let tls = acceptor(&host, self.listener == Listener::Tls && !is_open)?;
-        self.converse(&world, tls.accept(stream).await?, real).await
+        let stream = tls.accept(stream).await?;
+        let principal = if stream.get_ref().1.peer_certificates().is_some() { CLIENT } else { ANONYMOUS };
+        self.converse(&world, stream, real, principal.to_owned()).await
     }
 
     async fn converse(
@@ -146,10 +157,11 @@ impl Entrance {
         world: &Weak<Mutex<World>>,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
         mut real: Option<TcpStream>,
+        principal: String,
     ) -> io::Result<()> {
-        let mut login = if self.listener.mechanism().is_some() { Login::Due } else { Login::Done };
+        let mut login = if self.listener.mechanism().is_some() { Login::Due } else { Login::Done(Some(principal)) };
         loop {
-            if let (Login::Done, Some(real)) = (&login, &mut real) {
+            if let (Login::Done(_), Some(real)) = (&login, &mut real) {
                 return tokio::io::copy_bidirectional(&mut stream, real).await.map(drop);
             }
             let frame = read_frame(&mut stream).await?;
@@ -168,8 +180,9 @@ impl Entrance {
                     real.write_all(&with_length(&frame)).await?;
                     read_frame(real).await?
                 }
-                (ApiKey::ApiVersions, ..) | (_, Login::Done, _) => {
-                    self.in_world(world, |world| self.answer(world, asked))?
+                (ApiKey::ApiVersions, ..) | (_, Login::Done(_), _) => {
+                    let principal = if let Login::Done(principal) = &login { principal.as_deref() } else { None };
+                    self.in_world(world, |world| self.answer(world, asked, principal))?
                 }
                 _ => return Err(io::ErrorKind::PermissionDenied.into()),
             };
@@ -184,9 +197,12 @@ impl Entrance {
             || world.regions.get(&self.place).map(|region| region.scram_users(&self.cluster)).unwrap_or_default();
         let next = match (self.listener, std::mem::replace(login, Login::Due)) {
             (Listener::Iam, _) => {
-                check_token(&message, &self.place.region, world.now()).map(|()| (Login::Done, String::new()))
+                check_token(&message, &self.place.region, world.now()).map(|()| (Login::Done(None), String::new()))
             }
-            (_, Login::Begun(scram)) => scram.end(&message).map(|verifier| (Login::Done, verifier)),
+            (_, Login::Begun(scram)) => {
+                let done = Login::Done(Some(format!("User:{}", scram.user)));
+                scram.end(&message).map(|verifier| (done, verifier))
+            }
             _ => Scram::begin(&message, &users()).map(|(scram, challenge)| (Login::Begun(scram), challenge)),
         };
         let reply = SaslAuthenticateResponse::default();
@@ -200,8 +216,9 @@ impl Entrance {
     }
 
     /// A fault breaks the connection before the request or after it, or takes away the right to alter.
-    fn answer(&self, world: &mut World, asked: Asked) -> io::Result<Bytes> {
+    fn answer(&self, world: &mut World, asked: Asked, principal: Option<&str>) -> io::Result<Bytes> {
         self.cluster(world)?;
+        let requires_acls = world.regions.get(&self.place).is_some_and(|region| region.requires_acls(&self.cluster));
         let action = format!("{:?}", asked.key);
         let fault = world.faults.draw(&action, &self.cluster, &mut world.ids);
         if matches!(fault, Some(Effect::ServerError | Effect::Throttle)) {
@@ -215,9 +232,16 @@ impl Entrance {
             cluster.kafka.members().map(|(id, _)| (id, cluster.address(id, self.listener))).collect();
         let address =
             |broker| addresses.iter().find(|(id, _)| *id == broker).map(|(_, at)| at.clone()).unwrap_or_default();
-        let reply = cluster
-            .kafka
-            .answer(asked, &Visit { broker: self.broker, address: &address, is_denied: fault == Some(Effect::Deny) });
+        let reply = cluster.kafka.answer(
+            asked,
+            &Visit {
+                broker: self.broker,
+                address: &address,
+                is_denied: fault == Some(Effect::Deny),
+                principal,
+                requires_acls,
+            },
+        );
         if fault == Some(Effect::LoseReply) { Err(io::ErrorKind::ConnectionReset.into()) } else { reply }
     }
 }

@@ -1,15 +1,17 @@
 //! What is inside a cluster. It is a model, or with `--boot-kafka` a mirror of real brokers.
 
+mod acls;
 mod admin;
 mod answers;
 mod certificates;
+mod configs;
 mod door;
 mod frames;
 mod model;
 mod real;
 mod sasl;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -30,6 +32,9 @@ const EMPTY_FOR: Duration = Duration::from_mins(5);
 pub struct Kafka {
     pub brokers: BTreeMap<i32, Broker>,
     pub topics: Topics,
+    acls: BTreeSet<acls::Acl>,
+    /// A reassignment may be running. Otherwise time changes nothing.
+    is_copying: bool,
     /// Somebody has asked about its nodes, or it has had a topic. Until then it takes up no port.
     pub is_wanted: bool,
     /// Express brokers move partitions themselves, and refuse reassignments.
@@ -82,6 +87,12 @@ fn is_canary(topic: &str) -> bool {
     ["__amazon_msk_canary", "__amazon_msk_canary_state"].contains(&topic)
 }
 
+/// The broker of each replica that keeps it from being removed.
+fn loaded(topics: &Topics) -> impl Iterator<Item = i32> {
+    let partitions = topics.iter().filter(|(name, _)| !is_canary(name)).flat_map(|(_, topic)| &topic.partitions);
+    partitions.flat_map(|partition| partition.replicas.iter().copied())
+}
+
 impl Kafka {
     pub fn settle(&mut self, now: Timestamp) {
         let elapsed = now.duration_since(std::mem::replace(&mut self.settled_at, now));
@@ -95,15 +106,16 @@ impl Kafka {
     }
 
     fn note_loaded(&mut self, at: Timestamp) {
-        let partitions =
-            self.topics.iter().filter(|(name, _)| !is_canary(name)).flat_map(|(_, topic)| &topic.partitions);
-        for id in partitions.flat_map(|partition| &partition.replicas) {
-            self.brokers.entry(*id).and_modify(|broker| broker.last_loaded = Some(at));
+        for id in loaded(&self.topics) {
+            self.brokers.entry(id).and_modify(|broker| broker.last_loaded = Some(at));
         }
     }
 
     /// As of up to `lag` ago.
     pub fn shown_topics(&mut self, now: Timestamp, lag: Duration) -> &Topics {
+        if lag.is_zero() {
+            return &self.topics;
+        }
         self.shown.take_if(|(until, _)| *until <= now);
         &self.shown.get_or_insert_with(|| (after(now, lag), self.topics.clone())).1
     }
@@ -125,9 +137,11 @@ impl Kafka {
     /// One in each zone that has been empty for long enough, if every zone has one.
     pub fn removable(&self, zones: usize, now: Timestamp) -> Option<Vec<i32>> {
         let drains_itself = self.is_rebalancing && self.real.is_none();
-        let is_empty =
-            |broker: &Broker| drains_itself || broker.last_loaded.is_none_or(|at| after(at, EMPTY_FOR) <= now);
-        let last_of = |zone| self.members().filter(|(_, broker)| broker.zone == zone && is_empty(broker)).last();
+        let loaded: BTreeSet<i32> = loaded(&self.topics).collect();
+        let is_empty = |id: &i32, broker: &Broker| {
+            drains_itself || (!loaded.contains(id) && broker.last_loaded.is_none_or(|at| after(at, EMPTY_FOR) <= now))
+        };
+        let last_of = |zone| self.members().filter(|(id, broker)| broker.zone == zone && is_empty(id, broker)).last();
         (0..zones).map(|zone| last_of(zone).map(|(id, _)| id)).collect()
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kafka_protocol::error::ResponseError;
 
-use super::{Configs, Kafka, Membership, Partition, Topic};
+use super::{Configs, Kafka, Membership, Partition, Topic, configs};
 
 /// In bytes a second, into one broker.
 const UNTHROTTLED: u64 = 1 << 30;
@@ -56,7 +56,7 @@ impl Kafka {
 
     /// A throttle binds a new replica only if its broker has a rate and its topic lists it.
     pub(super) fn copy_for(&mut self, elapsed: Duration, now: Timestamp) {
-        if self.topics.is_empty() {
+        if !self.is_copying {
             return;
         }
         let (mut spent, mut busy) = (BTreeMap::<i32, f64>::new(), 0.0_f64);
@@ -81,6 +81,8 @@ impl Kafka {
         self.note_loaded(now.checked_sub(elapsed.saturating_sub(Duration::from_secs_f64(busy))).unwrap_or(now));
         self.settle_partitions();
         self.note_loaded(now);
+        self.is_copying =
+            self.topics.values().flat_map(|topic| &topic.partitions).any(|one| one.reassignment.is_some());
     }
 
     /// Round the brokers, whose zones take turns.
@@ -114,21 +116,44 @@ impl Kafka {
         factor: i16,
         configs: Configs,
     ) -> Result<(), ResponseError> {
-        let (start, factor) = (self.topics.values().map(|topic| topic.partitions.len()).sum(), factor.max(0) as usize);
+        let factor = factor.max(0) as usize;
         if self.topics.contains_key(name) {
             return Err(ResponseError::TopicAlreadyExists);
-        } else if !(1..=100_000).contains(&count) {
+        } else if self.topics.keys().any(|other| collide(other, name)) {
+            return Err(ResponseError::InvalidTopicException);
+        }
+        configs.iter().try_for_each(|(name, value)| configs::check(name, value))?;
+        let partitions = self.new_partitions(count, factor)?;
+        self.topics.insert(name.to_owned(), Topic { configs, partitions });
+        Ok(())
+    }
+
+    fn new_partitions(&self, count: i32, factor: usize) -> Result<Vec<Partition>, ResponseError> {
+        if !(1..=100_000).contains(&count) {
             return Err(ResponseError::InvalidPartitions);
         } else if factor == 0 || self.placement(0, factor).len() < factor {
             return Err(ResponseError::InvalidReplicationFactor);
         }
-        let partition =
-            |start| Partition { replicas: self.placement(start, factor), leader: -1, ..Partition::default() };
-        let partitions = (start..).take(count as usize).map(partition).collect();
-        self.topics.insert(name.to_owned(), Topic { configs, partitions });
-        self.settle_partitions();
-        self.note_loaded(self.settled_at);
+        let partition = |start| {
+            let replicas = self.placement(start, factor);
+            Partition { leader: replicas[0], isr: replicas.clone(), replicas, ..Partition::default() }
+        };
+        Ok((self.topics.values().map(|topic| topic.partitions.len()).sum()..)
+            .take(count as usize)
+            .map(partition)
+            .collect())
+    }
+
+    pub(super) fn grow_topic(&mut self, name: &str, count: i32) -> Result<(), ResponseError> {
+        let partitions = &self.topics.get(name).ok_or(ResponseError::UnknownTopicOrPartition)?.partitions;
+        let more = self.new_partitions(count.saturating_sub(partitions.len() as i32), partitions[0].replicas.len())?;
+        self.topics.get_mut(name).into_iter().for_each(|topic| topic.partitions.extend(more.clone()));
         Ok(())
+    }
+
+    pub(super) fn remove_topic(&mut self, name: &str) -> Result<(), ResponseError> {
+        self.note_loaded(self.settled_at);
+        self.topics.remove(name).map(drop).ok_or(ResponseError::UnknownTopicOrPartition)
     }
 
     fn partition(&mut self, topic: &str, index: i32) -> Result<&mut Partition, ResponseError> {
@@ -147,6 +172,8 @@ impl Kafka {
         } else if !target.as_ref().is_none_or(is_valid) {
             return Err(ResponseError::InvalidReplicaAssignment);
         }
+        self.is_copying = true;
+        self.note_loaded(self.settled_at);
         let partition = self.partition(topic, index)?;
         let running = partition.reassignment.take().map(|running| running.original);
         let Some(target) = target else {
@@ -184,4 +211,11 @@ impl Kafka {
         }
         Ok(())
     }
+}
+
+/// In the names of Kafka's metrics, a dot becomes an underscore.
+fn collide(one: &str, other: &str) -> bool {
+    let is_mark = |byte| byte == b'.' || byte == b'_';
+    one.len() == other.len()
+        && one.bytes().zip(other.bytes()).all(|(one, other)| one == other || (is_mark(one) && is_mark(other)))
 }

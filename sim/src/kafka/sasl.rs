@@ -27,6 +27,7 @@ fn sign(key: &[u8], text: &str) -> hmac::Tag {
 
 /// Between a client's first message and its last.
 pub struct Scram {
+    pub user: String,
     password: String,
     /// Both first messages.
     so_far: String,
@@ -37,9 +38,12 @@ impl Scram {
     pub fn begin(message: &str, users: &BTreeMap<String, String>) -> Option<(Self, String)> {
         let bare = message.strip_prefix("n,,")?;
         let (user, nonce) = bare.strip_prefix("n=")?.split_once(",r=")?;
-        let password = users.get(&user.replace("=2C", ",").replace("=3D", "="))?.clone();
+        let (user, password) = users.get_key_value(&user.replace("=2C", ",").replace("=3D", "="))?;
         let challenge = format!("r={nonce}sim,s={},i={ITERATIONS}", BASE64_STANDARD.encode(SALT));
-        Some((Self { password, so_far: format!("{bare},{challenge}") }, challenge))
+        Some((
+            Self { user: user.clone(), password: password.clone(), so_far: format!("{bare},{challenge}") },
+            challenge,
+        ))
     }
 
     pub fn end(self, message: &str) -> Option<String> {

@@ -5,11 +5,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::Msk;
 use super::cluster::{Cluster, Phase, Work};
 use super::details::Details;
 use crate::kafka::{Entrance, Host, Listener, Membership, Real, Wanted};
 use crate::wire::Place;
 use crate::world::Region;
+
+const MOST_WITH_PORTS: usize = 32;
 
 impl Cluster {
     pub fn listens_as(&self, listener: Listener) -> bool {
@@ -46,7 +49,7 @@ impl Cluster {
         }
     }
 
-    fn wanted(&self, users: BTreeMap<String, String>) -> Wanted {
+    fn wanted(&self, msk: &Msk, users: BTreeMap<String, String>) -> Wanted {
         let (details, gone) = match &self.phase {
             Phase::Updating(Work { failure: None, .. }, next) => (Details(next), Membership::Leaving),
             Phase::Updating(..) => (Details(&self.details), Membership::Joining),
@@ -59,12 +62,36 @@ impl Cluster {
             zones: details.subnets().len(),
             rolls: self.kafka.rolls,
             needs_client_certificate: !details.is_open(),
+            listeners: Listener::ALL.into_iter().filter(|one| details.listens_as(one.name_and_port().0)).collect(),
+            requires_acls: msk.requires_acls(details),
             users,
         }
     }
 }
 
+impl Msk {
+    fn requires_acls(&self, Details(details): Details) -> bool {
+        let software = &details["currentBrokerSoftwareInfo"];
+        let properties = self
+            .properties(software["configurationArn"].as_str().unwrap_or_default(), &software["configurationRevision"]);
+        properties.is_ok_and(|all| all.get("allow.everyone.if.no.acl.found").is_some_and(|value| value == "false"))
+    }
+}
+
 impl Region {
+    pub fn requires_acls(&self, cluster: &str) -> bool {
+        self.msk.clusters.get(cluster).is_some_and(|cluster| self.msk.requires_acls(Details(&cluster.details)))
+    }
+
+    /// Somebody asks where its brokers are. Each takes ports, so in a large fleet only the first get any.
+    pub fn expect_clients(&mut self, cluster: &str, place: &Place, host: Option<&Host>) {
+        let has_room = self.msk.clusters.values().filter(|other| other.kafka.is_wanted).count() < MOST_WITH_PORTS;
+        if let Some(cluster) = self.msk.clusters.get_mut(cluster).filter(|_| has_room) {
+            cluster.kafka.is_wanted = true;
+            host.into_iter().for_each(|host| cluster.open_doors(place, host));
+        }
+    }
+
     /// With their passwords.
     pub fn scram_users(&self, cluster: &str) -> BTreeMap<String, String> {
         let secrets = self.msk.clusters.get(cluster).into_iter().flat_map(|cluster| &cluster.secrets);
@@ -77,15 +104,16 @@ impl Region {
 
     /// Makes ports and processes match what MSK now holds.
     pub fn tend_brokers(&mut self, place: &Place, host: Option<&Host>, jars: Option<&Path>) {
-        let due = self.msk.clusters.values().filter(|one| !one.serverless && (one.kafka.is_wanted || jars.is_some()));
+        let due = self.msk.clusters.values().filter(|one| one.kafka.is_wanted || jars.is_some());
         for name in due.map(|cluster| cluster.name.clone()).collect::<Vec<_>>() {
             let users = if jars.is_some() { self.scram_users(&name) } else { BTreeMap::new() };
             let Some(cluster) = self.msk.clusters.get_mut(&name) else { continue };
-            if cluster.kafka.real.is_none() && matches!(cluster.phase, Phase::Creating(_)) {
+            if cluster.kafka.real.is_none() && !cluster.serverless && matches!(cluster.phase, Phase::Creating(_)) {
                 cluster.kafka.real = jars.map(Real::start);
             }
             host.into_iter().for_each(|host| cluster.open_doors(place, host));
-            cluster.kafka.real.iter().for_each(|real| real.want(cluster.wanted(users.clone())));
+            let cluster = &self.msk.clusters[&name];
+            cluster.kafka.real.iter().for_each(|real| real.want(cluster.wanted(&self.msk, users.clone())));
         }
     }
 }

@@ -39,7 +39,8 @@ fn add_cluster(msk: &mut Msk, call: &mut Call, details: Value, serverless: bool)
     let arn = call.request.place.arn("kafka", &format!("cluster/{name}/{}-1", call.ids.uuid()));
     let (asked, mut kafka) = (Details(&details), Kafka::default());
     kafka.is_rebalancing = asked.is_rebalancing();
-    kafka.begin(asked.brokers() as usize, asked.subnets().len(), call.now);
+    let (brokers, zones) = if serverless { (3, 3) } else { (asked.brokers() as usize, asked.subnets().len()) };
+    kafka.begin(brokers, zones, call.now);
     let cluster = Cluster {
         kafka,
         arn: arn.clone(),

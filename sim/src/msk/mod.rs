@@ -8,6 +8,7 @@ mod configuration;
 mod details;
 mod lifecycle;
 mod reads;
+mod replicator;
 mod rules;
 mod tags;
 mod topics;
@@ -32,6 +33,8 @@ pub struct Msk {
     configurations: BTreeMap<String, configuration::Configuration>,
     /// By ARN.
     connections: BTreeMap<String, vpc_connection::VpcConnection>,
+    /// By name.
+    replicators: BTreeMap<String, replicator::Replicator>,
     /// ARNs that a VPC connection may target although no such cluster was created here.
     assumed_clusters: BTreeSet<String>,
 }
@@ -40,6 +43,7 @@ impl Msk {
     pub fn settle(&mut self, now: Timestamp) {
         self.clusters.retain(|_, cluster| cluster.settle(now));
         self.connections.retain(|_, connection| connection.settle(now, &self.clusters));
+        self.replicators.retain(|_, replicator| replicator.settle(now));
     }
 
     pub fn assume(&mut self, arn: &str, properties: &str, now: Timestamp) {
@@ -55,7 +59,14 @@ impl Msk {
         (self.clusters.values().map(Cluster::item))
             .chain(self.configurations.values().map(configuration::Configuration::item))
             .chain(self.connections.iter().map(|(arn, connection)| connection.item(arn)))
+            .chain(self.replicators.values().map(replicator::Replicator::item))
             .collect()
+    }
+
+    pub fn has_volumes(&self, arn: &str) -> bool {
+        self.clusters
+            .get(name_in(arn))
+            .is_some_and(|cluster| cluster.arn == arn && cluster::volume_size(&cluster.details) > 0)
     }
 
     fn cluster(&mut self, arn: &str) -> Result<&mut Cluster, Refusal> {
@@ -104,6 +115,8 @@ const ROUTES: &[(&str, &str, &str, Handler)] = &[
     ("GET",    "v1/clusters/*/topics",             "ListTopics",                    topics::list),
     ("POST",   "v1/clusters/*/topics",             "CreateTopic",                   topics::create),
     ("GET",    "v1/clusters/*/topics/*",           "DescribeTopic",                 topics::describe),
+    ("PUT",    "v1/clusters/*/topics/*",           "UpdateTopic",                   topics::update),
+    ("DELETE", "v1/clusters/*/topics/*",           "DeleteTopic",                   topics::delete),
     ("GET",    "v1/clusters/*/topics/*/partitions", "DescribeTopicPartitions",      topics::partitions),
     ("GET",    "v1/tags/*",                        "ListTagsForResource",           tags::list),
     ("POST",   "v1/tags/*",                        "TagResource",                   tags::add),
@@ -119,6 +132,11 @@ const ROUTES: &[(&str, &str, &str, Handler)] = &[
     ("GET",    "v1/vpc-connections",               "ListVpcConnections",            vpc_connection::list),
     ("GET",    "v1/vpc-connection/*",              "DescribeVpcConnection",         vpc_connection::describe),
     ("DELETE", "v1/vpc-connection/*",              "DeleteVpcConnection",           vpc_connection::delete),
+    ("POST",   "replication/v1/replicators",       "CreateReplicator",              replicator::create),
+    ("GET",    "replication/v1/replicators",       "ListReplicators",               replicator::list),
+    ("GET",    "replication/v1/replicators/*",     "DescribeReplicator",            replicator::describe),
+    ("PUT",    "replication/v1/replicators/*/replication-info", "UpdateReplicationInfo", replicator::update),
+    ("DELETE", "replication/v1/replicators/*",     "DeleteReplicator",              replicator::delete),
 ];
 
 pub fn route(request: &Request) -> Option<Route> {
@@ -127,7 +145,10 @@ pub fn route(request: &Request) -> Option<Route> {
             && path.split('/').count() == request.segments.len()
             && path.split('/').zip(&request.segments).all(|(expected, segment)| expected == "*" || expected == segment)
     })?;
-    let named_in_body = request.json["clusterName"].as_str().or(request.json["name"].as_str());
+    let named_in_body = request.json["clusterName"]
+        .as_str()
+        .or(request.json["name"].as_str())
+        .or(request.json["replicatorName"].as_str());
     let resource = named_in_body.unwrap_or(name_in(arn_in(request))).to_owned();
     Some(Route { action: action.to_owned(), resource, protocol: Protocol::Json, handler })
 }

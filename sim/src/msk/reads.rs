@@ -64,8 +64,12 @@ pub fn bootstrap_brokers(region: &mut Region, call: &mut Call) -> Answer {
             Some(listener) => cluster.address(broker, listener),
             None => (format!("b-{broker}.{}.kafka.invalid", cluster.name), port),
         };
-        let brokers = cluster.kafka.members().map(|(id, _)| id).chain(cluster.serverless.then_some(1));
-        let mut hosts: Vec<String> = brokers.take(3).map(host).map(|(host, port)| format!("{host}:{port}")).collect();
+        let brokers = cluster.kafka.members().map(|(id, _)| id);
+        let mut hosts: Vec<String> = brokers
+            .take(if cluster.serverless { 1 } else { 3 })
+            .map(host)
+            .map(|(host, port)| format!("{host}:{port}"))
+            .collect();
         let count = hosts.len();
         hosts.rotate_left(turn % count);
         hosts.join(",")

@@ -1,4 +1,4 @@
-//! Tags, on clusters and VPC connections.
+//! Tags, on clusters, VPC connections and replicators.
 
 use std::collections::BTreeMap;
 
@@ -30,6 +30,8 @@ fn tags_of<'a>(region: &'a mut Region, call: &Call) -> Result<&'a mut Tags, Refu
     require(!arn.contains(":configuration/"), "resourceArn", "A configuration cannot be tagged.")?;
     if arn.contains(":vpc-connection/") {
         Ok(&mut region.msk.connection(arn)?.tags)
+    } else if arn.contains(":replicator/") {
+        Ok(&mut region.msk.replicator(arn)?.tags)
     } else {
         Ok(&mut region.msk.cluster(arn)?.tags)
     }

@@ -1,5 +1,7 @@
 //! The calls about a cluster's topics and nodes.
 
+use std::io;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kafka_protocol::error::ResponseError;
 use serde_json::{Value, json};
@@ -40,19 +42,21 @@ pub fn list(region: &mut Region, call: &mut Call) -> Answer {
     })
 }
 
+fn name_in_path<'a>(call: &Call<'a>) -> &'a str {
+    call.request.segments.get(4).map_or("", String::as_str)
+}
+
 fn named<'a, 'b>(cluster: &'a mut Cluster, call: &Call<'b>) -> Result<(&'b str, &'a Topic), Refusal> {
-    let name = call.request.segments.get(4).map_or("", String::as_str);
+    let name = name_in_path(call);
     let topic = cluster.kafka.shown_topics(call.now, call.timing.read_lag).get(name);
     Ok((name, topic.ok_or_else(|| Refusal::not_found("The topic does not exist."))?))
 }
 
 pub fn describe(region: &mut Region, call: &mut Call) -> Answer {
     let cluster = offering(region, call)?;
-    let least = Details(&cluster.details).subnets().len().saturating_sub(1);
+    let defaults = cluster.kafka.default_configs();
     let (name, topic) = named(cluster, call)?;
-    let defaults = [("cleanup.policy", "delete".to_owned()), ("min.insync.replicas", least.to_string())];
-    let configs: Configs =
-        defaults.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(topic.configs.clone()).collect();
+    let configs: Configs = defaults.into_iter().chain(topic.configs.clone()).collect();
     let mut info = summary(arn_in(call.request), name, topic);
     (info["configs"], info["status"]) = (BASE64_STANDARD.encode(json!(configs).to_string()).into(), "ACTIVE".into());
     Ok(info)
@@ -72,19 +76,51 @@ pub fn create(region: &mut Region, call: &mut Call) -> Answer {
     let (asked, name) = (&call.request.json, call.request.required_text("topicName")?);
     let number =
         |field| asked[field].as_i64().and_then(|n| i16::try_from(n).ok()).ok_or_else(|| Refusal::missing(field));
+    let (configs, partitions, factor) =
+        (configs_in(asked)?.unwrap_or_default(), number("partitionCount")?, number("replicationFactor")?);
+    offering(region, call)?.kafka.create_topic(name, partitions.into(), factor, &configs).map_err(refusal)?;
+    Ok(accepted(call, name, "CREATING"))
+}
+
+fn configs_in(asked: &Value) -> Result<Option<Configs>, Refusal> {
     let decode = |text: &str| serde_json::from_slice::<Configs>(&BASE64_STANDARD.decode(text).ok()?).ok();
-    let configs = asked["configs"].as_str().map_or(Some(Configs::new()), decode);
-    let configs =
-        configs.ok_or_else(|| Refusal::invalid("configs", "configs must be a JSON object of strings, in base64."))?;
-    let (partitions, factor) = (number("partitionCount")?, number("replicationFactor")?);
-    offering(region, call)?.kafka.create_topic(name, partitions.into(), factor, &configs).map_err(
-        |error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-            Some(ResponseError::TopicAlreadyExists) => Refusal::new(409, "TopicExistsException", "The topic exists."),
-            _ => Refusal::bad_request(format!("Kafka refused the topic: {error}.")),
-        },
-    )?;
+    let invalid = || Refusal::invalid("configs", "configs must be a JSON object of strings, in base64.");
+    asked["configs"].as_str().map(|text| decode(text).ok_or_else(invalid)).transpose()
+}
+
+fn refusal(error: io::Error) -> Refusal {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(ResponseError::TopicAlreadyExists) => Refusal::new(409, "TopicExistsException", "The topic exists."),
+        Some(ResponseError::UnknownTopicOrPartition) => {
+            Refusal::new(409, "UnknownTopicOrPartitionException", "The topic does not exist.")
+        }
+        Some(_) => Refusal::new(409, "KafkaRequestException", format!("Kafka refused it: {error}.")),
+        None => Refusal::new(409, "ClusterConnectivityException", "The brokers cannot be reached."),
+    }
+}
+
+fn accepted(call: &Call, name: &str, status: &str) -> Value {
     let arn = summary(arn_in(call.request), name, &Topic::default())["topicArn"].take();
-    Ok(json!({"topicArn": arn, "topicName": name, "status": "CREATING"}))
+    json!({"topicArn": arn, "topicName": name, "status": status})
+}
+
+/// The configs replace those that the topic had.
+pub fn update(region: &mut Region, call: &mut Call) -> Answer {
+    let (kafka, name) = (&mut offering(region, call)?.kafka, name_in_path(call));
+    match (
+        configs_in(&call.request.json)?,
+        call.request.json["partitionCount"].as_i64().and_then(|count| count.try_into().ok()),
+    ) {
+        (Some(configs), None) => kafka.replace_configs(name, &configs).map_err(refusal)?,
+        (None, Some(count)) => kafka.create_partitions(name, count).map_err(refusal)?,
+        _ => return Err(Refusal::bad_request("Specify either configs or partitionCount.")),
+    }
+    Ok(accepted(call, name, "UPDATING"))
+}
+
+pub fn delete(region: &mut Region, call: &mut Call) -> Answer {
+    offering(region, call)?.kafka.delete_topic(name_in_path(call)).map_err(refusal)?;
+    Ok(accepted(call, name_in_path(call), "DELETING"))
 }
 
 pub fn nodes(region: &mut Region, call: &mut Call) -> Answer {

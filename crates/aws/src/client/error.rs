@@ -27,7 +27,11 @@ pub struct AwsError {
 const THROTTLED: &[&str] =
     &["TooManyRequestsException", "Throttling", "ThrottlingException", "RequestLimitExceeded", "SlowDown"];
 /// Waiting does not cure these, whatever their status. The first seems to come as a 429.
-const REJECTED: &[&str] = &["HighPartitionCountException", "BadRequestException"];
+const REJECTED: &[&str] =
+    &["HighPartitionCountException", "BadRequestException", "KafkaRequestException", "GroupSubscribedToTopicException"];
+/// Of the topic calls, whose errors are all 409s.
+const BROKERS_UNAVAILABLE: &[&str] =
+    &["ClusterConnectivityException", "KafkaTimeoutException", "ControllerMovedException", "NotControllerException"];
 const DONE_ALREADY: &[&str] = &[
     "InvalidGroup.Duplicate",
     "InvalidPermission.Duplicate",
@@ -36,6 +40,8 @@ const DONE_ALREADY: &[&str] = &[
     "ResourceExistsException",
 ];
 const TOO_SOON: &[&str] = &[
+    "ReassignmentInProgressException",
+    "ConcurrentUpdateException",
     "IncorrectState",
     "IncorrectInstanceState",
     "IncorrectModificationState",
@@ -107,7 +113,8 @@ fn class_of_code(code: &str) -> Option<ErrorClass> {
         _ if REJECTED.contains(&code) => ErrorClass::Rejected,
         _ if DONE_ALREADY.contains(&code) => ErrorClass::Conflict,
         _ if TOO_SOON.contains(&code) => ErrorClass::TooSoon,
-        _ if code.contains("NotFound") => ErrorClass::NotFound,
+        _ if BROKERS_UNAVAILABLE.contains(&code) => ErrorClass::Unavailable,
+        _ if code.contains("NotFound") || code == "UnknownTopicOrPartitionException" => ErrorClass::NotFound,
         _ => return None,
     })
 }
@@ -195,6 +202,10 @@ mod tests {
             (403, "ExpiredTokenException", ErrorClass::Setup),
             (400, "InvalidGroup.NotFound", ErrorClass::NotFound),
             (500, "", ErrorClass::Unavailable),
+            (409, "TopicExistsException", ErrorClass::Conflict),
+            (409, "KafkaTimeoutException", ErrorClass::Unavailable),
+            (409, "KafkaRequestException", ErrorClass::Rejected),
+            (409, "ReassignmentInProgressException", ErrorClass::TooSoon),
         ] {
             let error = reply(status, code, "Its own words.");
             assert!(error.class == class && error.to_string().contains("Its own words"), "{code}: {error:?}");

@@ -13,51 +13,51 @@ use super::AwsError;
 
 const KEPT_FOR: Duration = Duration::from_mins(10);
 
-type Shared<T> = Result<Arc<T>, AwsError>;
+type Shared<T, E = AwsError> = Result<Arc<T>, E>;
 
 /// The last result of one read. Callers that arrive while it is being made wait for it.
-pub struct Listing<T>(Mutex<Option<(Instant, Shared<T>)>>);
+pub struct Listing<T, E = AwsError>(Mutex<Option<(Instant, Shared<T, E>)>>);
 
-impl<T> Default for Listing<T> {
+impl<T, E> Default for Listing<T, E> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
 }
 
-impl<T> Listing<T> {
+impl<T, E: Clone> Listing<T, E> {
     /// Whether anybody has asked for it.
     pub fn is_used(&self) -> bool {
         !self.0.try_lock().is_ok_and(|last| last.is_none())
     }
 
     /// A result that is up to ten minutes old, for what changes rarely or matters little.
-    pub async fn recent<F: Future<Output = Result<T, AwsError>>>(&self, read: impl FnOnce() -> F) -> Shared<T> {
+    pub async fn recent<F: Future<Output = Result<T, E>>>(&self, read: impl FnOnce() -> F) -> Shared<T, E> {
         self.get_unless(|began, _| began.elapsed() < KEPT_FOR, read).await
     }
 
     /// As [`Self::recent`], but a failure is shared only if its read began after `since`.
-    pub async fn recent_success<F: Future<Output = Result<T, AwsError>>>(
+    pub async fn recent_success<F: Future<Output = Result<T, E>>>(
         &self,
         since: Instant,
         read: impl FnOnce() -> F,
-    ) -> Shared<T> {
+    ) -> Shared<T, E> {
         self.get_unless(|began, is_ok| began > since || (is_ok && began.elapsed() < KEPT_FOR), read).await
     }
 
     /// A result whose read began after `since`. A failure is shared too, or each caller would retry in turn.
-    pub async fn get<F: Future<Output = Result<T, AwsError>>>(
+    pub async fn get<F: Future<Output = Result<T, E>>>(
         &self,
         since: Instant,
         read: impl FnOnce() -> F,
-    ) -> Shared<T> {
+    ) -> Shared<T, E> {
         self.get_unless(|began, _| began > since, read).await
     }
 
-    async fn get_unless<F: Future<Output = Result<T, AwsError>>>(
+    async fn get_unless<F: Future<Output = Result<T, E>>>(
         &self,
         will_do: impl Fn(Instant, bool) -> bool,
         read: impl FnOnce() -> F,
-    ) -> Shared<T> {
+    ) -> Shared<T, E> {
         let mut last = self.0.lock().await;
         if let Some((_, result)) = last.as_ref().filter(|(began, result)| will_do(*began, result.is_ok())) {
             return result.clone();
@@ -67,6 +67,29 @@ impl<T> Listing<T> {
         let result = Box::pin(read()).await.map(Arc::new);
         *last = Some((began, result.clone()));
         result
+    }
+}
+
+/// A listing for each key, such as a cluster. One that nobody has asked for in a while is dropped.
+pub struct Listings<K, T, E = AwsError>(std::sync::Mutex<HashMap<K, Asked<T, E>>>);
+
+type Asked<T, E> = (Instant, Arc<Listing<T, E>>);
+
+impl<K, T, E> Default for Listings<K, T, E> {
+    fn default() -> Self {
+        Self(std::sync::Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq, T, E> Listings<K, T, E> {
+    pub fn of(&self, key: K) -> Arc<Listing<T, E>> {
+        let mut all = lock(&self.0);
+        if !all.contains_key(&key) {
+            all.retain(|_, (asked, _)| asked.elapsed() < KEPT_FOR);
+        }
+        let (asked, listing) = all.entry(key).or_insert_with(|| (Instant::now(), Arc::default()));
+        *asked = Instant::now();
+        listing.clone()
     }
 }
 

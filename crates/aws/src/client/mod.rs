@@ -32,7 +32,7 @@ use jiff::Timestamp;
 pub use account::CallCounts;
 pub use error::AwsError;
 pub use iam_token::iam_token;
-pub use listing::{Listing, Memo};
+pub use listing::{Listing, Listings, Memo};
 pub use session::{Connection, Session};
 pub use writer::Writer;
 
@@ -46,6 +46,7 @@ pub struct Aws {
     account: Arc<Account>,
     pub(crate) to_brokers: Arc<Network>,
     has_answered: AtomicBool,
+    autoscaling: OnceLock<aws_sdk_applicationautoscaling::Client>,
     kafka: OnceLock<aws_sdk_kafka::Client>,
     ec2: OnceLock<aws_sdk_ec2::Client>,
     pricing: OnceLock<aws_sdk_pricing::Client>,
@@ -79,6 +80,7 @@ impl Aws {
             config,
             account,
             has_answered: false.into(),
+            autoscaling: OnceLock::new(),
             kafka: OnceLock::new(),
             ec2: OnceLock::new(),
             pricing: OnceLock::new(),
@@ -90,6 +92,7 @@ impl Aws {
         }
     }
 
+    client!(autoscaling, aws_sdk_applicationautoscaling);
     client!(kafka, aws_sdk_kafka);
     client!(ec2, aws_sdk_ec2);
     client!(pricing, aws_sdk_pricing);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use aws_sdk_secretsmanager::types::{Filter, FilterNameStringType, Tag};
+use aws_sdk_secretsmanager::types::Tag;
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_engine::driver::Look;
 use brokerkeeper_kinds::mqtt::broker::Store;
@@ -14,6 +14,7 @@ use brokerkeeper_kinds::mqtt::ec2::observation::Stored;
 use tokio::time::Instant;
 
 use crate::client::{Aws, AwsError, Listing, if_found};
+use crate::secrets;
 
 fn stored(
     arn: Option<String>,
@@ -21,30 +22,14 @@ fn stored(
     is_deleted: bool,
     tags: Option<Vec<Tag>>,
 ) -> Stored {
-    let current = versions.into_iter().flatten().find(|(_, stages)| stages.iter().any(|stage| stage == "AWSCURRENT"));
-    let tags = tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
-    Stored {
-        arn: arn.unwrap_or_default(),
-        version: current.map(|(version, _)| version),
-        is_deleted,
-        tags: tags.collect(),
-    }
+    let version = secrets::version_labelled("AWSCURRENT", versions.as_ref());
+    Stored { arn: arn.unwrap_or_default(), version, is_deleted, tags: secrets::from_sdk(tags) }
 }
 
-/// All of ours in a region, by name. This listing can be minutes behind, so no write rests on it alone.
+/// All of ours in a region, by name.
 pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<BTreeMap<String, Stored>>, AwsError> {
-    let request = aws
-        .secrets_manager()
-        .list_secrets()
-        .filters(Filter::builder().key(FilterNameStringType::Name).values(SECRET_PREFIX).build())
-        .max_results(100);
     let read = || async {
-        let all = aws.read_pages(
-            "secretsmanager:ListSecrets",
-            |token| request.clone().set_next_token(token).send(),
-            |page| (page.secret_list.unwrap_or_default(), page.next_token),
-        );
-        let named = all.await?.into_iter().filter_map(|found| {
+        let named = secrets::starting_with(aws, SECRET_PREFIX).await?.into_iter().filter_map(|found| {
             Some((
                 found.name?,
                 stored(found.arn, found.secret_versions_to_stages, found.deleted_date.is_some(), found.tags),
@@ -56,10 +41,7 @@ pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<BTreeMap<String, Stor
 }
 
 async fn describe(aws: &Aws, id: &str) -> Result<Option<Stored>, AwsError> {
-    let reply = if_found(
-        aws.read("secretsmanager:DescribeSecret", || aws.secrets_manager().describe_secret().secret_id(id).send())
-            .await,
-    )?;
+    let reply = secrets::describe(aws, id).await?;
     Ok(reply.map(|found| stored(found.arn, found.version_ids_to_stages, found.deleted_date.is_some(), found.tags)))
 }
 

@@ -1,16 +1,15 @@
 //! The writes for a broker. Each makes one call, and decides nothing.
 
 use aws_sdk_ec2::types as sdk;
-use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_engine::driver::Receipt;
-use brokerkeeper_engine::password::new_password;
 use brokerkeeper_kinds::mqtt::ec2::calls::{Call, NewInstance};
 use brokerkeeper_kinds::mqtt::ec2::inventory::Rule;
 use futures::future::BoxFuture;
 
 use super::secrets;
 use crate::client::{AwsError, Writer};
+use crate::secrets::{delete, password, restore, to_sdk};
 
 pub fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Receipt, AwsError>> {
     macro_rules! write {
@@ -32,13 +31,8 @@ pub fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Rec
             Box::pin(async move { create_secret(aws, name, &password()?, tags).await })
         }
         Call::StoreBundle { name, packed, tags } => Box::pin(create_secret(aws, name, packed, tags)),
-        Call::RestoreSecret { arn } => {
-            write!("secretsmanager:RestoreSecret", aws.secrets_manager().restore_secret().secret_id(arn))
-        }
-        Call::DeleteSecret { arn } => write!(
-            "secretsmanager:DeleteSecret",
-            aws.secrets_manager().delete_secret().secret_id(arn).recovery_window_in_days(7)
-        ),
+        Call::RestoreSecret { arn } => Box::pin(restore(aws, arn)),
+        Call::DeleteSecret { arn } => Box::pin(delete(aws, arn)),
         Call::CreateGroup { name, vpc, tags } => {
             let request = ec2
                 .create_security_group()
@@ -151,9 +145,7 @@ fn run_instances(
 }
 
 async fn create_secret(aws: &Writer<'_>, name: &str, value: &str, tags: &Tags) -> Result<Receipt, AwsError> {
-    let tags =
-        tags.iter().map(|(key, value)| aws_sdk_secretsmanager::types::Tag::builder().key(key).value(value).build());
-    let request = aws.secrets_manager().create_secret().name(name).secret_string(value).set_tags(Some(tags.collect()));
+    let request = aws.secrets_manager().create_secret().name(name).secret_string(value).set_tags(to_sdk(tags));
     Ok(aws.write("secretsmanager:CreateSecret", request.send()).await?.into())
 }
 
@@ -181,9 +173,4 @@ fn permissions(rules: &[Rule]) -> Option<Vec<sdk::IpPermission>> {
         .build()
     };
     Some(rules.iter().map(permission).collect())
-}
-
-fn password() -> Result<String, AwsError> {
-    new_password()
-        .map_err(|error| AwsError::new("", ErrorClass::Setup, format!("The system gives no random numbers: {error}.")))
 }

@@ -4,22 +4,32 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_engine::driver::Receipt;
 use brokerkeeper_kafka::{Admin, Login, Route};
 use brokerkeeper_kinds::msk::cluster::handling::LOGIN;
+use brokerkeeper_kinds::msk::link::Door;
 use brokerkeeper_kinds::msk::partitions::Inside;
 use brokerkeeper_kinds::msk::partitions::calls::Call;
 use serde_json::Value;
 
-use super::topics;
+use super::topic_calls;
 use crate::client::{Aws, Writer};
 
 pub async fn inside(aws: &Aws, arn: &str, count: u32, secret: Option<&str>) -> Result<Inside, CallError> {
-    let brokers = topics::brokers(aws, arn, count).await?;
+    let brokers = topic_calls::brokers(aws, arn, count).await?;
     connect(aws, arn, secret).await?.inside(brokers).await
 }
 
 pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
-    let connected = aws.permit.unless_stopped(connect(aws, &call.arn, call.login.as_deref())).await;
-    let mut admin = connected.unwrap_or_else(|| Err(CallError::new(ErrorClass::Withdrawn, "The run has stopped.")))?;
-    admin.write(&call.write, &|| aws.permit.holds()).await.map(|()| Receipt::default())
+    to_write(aws, &call.door).await?.write(&call.write, &|| aws.permit.holds()).await.map(|()| Receipt::default())
+}
+
+pub async fn to_write(aws: &Writer<'_>, door: &Door) -> Result<Admin, CallError> {
+    let connected = aws.permit.unless_stopped(to_read(aws, door)).await;
+    let connected = connected.unwrap_or_else(|| Err(CallError::new(ErrorClass::Withdrawn, "The run has stopped.")));
+    // The read before it has reached them.
+    connected.map_err(|error| CallError { is_unreached: false, ..error })
+}
+
+pub async fn to_read(aws: &Aws, door: &Door) -> Result<Admin, CallError> {
+    connect(aws, &door.arn, door.login.as_deref()).await
 }
 
 /// Private listeners come before public ones, and plaintext last. No credential is ever sent without TLS.
@@ -60,7 +70,7 @@ async fn connect(aws: &Aws, arn: &str, secret: Option<&str>) -> Result<Admin, Ca
             (true, Some(_)) => " It needs a route to the brokers, and a security group that lets it in.".to_owned(),
             (false, _) => String::new(),
         };
-        CallError { text: error.text + &hint, ..error }
+        CallError { text: error.text + &hint, is_unreached: true, ..error }
     })
 }
 

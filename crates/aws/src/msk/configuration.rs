@@ -177,6 +177,7 @@ pub async fn import(aws: &Aws) -> Result<Vec<Imported>, AwsError> {
                 arn,
                 tags: tags.into_iter().collect(),
                 is_ambiguous: false,
+                annotations: Vec::new(),
                 spec: Ok(spec),
             });
         }

@@ -1,9 +1,13 @@
 //! The reads and writes of Amazon MSK.
 
+pub mod autoscaling;
 pub mod brokers;
 pub mod cluster;
 pub mod configuration;
 mod network;
+pub mod replicator;
 pub mod tags;
-mod topics;
+pub mod topic;
+mod topic_calls;
+pub mod user;
 pub mod vpc_connection;

@@ -1,4 +1,4 @@
-//! The writes of tags on an MSK resource.
+//! The writes of tags on an MSK resource, or on a user's secret.
 
 use std::collections::HashMap;
 
@@ -7,13 +7,23 @@ use brokerkeeper_engine::driver::Receipt;
 use brokerkeeper_kinds::msk::tags::Call;
 
 use crate::client::{AwsError, Writer};
+use crate::secrets;
 
 pub fn to_sdk(tags: &Tags) -> Option<HashMap<String, String>> {
     Some(tags.clone().into_iter().collect())
 }
 
 pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+    let is_secret = |arn: &str| arn.contains(":secretsmanager:");
     Ok(match call {
+        Call::Remove { arn, keys } if is_secret(arn) => {
+            let request = aws.secrets_manager().untag_resource().secret_id(arn).set_tag_keys(Some(keys.clone()));
+            aws.write("secretsmanager:UntagResource", request.send()).await?.into()
+        }
+        Call::Set { arn, tags } if is_secret(arn) => {
+            let request = aws.secrets_manager().tag_resource().secret_id(arn).set_tags(secrets::to_sdk(tags));
+            aws.write("secretsmanager:TagResource", request.send()).await?.into()
+        }
         Call::Remove { arn, keys } => {
             let request = aws.kafka().untag_resource().resource_arn(arn).set_tag_keys(Some(keys.clone()));
             aws.write("kafka:UntagResource", request.send()).await?.into()

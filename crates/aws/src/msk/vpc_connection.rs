@@ -116,6 +116,7 @@ pub async fn import(aws: &Aws) -> Result<Vec<Imported>, AwsError> {
         tags: found.tags.clone(),
         arn: found.arn.clone(),
         is_ambiguous: all.iter().filter(|other| other.route() == found.route()).count() > 1,
+        annotations: Vec::new(),
         spec: ["AVAILABLE", "CREATING"]
             .contains(&found.state.as_str())
             .then(|| {

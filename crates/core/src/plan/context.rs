@@ -31,6 +31,8 @@ pub struct Context<'a> {
 pub struct Standings {
     pub referents: BTreeMap<ResourceId, (Goal, Standing)>,
     pub leaving_users: BTreeMap<ResourceId, Standing>,
+    /// Those that stay.
+    pub awaited: BTreeMap<ResourceId, Standing>,
     /// Each holds those of its steps that it applies to.
     pub fleet: Vec<FleetHold>,
 }
@@ -105,7 +107,7 @@ impl Context<'_> {
         Key::of((self.region, &header.place.role, self.owner, &header.claim, subnets))
     }
 
-    fn standing(&self, peer: &ResourceId) -> Option<Standing> {
+    pub fn standing(&self, peer: &ResourceId) -> Option<Standing> {
         self.standings.referents.get(peer).map(|(_, standing)| *standing)
     }
 
@@ -113,6 +115,16 @@ impl Context<'_> {
     pub fn wait_on(&self, peer: &ResourceId, to: &'static str) -> Hold {
         let is_stalled = self.standing(peer).is_some_and(|standing| !standing.is_on_course());
         Hold::Peer { id: peer.clone(), to, is_stalled }
+    }
+
+    /// Until every awaited manifest is in sync. It names the one that is furthest from that.
+    pub fn wait_on_awaited(&self, to: &'static str) -> Option<Hold> {
+        let is_stalled = |standing: &Standing| *standing != Standing::Unknown && !standing.is_on_course();
+        let behind =
+            self.standings.awaited.iter().filter(|(_, standing)| **standing != Standing::Settled(State::InSync));
+        let rank = |standing: &Standing| (!matches!(standing, Standing::Settled(_)), !is_stalled(standing));
+        let (id, standing) = behind.min_by_key(|(_, standing)| rank(standing))?;
+        Some(Hold::Peer { id: id.clone(), to, is_stalled: is_stalled(standing) })
     }
 
     /// For a step that builds on a manifest: what AWS has of a refused one may not be what was meant.

@@ -17,6 +17,9 @@ pub struct Facts {
     /// The ARNs of copies that a doubled create has made.
     #[serde(skip)]
     pub twins: Vec<String>,
+    /// The ARN of the cluster that its clients connect to, where that is not itself.
+    #[serde(skip)]
+    pub cluster: Option<Box<str>>,
     pub state: Option<String>,
     pub current_version: Option<String>,
     /// The one that is running.

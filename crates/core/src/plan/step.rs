@@ -237,6 +237,11 @@ impl Chain {
         self.0.extend(&other.0);
     }
 
+    /// And this step, which keeps its own needs.
+    pub fn add(&mut self, step: &Step) {
+        self.0.push(step.key);
+    }
+
     pub fn link(&mut self, step: Step) -> Step {
         Step { needs: Some(std::mem::replace(&mut self.0, vec![step.key])), ..step }
     }

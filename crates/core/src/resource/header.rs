@@ -106,7 +106,10 @@ impl Header {
     pub fn may_claim(&self, arn: &str) -> bool {
         let (claimed_type, claimed_name) = self.claim.split_once(' ').unwrap_or_default();
         let mut parts = arn.splitn(6, ':').last().unwrap_or_default().split('/');
-        parts.next() != Some(claimed_type) || parts.next() == Some(claimed_name)
+        let is_of_type = parts.next() == Some(claimed_type);
+        // A topic's ARN has its cluster first, and its claim has that last.
+        let name = if claimed_type == "topic" { parts.next_back() } else { parts.next() };
+        !is_of_type || name == claimed_name.split(' ').next()
     }
 }
 

@@ -25,6 +25,16 @@ pub trait Resource: Any + Send + Sync {
         Vec::new()
     }
 
+    /// Manifests that use this one, and that some of its steps wait for all the same.
+    fn awaits(&self, _peers: &Peers) -> Vec<ResourceId> {
+        Vec::new()
+    }
+
+    /// Never lower than that of a cluster which it needs, or each would wait for the other.
+    fn wave(&self, _peers: &Peers) -> Option<i32> {
+        self.header().wave
+    }
+
     /// The ARNs, ids, names and claims of the things that it needs, whoever has made them.
     fn mentions(&self, _peers: &Peers) -> Vec<String> {
         Vec::new()

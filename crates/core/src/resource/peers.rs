@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Header, Place, Resource, ResourceId};
 
@@ -10,6 +10,8 @@ use super::{Header, Place, Resource, ResourceId};
 pub struct Peers {
     by_id: HashMap<ResourceId, Arc<dyn Resource>>,
     by_claim: HashMap<String, Vec<Arc<dyn Resource>>>,
+    /// By what they refer to. Made when it is first asked for.
+    users: OnceLock<HashMap<ResourceId, Vec<ResourceId>>>,
     /// Those that the manifests name, and the default.
     pub places: BTreeSet<Place>,
     /// Manifests that exist, and that the run cannot use as they stand.
@@ -37,6 +39,19 @@ impl Peers {
 
     pub fn get<T: Resource>(&self, id: &ResourceId) -> Option<&T> {
         (self.by_id.get(id)?.as_ref() as &dyn Any).downcast_ref()
+    }
+
+    /// Those of one kind that refer to it, in the order of their names. No `refers_to` may ask this.
+    pub fn users_of<T: Resource>(&self, id: &ResourceId) -> impl Iterator<Item = &T> {
+        let users = self.users.get_or_init(|| {
+            let mut users = HashMap::<_, Vec<_>>::new();
+            for (user, resource) in &self.by_id {
+                resource.refers_to(self).into_iter().for_each(|used| users.entry(used).or_default().push(user.clone()));
+            }
+            users.values_mut().for_each(|users| users.sort());
+            users
+        });
+        users.get(id).into_iter().flatten().filter_map(|user| self.get(user))
     }
 
     pub fn claimant(&self, claim: &str, place: &Place) -> Option<&Header> {

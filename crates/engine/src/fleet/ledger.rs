@@ -77,7 +77,9 @@ impl Ledger {
             .iter()
             .filter(|resource| declared.goal(&resource.header().id) == Goal::Present);
         let mut wanted: Vec<_> = staying
-            .map(|resource| (resource.header().wave, &resource.header().id, group_of(&**resource, declared, engine)))
+            .map(|resource| {
+                (resource.wave(&declared.peers), &resource.header().id, group_of(&**resource, declared, engine))
+            })
             .chain(declared.manifests.unusable.iter().map(|(id, wave)| (*wave, id, None)))
             .map(|(wave, id, group)| (wave.unwrap_or(0), id, group))
             .collect();

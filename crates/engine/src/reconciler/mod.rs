@@ -158,7 +158,7 @@ impl Reconciler {
     }
 
     pub fn remote(&self) -> Result<Arc<dyn Remote>, CallError> {
-        self.engine.driver.reach(&self.resource)
+        self.engine.driver.clone().reach(&self.resource)
     }
 
     pub fn stance(&self) -> Stance {

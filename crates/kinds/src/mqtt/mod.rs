@@ -17,6 +17,7 @@ mod render;
 mod rendering_check;
 mod spec;
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use brokerkeeper_core::manifest::{Kind, schema_of};
@@ -30,7 +31,7 @@ const AGENT: &str = include_str!("agent.py");
 const RECONNECT: Effect = Effect::new("reconnect", "clients are disconnected once, and reconnect to the same address");
 
 pub static KIND: Kind = Kind {
-    api_version: "brokerkeeper.dev/v1alpha1",
+    api_version: crate::API_VERSION,
     name: "MqttBroker",
     family: "MqttBroker",
     annotations: &[manifest::ROLLOUT],
@@ -38,3 +39,11 @@ pub static KIND: Kind = Kind {
     document_schema: OnceLock::new(),
     read: manifest::read,
 };
+
+/// Passwords by user become passwords by their keys in a connection Secret.
+pub fn by_secret_key(passwords: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    passwords
+        .into_iter()
+        .map(|(user, password)| (format!("password.{}", broker::secret_key_of(&user)), password))
+        .collect()
+}

@@ -2,10 +2,14 @@
 
 pub mod cluster;
 pub mod configuration;
+pub mod link;
 pub mod names;
 pub mod network;
 pub mod partitions;
+pub mod replicator;
 pub mod tags;
+pub mod topic;
+pub mod user;
 pub mod vpc_connection;
 
 pub const API_VERSION: &str = "kafka.services.k8s.aws/v1alpha1";

@@ -9,7 +9,6 @@ use brokerkeeper_core::plan::State;
 use brokerkeeper_core::resource::Resource;
 use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::report::Report;
-use brokerkeeper_kinds::mqtt::broker::secret_key_of;
 use brokerkeeper_kinds::mqtt::kubernetes::secret_text;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -48,10 +47,8 @@ pub async fn keep(
         }
     }
     let write = async {
-        let credentials = engine.driver.reach(resource)?.credentials(&engine.owner).await?;
-        let data = endpoints.clone().into_iter().chain(
-            credentials.into_iter().map(|(user, password)| (format!("password.{}", secret_key_of(&user)), password)),
-        );
+        let credentials = engine.driver.clone().reach(resource)?.credentials(&engine.owner, &report.plan.facts).await?;
+        let data = endpoints.clone().into_iter().chain(credentials);
         let metadata = ObjectMeta {
             name: Some(name.clone()),
             annotations: Some([(SOURCE.to_owned(), source)].into()),

@@ -2,7 +2,8 @@
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::resource::{ResourceId, Whereabouts};
-use brokerkeeper_kinds::msk::API_VERSION;
+use brokerkeeper_kinds::mqtt;
+use brokerkeeper_kinds::msk::topic;
 use serde_json::Value;
 
 use super::Settings;
@@ -22,9 +23,10 @@ pub fn inherit(
     is_acks_to_delete: bool,
     settings: &Settings,
 ) -> Result<(), Fault> {
-    let is_acks_kind = manifest["apiVersion"] == API_VERSION;
+    // What is inside a cluster has to be where the cluster is.
+    let is_of_msk = id.kind != mqtt::KIND.name;
     let of_namespace =
-        |key: &str| namespace.annotations.get(key).filter(|value| is_acks_kind && !value.is_empty()).cloned();
+        |key: &str| namespace.annotations.get(key).filter(|value| is_of_msk && !value.is_empty()).cloned();
     let in_status = manifest["status"]["ackResourceMetadata"]["arn"].as_str().and_then(Whereabouts::of);
     let annotations = &mut manifest["metadata"]["annotations"];
 
@@ -34,7 +36,8 @@ pub fn inherit(
         // The default stays unwritten, so that it agrees with resources that have no status yet.
         (Annotation::REGION.key, region.filter(|region| *region != settings.default_region)),
         (Annotation::ACCOUNT.key, of_namespace(Annotation::ACCOUNT.key)),
-        (Annotation::DELETION_POLICY.key, of_namespace(DELETION_POLICY)),
+        // Only its own manifest has a topic deleted.
+        (Annotation::DELETION_POLICY.key, of_namespace(DELETION_POLICY).filter(|_| id.kind != topic::KIND.name)),
         // It has no effect, and the reader says so.
         (ENDPOINT, of_namespace(ENDPOINT)),
     ];

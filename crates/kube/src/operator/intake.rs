@@ -113,8 +113,10 @@ pub async fn read(
 }
 
 async fn resolve(kube: &Kube, id: &ResourceId, manifest: &mut Value) -> Result<(), Fault> {
-    if let Some(target) = manifest.pointer("/spec/targetClusterRef") {
-        name_in(id, "targetClusterRef", target)?;
+    for field in ["targetClusterRef", "clusterRef", "source.clusterRef", "target.clusterRef"] {
+        if let Some(target) = manifest.pointer(&format!("/spec/{}", field.replace('.', "/"))) {
+            name_in(id, field, target)?;
+        }
     }
     for path in REFERRERS {
         let Some(parent) = manifest.pointer_mut(path).and_then(Value::as_object_mut) else { continue };

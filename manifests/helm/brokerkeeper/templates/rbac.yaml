@@ -74,10 +74,10 @@ rules:
     resources: [clusters/status, configurations/status, serverlessclusters/status, vpcconnections/status]
     verbs: [patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [mqttbrokers]
+    resources: [kafkausers, mqttbrokers, replicators, topics]
     verbs: [list, watch, patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [mqttbrokers/status]
+    resources: [kafkausers/status, mqttbrokers/status, replicators/status, topics/status]
     verbs: [patch]
   # For ACK's annotations.
   - apiGroups: [""]
@@ -91,7 +91,10 @@ rules:
       - configurations.kafka.services.k8s.aws
       - serverlessclusters.kafka.services.k8s.aws
       - vpcconnections.kafka.services.k8s.aws
+      - kafkausers.brokerkeeper.dev
       - mqttbrokers.brokerkeeper.dev
+      - replicators.brokerkeeper.dev
+      - topics.brokerkeeper.dev
     verbs: [get]
 {{- include "brokerkeeper.binding" (dict "name" (printf "%s-crds" $name) "kind" "ClusterRole" "release" .Release) }}
 ---

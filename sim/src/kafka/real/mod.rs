@@ -13,14 +13,17 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
 use super::admin::Brokers;
-use super::frames::with_length;
+use super::frames::{ask, with_length};
 use super::{Listener, Topics};
 
 /// Above MSK's own ports, on which something of this machine may listen at every address.
 const PORT_OFFSET: u16 = 10_000;
 const INTERNAL_PORT: u16 = 19_093;
+/// Also its password.
+const SUPERUSER: &str = "msk";
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default, PartialEq)]
@@ -31,6 +34,8 @@ pub struct Wanted {
     pub zones: usize,
     pub rolls: u32,
     pub needs_client_certificate: bool,
+    pub listeners: Vec<Listener>,
+    pub requires_acls: bool,
     /// With their passwords.
     pub users: BTreeMap<String, String>,
 }
@@ -119,16 +124,27 @@ pub(super) struct Addresses {
 
 impl Brokers for Addresses {
     fn send(&mut self, broker: Option<i32>, frame: Bytes) -> io::Result<Bytes> {
-        let exchange = |id: &i32| {
-            let mut stream = TcpStream::connect((host(self.network, *id), INTERNAL_PORT))?;
-            stream.set_read_timeout(Some(ANSWER_WITHIN))?;
-            stream.write_all(&with_length(&frame))?;
-            let mut length = [0; 4];
-            stream.read_exact(&mut length)?;
-            let mut reply = vec![0; u32::from_be_bytes(length) as usize];
-            stream.read_exact(&mut reply).map(|()| reply.into())
-        };
+        let exchange = |id: &i32| exchange(&mut as_superuser((host(self.network, *id), INTERNAL_PORT).into())?, &frame);
         let candidates = if broker.is_some() { broker.as_slice() } else { &self.candidates };
-        candidates.iter().fold(Err(io::ErrorKind::NotConnected.into()), |reply, id| reply.or_else(|_| exchange(id)))
+        candidates.iter().find_map(|id| exchange(id).ok()).ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
+}
+
+fn exchange(stream: &mut TcpStream, frame: &[u8]) -> io::Result<Bytes> {
+    stream.write_all(&with_length(frame))?;
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut reply = vec![0; u32::from_be_bytes(length) as usize];
+    stream.read_exact(&mut reply).map(|()| reply.into())
+}
+
+/// On MSK, no ACL binds the brokers themselves, AWS's topic calls or IAM.
+pub fn as_superuser(address: SocketAddr) -> io::Result<TcpStream> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(ANSWER_WITHIN))?;
+    stream.set_nodelay(true)?;
+    ask(&SaslHandshakeRequest::default().with_mechanism("PLAIN".into()), 1, |frame| exchange(&mut stream, &frame))?;
+    let login = SaslAuthenticateRequest::default().with_auth_bytes(format!("\0{SUPERUSER}\0{SUPERUSER}").into());
+    ask(&login, 1, |frame| exchange(&mut stream, &frame))?;
+    Ok(stream)
 }

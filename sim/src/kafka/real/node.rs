@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::{INTERNAL_PORT, PORT_OFFSET, Wanted, host};
+use super::{INTERNAL_PORT, PORT_OFFSET, SUPERUSER, Wanted, host};
 use crate::kafka::{Certificates, Listener, certificates};
 
 pub const CONTROLLER: i32 = 0;
@@ -71,16 +71,30 @@ impl Drop for Node {
     }
 }
 
-/// MSK's defaults, on a small scale. Every listener is on, and AWS's reads name only those that the cluster has.
+/// MSK's defaults, on a small scale.
 pub fn properties(network: u32, id: i32, wanted: &Wanted) -> String {
     let (host, controller) = (host(network, id), host(network, CONTROLLER));
+    let plain = format!(
+        "plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
+         username=\"{SUPERUSER}\" password=\"{SUPERUSER}\" user_{SUPERUSER}=\"{SUPERUSER}\";"
+    );
+    let allows_everyone = !wanted.requires_acls;
     let common = format!(
         "node.id={id}
 log.dirs=data
 controller.quorum.voters={CONTROLLER}@{controller}:{INTERNAL_PORT}
 controller.listener.names=CONTROLLER
-listener.security.protocol.map=CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT,CLIENT:PLAINTEXT,CLIENT_SECURE:SSL,\
-CLIENT_SASL_SCRAM:SASL_SSL,CLIENT_IAM:PLAINTEXT
+listener.security.protocol.map=CONTROLLER:SASL_PLAINTEXT,INTERNAL:SASL_PLAINTEXT,CLIENT:PLAINTEXT,CLIENT_SECURE:SSL,\
+CLIENT_SASL_SCRAM:SASL_SSL,CLIENT_IAM:SASL_PLAINTEXT
+sasl.enabled.mechanisms=PLAIN
+sasl.mechanism.controller.protocol=PLAIN
+sasl.mechanism.inter.broker.protocol=PLAIN
+listener.name.controller.{plain}
+listener.name.internal.{plain}
+listener.name.client_iam.{plain}
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:{SUPERUSER}
+allow.everyone.if.no.acl.found={allows_everyone}
 num.network.threads=1
 num.io.threads=2
 background.threads=2
@@ -94,8 +108,9 @@ broker.session.timeout.ms=18000
         let (name, port) = listener.name_and_port();
         format!("{name}://{host}:{}", port + PORT_OFFSET)
     };
-    let [plaintext, tls, scram, iam] = Listener::ALL.map(listener);
-    let own = format!("INTERNAL://{host}:{INTERNAL_PORT},{plaintext},{tls},{scram}");
+    let direct = wanted.listeners.iter().copied().filter(|one| *one != Listener::Iam).map(listener);
+    let own = direct.fold(format!("INTERNAL://{host}:{INTERNAL_PORT}"), |all, one| format!("{all},{one}"));
+    let iam = listener(Listener::Iam);
     let (zones, rolls, rack) = (wanted.zones, wanted.rolls, zone + 1);
     let (least, client_auth) = (zones - 1, if wanted.needs_client_certificate { "required" } else { "requested" });
     format!(
@@ -110,7 +125,7 @@ ssl.keystore.location=keystore.pem
 ssl.truststore.type=PEM
 ssl.truststore.location=authority.pem
 listener.name.client_secure.ssl.client.auth={client_auth}
-sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.client_sasl_scram.sasl.enabled.mechanisms=SCRAM-SHA-512
 listener.name.client_sasl_scram.scram-sha-512.sasl.jaas.config=\
 org.apache.kafka.common.security.scram.ScramLoginModule required;
 auto.create.topics.enable=false

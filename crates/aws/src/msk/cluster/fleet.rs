@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use brokerkeeper_core::ownership::RESOURCE;
+use brokerkeeper_core::resource::Peers;
 use brokerkeeper_kinds::msk::cluster::Observed;
+use brokerkeeper_kinds::msk::link::{Host, Link};
 use tokio::time::Instant;
 
 use super::from_sdk;
@@ -39,6 +41,15 @@ pub async fn fleet(aws: &Aws, since: Instant) -> Result<Arc<Fleet>, AwsError> {
         Ok(fleet)
     };
     aws.shared::<Listing<Fleet>>().get(since, read).await
+}
+
+/// `aws` is of the cluster's region.
+pub async fn host<'a>(link: &'a Link, peers: &'a Peers, aws: &Aws, since: Instant) -> Result<Host<'a>, AwsError> {
+    let named = match link.name(peers) {
+        Some(name) => fleet(aws, since).await?.by_name.get(name).cloned(),
+        None => None,
+    };
+    Ok(link.host(peers, named))
 }
 
 pub fn is_listed(aws: &Aws) -> bool {

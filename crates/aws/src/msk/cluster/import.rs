@@ -6,7 +6,7 @@ use brokerkeeper_core::plan::Doomed;
 use brokerkeeper_engine::driver::{Existing, Search};
 use brokerkeeper_kinds::msk::cluster::observation::{Observed, Shape};
 use brokerkeeper_kinds::msk::cluster::{Cluster, KIND, SERVERLESS_KIND, fields, serverless};
-use brokerkeeper_kinds::msk::names;
+use brokerkeeper_kinds::msk::{names, user};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -41,13 +41,15 @@ pub async fn manifests(aws: &Aws, serverless: bool) -> Result<Vec<Imported>, Aws
         let mut spec = spec_of(found);
         if let Some(spec) = spec.as_mut().ok().filter(|_| Observed::is_up(&found.state)) {
             if found.settings().is_some_and(|settings| settings.authentication.scram) {
-                spec["associatedSCRAMSecrets"] = names::list_value(&observe::secrets(aws, &found.arn).await?);
+                let mut secrets = observe::secrets(aws, &found.arn).await?;
+                secrets.retain(|arn| !user::is_secret_of(arn, &found.name));
+                spec["associatedSCRAMSecrets"] = names::list_value(&secrets);
             }
             spec["policy"] =
                 observe::policy(aws, &found.arn).await?.map(|stored| stored.policy.pretty()).unwrap_or_default().into();
         }
         let (name, arn, tags) = (found.name.clone(), found.arn.clone(), found.tags.clone());
-        manifests.push(Imported { name, arn, tags, is_ambiguous: false, spec });
+        manifests.push(Imported { name, arn, tags, is_ambiguous: false, annotations: Vec::new(), spec });
     }
     Ok(manifests)
 }

@@ -11,9 +11,9 @@ mod send;
 mod to_sdk;
 mod versions;
 
-pub use fleet::{fleet, is_listed};
+pub use fleet::{fleet, host, is_listed};
 pub use import::{existing, manifests as import};
-pub use observe::{endpoints, observe_and_plan};
+pub use observe::{endpoints, endpoints_of, observe_and_plan, secrets};
 pub use operations::{history, progress};
 pub use partitions::reassignment;
-pub use send::send;
+pub use send::{attach, detach, send};

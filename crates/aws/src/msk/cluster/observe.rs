@@ -9,6 +9,7 @@ use brokerkeeper_core::ownership::OWNER;
 use brokerkeeper_core::plan::{Facts, Plan, Refusal};
 use brokerkeeper_core::resource::{Approval, Goal, Resource};
 use brokerkeeper_engine::driver::{Look, Sighting};
+use brokerkeeper_kinds::msk::cluster::autoscaling::is_of_interest;
 use brokerkeeper_kinds::msk::cluster::observation::StoredPolicy;
 use brokerkeeper_kinds::msk::cluster::policy::Policy;
 use brokerkeeper_kinds::msk::cluster::settings::Settings;
@@ -23,7 +24,7 @@ use tokio::time::Instant;
 use super::versions::{self, Upgrades, upgrades};
 use super::{fleet, from_sdk, operations, partitions};
 use crate::client::{Aws, AwsError, if_found};
-use crate::msk::{configuration, network};
+use crate::msk::{autoscaling, configuration, network};
 
 pub async fn observe_and_plan(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> Result<Sighting, AwsError> {
     let mut seen = observe_listing(cluster, aws, look).await?;
@@ -88,9 +89,17 @@ async fn observe_attachments(
     seen: &mut Observation,
 ) -> Result<(), AwsError> {
     let context = look.context();
+    let may_scale = |found: &Observed| {
+        found.settings().is_some_and(|settings| settings.volume.is_some()) && found.state != "DELETING"
+    };
+    let is_asked = |found: &Observed| context.goal != Goal::Present || is_of_interest(cluster, found);
+    if let Some(found) = seen.cluster.clone().filter(|found| may_scale(found) && is_asked(found)) {
+        seen.scaling = partitions::reading(Box::pin(autoscaling::of(aws, &found.arn, look.since)).await.map(Arc::new));
+    }
     if context.goal != Goal::Present {
         return Ok(());
     }
+    seen.knowledge.has_users = cluster.users(context.peers).next().is_some();
     if let Some(name) = &cluster.follows {
         (seen.followed, seen.configuration_refusal) = (None, None);
         let name_in_aws = name_to_follow(context.peers, cluster.header(), name);
@@ -280,6 +289,10 @@ pub async fn endpoints(aws: &Aws, facts: &Facts) -> Result<BTreeMap<String, Stri
     let Some(arn) = facts.arn.as_ref().filter(|_| facts.state.as_deref().is_some_and(Observed::is_up)) else {
         return Ok(BTreeMap::new());
     };
+    endpoints_of(aws, arn).await
+}
+
+pub async fn endpoints_of(aws: &Aws, arn: &str) -> Result<BTreeMap<String, String>, AwsError> {
     Ok(from_sdk::endpoints(
         aws.read("kafka:GetBootstrapBrokers", || aws.kafka().get_bootstrap_brokers().cluster_arn(arn).send()).await?,
     ))

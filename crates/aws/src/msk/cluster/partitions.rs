@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::fleet;
 use crate::client::{Aws, AwsError};
-use crate::msk::{brokers, topics};
+use crate::msk::{brokers, topic_calls};
 
 /// Each is a call, and they only make a warning.
 const MOST_DESCRIBED: usize = 200;
@@ -56,7 +56,7 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
             Reading::Made(topics) if topics.iter().all(|topic| is_canary(&topic.name)) => Reading::NotMade,
             Reading::Made(topics) => {
                 let key = (arn.clone(), found.version.clone());
-                reading(kept_layout(aws, look, key, topics::layout(aws, arn, start.brokers, topics)).await)
+                reading(kept_layout(aws, look, key, topic_calls::layout(aws, arn, start.brokers, topics)).await)
             }
             Reading::Excused(why) => Reading::Excused(why.clone()),
             Reading::Failed(error) => Reading::Failed(error.clone()),
@@ -68,7 +68,7 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
     }
 }
 
-fn reading<T>(result: Result<Arc<T>, AwsError>) -> Reading<T> {
+pub fn reading<T>(result: Result<Arc<T>, AwsError>) -> Reading<T> {
     match result.map_err(CallError::from) {
         Ok(value) => Reading::Made(value),
         Err(error) if [ErrorClass::Denied, ErrorClass::Rejected, ErrorClass::NotFound].contains(&error.class) => {
@@ -79,7 +79,7 @@ fn reading<T>(result: Result<Arc<T>, AwsError>) -> Reading<T> {
 }
 
 async fn described_topics(aws: &Aws, arn: &str, unread: &mut Option<String>) -> Result<Vec<Topic>, AwsError> {
-    let (mut listed, listed_at) = (topics::list(aws, arn).await?, Instant::now());
+    let (mut listed, listed_at) = (topic_calls::list(aws, arn).await?, Instant::now());
     let mut in_doubt: Vec<_> =
         listed.iter().filter(|one| one.replication_factor > 1 && !is_canary(&one.name)).collect();
     in_doubt.sort_by_key(|topic| topic.replication_factor);
@@ -89,10 +89,11 @@ async fn described_topics(aws: &Aws, arn: &str, unread: &mut Option<String>) -> 
         ));
     }
     let names = in_doubt.into_iter().take(MOST_DESCRIBED).map(|topic| topic.name.clone()).collect();
-    let least = topics::min_in_sync(aws, arn, names).await.map_err(|error| *unread = Some(CallError::from(error).text));
+    let least =
+        topic_calls::min_in_sync(aws, arn, names).await.map_err(|error| *unread = Some(CallError::from(error).text));
     let least: HashMap<_, _> = least.unwrap_or_default().into_iter().collect();
     if listed_at.elapsed() > STALE_AFTER {
-        listed = topics::list(aws, arn).await?;
+        listed = topic_calls::list(aws, arn).await?;
     }
     listed.iter_mut().for_each(|topic| topic.min_in_sync = least.get(&topic.name).copied().flatten());
     Ok(listed)
@@ -133,7 +134,8 @@ pub async fn reassignment(cluster: &Cluster, aws: &Aws) -> Result<Batch, CallErr
     if !start.kafka_version.is_at_least([3, 6, 0]) {
         return Err(refused(NOT_OFFERED.to_owned()));
     }
-    let layout = topics::layout(aws, &found.arn, start.brokers, &topics::list(aws, &found.arn).await?).await?;
+    let layout =
+        topic_calls::layout(aws, &found.arn, start.brokers, &topic_calls::list(aws, &found.arn).await?).await?;
     // A partition that is being reassigned shows more replicas than it is to have.
     let (leaving, behind) = (layout.leaving(target.brokers), layout.topics_where(|one| !one.is_in_sync()));
     if !behind.is_empty() {

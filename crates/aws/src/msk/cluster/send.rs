@@ -31,36 +31,8 @@ pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             )
             .await?
             .into(),
-        Call::AttachSecrets { arn, secrets } => {
-            let action = "kafka:BatchAssociateScramSecret";
-            let reply = aws
-                .write(
-                    action,
-                    kafka
-                        .batch_associate_scram_secret()
-                        .cluster_arn(arn)
-                        .set_secret_arn_list(Some(secrets.clone()))
-                        .send(),
-                )
-                .await?;
-            all_processed(action, reply.output.unprocessed_scram_secrets())?;
-            reply.into()
-        }
-        Call::DetachSecrets { arn, secrets } => {
-            let action = "kafka:BatchDisassociateScramSecret";
-            let reply = aws
-                .write(
-                    action,
-                    kafka
-                        .batch_disassociate_scram_secret()
-                        .cluster_arn(arn)
-                        .set_secret_arn_list(Some(secrets.clone()))
-                        .send(),
-                )
-                .await?;
-            all_processed(action, reply.output.unprocessed_scram_secrets())?;
-            reply.into()
-        }
+        Call::AttachSecrets { arn, secrets } => attach(aws, arn, secrets.clone()).await?,
+        Call::DetachSecrets { arn, secrets } => detach(aws, arn, secrets.clone()).await?,
         Call::PutPolicy { arn, version, policy } => aws
             .write(
                 "kafka:PutClusterPolicy",
@@ -72,6 +44,20 @@ pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             aws.write("kafka:DeleteClusterPolicy", kafka.delete_cluster_policy().cluster_arn(arn).send()).await?.into()
         }
     })
+}
+
+pub async fn attach(aws: &Writer<'_>, cluster: &str, secrets: Vec<String>) -> Result<Receipt, AwsError> {
+    let (action, request) =
+        ("kafka:BatchAssociateScramSecret", aws.kafka().batch_associate_scram_secret().cluster_arn(cluster));
+    let reply = aws.write(action, request.set_secret_arn_list(Some(secrets)).send()).await?;
+    all_processed(action, reply.output.unprocessed_scram_secrets()).map(|()| reply.into())
+}
+
+pub async fn detach(aws: &Writer<'_>, cluster: &str, secrets: Vec<String>) -> Result<Receipt, AwsError> {
+    let (action, request) =
+        ("kafka:BatchDisassociateScramSecret", aws.kafka().batch_disassociate_scram_secret().cluster_arn(cluster));
+    let reply = aws.write(action, request.set_secret_arn_list(Some(secrets)).send()).await?;
+    all_processed(action, reply.output.unprocessed_scram_secrets()).map(|()| reply.into())
 }
 
 /// These failures come in a 200 reply.

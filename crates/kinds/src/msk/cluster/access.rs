@@ -12,7 +12,7 @@ use super::effects::OPENS_TO_EVERYONE;
 use super::observation::Observation;
 use super::policy::Policy;
 use super::{Cluster, Secrets};
-use crate::msk::tags;
+use crate::msk::{tags, user};
 
 const SECRETS: &str = "spec.associatedSCRAMSecrets";
 const SECRETS_PER_CALL: usize = 10;
@@ -37,8 +37,9 @@ pub fn secret_steps(
         return SecretSteps::default();
     };
     let missing: BTreeSet<&String> = declared.difference(&seen.secrets).collect();
-    let surplus: Vec<String> =
-        seen.secrets.difference(declared).filter(|_| matches!(cluster.secrets, Secrets::Exactly(_))).cloned().collect();
+    let is_surplus =
+        |arn: &&String| matches!(cluster.secrets, Secrets::Exactly(_)) && !user::is_secret_of(arn, &cluster.name);
+    let surplus: Vec<String> = seen.secrets.difference(declared).filter(is_surplus).cloned().collect();
     if !missing.is_empty() && !has_scram && plan.refusals.is_empty() && plan.facts.operation.is_none() {
         plan.refusals.push(Refusal::invalid(
             SECRETS,

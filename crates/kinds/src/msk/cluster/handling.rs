@@ -19,7 +19,7 @@ pub const PARTITIONS: Annotation = Annotation {
 pub const MOVE_RATE: Annotation = Annotation {
     key: "brokerkeeper.dev/move-rate",
     values: &[],
-    about: "The throttle for those moves, for each broker and second: from `1KiB` to `1TiB`, by default `50MiB`.",
+    about: "The throttle for moving or adding replicas, for each broker and second: from `1KiB` to `1TiB`, by default `50MiB`.",
 };
 pub const LOGIN: Annotation = Annotation {
     key: "brokerkeeper.dev/kafka-login",
@@ -44,7 +44,7 @@ impl Default for Handling {
 impl Handling {
     pub(super) fn read(document: &mut Document, is_serverless: bool, notices: &mut Vec<String>) -> Self {
         let is_managed = document.annotation(&PARTITIONS).is_some_and(|value| value == "managed");
-        let rate = document.parsed(&MOVE_RATE, "50MiB", parse_rate);
+        let rate = read_rate(document);
         if is_managed && is_serverless {
             document.problem(&PARTITIONS.field(), "needs a provisioned cluster", "Remove it.");
         }
@@ -56,7 +56,7 @@ impl Handling {
             is_gated: document.annotation(&HEALTH_GATE).is_none_or(|value| value != "off"),
             is_managed,
             rate: rate.unwrap_or(Self::default().rate),
-            login: document.parsed(&LOGIN, "AmazonMSK_brokerkeeper", parse_secret),
+            login: read_login(document),
         }
     }
 
@@ -64,6 +64,14 @@ impl Handling {
     pub fn moves(&self, start: &Settings, target: &Settings) -> bool {
         self.is_managed && !start.is_rebalancing() && !target.is_rebalancing()
     }
+}
+
+pub fn read_rate(document: &mut Document) -> Option<u64> {
+    document.parsed(&MOVE_RATE, "50MiB", parse_rate)
+}
+
+pub fn read_login(document: &mut Document) -> Option<String> {
+    document.parsed(&LOGIN, "AmazonMSK_brokerkeeper", parse_secret)
 }
 
 /// Bits are not told from bytes by a letter's case alone, so `50Mb` is refused.
@@ -74,7 +82,7 @@ fn parse_rate(text: &str) -> Result<u64, String> {
 }
 
 /// The text is not quoted: it may be the password itself.
-fn parse_secret(text: &str) -> Result<String, String> {
+pub fn parse_secret(text: &str) -> Result<String, String> {
     let is_arn = text.starts_with("arn:") && text.contains(":secret:");
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c) || (is_arn && c == ':');
     let is_id = (1..=2048).contains(&text.len()) && text.chars().all(is_allowed);

@@ -14,6 +14,8 @@ pub struct Knowledge {
     pub upgrades: BTreeMap<KafkaVersion, BTreeSet<KafkaVersion>>,
     pub properties: BTreeMap<Revision, Properties>,
     pub has_private_subnet: bool,
+    /// `KafkaUser` manifests name the cluster.
+    pub has_users: bool,
 }
 
 impl Knowledge {

@@ -8,6 +8,7 @@ use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::Plan;
 use brokerkeeper_core::resource::Resource;
 
+use super::autoscaling::{self, AUTOSCALING};
 use super::handling::{HEALTH_GATE, Handling, LOGIN, MOVE_RATE, PARTITIONS};
 use super::knowledge::Knowledge;
 use super::migration::ALLOW_MIGRATION;
@@ -33,8 +34,17 @@ const SCRAM_MANAGER: Annotation = Annotation {
     values: &[],
     about: "With `external`, SCRAM secrets are neither attached nor removed.",
 };
-pub const ANNOTATIONS: &[Annotation] =
-    &[CONFIGURATION, ALLOW_MIGRATION, SCRAM_SECRETS, SCRAM_MANAGER, HEALTH_GATE, PARTITIONS, MOVE_RATE, LOGIN];
+pub const ANNOTATIONS: &[Annotation] = &[
+    CONFIGURATION,
+    ALLOW_MIGRATION,
+    SCRAM_SECRETS,
+    SCRAM_MANAGER,
+    HEALTH_GATE,
+    PARTITIONS,
+    MOVE_RATE,
+    LOGIN,
+    AUTOSCALING,
+];
 
 pub fn read_cluster(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let ClusterSpec { common, provisioned } = document.spec();
@@ -85,6 +95,7 @@ fn read(document: &mut Document, common: CommonSpec, form: Form) -> Option<Arc<d
     }
     let may_migrate = document.annotation(&ALLOW_MIGRATION).is_some();
     let handling = Handling::read(document, matches!(form, Form::Serverless(_)), &mut header.notices);
+    let autoscaling = autoscaling::read(document, &form);
     Some(Arc::new(Cluster {
         header,
         name: name?,
@@ -96,6 +107,7 @@ fn read(document: &mut Document, common: CommonSpec, form: Form) -> Option<Arc<d
         unresolved,
         may_migrate,
         handling,
+        autoscaling,
     }))
 }
 

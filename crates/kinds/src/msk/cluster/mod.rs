@@ -4,6 +4,7 @@
 //! other, `rules` says what AWS allows, `search` finds the order, and `plan` puts it together.
 
 mod access;
+pub mod autoscaling;
 pub mod calls;
 mod cost;
 mod doubts;
@@ -13,6 +14,7 @@ pub mod handling;
 mod health;
 mod keys;
 mod knowledge;
+mod lockdown;
 mod manifest;
 mod migration;
 mod moves;
@@ -45,14 +47,16 @@ use brokerkeeper_core::resource::{Header, Peers, Resource, ResourceId};
 pub use access::HAD_POLICY;
 pub use health::Questions;
 pub use manifest::CONFIGURATION;
-pub use moves::needs_brokers;
+pub use moves::{FULLEST_DISK, has_moves, needs_brokers};
 pub use observation::{Observation, Observed};
 pub use plan::plan;
 
+use super::user::KafkaUser;
 use super::{API_VERSION, configuration, names};
+use autoscaling::Autoscaling;
 use handling::Handling;
 use policy::Policy;
-use settings::Settings;
+use settings::{Methods, Settings};
 use spec::{ClusterSpec, ProvisionedSpec, ServerlessClusterSpec, ServerlessSpec};
 use target::Findings;
 
@@ -90,6 +94,8 @@ pub struct Cluster {
     pub unresolved: Vec<String>,
     pub may_migrate: bool,
     pub handling: Handling,
+    /// `None` leaves it alone, and `Some(None)` removes it.
+    pub autoscaling: Option<Option<Autoscaling>>,
 }
 
 pub enum Form {
@@ -124,6 +130,7 @@ impl Cluster {
             unresolved: Vec::new(),
             may_migrate: false,
             handling: Handling::default(),
+            autoscaling: None,
         }
     }
 
@@ -148,6 +155,16 @@ impl Cluster {
         let methods =
             &self.provisioned()?.broker_node_group_info.connectivity_info.vpc_connectivity.client_authentication;
         by_authentication(authentication, [methods.sasl.iam.enabled, methods.sasl.scram.enabled, methods.tls.enabled])
+    }
+
+    /// The ways to log in, once the manifest is laid over these.
+    pub fn methods_from(&self, now: Methods) -> Methods {
+        let declared = self.provisioned().map(|spec| &spec.client_authentication);
+        declared.map_or(now, |declared| target::methods(&declared.sasl, declared.tls.enabled, now))
+    }
+
+    pub fn users<'a>(&self, peers: &'a Peers) -> impl Iterator<Item = &'a KafkaUser> {
+        peers.users_of(&self.header.id)
     }
 
     pub fn pinned_configuration(&self) -> Option<&str> {
@@ -178,6 +195,10 @@ impl Resource for Cluster {
         let pinned = self.pinned_configuration().and_then(|arn| names::name_in(arn, "configuration"));
         let pinned = pinned.and_then(|name| peers.claimant(&names::claim("configuration", name), &self.header.place));
         followed.into_iter().chain(pinned).map(|header| header.id.clone()).collect()
+    }
+
+    fn awaits(&self, peers: &Peers) -> Vec<ResourceId> {
+        self.users(peers).map(|user| user.header().id.clone()).collect()
     }
 
     fn mentions(&self, peers: &Peers) -> Vec<String> {

@@ -9,6 +9,7 @@ use brokerkeeper_core::plan::{Context, Facts, Hold, Refusal, Size, Wait};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::autoscaling::Scaling;
 use super::knowledge::Knowledge;
 use super::past::PastOperation;
 use super::policy::Policy;
@@ -194,6 +195,7 @@ pub struct Observation {
     /// From AWS, with no sizes. Not read where the brokers are asked to move partitions.
     pub layout: Reading<Layout>,
     pub inside: Reading<Inside>,
+    pub scaling: Reading<Option<Scaling>>,
 }
 
 impl Observation {

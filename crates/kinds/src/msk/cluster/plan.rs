@@ -13,11 +13,15 @@ use super::calls::{Call, NewCluster};
 use super::fields;
 use super::moves::Job;
 use super::observation::{Observation, Observed, Shape};
+use super::rules::Transition;
 use super::settings::Settings;
 use super::spec::ProvisionedSpec;
 use super::target::{self, Findings};
 use super::updates::{Stage, Updates};
-use super::{Cluster, Form, access, cost, doubts, health, keys, migration, notices, past, retry, rules, serverless};
+use super::{
+    Cluster, Form, access, autoscaling, cost, doubts, health, keys, lockdown, migration, notices, past, retry, rules,
+    serverless,
+};
 use crate::msk::{names, network, tags};
 
 pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
@@ -33,7 +37,7 @@ pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
         (None, _) => Ok(()),
         (Some(found), _) => {
             return ownership::plan_delete(plan, Some(&found.tags), &cluster.header, context, |plan| {
-                delete(found, plan)
+                delete(cluster, found, seen, plan)
             });
         }
     };
@@ -64,7 +68,7 @@ fn wrong_identity(cluster: &Cluster, seen: &Observation) -> Option<Refusal> {
     })
 }
 
-fn delete(found: &Observed, plan: Plan) -> Plan {
+fn delete(cluster: &Cluster, found: &Observed, seen: &Observation, mut plan: Plan) -> Plan {
     if found.state == "DELETING" {
         return plan;
     }
@@ -72,7 +76,9 @@ fn delete(found: &Observed, plan: Plan) -> Plan {
     let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
     let step = Step::new("Delete the cluster", "DeleteCluster", Impact::DataLoss, &found.arn, changes);
     let step = step.taking(past::DELETE).costing(cost::of_delete(&found.shape));
-    Plan { steps: vec![step.with(Effect::DATA_LOSS).irreversible().sending(Some(call))], ..plan }
+    plan.steps = vec![step.with(Effect::DATA_LOSS).irreversible().sending(Some(call))];
+    autoscaling::precede_delete(cluster, found, seen, &mut plan);
+    plan
 }
 
 /// The same before the create as after it.
@@ -176,7 +182,12 @@ fn provision(
         network_type: Default::default(),
         ..target.clone()
     };
-    if !seen.knowledge.has_named_listeners(&first) {
+    let whole =
+        Transition { before: &Settings::default(), after: &target, target: &target, knowledge: &seen.knowledge };
+    lockdown::refuse_if_nobody_could_write_acls(cluster, whole, context, findings);
+    if !seen.knowledge.has_named_listeners(&first)
+        || lockdown::would_start_locked(cluster, &first, &seen.knowledge, context)
+    {
         first.configuration = None;
     }
     if !findings.plan.refusals.is_empty() {
@@ -282,6 +293,8 @@ fn reshape(
     target::note_what_is_left_on(spec, cluster.follows.is_some(), start, findings);
     notices::of_target(&target, seen, findings);
     migration::refuse_unless_allowed(start, &target, cluster.may_migrate, findings);
+    let whole = Transition { before: start, after: &target, target: &target, knowledge: &seen.knowledge };
+    lockdown::refuse_if_nobody_could_write_acls(cluster, whole, context, findings);
     let doubtful = doubts::note(start, &target, &seen.knowledge, findings);
     let updates = Updates {
         header: &cluster.header,
@@ -306,7 +319,7 @@ fn reshape(
     updates
 }
 
-/// The operations in their order, the secrets as soon as SCRAM is on, and the policy. All of them need `first`.
+/// The operations in their order, the secrets as soon as SCRAM is on, the policy and autoscaling. All of them need `first`.
 fn arrange(
     cluster: &Cluster,
     seen: &Observation,
@@ -316,7 +329,8 @@ fn arrange(
     first: &Chain,
     plan: &mut Plan,
 ) {
-    if updates.is_empty() && !cluster.declares_secrets() && cluster.policy.is_none() {
+    let has_scaling = cluster.autoscaling.is_some() || seen.scaling.value().is_some();
+    if updates.is_empty() && !cluster.declares_secrets() && cluster.policy.is_none() && !has_scaling {
         return;
     }
     let location = location(cluster, seen, context);
@@ -356,4 +370,5 @@ fn arrange(
     let policy = access::policy_step(cluster, seen, location);
     let mark = access::mark_step(cluster, seen).filter(|_| policy.is_some());
     plan.steps.extend(mark.into_iter().chain(policy).map(|step| first.clone().link(step)));
+    autoscaling::steps(cluster, seen, location, first, plan);
 }

@@ -1,5 +1,6 @@
 //! Which of the orders that AWS allows is the better one.
 
+use super::lockdown;
 use super::rules::{Operation, Transition};
 use super::settings::Part;
 
@@ -7,7 +8,11 @@ use super::settings::Part;
 pub fn risk(step: Transition, doubtful: &[Part]) -> usize {
     let unfinished = |parts: &[Part]| parts.iter().filter(|part| part.differs(step.after, step.target)).count();
     let stranded = if step.is_irreversible() { unfinished(doubtful) } else { 0 };
-    let locked_out = if step.starts_to_require_acls() { unfinished(Part::SECURITY) } else { 0 };
+    let locked_out = match step.knowledge.has_users {
+        true => lockdown::risk(step),
+        false if step.starts_to_require_acls() => unfinished(Part::SECURITY),
+        false => 0,
+    };
     stranded + locked_out
 }
 
@@ -34,6 +39,8 @@ pub fn reason(earlier: Transition, operation: Operation, step: Transition, doubt
     let is_limited = [Operation::KafkaVersion, Operation::Configuration, Operation::Security].contains(&operation);
     if step.is_irreversible() && doubtful.iter().any(|part| earlier.changes(*part)) {
         Some("AWS may reject that step, and this one cannot be undone")
+    } else if step.knowledge.has_users && step.closes_a_way_in() {
+        Some("a way in is closed only once the users have another")
     } else if step.starts_to_require_acls() {
         Some("ACLs are required as late as the rules allow")
     } else {

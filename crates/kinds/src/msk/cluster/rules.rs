@@ -119,6 +119,13 @@ impl Transition<'_> {
         self.knowledge.denies_without_acl(self.after) && !self.knowledge.denies_without_acl(self.before)
     }
 
+    pub fn closes_a_way_in(self) -> bool {
+        let Self { before, after, .. } = self;
+        !before.authentication.is_within(after.authentication)
+            || (before.unauthenticated && !after.unauthenticated)
+            || (before.has_listener("CLIENT") && !after.has_listener("CLIENT"))
+    }
+
     /// Past a number of partitions for their size, Standard brokers refuse most other updates.
     pub fn lifts_partition_limit(self) -> bool {
         let (from, to) = (&self.before.instance_type, &self.after.instance_type);

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BinaryHeap, HashSet};
 use super::knowledge::Knowledge;
 use super::rules::{Operation, RULES, Rule, Transition};
 use super::settings::{Part, Settings};
-use super::values::KafkaVersion;
-use super::{migration, preference};
+use super::values::{ClientBroker, KafkaVersion};
+use super::{lockdown, migration, preference};
 
 const MOST_STATES: usize = 20_000;
 
@@ -122,6 +122,15 @@ impl<'a> Search<'a> {
                 brokers: before.brokers.saturating_sub(before.zones()).max(self.target.brokers),
                 ..before.clone()
             }],
+            // Logins need TLS, and clients that have none yet need plaintext.
+            Operation::Security if self.knowledge.has_users && lockdown::needs_both_listeners(before, self.target) => {
+                vec![Settings {
+                    client_broker: ClientBroker::TlsPlaintext,
+                    authentication: self.target.authentication,
+                    authorities: self.target.authorities.clone(),
+                    ..before.clone()
+                }]
+            }
             _ => (1..1_u32 << parts.len())
                 .rev()
                 .map(|subset| {

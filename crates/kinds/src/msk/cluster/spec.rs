@@ -34,7 +34,7 @@ spec_types! {
         pub tags: Option<Tags>,
         /// The cluster policy, as JSON text. Compared by meaning. `""` removes the policy.
         pub policy: Option<String>,
-        /// The ARNs of all SCRAM secrets. Others are removed, unless an annotation says to share.
+        /// The ARNs of all SCRAM secrets but those of a `KafkaUser`. Others are removed, unless an annotation says to share.
         #[serde(rename = "associatedSCRAMSecrets")]
         pub scram_secrets: Option<Vec<String>>,
         /// ACK `Secret` resources, in place of `associatedSCRAMSecrets`.

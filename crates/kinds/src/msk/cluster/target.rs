@@ -176,7 +176,7 @@ fn non_empty(text: &Option<String>) -> Option<&String> {
     text.as_ref().filter(|text| !text.is_empty())
 }
 
-fn methods(sasl: &Sasl, tls: Option<bool>, now: Methods) -> Methods {
+pub fn methods(sasl: &Sasl, tls: Option<bool>, now: Methods) -> Methods {
     let Sasl { iam: Switch { enabled: iam }, scram: Switch { enabled: scram } } = sasl;
     Methods { iam: iam.unwrap_or(now.iam), scram: scram.unwrap_or(now.scram), tls: tls.unwrap_or(now.tls) }
 }

@@ -17,7 +17,7 @@ use super::rules::{self, Operation};
 use super::search::{Move, Search, differing, operations_between};
 use super::settings::{Part, Settings};
 use super::target::Findings;
-use super::{cost, effects, keys, preference, retry};
+use super::{cost, effects, keys, lockdown, preference, retry};
 use crate::msk::configuration::Revision;
 
 const SHORTEST_COOLDOWN: Duration = Duration::from_hours(6);
@@ -162,8 +162,9 @@ impl Updates<'_> {
             effects: effect.into_iter().chain(gate.effects(rule.operation, transition, impact)).collect(),
             holds: gate.holds(rule.operation, transition, impact),
             // A layout is kept for a while, and a topic may have landed on a broker since.
-            confirm_after_lag: self.seen.layout.value().is_some()
-                && (transition.shrinks() || after.brokers < before.brokers),
+            confirm_after_lag: (self.seen.layout.value().is_some()
+                && (transition.shrinks() || after.brokers < before.brokers))
+                || lockdown::may_precede_its_users(transition, self.context),
             because: self.reasons(search, moves, index),
             repeat: Repeat::Versioned,
             estimate: self.seen.estimate(rule.operation, transition),
@@ -185,6 +186,7 @@ impl Updates<'_> {
         (effects::of_values(transition).chain(doubt).fold(step, Step::with))
             .showing(self.changes(prefix, before, after))
             .held(self.cooldown().filter(|_| grows))
+            .held(lockdown::hold(transition, self.header, self.context))
             .held(self.seen.followed_hold(self.context).filter(|_| Part::Configuration.differs(before, after)))
             .sending(active.map(|cluster| Call::Update(cluster, Box::new(update))))
     }

@@ -6,12 +6,11 @@ use brokerkeeper_core::plan::{Action, Doomed};
 use serde::Serialize;
 
 use super::{BrokerId, Partition};
+use crate::msk::link::Door;
 
 #[derive(Debug)]
 pub struct Call {
-    pub arn: String,
-    /// The secret that holds it.
-    pub login: Option<String>,
+    pub door: Door,
     pub write: Write,
 }
 

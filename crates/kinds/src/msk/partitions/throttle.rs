@@ -10,7 +10,7 @@ use super::calls::{Batch, Setting, Settings};
 
 pub const RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
 pub const LISTS: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
-/// Added to a broker's id.
+/// Added to a broker's id: once for a cluster's moves, and twice for a topic's new replicas.
 const MARK: BrokerId = 1_000_000_000;
 const EVERY_REPLICA: &str = "*";
 
@@ -19,19 +19,27 @@ const EVERY_REPLICA: &str = "*";
 pub struct Throttles {
     pub rates: BTreeMap<(BrokerId, &'static str), u64>,
     pub lists: BTreeMap<(String, &'static str), String>,
+    /// The topic whose marks count as ours, in place of the cluster's.
+    pub topic: Option<String>,
 }
 
 fn entries(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
 }
 
-/// The partition and the broker that this entry marks as ours.
-fn marked(entry: &str) -> Option<(i32, BrokerId)> {
-    let (partition, broker) = entry.split_once(':')?;
-    Some((partition.parse().ok()?, broker.parse::<BrokerId>().ok()?.checked_sub(MARK).filter(|id| *id >= 0)?))
-}
-
 impl Throttles {
+    fn mark(&self) -> BrokerId {
+        if self.topic.is_some() { 2 * MARK } else { MARK }
+    }
+
+    /// The partition and the broker that this entry marks as ours.
+    fn marked(&self, topic: &str, entry: &str) -> Option<(i32, BrokerId)> {
+        let (partition, broker) =
+            entry.split_once(':').filter(|_| self.topic.as_ref().is_none_or(|own| own == topic))?;
+        let broker = broker.parse::<BrokerId>().ok()?.checked_sub(self.mark());
+        Some((partition.parse().ok()?, broker.filter(|id| (0..MARK).contains(id))?))
+    }
+
     /// The wanted rate, or just under it if somebody else has set that very one.
     pub fn distinct_rate(&self, wanted: u64, ours: &[u64]) -> u64 {
         let is_free = |rate: &u64| ours.contains(rate) || !self.rates.values().any(|set| set == rate);
@@ -44,7 +52,10 @@ impl Throttles {
 
     pub fn is_our_move(&self, topic: &str, index: i32) -> bool {
         let lists = LISTS.iter().filter_map(|name| self.lists.get(&(topic.to_owned(), *name)));
-        lists.flat_map(|list| entries(list)).filter_map(marked).any(|(partition, _)| partition == index)
+        lists
+            .flat_map(|list| entries(list))
+            .filter_map(|entry| self.marked(topic, entry))
+            .any(|(partition, _)| partition == index)
     }
 
     /// For a batch that begins with no throttle of ours in place.
@@ -55,7 +66,8 @@ impl Throttles {
                 let key = (one.topic.to_string(), name);
                 let theirs: Vec<_> = self.lists.get(&key).into_iter().flat_map(|list| entries(list)).collect();
                 for broker in replicas {
-                    let (entry, mark) = (format!("{}:{broker}", one.index), format!("{}:{}", one.index, broker + MARK));
+                    let (entry, mark) =
+                        (format!("{}:{broker}", one.index), format!("{}:{}", one.index, broker + self.mark()));
                     if !theirs.contains(&EVERY_REPLICA) && !theirs.contains(&entry.as_str()) {
                         let kept = || theirs.iter().map(ToString::to_string).collect();
                         lists.entry(key.clone()).or_insert_with(kept).extend([entry, mark]);
@@ -82,6 +94,7 @@ impl Throttles {
 
     pub fn taking_off(&self, ours: &[u64]) -> Settings {
         let without_ours = |(key, list): (&(String, &'static str), &String)| {
+            let marked = |entry: &str| self.marked(&key.0, entry);
             let ours: Vec<_> = entries(list).filter_map(marked).map(|(index, id)| format!("{index}:{id}")).collect();
             let is_theirs = |entry: &&str| marked(entry).is_none() && !ours.iter().any(|ours| ours == entry);
             let theirs = entries(list).filter(is_theirs).collect::<Vec<_>>().join(",");
@@ -117,6 +130,7 @@ mod tests {
             let before = || Throttles {
                 rates: [((2, RATES[0]), 1000)].into(),
                 lists: theirs.map(|list| (("a".to_owned(), LISTS[0]), list.to_owned())).into_iter().collect(),
+                topic: None,
             };
             let (mut throttles, rate) = (before(), before().distinct_rate(1000, &[]));
             apply(&mut throttles, before().putting_on(&batch, rate));

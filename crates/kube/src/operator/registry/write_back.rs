@@ -140,7 +140,7 @@ impl Registry<'_> {
         if !known.is_empty() && written["currentVersion"].as_str() == facts.current_version.as_deref() {
             return known;
         }
-        let read = async { self.engine.driver.reach(resource)?.endpoints(facts).await };
+        let read = async { self.engine.driver.clone().reach(resource)?.endpoints(facts).await };
         timeout(Duration::from_secs(5), read).await.ok().and_then(Result::ok).unwrap_or_default()
     }
 }

@@ -2,13 +2,13 @@
 //! throttle in place.
 
 use brokerkeeper_core::plan::{Change, Hold, Impact, Step};
-use brokerkeeper_core::text::{count, some_of};
+use brokerkeeper_core::text::some_of;
 use bytesize::ByteSize;
 use serde_json::Value;
 
 use super::Job;
 use crate::msk::partitions::calls::{Settings, Write};
-use crate::msk::partitions::{BrokerId, Reassignment};
+use crate::msk::partitions::{BrokerId, Reassignment, progress};
 
 impl Job<'_> {
     fn reassignments(&self, are_ours: bool) -> Vec<&Reassignment> {
@@ -21,19 +21,8 @@ impl Job<'_> {
         !self.reassignments(true).is_empty()
     }
 
-    /// Completes "waiting for".
     pub(super) fn progress(&self) -> String {
-        let running = self.reassignments(true);
-        let left: u64 = running.iter().map(|one| one.left_to_copy).sum();
-        // One digit, since each new text is a line of progress and a write to a custom resource.
-        let unit = 1024_u64.pow(left.max(1).ilog(1024));
-        let step = unit * 10_u64.pow((left / unit).max(1).ilog10());
-        format!(
-            "{} of this batch to be copied, with about {:.0} to go at {} a second",
-            count(running.len(), "partition"),
-            ByteSize(left.next_multiple_of(step)),
-            ByteSize(self.rate())
-        )
+        progress(&self.reassignments(true), self.rate())
     }
 
     pub(super) fn while_others_reassign(&self) -> Option<Hold> {

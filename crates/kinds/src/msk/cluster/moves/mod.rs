@@ -9,7 +9,6 @@
 
 mod batch;
 mod record;
-mod work;
 
 use std::borrow::Cow;
 
@@ -28,17 +27,22 @@ use super::rules::Operation;
 use super::settings::Settings;
 use super::updates::Stage;
 use super::{Cluster, effects};
+use crate::msk::link::Door;
 use crate::msk::partitions::calls::{Call, Write};
+use crate::msk::partitions::work::Work;
 use crate::msk::partitions::{BrokerId, Inside, mover};
 use record::Record;
-use work::Work;
 
 /// AWS asks for five minutes. The rest is for the clocks, which are read to the second.
 const EMPTY_FOR: SignedDuration = SignedDuration::from_secs(5 * 60 + 2);
 /// In percent. AWS advises to act at this.
-const FULLEST_DISK: u64 = 85;
+pub const FULLEST_DISK: u64 = 85;
 /// Of moves that have not been counted, since the brokers were not asked.
 const UNCOUNTED: Estimate = Estimate::minutes(30);
+
+pub fn has_moves(found: &Observed) -> bool {
+    Record::of(&found.tags) != Record::default()
+}
 
 /// Whether the brokers themselves have to be asked.
 pub fn needs_brokers(cluster: &Cluster, found: &Observed, start: &Settings, target: &Settings) -> bool {
@@ -96,15 +100,12 @@ impl<'a> Job<'a> {
     }
 
     fn call(&self, write: Write) -> Call {
-        Call { arn: self.found.arn.clone(), login: self.cluster.handling.login.clone(), write }
+        Call { door: Door { arn: self.found.arn.clone(), login: self.cluster.handling.login.clone() }, write }
     }
 
     fn rate(&self) -> u64 {
         let wanted = self.cluster.handling.rate;
-        let Some(inside) = self.inside() else { return wanted };
-        // A broker that does not answer may have somebody else's throttle, of just that rate.
-        let is_doubtful = !inside.silent_brokers.is_empty() && !self.record.rates.contains(&wanted);
-        inside.throttles.distinct_rate(wanted - u64::from(is_doubtful), &self.record.rates)
+        self.inside().map_or(wanted, |inside| inside.rate_for(wanted, &self.record.rates))
     }
 
     fn removes(&self) -> bool {
@@ -321,9 +322,7 @@ impl<'a> Job<'a> {
     }
 
     fn without_permission(&self) -> Option<Hold> {
-        const REASON: &str = "a login that may alter the cluster and its configuration: with IAM, allow \
-            kafka-cluster:AlterCluster and kafka-cluster:AlterClusterDynamicConfiguration; with ACLs, Alter and AlterConfigs";
-        self.inside().filter(|inside| !inside.may_alter).map(|_| Hold::for_a_person(REASON))
+        self.inside()?.without_permission()
     }
 
     fn while_unfit(&self, inside: &Inside, leaving: &[BrokerId]) -> Option<Hold> {

@@ -12,6 +12,7 @@
 //! It remembers nothing, and is run again after each batch. Sizes drift meanwhile, so it leaves small gaps alone.
 
 mod board;
+mod factor;
 mod leaders;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use std::cmp::Reverse;
 
 use super::{BrokerId, Layout};
 use board::{Board, CLASSES, Reach, SMALL};
+pub use factor::set_factor;
 
 /// In percent of the mean. A broker that is nearer to it is no reason to move anything.
 const NEAR_ENOUGH: u64 = 3;

@@ -180,3 +180,22 @@ fn a_drain_alone_copies_only_what_is_on_the_leaving_brokers() {
     assert_eq!((leaving, copies), (vec![7, 8, 9], counts[&7] + counts[&8] + counts[&9]));
     assert!(too_wide(&layout, &layout.leaving(3)).is_empty() && !too_wide(&layout, &[1, 2, 3, 4, 5, 6, 7]).is_empty());
 }
+
+#[test]
+fn a_new_factor_keeps_the_leaders_and_the_zones_apart() {
+    for seed in 0..200 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let case = Case::draw(random);
+        let (layout, factor) = (case.layout(random), random.usize(1..=4.min(case.brokers as usize)));
+        let moves = set_factor(&layout, "t0", factor);
+        let of_topic = layout.partitions.iter().filter(|one| &*one.topic == "t0").count();
+        assert_eq!(moves.len(), if factor == case.factor { 0 } else { of_topic }, "seed {seed}");
+        for one in moves {
+            let before = &layout.partitions[one.partition];
+            assert_eq!(one.replicas.iter().collect::<BTreeSet<_>>().len(), factor, "seed {seed}");
+            assert_eq!(zones_of(&layout, &one.replicas), factor.min(case.zones as usize), "seed {seed}");
+            assert_eq!(one.adding(&layout).count(), factor.saturating_sub(case.factor), "seed {seed}");
+            assert_eq!(one.replicas[0], before.leader, "seed {seed}");
+        }
+    }
+}

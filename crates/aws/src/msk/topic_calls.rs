@@ -1,35 +1,40 @@
 //! AWS's own calls about topics and brokers. They need no route to the cluster, and their data is about a minute old.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use aws_sdk_kafka::types::TopicInfo;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_kinds::msk::partitions::{Broker, Layout, Partition, Topic, is_canary};
+use brokerkeeper_kinds::msk::topic::configs::{Configs, MIN_IN_SYNC};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use crate::client::{Aws, AwsError, Memo, all_readable, if_found};
 
 /// The rate limit is shared with every other resource of the account.
-const READ_AT_ONCE: usize = 4;
+pub const READ_AT_ONCE: usize = 4;
 
-/// By name.
-pub async fn list(aws: &Aws, arn: &str) -> Result<Vec<Topic>, AwsError> {
+pub async fn listed(aws: &Aws, arn: &str) -> Result<Vec<(String, TopicInfo)>, AwsError> {
     let action = "kafka:ListTopics";
     let topics = aws.read_pages(
         action,
         |token| aws.kafka().list_topics().cluster_arn(arn).max_results(100).set_next_token(token).send(),
         |page| (page.topics.unwrap_or_default(), page.next_token),
     );
-    let topics = topics.await?.into_iter().map(|topic| {
-        Some(Topic {
-            name: topic.topic_name?,
-            replication_factor: topic.replication_factor.unwrap_or_default().unsigned_abs(),
-            is_in_sync: topic.out_of_sync_replica_count.unwrap_or_default() == 0,
-            min_in_sync: None,
-        })
+    all_readable(action, topics.await?.into_iter().map(|mut topic| Some((topic.topic_name.take()?, topic))))
+}
+
+/// By name.
+pub async fn list(aws: &Aws, arn: &str) -> Result<Vec<Topic>, AwsError> {
+    let topics = listed(aws, arn).await?.into_iter().map(|(name, topic)| Topic {
+        name,
+        replication_factor: topic.replication_factor.unwrap_or_default().unsigned_abs(),
+        is_in_sync: topic.out_of_sync_replica_count.unwrap_or_default() == 0,
+        min_in_sync: None,
     });
-    let mut topics: Vec<Topic> = all_readable(action, topics)?;
+    let mut topics: Vec<Topic> = topics.collect();
     topics.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(topics)
 }
@@ -43,7 +48,7 @@ pub async fn min_in_sync(aws: &Aws, arn: &str, topics: Vec<String>) -> Result<Ve
         let request = aws.kafka().describe_topic().cluster_arn(arn).topic_name(&name);
         let read = || async {
             let reply = if_found(aws.read("kafka:DescribeTopic", || request.clone().send()).await)?;
-            Ok(MinInSync(reply.and_then(|reply| number_in(&reply.configs?, "min.insync.replicas"))))
+            Ok(MinInSync(reply.and_then(|reply| decode(&reply.configs?)?.get(MIN_IN_SYNC)?.parse().ok())))
         };
         let found = known.get((arn.to_owned(), name.clone()), read).await?;
         Ok((name, found.0))
@@ -51,9 +56,10 @@ pub async fn min_in_sync(aws: &Aws, arn: &str, topics: Vec<String>) -> Result<Ve
     stream::iter(topics).map(of).buffered(READ_AT_ONCE).try_collect().await
 }
 
-fn number_in(configs: &str, name: &str) -> Option<u32> {
-    let configs: Value = serde_json::from_slice(&BASE64_STANDARD.decode(configs).ok()?).ok()?;
-    configs[name].as_str().map_or_else(|| configs[name].to_string(), str::to_owned).parse().ok()
+pub fn decode(configs: &str) -> Option<Configs> {
+    let configs: BTreeMap<String, Value> = serde_json::from_slice(&BASE64_STANDARD.decode(configs).ok()?).ok()?;
+    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Some(configs.into_iter().map(|(name, value)| (name, text(value))).collect())
 }
 
 /// An error unless there are `count` of them, since the two reads may be from either side of an operation.

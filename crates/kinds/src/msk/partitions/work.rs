@@ -8,10 +8,8 @@ use bytesize::ByteSize;
 use crate::msk::partitions::calls::{Batch, Reassign, Settings, Write};
 use crate::msk::partitions::mover::{self, Move};
 use crate::msk::partitions::throttle::Throttles;
-use crate::msk::partitions::{BrokerId, Layout, Partition};
+use crate::msk::partitions::{BrokerId, Layout, PARTITIONS_AT_ONCE, Partition};
 
-/// As AWS advises.
-const PARTITIONS_AT_ONCE: usize = 10;
 /// A change of leader copies nothing, and clients follow it within one request.
 const LEADERS_AT_ONCE: usize = 200;
 /// The second look before a batch, the poll that sees its end, and taking the throttle off.
@@ -35,6 +33,11 @@ impl<'a> Work<'a> {
                 .is_some_and(|first| *first != partition.leader && partition.in_sync.contains(first))
         };
         Self { layout, copies, reorders, elections: layout.partitions.iter().filter(can_lead).collect() }
+    }
+
+    /// Gives each partition of one topic so many replicas.
+    pub fn of_factor(layout: &'a Layout, topic: &str, factor: usize) -> Self {
+        Self { layout, copies: mover::set_factor(layout, topic, factor), reorders: Vec::new(), elections: Vec::new() }
     }
 
     pub fn is_done(&self) -> bool {

@@ -1,0 +1,278 @@
+//! The reads and writes of replicators.
+
+use std::sync::Arc;
+
+use aws_sdk_kafka::operation::describe_replicator::DescribeReplicatorOutput;
+use aws_sdk_kafka::types as sdk;
+use brokerkeeper_core::plan::Doomed;
+use brokerkeeper_core::resource::Goal;
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search, Sighting};
+use brokerkeeper_kinds::msk::names;
+use brokerkeeper_kinds::msk::replicator::spec::{End, Groups, Logs, ReplicatorSpec, Topics};
+use brokerkeeper_kinds::msk::replicator::{Call, KIND, Observation, Observed, Replicator, plan};
+use futures::future::try_join_all;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{cluster, tags};
+use crate::client::{Aws, AwsError, Listing, Session, Writer, all_readable, if_found, timestamp};
+use crate::found::Imported;
+
+type Replicators = Vec<Arc<Observed>>;
+
+pub async fn observe_and_plan(
+    wanted: &Replicator,
+    aws: &Aws,
+    session: &Session,
+    look: &Look<'_>,
+) -> Result<Sighting, AwsError> {
+    let (context, replicators) = (look.context(), list(aws, look.since).await?);
+    // A delete must not need the source's region, which may be the one that is down.
+    let [source, target] = if context.goal == Goal::Present {
+        let at_source = session.at(wanted.source.place(context.peers))?;
+        [
+            cluster::host(&wanted.source, context.peers, &at_source, look.woken_at).await?,
+            cluster::host(&wanted.target, context.peers, aws, look.woken_at).await?,
+        ]
+    } else {
+        [&wanted.source, &wanted.target].map(|link| link.host(context.peers, None))
+    };
+    Ok(plan(wanted, &Observation { replicators, source, target }, &look.context()).into())
+}
+
+/// The listing has no tags or settings, so each replicator costs one more call. It also has references to those of
+/// other regions that read from this one.
+async fn list(aws: &Aws, since: Instant) -> Result<Arc<Replicators>, AwsError> {
+    let read = || async {
+        let action = "kafka:ListReplicators";
+        let listed = aws.read_pages(
+            action,
+            |token| aws.kafka().list_replicators().max_results(100).set_next_token(token).send(),
+            |page| (page.replicators.unwrap_or_default(), page.next_token),
+        );
+        let own = listed.await?.into_iter().filter(|found| found.is_replicator_reference != Some(true));
+        let arns: Vec<_> = all_readable(action, own.map(|found| found.replicator_arn))?;
+        let replies = try_join_all(arns.iter().map(|arn| async move {
+            if_found(
+                aws.read("kafka:DescribeReplicator", || aws.kafka().describe_replicator().replicator_arn(arn).send())
+                    .await,
+            )
+        }));
+        all_readable(
+            "kafka:DescribeReplicator",
+            replies.await?.into_iter().flatten().map(|reply| from_sdk(reply).map(Arc::new)),
+        )
+    };
+    aws.shared::<Listing<Replicators>>().get(since, read).await
+}
+
+fn from_sdk(reply: DescribeReplicatorOutput) -> Option<Observed> {
+    let flow = reply
+        .replication_info_list()
+        .first()
+        .cloned()
+        .unwrap_or_else(|| sdk::ReplicationInfoDescription::builder().build());
+    let end = |alias: &Option<String>| {
+        let cluster = reply.kafka_clusters().iter().find(|cluster| cluster.kafka_cluster_alias == *alias).cloned();
+        let (cluster_arn, vpc) = cluster
+            .map(|found| (found.amazon_msk_cluster.and_then(|msk| msk.msk_cluster_arn), found.vpc_config))
+            .unwrap_or_default();
+        let (subnets, security_groups) = vpc.map(|vpc| (vpc.subnet_ids, vpc.security_group_ids)).unwrap_or_default();
+        End { cluster_ref: None, cluster_arn, subnets, security_groups }
+    };
+    let (source, target) = (end(&flow.source_kafka_cluster_alias), end(&flow.target_kafka_cluster_alias));
+    let topics = flow.topic_replication.map(|topics| Topics {
+        include: topics.topics_to_replicate,
+        exclude: topics.topics_to_exclude,
+        copy_configs: topics.copy_topic_configurations,
+        copy_acls: topics.copy_access_control_lists_for_topics,
+        detect_new: topics.detect_and_copy_new_topics,
+        starting_position: topics.starting_position.and_then(|position| Some(position.r#type?.as_str().to_owned())),
+        naming: topics.topic_name_configuration.and_then(|naming| Some(naming.r#type?.as_str().to_owned())),
+    });
+    let groups = flow.consumer_group_replication.map(|groups| Groups {
+        include: groups.consumer_groups_to_replicate.or(Some(Vec::new())),
+        exclude: groups.consumer_groups_to_exclude,
+        detect_new: groups.detect_and_copy_new_consumer_groups,
+        sync_offsets: groups.synchronise_consumer_group_offsets,
+        offset_sync_mode: groups.consumer_group_offset_sync_mode.map(|mode| mode.as_str().to_owned()),
+    });
+    let logs = reply.log_delivery.and_then(|delivery| delivery.replicator_log_delivery).map(|logs| {
+        let (bucket, prefix) =
+            logs.s3.filter(|s3| s3.enabled == Some(true)).map(|s3| (s3.bucket, s3.prefix)).unwrap_or_default();
+        Logs {
+            log_group: logs.cloud_watch_logs.filter(|to| to.enabled == Some(true)).and_then(|to| to.log_group),
+            delivery_stream: logs.firehose.filter(|to| to.enabled == Some(true)).and_then(|to| to.delivery_stream),
+            bucket,
+            prefix,
+        }
+    });
+    Some(Observed {
+        arn: reply.replicator_arn?,
+        name: reply.replicator_name?,
+        state: reply.replicator_state.as_ref().map_or("UNKNOWN", |state| state.as_str()).to_owned(),
+        version: reply.current_version,
+        reason: reply.state_info.and_then(|info| info.message),
+        tags: reply.tags.into_iter().flatten().collect(),
+        created: timestamp(reply.creation_time.as_ref()),
+        spec: ReplicatorSpec {
+            name: None,
+            description: reply.replicator_description,
+            role: reply.service_execution_role_arn,
+            source,
+            target,
+            compression: flow.target_compression_type.map(|compression| compression.as_str().to_owned()),
+            topics: topics.unwrap_or_default(),
+            consumer_groups: groups.unwrap_or_default(),
+            logs: logs.unwrap_or_default(),
+            tags: None,
+        },
+    })
+}
+
+fn log_delivery(Logs { log_group, delivery_stream, bucket, prefix }: &Logs) -> sdk::LogDelivery {
+    let [group, stream, bucket, prefix] =
+        [log_group, delivery_stream, bucket, prefix].map(|text| text.clone().filter(|text| !text.is_empty()));
+    let logs = sdk::ReplicatorLogDelivery::builder()
+        .cloud_watch_logs(
+            sdk::ReplicatorCloudWatchLogs::builder().enabled(group.is_some()).set_log_group(group).build(),
+        )
+        .firehose(sdk::ReplicatorFirehose::builder().enabled(stream.is_some()).set_delivery_stream(stream).build())
+        .s3(sdk::ReplicatorS3::builder()
+            .enabled(bucket.is_some())
+            .set_prefix(bucket.as_ref().and(prefix))
+            .set_bucket(bucket)
+            .build());
+    sdk::LogDelivery::builder().replicator_log_delivery(logs.build()).build()
+}
+
+fn kafka_cluster(end: &End) -> sdk::KafkaCluster {
+    let groups = end.security_groups.clone().filter(|groups| !groups.is_empty());
+    sdk::KafkaCluster::builder()
+        .amazon_msk_cluster(sdk::AmazonMskCluster::builder().set_msk_cluster_arn(end.cluster_arn.clone()).build())
+        .vpc_config(
+            sdk::KafkaClusterClientVpcConfig::builder()
+                .set_subnet_ids(end.subnets.clone())
+                .set_security_group_ids(groups)
+                .build(),
+        )
+        .build()
+}
+
+// A create and an update have their own builders for these, with the same methods.
+macro_rules! topics {
+    ($type:ident, $topics:expr) => {
+        sdk::$type::builder()
+            .set_topics_to_replicate($topics.include.clone())
+            .set_topics_to_exclude($topics.exclude.clone())
+            .set_copy_topic_configurations($topics.copy_configs)
+            .set_copy_access_control_lists_for_topics($topics.copy_acls)
+            .set_detect_and_copy_new_topics($topics.detect_new)
+    };
+}
+
+macro_rules! groups {
+    ($type:ident, $groups:expr) => {
+        sdk::$type::builder()
+            .set_consumer_groups_to_replicate($groups.include.clone())
+            .set_consumer_groups_to_exclude($groups.exclude.clone())
+            .set_detect_and_copy_new_consumer_groups($groups.detect_new)
+            .set_synchronise_consumer_group_offsets($groups.sync_offsets)
+    };
+}
+
+fn flow(spec: &ReplicatorSpec) -> sdk::ReplicationInfo {
+    let (topics, groups) = (&spec.topics, &spec.consumer_groups);
+    let position =
+        sdk::ReplicationStartingPosition::builder().set_type(topics.starting_position.as_deref().map(Into::into));
+    let naming = sdk::ReplicationTopicNameConfiguration::builder().set_type(topics.naming.as_deref().map(Into::into));
+    sdk::ReplicationInfo::builder()
+        .set_source_kafka_cluster_arn(spec.source.cluster_arn.clone())
+        .set_target_kafka_cluster_arn(spec.target.cluster_arn.clone())
+        .set_target_compression_type(spec.compression.as_deref().map(Into::into))
+        .topic_replication(
+            topics!(TopicReplication, topics)
+                .starting_position(position.build())
+                .topic_name_configuration(naming.build())
+                .build(),
+        )
+        .consumer_group_replication(
+            groups!(ConsumerGroupReplication, groups)
+                .set_consumer_group_offset_sync_mode(groups.offset_sync_mode.as_deref().map(Into::into))
+                .build(),
+        )
+        .build()
+}
+
+pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+    Ok(match call {
+        Call::Create { name, spec, tags } => {
+            let request = (aws.kafka().create_replicator().replicator_name(name))
+                .set_description(spec.description.clone().filter(|text| !text.is_empty()))
+                .set_service_execution_role_arn(spec.role.clone())
+                .kafka_clusters(kafka_cluster(&spec.source))
+                .kafka_clusters(kafka_cluster(&spec.target))
+                .replication_info_list(flow(spec))
+                .set_log_delivery(Some(log_delivery(&spec.logs)).filter(|logs| *logs != log_delivery(&Logs::default())))
+                .set_tags(tags::to_sdk(tags));
+            aws.write("kafka:CreateReplicator", request.send()).await?.into()
+        }
+        Call::Update { arn, version, spec, is_of_logs } => {
+            let request =
+                (aws.kafka().update_replication_info().replicator_arn(arn).set_current_version(version.clone()))
+                    .set_source_kafka_cluster_arn(spec.source.cluster_arn.clone())
+                    .set_target_kafka_cluster_arn(spec.target.cluster_arn.clone());
+            let request = match is_of_logs {
+                true => request.log_delivery(log_delivery(&spec.logs)),
+                false => request
+                    .topic_replication(topics!(TopicReplicationUpdate, spec.topics).build())
+                    .consumer_group_replication(groups!(ConsumerGroupReplicationUpdate, spec.consumer_groups).build()),
+            };
+            aws.write("kafka:UpdateReplicationInfo", request.send()).await?.into()
+        }
+        Call::Delete { arn, version } => {
+            let request = aws.kafka().delete_replicator().replicator_arn(arn).set_current_version(version.clone());
+            aws.write("kafka:DeleteReplicator", request.send()).await?.into()
+        }
+    })
+}
+
+pub fn is_listed(aws: &Aws) -> bool {
+    aws.shared::<Listing<Replicators>>().is_used()
+}
+
+pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, AwsError> {
+    let existing = |found: Arc<Observed>| Existing {
+        kind: &KIND,
+        arn: found.arn.clone(),
+        tags: found.tags.clone(),
+        claim: Some(names::claim("replicator", &found.name)),
+        site: None,
+        version: found.version.clone(),
+        age: aws.age_of(found.created),
+        is_being_deleted: found.state == "DELETING",
+        doomed: Doomed::named(&found.arn),
+        stand_in: Box::new(move |header| Arc::new(Replicator::stand_in(header, &found))),
+    };
+    let all = list(aws, search.since).await?;
+    Ok(all.iter().filter(|found| (search.is_wanted)(KIND.family, &found.tags)).cloned().map(existing).collect())
+}
+
+pub async fn import(aws: &Aws) -> Result<Vec<Imported>, AwsError> {
+    let imported = |found: &Arc<Observed>| {
+        let spec = match found.state.as_str() {
+            "DELETING" | "FAILED" => Err(format!("it is {}", found.state)),
+            _ if found.spec.source.cluster_arn.is_none() => Err("its source is not an MSK cluster".to_owned()),
+            _ => Ok(json!(ReplicatorSpec { name: Some(found.name.clone()), ..found.spec.clone() })),
+        };
+        Imported {
+            name: found.name.clone(),
+            arn: found.arn.clone(),
+            tags: found.tags.clone(),
+            is_ambiguous: false,
+            annotations: Vec::new(),
+            spec,
+        }
+    };
+    Ok(list(aws, Instant::now()).await?.iter().map(imported).collect())
+}

@@ -1,0 +1,281 @@
+//! The reads and writes of users. A password is read or made only as its call is sent.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use brokerkeeper_core::error::{CallError, ErrorClass};
+use brokerkeeper_core::ownership;
+use brokerkeeper_core::plan::{Context, Doomed, Facts};
+use brokerkeeper_core::resource::{Goal, Peers, Resource};
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search, Sighting};
+use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
+use brokerkeeper_kinds::msk::cluster::handling::LOGIN;
+use brokerkeeper_kinds::msk::cluster::observation::Reading;
+use brokerkeeper_kinds::msk::link::Door;
+use brokerkeeper_kinds::msk::user::acl::{self, Acls};
+use brokerkeeper_kinds::msk::user::{
+    AclCall, KIND, KafkaUser, LABEL, Observation, Password, SECRET_PREFIX, Secret, SecretCall, iam, is_copied,
+    names_in, plan,
+};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{brokers, cluster};
+use crate::client::{Aws, AwsError, Listing, Listings, Writer, timestamp};
+use crate::found::Imported;
+use crate::secrets::{self, version_labelled};
+
+const CURRENT: &str = "AWSCURRENT";
+
+/// By name.
+type Secrets = BTreeMap<String, Secret>;
+
+// The SDK has two types with these fields.
+macro_rules! secret {
+    ($found:ident, $versions:ident) => {
+        Secret {
+            version: version_labelled(CURRENT, $found.$versions.as_ref()),
+            labelled_version: version_labelled(LABEL, $found.$versions.as_ref()),
+            arn: $found.arn.unwrap_or_default(),
+            name: $found.name.unwrap_or_default(),
+            key: $found.kms_key_id,
+            created: timestamp($found.created_date.as_ref()),
+            is_deleted: $found.deleted_date.is_some(),
+            tags: secrets::from_sdk($found.tags),
+        }
+    };
+}
+
+async fn list(aws: &Aws, since: Instant) -> Result<Arc<Secrets>, AwsError> {
+    let read = || async {
+        let all = secrets::starting_with(aws, SECRET_PREFIX)
+            .await?
+            .into_iter()
+            .map(|found| secret!(found, secret_versions_to_stages));
+        Ok(all.map(|secret| (secret.name.clone(), secret)).collect())
+    };
+    aws.shared::<Listing<Secrets>>().get(since, read).await
+}
+
+async fn describe(aws: &Aws, id: &str) -> Result<Option<Secret>, AwsError> {
+    Ok(secrets::describe(aws, id).await?.map(|found| secret!(found, version_ids_to_stages)))
+}
+
+async fn acls(aws: &Aws, door: &Door, since: Instant) -> Result<Arc<Acls>, CallError> {
+    let read = || async { brokers::to_read(aws, door).await?.acls().await };
+    aws.shared::<Listings<Door, Acls, CallError>>().of(door.clone()).get(since, read).await
+}
+
+/// A converged user costs only its share of three listings, and a call for its `passwordFrom`.
+pub async fn observe_and_plan(user: &KafkaUser, aws: &Aws, look: &Look<'_>) -> Result<Sighting, CallError> {
+    let (Context { peers, goal, owner, .. }, listed) = (look.context(), list(aws, look.woken_at).await?);
+    let (host, name) = (cluster::host(&user.link, peers, aws, look.since).await?, user.secret_name(peers));
+    let secret = name.as_ref().and_then(|name| listed.get(name)).cloned();
+    let mut seen =
+        Observation { host, secret, former_secret: None, source: None, is_attached: false, acls: Reading::NotMade };
+    if seen.secret.is_none() && goal != Goal::Pruned && seen.host.check_named().is_ok() {
+        for former in listed.values().filter(|secret| ownership::is_ours(&secret.tags, user.header(), owner)) {
+            let is_live = describe(aws, &former.arn).await?.is_some_and(|secret| !secret.is_deleted);
+            seen.former_secret = seen.former_secret.or(is_live.then(|| former.name.clone()));
+        }
+    }
+    if let Some(source) = user.scram().and_then(|scram| scram.source.as_ref()).filter(|_| goal == Goal::Present) {
+        seen.source = describe(aws, &source.id).await?;
+    }
+    let is_read_alone = seen.secret.is_none() || look.since > look.woken_at || goal != Goal::Present;
+    if let Some(name) = name.as_ref().filter(|_| is_read_alone) {
+        seen.secret = describe(aws, name).await?;
+    }
+    observe_cluster(user, aws, look, &mut seen).await?;
+    if let Some(name) = name.filter(|_| !is_read_alone && !plan(user, &seen, &look.context()).steps.is_empty()) {
+        seen.secret = describe(aws, &name).await?;
+        observe_cluster(user, aws, look, &mut seen).await?;
+    }
+    Ok(plan(user, &seen, &look.context()).into())
+}
+
+async fn observe_cluster(
+    user: &KafkaUser,
+    aws: &Aws,
+    look: &Look<'_>,
+    seen: &mut Observation<'_>,
+) -> Result<(), CallError> {
+    let context = look.context();
+    let is_untouched = context.goal != Goal::Present && (user.header().retain || seen.host.is_leaving(&context));
+    let is_asked = seen.host.active().is_some() && !seen.host.is_serverless() && !is_untouched;
+    let Some(door) = seen.host.door(user.login.as_ref()).filter(|_| is_asked) else { return Ok(()) };
+    if let Some(secret) = &seen.secret {
+        let listing = aws.shared::<Listings<String, BTreeSet<String>>>().of(door.arn.clone());
+        seen.is_attached = listing.get(look.since, || cluster::secrets(aws, &door.arn)).await?.contains(&secret.arn);
+    }
+    let is_gone = context.goal != Goal::Present
+        && user.scram().is_some()
+        && seen.secret.as_ref().is_none_or(|secret| secret.is_deleted);
+    if user.has_acls(seen.secret.as_ref()) && !is_gone {
+        seen.acls = match Box::pin(acls(aws, &door, look.since)).await {
+            Ok(acls) => Reading::Made(acls),
+            Err(error) if user.awaits_login(seen, &context, error.class) => Reading::Failed(error.text),
+            Err(error) => return Err(error),
+        };
+    }
+    Ok(())
+}
+
+/// No part of it is quoted.
+async fn value_of(aws: &Aws, id: &str, version: Option<&String>) -> Result<String, AwsError> {
+    let request = aws.secrets_manager().get_secret_value().secret_id(id).set_version_id(version.cloned());
+    Ok(aws.read("secretsmanager:GetSecretValue", || request.clone().send()).await?.secret_string.unwrap_or_default())
+}
+
+/// As MSK takes it.
+async fn login(aws: &Aws, Password { user, source, .. }: &Password) -> Result<String, AwsError> {
+    let password = match source {
+        None => secrets::password()?,
+        Some((source, version)) => {
+            let value = value_of(aws, &source.id, Some(version)).await?;
+            let fields: Value = serde_json::from_str(&value).unwrap_or_default();
+            let password = match &source.json_key {
+                Some(key) => fields[key].as_str(),
+                None => Some(value.trim_end_matches(['\r', '\n'])).filter(|_| !fields.is_object()),
+            };
+            let needs = "spec.scram.passwordFrom gives no password. Its secret must hold text, or a JSON object whose text is under jsonKey.";
+            password
+                .filter(|text| !text.is_empty())
+                .ok_or_else(|| AwsError::new("", ErrorClass::Setup, needs))?
+                .to_owned()
+        }
+    };
+    Ok(json!({"username": user, "password": password}).to_string())
+}
+
+/// The cluster may have begun an update that its listing does not show yet.
+fn may_be_too_soon(error: AwsError) -> AwsError {
+    AwsError { class: if error.class == ErrorClass::Rejected { ErrorClass::TooSoon } else { error.class }, ..error }
+}
+
+pub async fn send(call: &SecretCall, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+    let client = aws.secrets_manager();
+    Ok(match call {
+        SecretCall::Create { name, key, password, tags } => {
+            let request = client.create_secret().name(name).set_kms_key_id(key.clone()).set_tags(secrets::to_sdk(tags));
+            let request = request.client_request_token(&password.token).secret_string(login(aws, password).await?);
+            aws.write("secretsmanager:CreateSecret", request.send()).await?.into()
+        }
+        SecretCall::Put { arn, password } => {
+            let request = client.put_secret_value().secret_id(arn).version_stages(CURRENT).version_stages(LABEL);
+            let request = request.client_request_token(&password.token).secret_string(login(aws, password).await?);
+            aws.write("secretsmanager:PutSecretValue", request.send()).await?.into()
+        }
+        SecretCall::Restore { arn } => secrets::restore(aws, arn).await?,
+        SecretCall::Delete { arn, .. } => secrets::delete(aws, arn).await?,
+        SecretCall::Attach { cluster, arn } => {
+            cluster::attach(aws, cluster, vec![arn.clone()]).await.map_err(may_be_too_soon)?
+        }
+        SecretCall::Detach { cluster, arn } => {
+            cluster::detach(aws, cluster, vec![arn.clone()]).await.map_err(may_be_too_soon)?
+        }
+    })
+}
+
+pub async fn send_acls(call: &AclCall, aws: &Writer<'_>) -> Result<Receipt, CallError> {
+    brokers::to_write(aws, &call.door)
+        .await?
+        .write_acls(call, &|| aws.permit.holds())
+        .await
+        .map(|()| Receipt::default())
+}
+
+/// A password that was copied is left out, or a manifest could have any secret written into its namespace.
+pub async fn credentials(user: &KafkaUser, aws: &Aws, facts: &Facts) -> Result<BTreeMap<String, String>, AwsError> {
+    let Some((scram, arn)) = user.scram().zip(facts.arn.as_ref()) else { return Ok(BTreeMap::new()) };
+    let mut login = BTreeMap::from([("username".to_owned(), scram.name.clone())]);
+    if let Some(secret) = describe(aws, arn).await?.filter(|secret| !is_copied(secret)) {
+        let fields: Value =
+            serde_json::from_str(&value_of(aws, arn, secret.version.as_ref()).await?).unwrap_or_default();
+        login.extend(fields["password"].as_str().map(|password| ("password".to_owned(), password.to_owned())));
+    }
+    Ok(login)
+}
+
+pub async fn policy(user: &KafkaUser, peers: &Peers, aws: &Aws) -> Result<Value, CallError> {
+    let (host, refused) = (cluster::host(&user.link, peers, aws, Instant::now()).await?, |text| {
+        CallError::new(ErrorClass::Rejected, text)
+    });
+    host.check_named().map_err(|refusal| refused(refusal.to_string()))?;
+    let found = host
+        .cluster
+        .ok_or_else(|| refused("The cluster does not exist, and a policy needs its ARN. Sync it first.".to_owned()))?;
+    Ok(iam::policy(&user.rules, &found.arn))
+}
+
+pub fn is_listed(aws: &Aws) -> bool {
+    aws.shared::<Listing<Secrets>>().is_used()
+}
+
+pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, AwsError> {
+    let existing = |secret: &Secret| {
+        let ((cluster, name), tags) = (names_in(&secret.name)?, secret.tags.clone());
+        let (claim, cluster, name) = (KafkaUser::claim_of(cluster, name), cluster.to_owned(), name.to_owned());
+        Some(Existing {
+            kind: &KIND,
+            arn: secret.arn.clone(),
+            tags: tags.clone(),
+            claim: Some(claim),
+            site: None,
+            version: secret.version.clone(),
+            age: aws.age_of(secret.created),
+            is_being_deleted: secret.is_deleted,
+            doomed: Doomed { names: vec![secret.arn.clone(), secret.name.clone()], can_stay_behind: false },
+            stand_in: Box::new(move |header| Arc::new(KafkaUser::stand_in(header, &cluster, &name, &tags))),
+        })
+    };
+    Ok(list(aws, search.since)
+        .await?
+        .values()
+        .filter(|secret| (search.is_wanted)(KIND.family, &secret.tags))
+        .filter_map(existing)
+        .collect())
+}
+
+/// A secret of somebody else's does not say whose it is, so its user is imported as a principal.
+pub async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
+    if !cluster.settings().is_some_and(|settings| settings.authentication.uses_acls()) {
+        return Ok(Vec::new());
+    }
+    let listed = list(aws, since).await?;
+    let own: Vec<_> = listed
+        .values()
+        .filter_map(|secret| {
+            names_in(&secret.name).filter(|(of, _)| *of == cluster.name).map(|(_, name)| (name, secret))
+        })
+        .collect();
+    let login = own.iter().find_map(|(_, secret)| secret.login_for_acls());
+    let mut all = Acls::clone(&*acls(aws, &Door { arn: cluster.arn.clone(), login: login.clone() }, since).await?);
+    let imported = |name: &str, acls: &BTreeSet<_>, mut spec: Value| {
+        (spec["clusterARN"], spec["acl"]) = (cluster.arn.as_str().into(), json!(acl::as_rules(acls)));
+        let is_whole = !spec["acl"].is_null();
+        let mut imported = Imported::inside(cluster, name, spec);
+        imported.annotations.extend(login.clone().map(|login| (LOGIN.key, login)));
+        imported.spec = imported
+            .spec
+            .and_then(|spec| is_whole.then_some(spec).ok_or_else(|| "it has an ACL that no rule can say".to_owned()));
+        imported
+    };
+    let mut users = Vec::new();
+    for (name, secret) in own {
+        let acls = all.remove(&format!("User:{name}")).unwrap_or_default();
+        let user = Imported {
+            tags: secret.tags.clone(),
+            ..imported(name, &acls, json!({"name": name, "scram": {"kmsKeyID": secret.key}}))
+        };
+        users.push(if is_copied(secret) {
+            Imported { spec: Err("only its manifest says where its password is from".to_owned()), ..user }
+        } else {
+            user
+        });
+    }
+    users.extend(all.iter().map(|(principal, acls)| {
+        imported(principal.trim_start_matches("User:"), acls, json!({"principal": principal}))
+    }));
+    Ok(users)
+}

@@ -1,0 +1,60 @@
+//! The calls to Secrets Manager that brokers' and users' secrets share.
+
+use std::collections::HashMap;
+
+use aws_sdk_secretsmanager::operation::describe_secret::DescribeSecretOutput;
+use aws_sdk_secretsmanager::types::{Filter, FilterNameStringType, SecretListEntry, Tag};
+use brokerkeeper_core::error::ErrorClass;
+use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_engine::driver::Receipt;
+use brokerkeeper_engine::password::new_password;
+
+use crate::client::{Aws, AwsError, Writer, if_found};
+
+pub fn to_sdk(tags: &Tags) -> Option<Vec<Tag>> {
+    Some(tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect())
+}
+
+pub fn from_sdk(tags: Option<Vec<Tag>>) -> Tags {
+    tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect()
+}
+
+pub fn version_labelled(label: &str, versions: Option<&HashMap<String, Vec<String>>>) -> Option<String> {
+    versions?.iter().find(|(_, labels)| labels.iter().any(|one| one == label)).map(|(version, _)| version.clone())
+}
+
+/// This listing can be minutes behind, so no write rests on it alone.
+pub async fn starting_with(aws: &Aws, prefix: &str) -> Result<Vec<SecretListEntry>, AwsError> {
+    let filter = Filter::builder().key(FilterNameStringType::Name).values(prefix).build();
+    let request = aws.secrets_manager().list_secrets().filters(filter).max_results(100);
+    aws.read_pages(
+        "secretsmanager:ListSecrets",
+        |token| request.clone().set_next_token(token).send(),
+        |page| (page.secret_list.unwrap_or_default(), page.next_token),
+    )
+    .await
+}
+
+pub async fn describe(aws: &Aws, id: &str) -> Result<Option<DescribeSecretOutput>, AwsError> {
+    if_found(
+        aws.read("secretsmanager:DescribeSecret", || aws.secrets_manager().describe_secret().secret_id(id).send())
+            .await,
+    )
+}
+
+pub fn password() -> Result<String, AwsError> {
+    new_password()
+        .map_err(|error| AwsError::new("", ErrorClass::Setup, format!("No password could be generated: {error}.")))
+}
+
+pub async fn restore(aws: &Writer<'_>, arn: &str) -> Result<Receipt, AwsError> {
+    Ok(aws
+        .write("secretsmanager:RestoreSecret", aws.secrets_manager().restore_secret().secret_id(arn).send())
+        .await?
+        .into())
+}
+
+pub async fn delete(aws: &Writer<'_>, arn: &str) -> Result<Receipt, AwsError> {
+    let request = aws.secrets_manager().delete_secret().secret_id(arn).recovery_window_in_days(7);
+    Ok(aws.write("secretsmanager:DeleteSecret", request.send()).await?.into())
+}

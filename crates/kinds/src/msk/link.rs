@@ -1,0 +1,281 @@
+//! How a topic, a user or a replicator names a cluster, and what it waits for there.
+
+use std::sync::Arc;
+
+use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::manifest::Document;
+use brokerkeeper_core::plan::{Cause, Context, Hold, Refusal, Wait};
+use brokerkeeper_core::resource::{Goal, Header, Peers, Place, Resource, ResourceId, Whereabouts};
+
+use super::cluster::settings::Methods;
+use super::cluster::{self, Cluster, Form, Observed};
+use super::names::{self, Reference};
+
+pub struct Link {
+    to: Name,
+    /// The path to its fields in the manifest.
+    prefix: &'static str,
+    /// Where the cluster is, unless a manifest of it says.
+    place: Place,
+}
+
+enum Name {
+    Manifest { namespace: String, name: String },
+    Arn(String),
+    InAws(String),
+}
+
+/// A cluster's brokers, and the secret to log in to them with.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Door {
+    pub arn: String,
+    pub login: Option<String>,
+}
+
+impl Link {
+    pub fn read(
+        document: &mut Document,
+        header: &Header,
+        prefix: &'static str,
+        reference: Option<Reference>,
+        arn: Option<String>,
+    ) -> Option<Self> {
+        let field = |name: &str| format!("{prefix}{name}");
+        names::check_arn(document, &field("clusterARN"), arn.as_deref(), "cluster");
+        match (reference, arn) {
+            (None, Some(arn)) => return Some(Self::by_arn(header, prefix, arn)),
+            (Some(Reference { from }), None) => {
+                document.require(&field("clusterRef.from.name"), from.name.is_some());
+                let namespace = from.namespace.filter(|name| !name.is_empty()).unwrap_or(header.id.namespace.clone());
+                return Some(Self {
+                    to: Name::Manifest { namespace, name: from.name? },
+                    prefix,
+                    place: header.place.clone(),
+                });
+            }
+            (None, None) => document.problem(&field("clusterRef"), "is required", "Add it, or clusterARN."),
+            _ => document.problem(&field("clusterRef"), "cannot stand beside clusterARN", "Keep one of them."),
+        }
+        None
+    }
+
+    pub fn by_arn(header: &Header, prefix: &'static str, arn: String) -> Self {
+        let region = Whereabouts::of(&arn).map(|place| place.region);
+        Self { to: Name::Arn(arn), prefix, place: Place { region, role: header.place.role.clone() } }
+    }
+
+    pub fn by_name(header: &Header, name: &str) -> Self {
+        Self { to: Name::InAws(name.to_owned()), prefix: "spec.", place: header.place.clone() }
+    }
+
+    /// For a resource that is in its cluster's region.
+    pub fn settle(&self, document: &mut Document, header: &mut Header) {
+        if !header.place.may_be(&self.place) {
+            document.problem(&Annotation::REGION.field(), "is not the region of the cluster's ARN", "Remove it.");
+        }
+        header.place.clone_from(&self.place);
+    }
+
+    pub fn field(&self) -> String {
+        format!("{}{}", self.prefix, if matches!(self.to, Name::Arn(_)) { "clusterARN" } else { "clusterRef" })
+    }
+
+    /// For claims, which are made before the other manifests are known.
+    pub fn label(&self) -> String {
+        match &self.to {
+            Name::Manifest { namespace, name } => label(namespace, name),
+            _ => self.written_name().unwrap_or_default().to_owned(),
+        }
+    }
+
+    /// The manifests that claim this thing in the same cluster, whichever way they name that.
+    pub fn claimants<'a>(&self, peers: &'a Peers, claim: impl Fn(&str) -> String) -> Vec<&'a Header> {
+        let of_manifest = |cluster: &Cluster| {
+            [label(&cluster.header().id.namespace, &cluster.header().id.name), cluster.name.clone()]
+        };
+        let labels = self.declared(peers).map_or_else(|| vec![self.label()], |cluster| of_manifest(cluster).into());
+        labels.iter().filter_map(|label| peers.claimant(&claim(label), &self.place)).collect()
+    }
+
+    fn written_name(&self) -> Option<&str> {
+        match &self.to {
+            Name::Manifest { .. } => None,
+            Name::Arn(arn) => names::name_in(arn, "cluster"),
+            Name::InAws(name) => Some(name),
+        }
+    }
+
+    fn manifests(&self) -> Vec<ResourceId> {
+        let Name::Manifest { namespace, name } = &self.to else { return Vec::new() };
+        let id = |kind| ResourceId { kind, namespace: namespace.clone(), name: name.clone() };
+        vec![id(cluster::KIND.name), id(cluster::SERVERLESS_KIND.name)]
+    }
+
+    pub fn declared<'a>(&self, peers: &'a Peers) -> Option<&'a Cluster> {
+        match self.written_name() {
+            Some(name) => peers.get(&peers.claimant(&names::claim("cluster", name), &self.place)?.id),
+            None => self.manifests().iter().find_map(|id| peers.get(id)),
+        }
+    }
+
+    /// In AWS.
+    pub fn name<'a>(&'a self, peers: &'a Peers) -> Option<&'a str> {
+        self.written_name().or_else(|| Some(&self.declared(peers)?.name))
+    }
+
+    pub fn place<'a>(&'a self, peers: &'a Peers) -> &'a Place {
+        self.declared(peers)
+            .filter(|_| self.written_name().is_none())
+            .map_or(&self.place, |cluster| &cluster.header().place)
+    }
+
+    pub fn refers_to(&self, peers: &Peers) -> Vec<ResourceId> {
+        self.declared(peers).map(|cluster| cluster.header().id.clone()).into_iter().collect()
+    }
+
+    /// A reference keeps its cluster from being pruned, even once that manifest is gone.
+    pub fn mentions(&self) -> Vec<String> {
+        match &self.to {
+            Name::Arn(arn) => vec![arn.clone()],
+            _ => self.manifests().iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    pub fn wave(&self, peers: &Peers) -> Option<i32> {
+        self.declared(peers)?.header().wave
+    }
+
+    /// `named` is the cluster of that name in its region.
+    pub fn host<'a>(&'a self, peers: &'a Peers, named: Option<Arc<Observed>>) -> Host<'a> {
+        let is_meant = |found: &Arc<Observed>| !matches!(&self.to, Name::Arn(arn) if *arn != found.arn);
+        let cluster = named.filter(|found| is_meant(found) && found.state != "DELETING");
+        let is_gone_for_good = matches!(self.to, Name::Arn(_)) && cluster.is_none();
+        Host { link: self, manifest: self.declared(peers).filter(|_| !is_gone_for_good), cluster }
+    }
+}
+
+fn label(namespace: &str, name: &str) -> String {
+    if namespace == "default" { name.to_owned() } else { format!("{namespace}/{name}") }
+}
+
+/// The cluster, as it is declared and as it is.
+pub struct Host<'a> {
+    pub link: &'a Link,
+    pub manifest: Option<&'a Cluster>,
+    pub cluster: Option<Arc<Observed>>,
+}
+
+impl Host<'_> {
+    pub fn active(&self) -> Option<&Observed> {
+        self.cluster.as_deref().filter(|found| found.state == "ACTIVE")
+    }
+
+    /// `None` for one that is not there yet, or has failed.
+    pub fn live(&self) -> Option<&Observed> {
+        self.cluster.as_deref().filter(|found| Observed::is_up(&found.state))
+    }
+
+    pub fn busy(&self) -> Option<Wait> {
+        let found = self.live().filter(|found| found.state != "ACTIVE")?;
+        Some(Wait::new(format!("the cluster {} to be ACTIVE", found.name)))
+    }
+
+    /// With the login of the resource's own annotation, or else of the cluster's.
+    pub fn door(&self, login: Option<&String>) -> Option<Door> {
+        let login = login.or_else(|| self.manifest?.handling.login.as_ref()).cloned();
+        Some(Door { arn: self.live()?.arn.clone(), login })
+    }
+
+    pub fn is_serverless(&self) -> bool {
+        match &self.cluster {
+            Some(found) => found.settings().is_none(),
+            None => self.manifest.is_some_and(|cluster| matches!(cluster.form, Form::Serverless(_))),
+        }
+    }
+
+    /// The ways to log in that it has.
+    pub fn methods(&self) -> Methods {
+        let of_serverless = Methods { iam: self.is_serverless(), ..Methods::default() };
+        self.cluster.as_deref().and_then(Observed::settings).map_or(of_serverless, |settings| settings.authentication)
+    }
+
+    /// Those that it has once its manifest is applied.
+    pub fn declared_methods(&self) -> Methods {
+        self.manifest.map_or(self.methods(), |cluster| cluster.methods_from(self.methods()))
+    }
+
+    pub fn check_named(&self) -> Result<(), Refusal> {
+        match self.link.manifests().first().filter(|_| self.manifest.is_none()) {
+            Some(missing) => {
+                let reason = format!("{missing} is not among the manifests that can be used.");
+                Err(Refusal::invalid(self.link.field(), reason, "Pass its file too, or write clusterARN."))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// For a resource that is in its cluster's region and account.
+    pub fn check_is_beside(&self, header: &Header, context: &Context) -> Result<(), Refusal> {
+        let theirs = self.link.place(context.peers);
+        let is_here = theirs.region == header.place.region || theirs.region.as_deref() == Some(context.region);
+        if is_here && theirs.account() == header.place.account() {
+            return Ok(());
+        }
+        let help = format!("Give both the same {} and {}.", Annotation::REGION.key, Annotation::ROLE.key);
+        Err(Refusal::new(
+            Cause::Elsewhere,
+            self.link.field(),
+            "The cluster is declared in another region or account.",
+            help,
+        ))
+    }
+
+    /// What every step waits for.
+    pub fn hold(&self, context: &Context) -> Result<Option<Hold>, Refusal> {
+        self.check_named()?;
+        let manifest = self.manifest.map(|cluster| &cluster.header().id);
+        let refuse = |reason: &str, help: &str| Err(Refusal::invalid(self.link.field(), reason, help));
+        match (self.cluster.as_ref().map(|found| found.state.as_str()), manifest) {
+            (Some("FAILED"), _) => refuse("The cluster is FAILED.", "Make it anew first."),
+            (None, None) => refuse("The cluster does not exist.", "Check its ARN, and the account."),
+            (None | Some("CREATING"), Some(manifest)) => Ok(Some(context.wait_on(manifest, "to be created"))),
+            (Some("CREATING"), None) => Ok(Some(Hold::Pending("the cluster to be created".to_owned()))),
+            _ => Ok(manifest.and_then(|manifest| context.wait_while_refused(manifest))),
+        }
+    }
+
+    /// Until the cluster's manifest has done its part.
+    pub fn wait(&self, context: &Context, to: &'static str) -> Option<Hold> {
+        Some(context.wait_on(&self.manifest?.header().id, to))
+    }
+
+    /// Whether the same run deletes the cluster.
+    pub fn is_leaving(&self, context: &Context) -> bool {
+        self.manifest.map(Resource::header).is_some_and(|header| {
+            let goal = context.standings.referents.get(&header.id).map(|(goal, _)| *goal);
+            goal.is_some_and(|goal| goal != Goal::Present)
+                && !header.retain
+                && !header.read_only
+                && header.heir.is_none()
+        })
+    }
+}
+
+/// For a thing that has no tags, where nothing else tells that two manifests mean it. The first by name has it.
+pub fn check_is_alone(header: &Header, claimants: &[&Header]) -> Result<(), Refusal> {
+    let Some(rival) = claimants.iter().find(|other| other.id < header.id && !other.read_only && !header.read_only)
+    else {
+        return Ok(());
+    };
+    Err(Refusal::new(Cause::NotOurs, "spec.name", format!("{} declares it too.", rival.id), "Remove one of them."))
+}
+
+pub fn note_needs_tags(document: &mut Document, header: &Header, what: &str) {
+    if header.heir.is_some() {
+        document.problem(
+            &Annotation::HAND_OVER_TO.field(),
+            format!("needs tags, and {what} has none"),
+            "Move the manifest.",
+        );
+    }
+}

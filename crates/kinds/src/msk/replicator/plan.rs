@@ -1,0 +1,309 @@
+//! The planner of a replicator. It does no I/O.
+//!
+//! The manifest and AWS are compared field by field, and a field that is not listed here as changeable is refused.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use brokerkeeper_core::ownership::{self, TagChanges, Tags};
+use brokerkeeper_core::plan::{
+    Action, Cause, Chain, Change, Context, Cost, Doomed, Effect, Estimate, Facts, Hold, Impact, Plan, Refusal, Repeat,
+    Standing, Step, Wait,
+};
+use brokerkeeper_core::resource::{Goal, Resource, Whereabouts};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Replicator;
+use super::spec::ReplicatorSpec;
+use crate::msk::cluster::observation::Shape;
+use crate::msk::link::Host;
+use crate::msk::names::list_value;
+use crate::msk::tags;
+
+const CREATE: Estimate = Estimate::minutes(30);
+const CHANGE: Estimate = Estimate::minutes(10);
+/// The last parts of the fields that can change, under `topics` and `consumerGroups`.
+const CHANGEABLE: [&str; 6] = ["include", "exclude", "copyConfigs", "copyACLs", "detectNew", "syncOffsets"];
+const COPIES_LESS: Effect = Effect::new("stops-replication", "what is no longer copied falls behind on the target");
+
+pub struct Observed {
+    pub arn: String,
+    pub name: String,
+    pub state: String,
+    pub version: Option<String>,
+    /// AWS's reason for its state.
+    pub reason: Option<String>,
+    pub tags: Tags,
+    pub created: Option<Timestamp>,
+    pub spec: ReplicatorSpec,
+}
+
+pub struct Observation<'a> {
+    /// All of the region's.
+    pub replicators: Arc<Vec<Arc<Observed>>>,
+    pub source: Host<'a>,
+    pub target: Host<'a>,
+}
+
+/// Each spec is whole.
+#[derive(Debug)]
+pub enum Call {
+    Create { name: String, spec: Box<ReplicatorSpec>, tags: Tags },
+    Update { arn: String, version: Option<String>, spec: Box<ReplicatorSpec>, is_of_logs: bool },
+    Delete { arn: String, version: Option<String> },
+}
+
+impl Action for Call {
+    fn deletes(&self) -> Option<Doomed> {
+        if let Self::Delete { arn, .. } = self { Some(Doomed::named(arn)) } else { None }
+    }
+}
+
+/// By their dotted paths, without those that are left out. No list's order has a meaning.
+type Fields = BTreeMap<String, Value>;
+
+fn fields(path: &str, value: Value) -> Fields {
+    match value {
+        Value::Null => Fields::new(),
+        Value::Object(inner) => {
+            inner.into_iter().flat_map(|(name, value)| fields(&format!("{path}.{name}"), value)).collect()
+        }
+        Value::Array(items) => {
+            [(path.to_owned(), json!(items.iter().filter_map(Value::as_str).collect::<BTreeSet<_>>()))].into()
+        }
+        other => [(path.to_owned(), other)].into(),
+    }
+}
+
+fn spec_of(fields: &Fields) -> Box<ReplicatorSpec> {
+    let mut whole = Value::Null;
+    for (path, value) in fields {
+        path.split('.').fold(&mut whole, |parent, name| &mut parent[name]).clone_from(value);
+    }
+    serde_json::from_value(whole["spec"].take()).unwrap_or_default()
+}
+
+/// What AWS takes a field to be where it gives none.
+fn defaults() -> Fields {
+    let spec = json!({
+        "description": "",
+        "compression": "NONE",
+        "source": {"securityGroupIDs": []},
+        "topics": {"exclude": [], "copyConfigs": true, "copyACLs": true, "detectNew": true, "startingPosition": "LATEST", "naming": "PREFIXED_WITH_SOURCE_CLUSTER_ALIAS"},
+        "consumerGroups": {"include": [".*"], "exclude": [], "detectNew": true, "syncOffsets": true, "offsetSyncMode": "LEGACY"},
+        "logs": {"logGroup": "", "deliveryStream": "", "bucket": "", "prefix": ""},
+    });
+    fields("spec", spec)
+}
+
+pub fn plan(wanted: &Replicator, seen: &Observation, context: &Context) -> Plan {
+    let found = seen.replicators.iter().find(|found| found.name == wanted.name);
+    let mut plan = Plan::default();
+    if let Some(found) = found {
+        let failure =
+            (found.state == "FAILED").then(|| found.reason.clone().unwrap_or_else(|| "It is FAILED.".to_owned()));
+        let is_settled = found.state == "RUNNING" || failure.is_some();
+        plan.busy = (!is_settled).then(|| Wait::new(format!("the replicator to leave the state {}", found.state)));
+        plan.facts = Facts {
+            arn: Some(found.arn.clone()),
+            state: Some(found.state.clone()),
+            current_version: found.version.clone(),
+            failure,
+            ..Facts::default()
+        };
+    }
+    let result = match (found, context.goal) {
+        (None, Goal::Pruned) => Ok(()),
+        (None, Goal::Absent) => check_is_not_renamed(wanted, seen, context),
+        (None, Goal::Present) => create(wanted, seen, context, &mut plan),
+        (Some(found), Goal::Present) => update(wanted, found, seen, context, &mut plan),
+        (Some(found), _) => {
+            let steps = (found.state != "DELETING").then(|| delete(found)).into_iter().collect();
+            return ownership::plan_delete(plan, Some(&found.tags), &wanted.header, context, |plan| Plan {
+                steps,
+                ..plan
+            });
+        }
+    };
+    plan.refusals.extend(result.err());
+    plan
+}
+
+fn delete(found: &Observed) -> Step {
+    let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
+    let step = Step::new("Delete the replicator", "DeleteReplicator", Impact::Disconnect, &found.arn, changes);
+    let call = Call::Delete { arn: found.arn.clone(), version: found.version.clone() };
+    step.with(COPIES_LESS).irreversible().taking(CHANGE).costing(Cost::Unknown).sending(Some(call))
+}
+
+fn check_is_not_renamed(wanted: &Replicator, seen: &Observation, context: &Context) -> Result<(), Refusal> {
+    let is_its_own = |found: &&Arc<Observed>| {
+        found.state != "DELETING" && ownership::is_ours(&found.tags, &wanted.header, context.owner)
+    };
+    seen.replicators.iter().find(is_its_own).map_or(Ok(()), |found| {
+        Err(Refusal::immutable(&Change::new("spec.name", found.name.as_str(), wanted.name.as_str())))
+    })
+}
+
+fn ends<'a>(seen: &'a Observation) -> [(&'static str, &'a Host<'a>); 2] {
+    [("spec.source", &seen.source), ("spec.target", &seen.target)]
+}
+
+/// By the MSK Developer Guide's prerequisites of a replicator.
+fn wait_for_clusters(seen: &Observation, is_across_regions: bool, context: &Context) -> Result<Vec<Hold>, Refusal> {
+    let mut holds = Vec::new();
+    for (path, host) in ends(seen) {
+        let refuse = |reason: &str, help: &str| Err(Refusal::invalid(host.link.field(), reason, help));
+        let unborn = host.hold(context)?;
+        let needs_sharing = is_across_regions && path == "spec.source" && !host.is_serverless();
+        let is_shared = host.cluster.as_ref().is_some_and(|found| found.shares("SASL_IAM"));
+        if !host.declared_methods().iam {
+            return refuse(
+                "A replicator logs in with IAM, which the cluster does not have.",
+                "Write clientAuthentication.sasl.iam.enabled: true there.",
+            );
+        } else if needs_sharing
+            && !host.manifest.and_then(|cluster| cluster.declares_sharing("SASL_IAM")).unwrap_or(is_shared)
+        {
+            let help = "Enable it there under brokerNodeGroupInfo.connectivityInfo.vpcConnectivity, with a policy that lets kafka.amazonaws.com in.";
+            return refuse("A source in another region needs multi-VPC connectivity for IAM.", help);
+        }
+        // Its policy comes last, and no listing shows that.
+        let is_changing =
+            host.manifest.is_some_and(|cluster| context.standing(&cluster.header().id) == Some(Standing::Changing));
+        let is_unready = !host.methods().iam || (needs_sharing && !is_shared) || is_changing;
+        let busy = host.busy().map(|wait| Hold::Pending(wait.reason));
+        holds.extend(unborn.or(host.wait(context, "to be ready for it").filter(|_| is_unready)).or(busy));
+    }
+    Ok(holds)
+}
+
+fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
+    ownership::check_may_create(&wanted.header)?;
+    check_is_not_renamed(wanted, seen, context)?;
+    seen.target.check_named()?;
+    seen.target.check_is_beside(&wanted.header, context)?;
+    let source_region =
+        seen.source.cluster.as_ref().and_then(|found| Whereabouts::of(&found.arn)).map(|place| place.region);
+    let source_region = source_region.or_else(|| wanted.source.place(context.peers).region.clone());
+    let is_across_regions =
+        source_region.map_or(wanted.header.place.region.is_some(), |region| region != context.region);
+    let holds = wait_for_clusters(seen, is_across_regions, context)?;
+    let names = [&wanted.source, &wanted.target].map(|link| link.name(context.peers));
+    if names[0] == names[1] && !is_across_regions {
+        return Err(Refusal::invalid(wanted.target.field(), "It is the source too.", "Name another cluster."));
+    }
+    let (declared, mut whole) = (fields("spec", json!(wanted.spec)), defaults());
+    for (path, cluster) in ends(seen).into_iter().filter_map(|(path, host)| Some((path, host.live()?))) {
+        let placement = match &cluster.shape {
+            Shape::Provisioned(settings) => Some(&settings.fixed.placement),
+            Shape::Serverless(vpcs) => vpcs.first(),
+            Shape::Unknown => None,
+        };
+        let groups = placement
+            .filter(|_| !is_across_regions || path == "spec.target")
+            .map(|placement| list_value(&placement.groups));
+        let end = json!({"clusterARN": cluster.arn, "subnetIDs": placement.map(|placement| list_value(&placement.subnets)), "securityGroupIDs": groups});
+        whole.extend(fields(path, end));
+    }
+    whole.extend(declared.clone());
+    let clusters = ends(seen).into_iter().zip(names).map(|((path, _), name)| (path.to_owned(), name.into()));
+    let changes = clusters.chain(declared).map(|(path, value)| Change::new(path, Value::Null, value)).collect();
+    let tags = ownership::wanted_tags(&wanted.tags, &wanted.header, context.owner);
+    let step = Step::new(
+        "Create the replicator",
+        "CreateReplicator",
+        Impact::None,
+        context.location(&wanted.header, []),
+        changes,
+    );
+    let call = holds.is_empty().then(|| Call::Create { name: wanted.name.clone(), spec: spec_of(&whole), tags });
+    plan.steps.push(Step { holds, ..step }.creating().taking(CREATE).costing(Cost::Unknown).sending(call));
+    Ok(())
+}
+
+fn copies_less(Change { field, from, to, .. }: &Change) -> bool {
+    let lacks_some = |list: &Value, of: &Value| {
+        of.as_array().into_iter().flatten().any(|item| list.as_array().is_some_and(|list| !list.contains(item)))
+    };
+    *to == false || if field.ends_with("exclude") { lacks_some(from, to) } else { lacks_some(to, from) }
+}
+
+fn update(
+    wanted: &Replicator,
+    found: &Observed,
+    seen: &Observation,
+    context: &Context,
+    plan: &mut Plan,
+) -> Result<(), Refusal> {
+    let header = &wanted.header;
+    if ownership::is_with_heir(&found.tags, header) {
+        return ownership::note_hand_over(header, context, plan);
+    }
+    ownership::check_may_change(&found.tags, header, context)?;
+    ownership::check_guards_are_stored(&found.tags, header, context.owner, plan);
+    if let Some(failure) = &plan.facts.failure {
+        let reason = format!("The replicator is FAILED, and copies nothing. AWS says: {failure}");
+        return Err(Refusal::new(Cause::Broken, "status.state", reason, "Mend the cause, delete it, and sync again."));
+    }
+    let mut current: Fields = defaults().into_iter().chain(fields("spec", json!(found.spec))).collect();
+    for (path, host) in ends(seen) {
+        host.check_named()?;
+        let (from, to) = (
+            current.get(&format!("{path}.clusterARN")).cloned(),
+            host.cluster.as_ref().map(|found| found.arn.as_str()),
+        );
+        if from != Some(to.into()) {
+            plan.refusals.push(Refusal::immutable(&Change::new(
+                host.link.field(),
+                from,
+                to.unwrap_or("a cluster that does not exist"),
+            )));
+        }
+    }
+    let differing =
+        fields("spec", json!(wanted.spec)).into_iter().filter(|(path, value)| current.get(path) != Some(value));
+    let changes = differing.map(|(path, value)| Change::new(&path, current.get(&path).cloned(), value));
+    let (of_logs, others): (Vec<_>, Vec<_>) = changes.partition(|change| change.field.starts_with("spec.logs."));
+    let (of_copying, fixed): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|change| CHANGEABLE.iter().any(|name| change.field.ends_with(name)));
+    plan.refusals.extend(fixed.iter().map(Refusal::immutable));
+
+    let (mut tagged, tag_changes) =
+        (Chain::default(), TagChanges::between(&found.tags, &wanted.tags, header, context.owner)?);
+    plan.steps = tags::steps(&found.arn, &found.tags, &tag_changes, &mut tagged);
+    for (title, changes, is_of_logs) in
+        [("Change what is copied", of_copying, false), ("Change the logs", of_logs, true)]
+    {
+        current.extend(changes.iter().map(|change| (change.field.clone(), change.to.clone())));
+        if is_of_logs
+            && changes.iter().any(|change| change.field.ends_with("prefix") && change.to != "")
+            && current["spec.logs.bucket"] == ""
+        {
+            return Err(Refusal::invalid(
+                "spec.logs.prefix",
+                "It would have no effect without a bucket.",
+                "Remove it.",
+            ));
+        }
+        let (is_due, is_narrower) = (!changes.is_empty(), changes.iter().any(copies_less));
+        let step = Step::new(
+            title,
+            "UpdateReplicationInfo",
+            if is_narrower { Impact::Disconnect } else { Impact::None },
+            &found.arn,
+            changes,
+        );
+        let step = Step { repeat: Repeat::Versioned, ..step };
+        let call = Call::Update {
+            arn: found.arn.clone(),
+            version: found.version.clone(),
+            spec: spec_of(&current),
+            is_of_logs,
+        };
+        let step = if is_narrower { step.with(COPIES_LESS) } else { step }.taking(CHANGE).sending(Some(call));
+        plan.steps.extend(is_due.then(|| tagged.clone().link(step)));
+    }
+    Ok(())
+}

@@ -1,0 +1,244 @@
+//! A SCRAM user's secret, its password, and its place on the cluster. No password is ever in a plan.
+//!
+//! A password's origin is `g` and a hash of the rotation, or `c` and a hash of the version that was copied. The id of
+//! each version that we write starts with it, so a second controller's write is refused. These are stored formats.
+
+use brokerkeeper_core::ownership::{self, TagChanges, Tags};
+use brokerkeeper_core::plan::{
+    Action, Cause, Chain, Change, Cost, Doomed, Effect, Impact, Item, Key, Plan, Refusal, Step,
+};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::plan::Planner;
+use super::{ACLS_TAG, NO_LOGIN, Scram};
+use crate::msk::tags;
+
+/// The staging label of the last version that we wrote. Somebody else's rotation leaves it there.
+pub const LABEL: &str = "brokerkeeper";
+/// The origin of the first version, which a create cannot label.
+const FIRST_ORIGIN: &str = "brokerkeeper.dev/first-password";
+const KEY_FIELD: &str = "spec.scram.kmsKeyID";
+
+const NEW_PASSWORD: Effect = Effect::new("cuts-off-clients", "clients with the old password cannot log in again");
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Secret {
+    pub arn: String,
+    pub name: String,
+    pub key: Option<String>,
+    pub version: Option<String>,
+    pub labelled_version: Option<String>,
+    pub created: Option<Timestamp>,
+    pub is_deleted: bool,
+    pub tags: Tags,
+}
+
+impl Secret {
+    pub fn login_for_acls(&self) -> Option<String> {
+        login_in(&self.tags)
+    }
+
+    fn origin(&self) -> &str {
+        self.labelled_version.as_ref().or(self.tags.get(FIRST_ORIGIN)).map_or("", String::as_str)
+    }
+}
+
+pub(super) fn login_in(tags: &Tags) -> Option<String> {
+    tags.get(ACLS_TAG).filter(|login| *login != NO_LOGIN).cloned()
+}
+
+/// Whether its password was not generated.
+pub fn is_copied(secret: &Secret) -> bool {
+    secret.origin().starts_with('c')
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub id: String,
+    pub json_key: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Password {
+    pub user: String,
+    /// With its version. With none, one is generated.
+    pub source: Option<(Source, String)>,
+    /// The id of the version that is written.
+    pub token: String,
+}
+
+#[derive(Debug)]
+pub enum SecretCall {
+    Create { name: String, key: Option<String>, password: Password, tags: Tags },
+    Put { arn: String, password: Password },
+    Restore { arn: String },
+    Delete { arn: String, name: String },
+    Attach { cluster: String, arn: String },
+    Detach { cluster: String, arn: String },
+}
+
+impl Action for SecretCall {
+    fn deletes(&self) -> Option<Doomed> {
+        let Self::Delete { arn, name } = self else { return None };
+        Some(Doomed { names: vec![arn.clone(), name.clone()], can_stay_behind: false })
+    }
+}
+
+impl Planner<'_> {
+    /// With its origin.
+    fn password(&self, scram: &Scram) -> Result<(String, Password), Refusal> {
+        let source = match (&scram.source, &self.seen.source) {
+            (None, _) => None,
+            (Some(source), Some(Secret { arn, version: Some(version), is_deleted: false, .. })) => {
+                Some((Source { id: arn.clone(), ..source.clone() }, version.clone()))
+            }
+            (Some(source), _) => {
+                let reason = format!("The secret {} does not exist, or has no value.", source.id);
+                return Err(Refusal::invalid("spec.scram.passwordFrom", reason, "Check its name and the region."));
+            }
+        };
+        let origin = match &source {
+            Some((Source { id, json_key }, version)) => format!("c{}", Key::of((id, json_key, version))),
+            None => format!("g{}", Key::of(&scram.rotation)),
+        };
+        let token = format!("{origin}-{}-{LABEL}", Key::of(self.seen.secret.as_ref().map(|secret| &secret.version)));
+        Ok((origin, Password { user: scram.name.clone(), source, token }))
+    }
+
+    fn declared_tags(&self) -> Tags {
+        let login = self.user.login.as_ref().or_else(|| self.seen.host.manifest?.handling.login.as_ref());
+        let login = login.filter(|login| login.len() <= 255).map_or(NO_LOGIN, String::as_str);
+        self.user
+            .has_acls(self.seen.secret.as_ref())
+            .then(|| (ACLS_TAG.to_owned(), login.to_owned()))
+            .into_iter()
+            .collect()
+    }
+
+    /// Gives what the ACLs need.
+    pub(super) fn keep_login(&self, scram: &Scram, plan: &mut Plan) -> Result<Chain, Refusal> {
+        let (header, owner, mut chain) = (&self.user.header, self.context.owner, Chain::default());
+        let (name, (origin, password)) =
+            (self.user.secret_name(self.context.peers).unwrap_or_default(), self.password(scram)?);
+        let shown = || vec![Change::new("secret", Value::Null, name.as_str())];
+        match &self.seen.secret {
+            None => {
+                ownership::check_may_create(header)?;
+                let mut tags = ownership::wanted_tags(&self.declared_tags(), header, owner);
+                tags.insert(FIRST_ORIGIN.to_owned(), origin);
+                let title = if scram.source.is_some() { "Copy the password" } else { "Generate a password" };
+                let changes = [shown(), vec![Change::new(KEY_FIELD, Value::Null, scram.key.clone())]].concat();
+                let step = self
+                    .step(title, "CreateSecret", Impact::None, changes)
+                    .creating()
+                    .costing(Cost::of(Item::Secret, 1));
+                plan.push(
+                    &mut chain,
+                    step.sending(Some(SecretCall::Create {
+                        name: name.clone(),
+                        key: scram.key.clone(),
+                        password,
+                        tags,
+                    })),
+                );
+            }
+            Some(secret) => {
+                ownership::check_guards_are_stored(&secret.tags, header, owner, plan);
+                check_key(scram.key.as_deref(), secret, plan);
+                if secret.is_deleted {
+                    let step = self
+                        .step("Restore the password", "RestoreSecret", Impact::None, shown())
+                        .costing(Cost::of(Item::Secret, 1));
+                    plan.push(&mut chain, step.sending(Some(SecretCall::Restore { arn: secret.arn.clone() })));
+                }
+                let changes = TagChanges::between(&secret.tags, &self.declared_tags(), header, owner)?;
+                plan.steps.extend(tags::steps(&secret.arn, &secret.tags, &changes, &mut chain));
+                let is_due = match (&scram.source, &secret.version) {
+                    (_, None) => true,
+                    (Some(_), Some(version)) => !version.starts_with(&origin),
+                    (None, _) => {
+                        is_copied(secret) || (scram.rotation.is_some() && !secret.origin().starts_with(&origin))
+                    }
+                };
+                if is_due {
+                    let step = Step::new(
+                        "Change the password",
+                        "PutSecretValue",
+                        Impact::Disconnect,
+                        (&secret.arn, &password.token),
+                        Vec::new(),
+                    );
+                    let step = Step { own_aim: Some(Key::of(&origin)), ..step }.showing(shown()).with(NEW_PASSWORD);
+                    plan.push(
+                        &mut chain.clone(),
+                        step.sending(Some(SecretCall::Put { arn: secret.arn.clone(), password })),
+                    );
+                }
+            }
+        }
+        if !self.seen.is_attached {
+            let call = self.both_arns().map(|(cluster, arn)| SecretCall::Attach { cluster, arn });
+            let hold = self
+                .seen
+                .host
+                .wait(self.context, "to have SCRAM on")
+                .filter(|_| self.seen.host.live().is_some() && !self.seen.host.methods().scram);
+            plan.push(
+                &mut chain,
+                self.step("Attach the secret", "BatchAssociateScramSecret", Impact::None, shown())
+                    .held(hold)
+                    .sending(call),
+            );
+        }
+        Ok(chain)
+    }
+
+    fn both_arns(&self) -> Option<(String, String)> {
+        Some((self.seen.host.live()?.arn.clone(), self.seen.secret.as_ref()?.arn.clone()))
+    }
+
+    pub(super) fn detach(&self) -> Option<Step> {
+        let (cluster, arn) = self.both_arns().filter(|_| self.seen.is_attached)?;
+        let step = Step::new(
+            "Detach the secret",
+            "BatchDisassociateScramSecret",
+            Impact::Disconnect,
+            &cluster,
+            vec![Change::new("secret", arn.as_str(), Value::Null)],
+        );
+        Some(step.with(Effect::CUTS_OFF_CLIENTS).sending(Some(SecretCall::Detach { cluster, arn })))
+    }
+
+    /// It comes last, since its tags are all that a prune has to go by.
+    pub(super) fn delete_secret(&self) -> Option<Step> {
+        let Secret { arn, name, .. } = self.seen.secret.clone().filter(|secret| !secret.is_deleted)?;
+        let step = Step::new(
+            "Delete the secret, in seven days",
+            "DeleteSecret",
+            Impact::None,
+            &arn,
+            vec![Change::new("secret", name.as_str(), Value::Null)],
+        );
+        Some(step.costing(Cost::of(Item::Secret, -1)).sending(Some(SecretCall::Delete { arn, name })))
+    }
+}
+
+/// A key has an id, an alias, and an ARN of each.
+fn check_key(declared: Option<&str>, secret: &Secret, plan: &mut Plan) {
+    let plain = |key: &str| key.rsplit(':').next().unwrap_or_default().trim_start_matches("key/").to_owned();
+    let (Some(declared), current) = (declared, secret.key.as_deref().unwrap_or_default()) else { return };
+    if declared.contains("alias/") != current.contains("alias/") {
+        plan.notices.push(format!(
+            "{KEY_FIELD}: An alias cannot be compared with a key's id. The secret has {current}, which cannot change."
+        ));
+    } else if plain(declared) != plain(current) {
+        let reason = format!("The secret has {current}, and MSK was given access to that key alone.");
+        plan.refusals.push(Refusal::new(
+            Cause::Immutable,
+            KEY_FIELD,
+            reason,
+            format!("Write {current} again, or make a new user."),
+        ));
+    }
+}

@@ -1,0 +1,312 @@
+//! The kind `KafkaUser`: a principal, its ACLs and, for SCRAM, its secret.
+
+pub mod acl;
+pub mod iam;
+mod login;
+mod plan;
+mod rights;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::error::ErrorClass;
+use brokerkeeper_core::manifest::{Document, Kind, schema_of};
+use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::plan::Context;
+use brokerkeeper_core::resource::{Goal, Header, Peers, Resource, ResourceId};
+use brokerkeeper_core::spec_types;
+
+pub use login::{LABEL, Password, Secret, SecretCall, Source, is_copied};
+pub use plan::{Observation, plan};
+pub use rights::AclCall;
+
+use super::cluster::handling::{self, LOGIN};
+use super::link::{self, Link};
+use super::names::Reference;
+use acl::{Acl, Acls, RuleSpec};
+
+/// MSK takes no secret whose name starts otherwise. These names are stored in users' accounts, so they cannot change.
+pub const SECRET_PREFIX: &str = "AmazonMSK_brokerkeeper_";
+/// On the secret of a user that has had ACLs: the login that writes them, or `default`. A prune has no manifest.
+const ACLS_TAG: &str = "brokerkeeper.dev/acls";
+const NO_LOGIN: &str = "default";
+
+const ROTATE: Annotation = Annotation {
+    key: "brokerkeeper.dev/rotate-password",
+    values: &[],
+    about: "Each new value generates a new password. Clients with the old one cannot log in again.",
+};
+
+pub static KIND: Kind = Kind {
+    api_version: crate::API_VERSION,
+    name: "KafkaUser",
+    family: "KafkaUser",
+    annotations: &[LOGIN, ROTATE],
+    spec_schema: schema_of::<KafkaUserSpec>,
+    document_schema: OnceLock::new(),
+    read,
+};
+
+spec_types! {
+    /// A principal of a cluster, and all of its ACLs. It has one of `scram`, `principal` and `iam`.
+    pub struct KafkaUserSpec {
+        /// A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
+        pub cluster_ref: Option<Reference>,
+        /// In place of `clusterRef`.
+        #[serde(rename = "clusterARN")]
+        pub cluster_arn: Option<String>,
+        /// The SCRAM user's name; by default `metadata.name`. Cannot change.
+        pub name: Option<String>,
+        pub scram: Option<ScramSpec>,
+        /// Such as `User:CN=billing` for mutual TLS, or `User:legacy` for a password that is kept elsewhere.
+        pub principal: Option<String>,
+        /// For an application that logs in with IAM. Nothing is written, and `brokerkeeper policy` prints its policy.
+        pub iam: Option<bool>,
+        /// The principal's other ACLs are removed.
+        pub acl: Option<Vec<RuleSpec>>,
+    }
+
+    pub struct ScramSpec {
+        /// The KMS key of the secret. Required, since MSK takes no secret under AWS's default key. Cannot change.
+        #[serde(rename = "kmsKeyID")]
+        pub kms_key: Option<String>,
+        /// By default a password is generated.
+        pub password_from: Option<PasswordSpec>,
+    }
+
+    pub struct PasswordSpec {
+        /// The name or ARN of a secret in Secrets Manager. Each new version of it is copied.
+        pub secrets_manager: Option<String>,
+        /// When its value is a JSON object: the key to take.
+        pub json_key: Option<String>,
+    }
+}
+
+pub struct KafkaUser {
+    header: Header,
+    pub link: Link,
+    pub form: Form,
+    pub rules: BTreeSet<Acl>,
+    pub login: Option<String>,
+}
+
+pub enum Form {
+    Scram(Scram),
+    Principal(String),
+    Iam,
+}
+
+pub struct Scram {
+    pub name: String,
+    key: Option<String>,
+    pub source: Option<Source>,
+    rotation: Option<String>,
+}
+
+/// A cluster's name has no underscore.
+pub fn secret_prefix(cluster: &str) -> String {
+    format!("{SECRET_PREFIX}{cluster}_")
+}
+
+/// The cluster and the user in a secret's name.
+pub fn names_in(secret: &str) -> Option<(&str, &str)> {
+    secret.strip_prefix(SECRET_PREFIX)?.split_once('_')
+}
+
+pub fn is_secret_of(arn: &str, cluster: &str) -> bool {
+    arn.contains(&format!(":secret:{}", secret_prefix(cluster)))
+}
+
+/// That brokerkeeper has with this login, where its name tells.
+pub fn principal_of(login: Option<&str>, cluster: &str) -> Option<String> {
+    let user = login.map_or(Some("ANONYMOUS"), |secret| secret.strip_prefix(&secret_prefix(cluster)))?;
+    Some(format!("User:{user}"))
+}
+
+fn claim(principal: &str, cluster: &str) -> String {
+    format!("user {} of {cluster}", principal.trim_start_matches("User:"))
+}
+
+fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
+    let KafkaUserSpec { cluster_ref, cluster_arn, name, scram, principal, iam, acl } = document.spec();
+    let mut header = document.header();
+    let rotation = document.annotation(&ROTATE).filter(|text| !text.is_empty());
+    if rotation.is_some() && scram.as_ref().is_none_or(|scram| scram.password_from.is_some()) {
+        document.problem(
+            &ROTATE.field(),
+            "needs a generated password",
+            "Remove it, and change the password where it is kept.",
+        );
+    }
+    if name.is_some() && scram.is_none() {
+        document.problem("spec.name", "is the name of a SCRAM user, and there is no spec.scram", "Remove it.");
+    }
+    let form = match (scram, principal, iam == Some(true)) {
+        (Some(scram), None, false) => Some(Form::Scram(read_scram(document, &header, name, scram, rotation))),
+        (None, Some(principal), false) => Some(Form::Principal(read_principal(document, principal))),
+        (None, None, true) => Some(Form::Iam),
+        _ => {
+            document.problem(
+                "spec.scram",
+                "or spec.principal or spec.iam is required, and only one of them",
+                "Write the one way in which it logs in.",
+            );
+            None
+        }
+    };
+    let rules = acl::read(document, &acl.unwrap_or_default(), matches!(form, Some(Form::Iam)));
+    if !matches!(form, Some(Form::Scram(_))) {
+        link::note_needs_tags(document, &header, "a user with no secret");
+    }
+    let login = handling::read_login(document);
+    let link = Link::read(document, &header, "spec.", cluster_ref, cluster_arn)?;
+    link.settle(document, &mut header);
+    let mut user = KafkaUser { header, link, form: form?, rules, login };
+    if let Some(principal) = user.principal() {
+        user.header.claim = claim(&principal, &user.link.label());
+    } else {
+        let notice =
+            "It logs in with IAM, so its rules take effect only in a policy, which `brokerkeeper policy` prints.";
+        user.header.notices.push(notice.to_owned());
+    }
+    Some(Arc::new(user))
+}
+
+fn read_scram(
+    document: &mut Document,
+    header: &Header,
+    name: Option<String>,
+    spec: ScramSpec,
+    rotation: Option<String>,
+) -> Scram {
+    let (ScramSpec { kms_key: key, password_from }, name) = (spec, name.unwrap_or(header.id.name.clone()));
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._@-".contains(c);
+    if !(1..=128).contains(&name.len()) || !name.chars().all(is_allowed) || name == "ANONYMOUS" {
+        document.problem(
+            "spec.name",
+            format!("{name:?} is not the name of a user"),
+            "Use up to 128 letters, digits and . _ @ -",
+        );
+    }
+    document.require("spec.scram.kmsKeyID", key.is_some() || header.never_creates());
+    if key.as_ref().is_some_and(|key| key.trim().is_empty() || key.contains("alias/aws/")) {
+        document.problem(
+            "spec.scram.kmsKeyID",
+            "is not a key of your own",
+            "MSK takes no secret under a key that AWS manages.",
+        );
+    }
+    let source = password_from.and_then(|PasswordSpec { secrets_manager, json_key }| {
+        let field = "spec.scram.passwordFrom.secretsManager";
+        document.require(field, secrets_manager.is_some());
+        let id =
+            handling::parse_secret(&secrets_manager?).map_err(|reason| document.problem(field, reason, "Correct it."));
+        Some(Source { id: id.ok()?, json_key })
+    });
+    Scram { name, key, source, rotation }
+}
+
+fn read_principal(document: &mut Document, principal: String) -> String {
+    let is_well_formed = principal.strip_prefix("User:").is_some_and(|name| !name.is_empty() && name.trim() == name);
+    if !is_well_formed || principal.len() > 1024 || principal.contains(char::is_control) {
+        document.problem(
+            "spec.principal",
+            format!("{principal:.80?} is not a principal"),
+            "Write it as Kafka does, such as User:CN=billing,O=Shop.",
+        );
+    } else if principal.contains(", ") && principal.contains('=') {
+        document.problem(
+            "spec.principal",
+            "has a space after a comma",
+            "Kafka writes a certificate's subject without, as in User:CN=billing,O=Shop.",
+        );
+    }
+    principal
+}
+
+impl KafkaUser {
+    /// For a secret that has no manifest.
+    pub fn stand_in(header: Header, cluster: &str, name: &str, tags: &Tags) -> Self {
+        let form = Form::Scram(Scram { name: name.to_owned(), key: None, source: None, rotation: None });
+        let login = login::login_in(tags);
+        Self { link: Link::by_name(&header, cluster), header, form, rules: BTreeSet::new(), login }
+    }
+
+    pub fn claim_of(cluster: &str, name: &str) -> String {
+        claim(name, cluster)
+    }
+
+    pub fn scram(&self) -> Option<&Scram> {
+        if let Form::Scram(scram) = &self.form { Some(scram) } else { None }
+    }
+
+    /// `None` with IAM, which ACLs do not bind.
+    pub fn principal(&self) -> Option<String> {
+        match &self.form {
+            Form::Scram(scram) => Some(format!("User:{}", scram.name)),
+            Form::Principal(principal) => Some(principal.clone()),
+            Form::Iam => None,
+        }
+    }
+
+    pub fn secret_name(&self, peers: &Peers) -> Option<String> {
+        Some(secret_prefix(self.link.name(peers)?) + &self.scram()?.name)
+    }
+
+    /// A SCRAM user that has never had a rule needs no route to the brokers.
+    pub fn has_acls(&self, secret: Option<&Secret>) -> bool {
+        match self.form {
+            Form::Scram(_) => !self.rules.is_empty() || secret.is_some_and(|secret| secret.tags.contains_key(ACLS_TAG)),
+            Form::Principal(_) => true,
+            Form::Iam => false,
+        }
+    }
+
+    /// Whether the login that has failed so is one that the manifests bring about, or that MSK has yet to take up.
+    pub fn awaits_login(&self, seen: &Observation, context: &Context, failure: ErrorClass) -> bool {
+        let login = seen.host.door(self.login.as_ref()).and_then(|door| door.login);
+        let is_own = login.is_some() && login == self.secret_name(context.peers);
+        let is_declared = is_own || self.administrator(context.peers).is_some();
+        let is_unknown = [ErrorClass::NotFound, ErrorClass::Rejected, ErrorClass::Setup].contains(&failure);
+        context.goal == Goal::Present
+            && ((is_declared && is_unknown) || !seen.host.declared_methods().is_within(seen.host.methods()))
+    }
+
+    pub fn acls_of<'a>(users: impl Iterator<Item = &'a Self>) -> Acls {
+        users
+            .filter(|user| !user.rules.is_empty())
+            .filter_map(|user| Some((user.principal()?, user.rules.clone())))
+            .collect()
+    }
+
+    /// The other user whose secret the cluster's annotation names.
+    fn administrator(&self, peers: &Peers) -> Option<ResourceId> {
+        let cluster = self.link.declared(peers)?;
+        let principal = principal_of(Some(cluster.handling.login.as_deref()?), &cluster.name);
+        let principal = principal.filter(|principal| Some(principal) != self.principal().as_ref())?;
+        Some(self.link.claimants(peers, |cluster| claim(&principal, cluster)).first()?.id.clone())
+    }
+}
+
+impl Resource for KafkaUser {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn refers_to(&self, peers: &Peers) -> Vec<ResourceId> {
+        self.link.refers_to(peers).into_iter().chain(self.administrator(peers)).collect()
+    }
+
+    fn wave(&self, peers: &Peers) -> Option<i32> {
+        self.link.wave(peers).or(self.header.wave)
+    }
+
+    fn mentions(&self, _: &Peers) -> Vec<String> {
+        self.link.mentions().into_iter().chain(self.expects()).collect()
+    }
+
+    fn expects(&self) -> Vec<String> {
+        self.scram().and_then(|scram| Some(scram.source.as_ref()?.id.clone())).into_iter().collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! Topics, users and replicators, and what AWS and the brokers have of them.
+
+use super::*;
+
+pub const APPLICATION: &str = include_str!("../../manifests/examples/application.yaml");
+pub const REPLICATED: &str = include_str!("../../manifests/examples/replicated.yaml");
+pub const ROTATE: &str = "brokerkeeper.dev/rotate-password";
+pub const AUTOSCALING: &str = "brokerkeeper.dev/storage-autoscaling";
+pub const REQUIRES_ACLS: &str = "allow.everyone.if.no.acl.found=false";
+
+fn ours(kind: &str, name: &str, spec: Value) -> Manifest {
+    let mut manifest = Manifest::new(kind, name, spec);
+    manifest.0["apiVersion"] = "brokerkeeper.dev/v1alpha1".into();
+    manifest
+}
+
+pub fn topic(name: &str) -> Manifest {
+    ours("Topic", name, json!({"clusterRef": {"from": {"name": "orders"}}, "partitions": 3}))
+}
+
+/// It may read its own topic.
+pub fn user(name: &str) -> Manifest {
+    let spec = json!({"clusterRef": {"from": {"name": "orders"}}, "scram": {"kmsKeyID": "alias/msk"}});
+    ours("KafkaUser", name, spec).with("acl", json!([{"allow": ["read"], "topic": name}]))
+}
+
+/// From `orders` to `standby`.
+pub fn replicator(name: &str) -> Manifest {
+    let spec = json!({"serviceExecutionRoleARN": "arn:aws:iam::123456789012:role/msk-replicator", "topics": {"include": ["orders.*"]}});
+    ours("Replicator", name, spec)
+        .with("source.clusterRef.from.name", "orders")
+        .with("target.clusterRef.from.name", "standby")
+}
+
+pub fn with_logins() -> Manifest {
+    orders().secured_by("iam").with("clientAuthentication.sasl.scram.enabled", true)
+}
+
+pub fn documents(text: &str) -> Vec<Manifest> {
+    serde_saphyr::from_multiple::<Value>(text).unwrap().into_iter().map(Manifest).collect()
+}
+
+pub fn secret_of(user: &str) -> String {
+    format!("AmazonMSK_brokerkeeper_orders_{user}")
+}
+
+impl Manifest {
+    pub fn with_configs(self, configs: Value) -> Self {
+        self.with("configs", configs)
+    }
+
+    pub fn as_principal(self, principal: &str) -> Self {
+        self.with("scram", Value::Null).with("principal", principal)
+    }
+
+    pub fn deletable(self) -> Self {
+        self.annotated(DELETION_POLICY, "delete")
+    }
+}
+
+impl Aws {
+    pub fn secrets_manager(&self, action: &str, body: Value) -> Value {
+        let request = axum::http::Request::post("/")
+            .header("authorization", "Credential=test/20300101/us-east-1/secretsmanager/aws4_request")
+            .header("x-amz-target", format!("secretsmanager.{action}"))
+            .body(body.to_string().into_bytes());
+        serde_json::from_str(self.runtime.block_on(self.simulator.respond(request.unwrap())).unwrap().body()).unwrap()
+    }
+
+    /// Gives its ARN.
+    pub fn store_secret(&self, name: &str, value: &Value) -> String {
+        let body = json!({"Name": name, "KmsKeyId": "alias/msk", "SecretString": value.to_string()});
+        self.secrets_manager("CreateSecret", body)["ARN"].as_str().unwrap().to_owned()
+    }
+
+    pub fn password_of(&self, user: &str) -> String {
+        let reply = self.secrets_manager("GetSecretValue", json!({"SecretId": secret_of(user)}));
+        let login: Value = serde_json::from_str(reply["SecretString"].as_str().unwrap()).unwrap();
+        assert_eq!(login["username"], user);
+        login["password"].as_str().unwrap().to_owned()
+    }
+
+    pub fn items(&self, kind: &str) -> Vec<brokerkeeper_sim::Item> {
+        self.simulator.inventory().into_iter().filter(|item| item.kind == kind && item.state != "deleted").collect()
+    }
+
+    /// The writes of one `sync` that succeeds.
+    #[track_caller]
+    pub fn writes_of(&self, manifests: &(impl Input + ?Sized)) -> Vec<String> {
+        self.control(Control::ClearLog);
+        self.sync(manifests).succeeds();
+        self.writes()
+    }
+}
+
+impl Contents {
+    pub fn configs(&self, topic: &str) -> &Value {
+        &self.0["topics"][topic]["configs"]
+    }
+
+    /// Each is `PRINCIPAL OPERATION NAME`, with Kafka's code for the operation, and `!` before it for a denial.
+    pub fn acls(&self) -> Vec<String> {
+        let line = |acl: &Value| {
+            format!(
+                "{} {}{} {}",
+                acl[0].as_str().unwrap(),
+                if acl[1] == 3 { "" } else { "!" },
+                acl[2],
+                acl[5].as_str().unwrap()
+            )
+        };
+        let mut lines: Vec<_> = self.0["acls"].as_array().unwrap().iter().map(line).collect();
+        lines.sort();
+        lines
+    }
+}
