@@ -30,7 +30,7 @@ fn it_is_removed_before_its_cluster_and_only_if_that_may_go() {
     aws.run("delete --yes", &protected).exits(1);
     assert_eq!(aws.writes_of(&orders()), ["UntagResource"]);
     aws.control(Control::ClearLog);
-    aws.run("sync --prune", &configuration("tuning", "")).succeeds();
+    aws.run("sync --prune --owner default", &configuration("tuning", "")).succeeds();
     assert_eq!(aws.writes(), ["CreateConfiguration", "DeregisterScalableTarget", "DeleteCluster"]);
 }
 

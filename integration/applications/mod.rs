@@ -71,9 +71,9 @@ fn what_is_imported_is_in_sync() {
 
 #[test]
 fn what_is_in_a_cluster_is_in_its_wave() {
-    let all = |cluster: Manifest| [cluster.annotated("brokerkeeper.dev/wave", "2"), topic("events"), user("billing")];
-    let aws = Aws::having(&[orders()]);
-    aws.sync(&all(with_logins())).succeeds();
+    let in_wave = |manifest: Manifest, wave| manifest.annotated("brokerkeeper.dev/wave", wave);
+    let all = [in_wave(with_logins(), "2"), topic("events"), user("billing"), in_wave(user("late"), "3")];
+    Aws::having(&orders()).sync(&all).succeeds().says("a user is in its cluster's wave");
 }
 
 #[test]

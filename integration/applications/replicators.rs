@@ -55,7 +55,7 @@ fn a_failed_replicator_is_reported_and_a_prune_takes_it_before_its_clusters() {
     aws.inject(Fault::new("CreateReplicator", Effect::FailOperation { message: "The role cannot be assumed.".into() }));
     aws.sync(&with_clusters(replicator("copy"))).exits(1).says("The role cannot be assumed");
     aws.control(Control::ClearLog);
-    aws.run("sync --prune --max-deletes 3", &configuration("tuning", "")).succeeds();
+    aws.run("sync --prune --owner default --max-deletes 3", &configuration("tuning", "")).succeeds();
     let deletes: Vec<_> = aws.writes().into_iter().filter(|write| write.starts_with("Delete")).collect();
     assert_eq!(deletes, ["DeleteReplicator", "DeleteCluster", "DeleteCluster"]);
 }

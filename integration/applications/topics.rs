@@ -126,8 +126,10 @@ fn a_shorter_retention_waits_for_approval_and_holds_nothing_else_back() {
 #[test]
 fn a_topic_is_never_pruned_and_keeps_its_cluster() {
     let aws = Aws::having(&[orders(), topic("events").deletable()]);
-    aws.run("sync --prune", &orders()).succeeds();
-    aws.run("sync --prune", &topic("events")).exits(1).says("Cluster orders is not among the manifests");
+    aws.run("sync --prune --owner default", &orders()).succeeds();
+    aws.run("sync --prune --owner default", &topic("events"))
+        .exits(1)
+        .says("Cluster orders is not among the manifests");
     aws.run("delete --yes --only Cluster/orders", &[orders(), topic("events")]).exits(1).says("Topic events refers to");
     for guard in [(PROTECTION, "true"), (DELETION_POLICY, "retain")] {
         aws.run("delete --yes", &[orders(), topic("events").annotated(guard.0, guard.1)])

@@ -89,7 +89,7 @@ fn a_user_takes_no_login_that_is_not_its_own() {
 #[test]
 fn a_user_is_pruned_whole_unless_it_is_protected_and_can_come_back() {
     let aws = Aws::having(&[with_logins(), user("billing"), user("kept").annotated(PROTECTION, "true")]);
-    aws.run("sync --prune", &with_logins()).exits(1).says("is protected");
+    aws.run("sync --prune --owner default --max-deletes 2", &with_logins()).exits(1).says("is protected");
     assert_eq!(aws.writes(), ["DeleteAcls", "BatchDisassociateScramSecret", "DeleteSecret"]);
     assert_eq!(aws.contents().acls(), ["User:kept 3 kept"]);
     assert_eq!(aws.writes_of(&beside(user("billing"))), ["RestoreSecret", "BatchAssociateScramSecret", "CreateAcls"]);

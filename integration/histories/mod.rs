@@ -31,6 +31,8 @@ use stage::Tally;
 
 const QUICK_SET: u64 = 240;
 const QUICK_SET_OF_FLEETS: u64 = 40;
+/// Each look at the brokers is a TLS handshake and a login.
+const QUICK_SET_OF_APPLICATIONS: u64 = 12;
 /// In percent. A controller that refused everything would break no other rule.
 const FEWEST_CONVERGED: u64 = 88;
 
@@ -119,7 +121,7 @@ fn clients_keep_working_while_brokers_come_go_and_restart() {
 #[test]
 fn applications_keep_their_records_and_their_logins() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| applications::play(rng, is_traced));
-    let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
+    let Some(tally) = play_as_asked(play, QUICK_SET_OF_APPLICATIONS) else { return };
     for exercised in ["locks", "rotations", "topic updates", "replicator updates", "crashes", "two controllers"] {
         assert!(tally.contains_key(exercised), "no history had {exercised}");
     }

@@ -78,7 +78,8 @@ pub fn properties(network: u32, id: i32, wanted: &Wanted) -> String {
         "plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
          username=\"{SUPERUSER}\" password=\"{SUPERUSER}\" user_{SUPERUSER}=\"{SUPERUSER}\";"
     );
-    let allows_everyone = !wanted.requires_acls;
+    // The controller needs both: it authorizes what brokers pass on, and from Kafka 4.1 its minimum is the cluster's.
+    let (allows_everyone, least) = (!wanted.requires_acls, wanted.zones - 1);
     let common = format!(
         "node.id={id}
 log.dirs=data
@@ -95,6 +96,7 @@ listener.name.client_iam.{plain}
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:{SUPERUSER}
 allow.everyone.if.no.acl.found={allows_everyone}
+min.insync.replicas={least}
 num.network.threads=1
 num.io.threads=2
 background.threads=2
@@ -112,7 +114,7 @@ broker.session.timeout.ms=18000
     let own = direct.fold(format!("INTERNAL://{host}:{INTERNAL_PORT}"), |all, one| format!("{all},{one}"));
     let iam = listener(Listener::Iam);
     let (zones, rolls, rack) = (wanted.zones, wanted.rolls, zone + 1);
-    let (least, client_auth) = (zones - 1, if wanted.needs_client_certificate { "required" } else { "requested" });
+    let client_auth = if wanted.needs_client_certificate { "required" } else { "requested" };
     format!(
         "{common}# restart {rolls}
 process.roles=broker
@@ -130,7 +132,6 @@ listener.name.client_sasl_scram.scram-sha-512.sasl.jaas.config=\
 org.apache.kafka.common.security.scram.ScramLoginModule required;
 auto.create.topics.enable=false
 default.replication.factor={zones}
-min.insync.replicas={least}
 offsets.topic.replication.factor={zones}
 transaction.state.log.replication.factor={zones}
 transaction.state.log.min.isr={least}

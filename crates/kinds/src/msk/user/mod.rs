@@ -298,8 +298,9 @@ impl Resource for KafkaUser {
         self.link.refers_to(peers).into_iter().chain(self.administrator(peers)).collect()
     }
 
+    /// Nor higher, since a cluster that is being locked down waits for its users.
     fn wave(&self, peers: &Peers) -> Option<i32> {
-        self.link.wave(peers).or(self.header.wave)
+        self.link.declared(peers).map_or(self.header.wave, |cluster| cluster.header().wave)
     }
 
     fn mentions(&self, _: &Peers) -> Vec<String> {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Impact, Key, Plan, Refusal, Step};
 use brokerkeeper_core::resource::{Adoption, Goal};
 
 use super::acl::Acls;
 use super::login::Secret;
-use super::{Form, KafkaUser, claim};
+use super::{Form, KafkaUser, claim, names_in};
 use crate::msk::cluster::observation::Reading;
 use crate::msk::link::{self, Host};
 
@@ -65,14 +66,14 @@ impl Planner<'_> {
             let reason = format!("This manifest made the secret {former}, which would be left with its login.");
             let help =
                 "Write that name and cluster again. For another user, change metadata.name too, and delete the first.";
-            return Err(Refusal::new(
-                Cause::Immutable,
-                if self.user.scram().is_some() { "spec.name" } else { "spec.scram" },
-                reason,
-                help,
-            ));
+            let field = match names_in(former) {
+                Some((cluster, _)) if Some(cluster) != link.name(self.context.peers) => link.field(),
+                _ if self.user.scram().is_some() => "spec.name".to_owned(),
+                _ => "spec.scram".to_owned(),
+            };
+            return Err(Refusal::new(Cause::Immutable, field, reason, help));
         }
-        let Some(principal) = self.user.principal() else { return Ok(()) };
+        let Some(principal) = self.user.principal().filter(|_| self.seen.secret.is_none()) else { return Ok(()) };
         link::check_is_alone(header, &link.claimants(self.context.peers, |cluster| claim(&principal, cluster)))
     }
 
@@ -118,6 +119,12 @@ impl Planner<'_> {
             ownership::check_may_change(&secret.tags, header, self.context)?;
         }
         let hold = host.hold(self.context)?;
+        if header.wave.is_some() && host.manifest.is_some() && header.wave != host.link.wave(self.context.peers) {
+            plan.notices.push(format!(
+                "The annotation {} has no effect: a user is in its cluster's wave.",
+                Annotation::WAVE.key
+            ));
+        }
         if plan.busy.is_some() {
             return Ok(());
         }
