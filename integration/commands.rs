@@ -29,7 +29,7 @@ fn status_shows_the_operation_and_the_endpoints_in_one_order() {
         .succeeds()
         .says("state: UPDATING")
         .says("running operation: arn:")
-        .says("bootstrapBrokerStringTLS: b-1.");
+        .says("bootstrapBrokerStringTLS: 127.0.0.1:");
     (0..3).for_each(|_| assert_eq!(aws.run("status", ORDERS_SCALED).stdout, status.stdout));
     aws.run("status", &cluster("missing")).succeeds().says("state: does not exist");
 }

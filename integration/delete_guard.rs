@@ -9,6 +9,15 @@ use brokerkeeper_engine::permit::Permit;
 use crate::harness::*;
 use crate::iam::{FULL, direct_actions};
 
+/// With whether a tag keeps it after the manifest has gone.
+const GUARDS: [(&str, &str, bool); 5] = [
+    (READ_ONLY, "true", false),
+    ("brokerkeeper.dev/paused", "true", false),
+    (PROTECTION, "true", true),
+    (DELETION_POLICY, "retain", true),
+    ("brokerkeeper.dev/approval", "always", true),
+];
+
 fn deletes_among(actions: BTreeSet<String>) -> BTreeSet<String> {
     let is_delete = |action: &String| [":Delete", ":Terminate", ":Release"].iter().any(|verb| action.contains(verb));
     let settings = ["ec2:DeleteTags", "kafka:DeleteClusterPolicy"];
@@ -25,13 +34,7 @@ fn each_guard_stops_every_delete_and_without_one_they_all_go() {
     let (all, anchor) = (one_of_everything(), configuration("anchor", "num.partitions=1"));
     let aws = Aws::having(&all[..]);
     aws.run("delete --yes --owner other", &all[..]).exits(1).says("4 refused");
-    for (key, value, is_stored) in [
-        (READ_ONLY, "true", false),
-        ("brokerkeeper.dev/paused", "true", false),
-        (PROTECTION, "true", true),
-        (DELETION_POLICY, "retain", true),
-        ("brokerkeeper.dev/approval", "always", true),
-    ] {
+    for (key, value, is_stored) in GUARDS {
         let guarded: Vec<_> = all.iter().map(|manifest| manifest.clone().annotated(key, value)).collect();
         aws.run("delete --yes --no-wait", &guarded[..]).never_says("deleted,").never_says(" deleted.");
         if is_stored {
@@ -44,7 +47,24 @@ fn each_guard_stops_every_delete_and_without_one_they_all_go() {
     }
     aws.sync(&all[..]).succeeds();
     aws.run("delete --yes", &all[..]).succeeds();
-    assert_eq!(deletes_among(aws.actions()), deletes_among(direct_actions(FULL)));
+    let sent = aws.actions().into_iter().chain(guard_and_delete_an_application()).collect();
+    assert_eq!(deletes_among(sent), deletes_among(direct_actions(FULL)));
+}
+
+/// Gives the calls of the delete.
+fn guard_and_delete_an_application() -> BTreeSet<String> {
+    let clusters = [with_logins().annotated(AUTOSCALING, "max=500,target=60"), cluster("standby").secured_by("iam")];
+    let inside = [topic("events").deletable(), user("billing"), replicator("copy")];
+    let all = [&clusters[..], &inside[..]].concat();
+    let aws = Aws::having(&all[..]);
+    for (key, value, _) in GUARDS {
+        let guarded: Vec<_> = all.iter().map(|manifest| manifest.clone().annotated(key, value)).collect();
+        aws.run("delete --yes --no-wait", &guarded[..]);
+        assert_eq!(aws.writes(), [""; 0], "{key}");
+    }
+    aws.run("delete --yes --only events", &all[..]).succeeds();
+    aws.run("delete --yes", &all[..]).succeeds();
+    aws.actions()
 }
 
 #[test]

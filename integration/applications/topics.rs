@@ -124,6 +124,17 @@ fn a_shorter_retention_waits_for_approval_and_holds_nothing_else_back() {
 }
 
 #[test]
+fn a_misspelt_config_holds_back_what_cannot_be_undone() {
+    let aws = Aws::having(&[orders(), topic("events")]);
+    let edit = topic("events").with("partitions", 9).with_configs(json!({"retention.ms": 1, "segmnt.ms": 1000}));
+    let both = [orders(), edit];
+    aws.run("plan", &both).says("Did you mean segment.ms?").says("2 steps that cannot be undone").never_says("outage");
+    aws.sync(&both).exits(1);
+    let contents = aws.contents();
+    assert_eq!((contents.configs("events").get("retention.ms"), contents.replicas("events").len()), (None, 3));
+}
+
+#[test]
 fn a_topic_is_never_pruned_and_keeps_its_cluster() {
     let aws = Aws::having(&[orders(), topic("events").deletable()]);
     aws.run("sync --prune --owner default", &orders()).succeeds();

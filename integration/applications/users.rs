@@ -19,6 +19,24 @@ fn a_user_owns_exactly_its_own_acls_and_grants_come_first() {
 }
 
 #[test]
+fn only_the_first_acl_on_a_thing_is_said_to_close_it() {
+    let with =
+        |name: &str, field: &str, thing: &str| user(name).with("acl", json!([{"allow": ["read"], field: thing}]));
+    let first = with("first", "topicPrefix", "orders.");
+    let aws = Aws::having(&beside(first.clone()));
+    aws.run("status", &beside(first)).succeeds().never_says("does not exist");
+    for (field, thing, closes) in [
+        ("topic", "orders.new", false),
+        ("topicPrefix", "orders", true),
+        ("topic", "*", true),
+        ("group", "orders.", true),
+    ] {
+        let plan = aws.plan(&beside(with("second", field, thing)));
+        assert_eq!(effects(&plan[0]).concat().contains(&"cuts-off-clients"), closes, "{field} {thing}");
+    }
+}
+
+#[test]
 fn a_user_with_no_rules_needs_no_route_and_one_with_rules_says_so() {
     let aws = Aws::having(&with_logins());
     (1..=3).for_each(|broker| aws.control(broker_power(broker, false)));

@@ -53,7 +53,7 @@ fn the_kustomize_recipe_keeps_its_references_and_takes_an_edit_from_test_to_prod
     let aws = Aws::new();
     run(aws.program("cp").args(["-r", &format!("{ROOT}/manifests/examples/fleet"), "."])).succeeds();
     let build = || run(aws.program(installed("bin/kustomize")).args(["build", "fleet"])).succeeds().stdout;
-    aws.sync(build().as_str()).succeeds().says("6 in sync");
+    aws.sync(build().as_str()).succeeds().says("8 in sync");
     for stage in ["test", "prod"] {
         let runs =
             aws.cluster(&format!("{stage}-orders"))["provisioned"]["currentBrokerSoftwareInfo"]["configurationArn"]

@@ -45,13 +45,14 @@ pub struct Totals {
     pub worst: Vec<Harm>,
 }
 
-/// `None` for a step that harms nobody.
+/// `None` for a step that interrupts no client.
 fn harm_to_clients(step: &Step) -> Option<Harm> {
     match step.impact {
-        Impact::Outage | Impact::DataLoss => Some(Harm::Outage),
+        Impact::Outage => Some(Harm::Outage),
         Impact::Restart => Some(Harm::Restart),
         Impact::Disconnect => Some(Harm::Disconnect),
-        Impact::Tag | Impact::None | Impact::Repair => None,
+        // The last counts among what cannot be undone.
+        Impact::Tag | Impact::None | Impact::Repair | Impact::DataLoss => None,
     }
 }
 

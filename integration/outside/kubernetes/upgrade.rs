@@ -80,16 +80,19 @@ fn what_a_release_made_on_kubernetes_is_in_sync_with_no_write() {
 
 #[test]
 #[ignore = "needs Kubernetes: run integration/run"]
-fn events_are_still_recorded_under_the_role_of_the_first_release() {
+fn under_the_role_of_the_first_release_its_kinds_work_and_events_are_recorded() {
     let kubernetes = Kubernetes::start();
     let mut roles = kubernetes.get("clusterroles")["items"].as_array().unwrap().clone();
     roles.retain(|role| role["metadata"]["name"].as_str().unwrap().contains("brokerkeeper"));
+    let roles = json!({"apiVersion": "v1", "kind": "List", "items": roles}).to_string();
+    let new_kinds = ["topics", "kafkausers", "replicators"];
     let old_roles =
-        json!({"apiVersion": "v1", "kind": "List", "items": roles}).to_string().replace(r#","events.k8s.io""#, "");
+        new_kinds.iter().fold(roles.replace(r#","events.k8s.io""#, ""), |roles, kind| roles.replace(kind, "others"));
     kubernetes.tool("kubectl", "replace -f -", &old_roles).finish().succeeds();
     let operator = kubernetes.operator("");
     kubernetes.apply(ORDERS);
     kubernetes.wait_until_ready("cluster/orders");
     assert_eq!(kubernetes.kubectl("get events -o jsonpath={.items[*].reason}"), "CreateClusterV2");
     assert_eq!(operator.logged("events go to the core API group").len(), 1);
+    assert_eq!(operator.logged("update the operator's role").len(), new_kinds.len());
 }

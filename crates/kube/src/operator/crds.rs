@@ -1,5 +1,6 @@
 //! The CRDs that we make from the spec types, and those that the cluster has.
 
+use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::manifest::Kind;
 use brokerkeeper_kinds::KINDS;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
@@ -18,13 +19,18 @@ fn name_of(kind: &Kind) -> String {
 }
 
 pub(super) async fn installed(kube: &Kube) -> Result<Vec<Installed>, String> {
-    let mut installed = Vec::new();
+    let (mut installed, mut denial) = (Vec::new(), None);
     for kind in KINDS {
-        let crd = kube
-            .cluster_wide::<CustomResourceDefinition>()
-            .get(&name_of(kind))
-            .await
-            .map_err(|error| error.to_string())?;
+        let (name, crds) = (name_of(kind), kube.cluster_wide::<CustomResourceDefinition>());
+        let crd = match kube.past_start(|| async { Ok(crds.get(&name).await?) }).await {
+            // The role of an earlier release does not name the kinds that came later.
+            Err(error) if error.class == ErrorClass::Denied => {
+                tracing::warn!(crd = name, "not allowed; update the operator's role and restart it to use this kind");
+                denial.get_or_insert(error);
+                continue;
+            }
+            other => other.map_err(|error| error.to_string())?,
+        };
         match crd
             .into_iter()
             .flat_map(|crd| crd.spec.versions)
@@ -34,16 +40,13 @@ pub(super) async fn installed(kube: &Kube) -> Result<Vec<Installed>, String> {
                 let status = version.schema.and_then(|schema| schema.open_api_v3_schema?.properties?.remove("status"));
                 installed.push(Installed { kind, status_schema: status.unwrap_or_default() });
             }
-            None => tracing::warn!(
-                crd = name_of(kind),
-                "not installed; install it and restart the operator to use this kind"
-            ),
+            None => tracing::warn!(crd = name, "not installed; install it and restart the operator to use this kind"),
         }
     }
-    if installed.is_empty() {
-        Err("No CRD is installed: run brokerkeeper crds | kubectl apply -f -".to_owned())
-    } else {
-        Ok(installed)
+    match denial {
+        _ if !installed.is_empty() => Ok(installed),
+        Some(error) => Err(error.to_string()),
+        None => Err("No CRD is installed: run brokerkeeper crds | kubectl apply -f -".to_owned()),
     }
 }
 

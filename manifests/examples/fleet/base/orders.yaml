@@ -47,3 +47,15 @@ spec:
   vpcID: vpc-0f1e2d3c
   clientSubnets: [subnet-0f1e2d3c, subnet-1f2e3d4c, subnet-2f3e4d5c]
   securityGroups: [sg-0f1e2d3c]
+---
+apiVersion: brokerkeeper.dev/v1alpha1
+kind: Topic
+metadata:
+  name: orders-created
+spec:
+  clusterRef:
+    from:
+      name: orders
+  # Without it, the topic's name would get each stage's prefix.
+  name: orders.created
+  partitions: 3

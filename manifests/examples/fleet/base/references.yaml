@@ -9,8 +9,20 @@ nameReference:
     group: kafka.services.k8s.aws
     fieldSpecs:
       - {kind: VPCConnection, group: kafka.services.k8s.aws, path: spec/targetClusterRef/from/name}
+      - {kind: Topic, group: brokerkeeper.dev, path: spec/clusterRef/from/name}
+      - {kind: KafkaUser, group: brokerkeeper.dev, path: spec/clusterRef/from/name}
+      - {kind: Replicator, group: brokerkeeper.dev, path: spec/source/clusterRef/from/name}
+      - {kind: Replicator, group: brokerkeeper.dev, path: spec/target/clusterRef/from/name}
+  - kind: ServerlessCluster
+    group: kafka.services.k8s.aws
+    fieldSpecs:
+      - {kind: Topic, group: brokerkeeper.dev, path: spec/clusterRef/from/name}
+      - {kind: KafkaUser, group: brokerkeeper.dev, path: spec/clusterRef/from/name}
+      - {kind: Replicator, group: brokerkeeper.dev, path: spec/source/clusterRef/from/name}
+      - {kind: Replicator, group: brokerkeeper.dev, path: spec/target/clusterRef/from/name}
 # The name in AWS gets the prefix too. Otherwise two stages would claim one cluster.
 namePrefix:
   - {kind: Cluster, group: kafka.services.k8s.aws, path: spec/name}
   - {kind: ServerlessCluster, group: kafka.services.k8s.aws, path: spec/name}
   - {kind: Configuration, group: kafka.services.k8s.aws, path: spec/name}
+  - {kind: Replicator, group: brokerkeeper.dev, path: spec/name}

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use brokerkeeper_core::manifest::{Document, near_miss};
 use brokerkeeper_core::text::joined;
 
+use crate::msk::configuration::MAY_BE_REJECTED;
 use crate::msk::partitions::throttle::LISTS;
 
 pub type Configs = BTreeMap<String, String>;
@@ -91,6 +92,10 @@ fn meaning(name: &str, value: &str) -> Result<String, String> {
     }
 }
 
+pub(super) fn is_known(name: &str) -> bool {
+    KNOWN.iter().any(|known| known.0 == name)
+}
+
 pub fn plain(name: &str, value: &str) -> String {
     meaning(name, value).unwrap_or_else(|_| value.to_owned())
 }
@@ -114,11 +119,11 @@ pub(super) fn check(configs: &Configs, factor: Option<u32>, document: &mut Docum
                 format!("{value:?} is not a value that Kafka takes"),
                 format!("Write {expected}."),
             );
-        } else if !names.contains(&name.as_str()) {
+        } else if !is_known(name) {
             let nearest =
                 near_miss(name.trim_start_matches("log."), &names).map(|near| format!(" Did you mean {near}?"));
             notices.push(format!(
-                "AWS MAY REJECT THIS: {field} is not known as a topic's config.{}",
+                "{field}: {MAY_BE_REJECTED} It is not known as a topic's config.{}",
                 nearest.unwrap_or_default()
             ));
         }

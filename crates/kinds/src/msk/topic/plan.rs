@@ -205,6 +205,9 @@ impl Planner<'_> {
             check_min_in_sync(&in_the_end, final_factor)?;
         }
         let (mut replicated, [mut harmless, lossy]) = (Chain::default(), self.config_steps(found));
+        // What cannot be undone does not go ahead of a config that AWS may reject.
+        let is_doubtful = configs.keys().any(|name| !configs::is_known(name) && !found.configs.contains_key(name));
+        let doubtful = harmless.as_ref().filter(|_| is_doubtful).map(|step| step.key);
         // The minimum never exceeds the replicas: it is lowered before they go, and raised after they are added.
         let replica_steps = replicas::steps(self, *factor)?;
         harmless.take_if(|_| least < least_before).into_iter().for_each(|step| plan.push(&mut replicated, step));
@@ -222,6 +225,7 @@ impl Planner<'_> {
             let step = self.step("Add partitions", "UpdateTopic", Impact::None, changes, Write::Grow(more));
             plan.push(&mut replicated, step.with(REORDERS_KEYS).irreversible());
         }
+        plan.steps.iter_mut().filter(|step| !step.can_be_undone).for_each(|step| step.also_needs(doubtful));
         Ok(())
     }
 

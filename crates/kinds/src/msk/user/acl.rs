@@ -122,7 +122,16 @@ impl Acl {
         [All as i8, operation as i8].contains(&self.operation)
     }
 
-    pub fn is_about_the_same_as(&self, other: &Self) -> bool {
+    /// Whether it is about each thing that the other is about.
+    pub fn spans(&self, other: &Self) -> bool {
+        let spans_name = match self.is_prefix {
+            true => other.name.starts_with(&self.name),
+            false => self.name == ANY || (self.name == other.name && !other.is_prefix),
+        };
+        self.thing == other.thing && spans_name
+    }
+
+    fn is_about_the_same_as(&self, other: &Self) -> bool {
         (self.thing, &self.name, self.is_prefix) == (other.thing, &other.name, other.is_prefix)
     }
 }

@@ -34,12 +34,10 @@ pub(super) struct Planner<'a> {
 pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
     let (planner, cluster) = (Planner { user, seen, context }, seen.host.live());
     let secret = seen.secret.as_ref().filter(|secret| !secret.is_deleted);
+    let arn = if user.scram().is_some() { secret.map(|secret| &secret.arn) } else { cluster.map(|found| &found.arn) };
     let facts = Facts {
-        arn: if user.scram().is_some() {
-            secret.map(|secret| secret.arn.clone())
-        } else {
-            cluster.map(|found| found.arn.clone())
-        },
+        arn: arn.cloned(),
+        state: arn.map(|_| "ACTIVE".to_owned()),
         cluster: cluster.map(|found| found.arn.as_str().into()),
         // The connection Secret is written again when either changes.
         current_version: cluster

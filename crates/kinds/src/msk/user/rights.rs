@@ -77,7 +77,7 @@ impl Planner<'_> {
         else {
             return step;
         };
-        let is_first = |acl: &&Acl| !all.values().flatten().any(|other| other.is_about_the_same_as(acl));
+        let is_first = |acl: &&Acl| !all.values().flatten().any(|other| other.spans(acl));
         let firsts: BTreeSet<_> = added.iter().filter(is_first).map(|acl| acl.name.clone()).collect();
         if firsts.is_empty() {
             return step;
