@@ -153,7 +153,8 @@ impl Aws {
         self.serve_with(move |head, body| {
             let (mut broken, simulator) = (broken.clone(), simulator.clone());
             async move {
-                let is_write = head.method != "GET";
+                let target = head.headers.get("x-amz-target").map_or("", |target| target.to_str().unwrap());
+                let is_write = head.method != "GET" && !target.contains(".Describe");
                 let mut reply = simulator.respond(axum::http::Request::from_parts(head, body.into())).await.unwrap();
                 if is_write {
                     let _ = broken.changed().await;
