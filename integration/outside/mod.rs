@@ -3,6 +3,7 @@
 mod aws_cli;
 mod boot_script;
 mod deployment;
+mod drawn_acls;
 mod fakecloud;
 mod kafka;
 mod kubernetes;

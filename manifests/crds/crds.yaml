@@ -1747,8 +1747,8 @@ spec:
                           With `false`, `delete` deletes the volume too. By default it outlives the
                           broker.
                     description: >-
-                      Keeps sessions and retained messages across rollouts, which then have a short
-                      outage.
+                      Keeps the engine's data across rollouts, which then have a short outage. Only
+                      Mosquitto puts sessions and retained messages there by itself.
                 description: Places it on EC2. This or `kubernetes` is required.
               kubernetes:
                 type: object

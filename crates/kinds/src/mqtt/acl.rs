@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::manifest::Document;
 
-use super::filters::{Effort, Filter, Filters, covers};
+use super::filters::{Effort, Filter, Filters, covers, shared_topics};
 use super::spec::{Access, Engine, RuleSpec};
 
 /// About a second's work.
@@ -24,6 +24,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    fn is_for(&self, client: Option<&str>) -> bool {
+        self.user.is_none() || self.user.as_deref() == client
+    }
+
     pub fn verdict(&self) -> &'static str {
         if self.allows { "allow" } else { "deny" }
     }
@@ -38,7 +42,13 @@ impl Rule {
     }
 }
 
-pub fn read(document: &mut Document, specs: Vec<RuleSpec>, engine: Engine, users: &BTreeSet<&str>) -> Vec<Rule> {
+pub fn read(
+    document: &mut Document,
+    specs: Vec<RuleSpec>,
+    engine: Engine,
+    users: &BTreeSet<&str>,
+    allows_anonymous: bool,
+) -> Vec<Rule> {
     let mut rules = Vec::new();
     for (index, RuleSpec { user, allow, deny, topics }) in specs.into_iter().enumerate() {
         let (field, topics) = (format!("spec.acl[{index}]"), topics.unwrap_or_default());
@@ -76,7 +86,8 @@ pub fn read(document: &mut Document, specs: Vec<RuleSpec>, engine: Engine, users
     if !fits(document, &rules, engine, users.len()) {
         return Vec::new();
     }
-    check_expressible(document, &rules, engine);
+    let clients: Vec<_> = users.iter().copied().map(Some).chain(allows_anonymous.then_some(None)).collect();
+    check_expressible(document, &rules, engine, &clients);
     rules
 }
 
@@ -100,7 +111,7 @@ fn fits(document: &mut Document, rules: &[Rule], engine: Engine, users: usize) -
     bytes <= MOST_RENDERED_BYTES
 }
 
-fn check_expressible(document: &mut Document, rules: &[Rule], engine: Engine) {
+fn check_expressible(document: &mut Document, rules: &[Rule], engine: Engine, clients: &[Option<&str>]) {
     let mut by_user: BTreeMap<_, Vec<Filter>> = BTreeMap::new();
     for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.allows) {
         by_user.entry(&rule.user).or_default().extend(rule.topics.iter().map(|topic| (topic.as_str(), index)));
@@ -108,7 +119,8 @@ fn check_expressible(document: &mut Document, rules: &[Rule], engine: Engine) {
     let allowed: Allowed = by_user.into_iter().map(|(user, filters)| (user, Filters::new(filters))).collect();
     let effort = Effort::of(MOST_COMPARISONS);
     for index in 0..rules.len() {
-        let (field, fault) = (format!("spec.acl[{index}]"), inexpressible(rules, index, &allowed, engine, &effort));
+        let (field, fault) =
+            (format!("spec.acl[{index}]"), inexpressible(rules, index, &allowed, engine, clients, &effort));
         if effort.is_spent() {
             let message =
                 format!("takes more than the limit of {MOST_COMPARISONS} comparisons to check against the other rules");
@@ -132,6 +144,10 @@ fn fault_of(topic: &str, engine: Engine) -> Option<&'static str> {
         Some("has a double quote, a backslash or a control character")
     } else if topic.contains("${") || topic.starts_with('@') || topic.starts_with("eq ") {
         Some("would be read as a placeholder or an operator by some engines")
+    } else if levels.iter().any(|level| ["%u", "%c"].contains(level)) {
+        Some("has a placeholder, which would be taken literally")
+    } else if topic.starts_with("$share/") {
+        Some("is a shared subscription, and rules are about the topic that follows the group")
     } else if engine == Engine::Emqx && !topic.is_ascii() {
         Some("has characters outside ASCII, which EMQX's ACL file is not known to keep")
     } else {
@@ -145,35 +161,65 @@ fn inexpressible(
     index: usize,
     allowed: &Allowed,
     engine: Engine,
+    clients: &[Option<&str>],
     effort: &Effort,
 ) -> Option<(&'static str, &'static str)> {
     let deny = Some(&rules[index]).filter(|rule| !rule.allows)?;
     // Whether the test holds for an allowed filter that can apply to the same client and topic.
-    let meets = |test: &dyn Fn(Filter) -> bool| {
+    let meets = |test: &dyn Fn(Filter, &str) -> bool| {
         let mut sets = allowed.iter().filter(|(user, _)| user.is_none() || deny.user.is_none() || ***user == deny.user);
         sets.any(|(_, set)| {
-            !effort.is_spent() && deny.topics.iter().any(|denied| set.any_overlapping(denied, effort, test))
+            !effort.is_spent()
+                && deny.topics.iter().any(|denied| set.any_overlapping(denied, effort, &|filter| test(filter, denied)))
         })
     };
     if engine != Engine::Mosquitto {
         let denied = Filters::new(deny.topics.iter().map(|topic| (topic.as_str(), index)));
         let is_wider = |topic: &str| !denied.any_overlapping(topic, effort, &|(denied, _)| covers(denied, topic));
         let leaks = deny.access != Access::Publish
-            && meets(&|(topic, rule)| rule > index && rules[rule].access != Access::Publish && is_wider(topic));
+            && meets(&|(topic, rule), _| rule > index && rules[rule].access != Access::Publish && is_wider(topic));
         return leaks.then_some((
             "it checks a filter when a client subscribes, so a later, wider allow would deliver the denied topics",
             "Allow the narrower topics one by one.",
         ));
     }
-    if meets(&|(_, rule)| rule < index) {
+    // Unless an earlier deny has taken all that the two share.
+    let differs = |(topic, rule): Filter, denied: &str| {
+        let mut clients = clients.iter().filter(|client| rules[rule].is_for(**client) && deny.is_for(**client));
+        clients.any(|client| first_match_allows_a_shared_topic(rules, *client, [topic, denied], effort))
+    };
+    if meets(&|filter, denied| filter.1 < index && differs(filter, denied)) {
         return Some((
             "there a deny also wins over an earlier allow",
             "Put the deny first if that is meant, or make the topics disjoint.",
         ));
     }
-    let hits_other_direction = deny.access != Access::All && meets(&|(_, rule)| rules[rule].access != deny.access);
+    let hits_other_direction = deny.access != Access::All
+        && meets(&|filter, denied| rules[filter.1].access != deny.access && differs(filter, denied));
     hits_other_direction.then_some((
         "there a deny always holds for both directions",
         "Write deny: all, or allow the narrower topics one by one.",
     ))
+}
+
+/// True also once the effort is spent.
+fn first_match_allows_a_shared_topic(
+    rules: &[Rule],
+    client: Option<&str>,
+    [one, other]: [&str; 2],
+    effort: &Effort,
+) -> bool {
+    let filters = || {
+        let own = rules.iter().filter(|rule| rule.is_for(client));
+        own.flat_map(|rule| rule.topics.iter().map(move |filter| (rule, filter))).take_while(|_| effort.spend())
+    };
+    let deepest = filters().map(|(_, filter)| filter.split('/').count()).max().unwrap_or_default();
+    let allows = |topic: &str, access: Access| {
+        let first =
+            filters().find(|(rule, filter)| [Access::All, access].contains(&rule.access) && covers(filter, topic));
+        first.is_some_and(|(rule, _)| rule.allows)
+    };
+    shared_topics(one, other, deepest + 1)
+        .any(|topic| allows(&topic, Access::Publish) || allows(&topic, Access::Subscribe))
+        || effort.is_spent()
 }

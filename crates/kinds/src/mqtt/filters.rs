@@ -21,7 +21,7 @@ impl Effort {
     }
 
     /// False once there is none left.
-    fn spend(&self) -> bool {
+    pub fn spend(&self) -> bool {
         self.0.replace(self.0.get().saturating_sub(1)) > 0
     }
 }
@@ -36,7 +36,8 @@ impl<'a> Filters<'a> {
     /// Whether `test` holds for one that matches a topic which `other` matches too.
     pub fn any_overlapping(&self, other: &str, effort: &Effort, test: &dyn Fn(Filter) -> bool) -> bool {
         let levels: Vec<&str> = other.split('/').collect();
-        search(&self.0, 0, &levels, effort, &|filter| !effort.spend() || test(filter)) && !effort.is_spent()
+        let test = |filter: Filter| !effort.spend() || (!are_kept_apart(filter.0, other) && test(filter));
+        search(&self.0, 0, &levels, effort, &test) && !effort.is_spent()
     }
 }
 
@@ -69,12 +70,33 @@ fn search(filters: &[Filter], offset: usize, levels: &[&str], effort: &Effort, t
     }
 }
 
+/// A wildcard at the start matches no topic that starts with `$`.
+fn are_kept_apart(one: &str, other: &str) -> bool {
+    [(one, other), (other, one)].iter().any(|(one, other)| one.starts_with('$') && other.starts_with(['+', '#']))
+}
+
+/// Topics that match two overlapping filters, one of each length up to `levels`. A filter that matches one of these
+/// matches every shared topic of its length, since no filter has the level that stands for a wildcard.
+pub fn shared_topics(one: &str, other: &str, levels: usize) -> impl Iterator<Item = String> {
+    let named = |filter: &str, at: usize| {
+        filter.split('/').nth(at).filter(|level| !["+", "#"].contains(level)).map(str::to_owned)
+    };
+    let topics = (0..levels).scan(Vec::new(), move |topic, at| {
+        topic.push(named(one, at).or_else(|| named(other, at)).unwrap_or_else(|| "\0".to_owned()));
+        Some(topic.join("/"))
+    });
+    topics.filter(|topic| covers(one, topic) && covers(other, topic))
+}
+
 fn level_at(filter: &str, offset: usize) -> Option<&str> {
     filter.get(offset..)?.split('/').next()
 }
 
 /// Whether every topic that matches `narrow` matches `wide`.
 pub fn covers(wide: &str, narrow: &str) -> bool {
+    if are_kept_apart(wide, narrow) {
+        return false;
+    }
     let (mut wide, mut narrow) = (wide.split('/'), narrow.split('/'));
     loop {
         match (wide.next(), narrow.next()) {
@@ -115,6 +137,8 @@ mod tests {
             ("a/+", "+/b", false),
             ("a/+", "a/#", false),
             ("a/+", "a/b/c", false),
+            ("#", "$SYS/a", false),
+            ("a/+", "a/$b", true),
         ] {
             assert_eq!(covers(wide, narrow), is_covered, "{wide} {narrow}");
         }

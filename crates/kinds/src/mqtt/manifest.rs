@@ -9,9 +9,9 @@ use brokerkeeper_core::resource::Resource;
 
 use super::broker::{Broker, Content, Listener, Plugin, Secret, Store, secret_key_of};
 use super::spec::{
-    EmqxSpec, Engine, FileSpec, ListenerSpec, MqttBrokerSpec, PluginSpec, Protocol, SecretKeyRef, SecretSpec, UserSpec,
+    EmqxSpec, Engine, FileSpec, ListenerSpec, MqttBrokerSpec, PluginSpec, SecretKeyRef, SecretSpec, UserSpec,
 };
-use super::{acl, ec2, extra_config, render};
+use super::{acl, ec2, engine_limits, extra_config, render};
 
 pub const ROLLOUT: Annotation = Annotation {
     key: "brokerkeeper.dev/rollout",
@@ -40,7 +40,7 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         kubernetes,
         tags,
     } = document.spec();
-    let header = document.header();
+    let mut header = document.header();
     if header.heir.is_some() {
         document.problem(
             &Annotation::HAND_OVER_TO.field(),
@@ -55,11 +55,12 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let users = read_users(document, users);
     let rules = limited(document, "spec.acl", acl);
     let (license, plugins) = read_emqx(document, emqx, engine);
+    let allow_anonymous = allow_anonymous.unwrap_or(false);
     let broker = Broker {
         engine,
         image: read_image(document, engine, version, image, &listeners),
-        allow_anonymous: allow_anonymous.unwrap_or(false),
-        acl: acl::read(document, rules, engine, &users.keys().map(String::as_str).collect()),
+        allow_anonymous,
+        acl: acl::read(document, rules, engine, &users.keys().map(String::as_str).collect(), allow_anonymous),
         extra_config: extra_config.unwrap_or_default().replace("\r\n", "\n").trim_end().to_owned(),
         rollout: document.annotation(&ROLLOUT),
         listeners,
@@ -68,15 +69,17 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         license,
         plugins,
     };
-    check_engine_limits(document, &broker);
+    let volumes = [
+        ec2.as_ref().and_then(|spec| spec.data_volume.as_ref()).map(|_| "spec.ec2.dataVolume"),
+        kubernetes.as_ref().and_then(|spec| spec.storage.as_ref()).map(|_| "spec.kubernetes.storage"),
+    ];
+    let nodes = kubernetes.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+    let demands = engine_limits::Demands { nodes, volume: volumes.into_iter().flatten().next() };
+    header.notices.extend(engine_limits::check(document, &broker, &demands));
     let bundle = render::bundle(&broker);
     let mounts = kubernetes.iter().flat_map(|spec| spec.volume_mounts.iter().flatten());
-    extra_config::check(
-        document,
-        &broker,
-        &bundle,
-        &mounts.filter_map(|mount| mount.0["mountPath"].as_str()).collect::<Vec<_>>(),
-    );
+    let mounts: Vec<_> = mounts.filter_map(|mount| mount.0["mountPath"].as_str()).collect();
+    header.notices.extend(extra_config::check(document, &broker, &bundle, &mounts));
     check_stores(document, &broker, kubernetes.is_some());
     document.keeps(2 * bundle.size() + BYTES_IN_A_BROKER);
     check_password_keys(document, &broker, kubernetes.is_some() || header.connection_secret.is_some());
@@ -330,35 +333,4 @@ fn read_emqx(
     }
     let inline = license_key.map(|key| Secret { store: Store::Inline(key), json_key: None });
     (license.map(|source| read_secret(document, "spec.emqx.license", source)).or(inline), read)
-}
-
-fn check_engine_limits(document: &mut Document, broker: &Broker) {
-    let name = broker.engine.name();
-    if broker.users.is_empty() && !broker.allow_anonymous {
-        document.problem(
-            "spec.users",
-            "is empty, so nobody could connect",
-            "Add a user, or write allowAnonymous: true.",
-        );
-    }
-    if broker.engine != Engine::Mosquitto && broker.allow_anonymous && !broker.users.is_empty() {
-        document.problem(
-            "spec.allowAnonymous",
-            format!("cannot be combined with users in {name}, which would stop checking their passwords"),
-            "Keep one of them.",
-        );
-    }
-    let count = |protocol: Protocol| broker.listeners.values().filter(|listener| listener.protocol == protocol).count();
-    let certificates: std::collections::BTreeSet<_> =
-        broker.listeners.values().filter_map(|listener| listener.tls.as_ref()).collect();
-    let fits_nanomq = count(Protocol::Tcp) == 1
-        && broker.listeners.values().all(|listener| count(listener.protocol) == 1)
-        && certificates.len() <= 1;
-    if broker.engine == Engine::Nanomq && !fits_nanomq {
-        document.problem(
-            "spec.listeners",
-            "cannot be expressed in nanomq",
-            "It takes one tcp listener, at most one of each other protocol, and one certificate.",
-        );
-    }
 }

@@ -7,6 +7,7 @@ mod acl;
 pub mod broker;
 pub mod bundle;
 pub mod ec2;
+mod engine_limits;
 mod extra_config;
 mod filters;
 mod inline_secrets;

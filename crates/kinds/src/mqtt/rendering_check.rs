@@ -42,7 +42,7 @@ fn render(engine: &str, field: usize, text: &str) -> Option<String> {
     let plugins = json!([{"name": plugin, "url": "https://example.com/p", "sha256": "0".repeat(64)}]);
     let spec = json!({
         "engine": engine,
-        "version": "1.2.3",
+        "version": "5.8.9",
         "listeners": [{"protocol": "tcp"}, {"protocol": "tls", "certificate": certificate, "key": "key"}],
         "users": [{"name": user}],
         "acl": [{"user": user, "allow": "all", "topics": [topic]}],

@@ -189,7 +189,7 @@ spec_types! {
         pub elastic_ip: Option<bool>,
         /// Who may reach the listeners. This is the whole list.
         pub ingress: Option<Vec<IngressSpec>>,
-        /// Keeps sessions and retained messages across rollouts, which then have a short outage.
+        /// Keeps the engine's data across rollouts, which then have a short outage. Only Mosquitto puts sessions and retained messages there by itself.
         pub data_volume: Option<DataVolumeSpec>,
     }
 

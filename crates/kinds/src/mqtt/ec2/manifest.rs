@@ -23,7 +23,7 @@ const SECRET_BYTES: usize = 100;
 
 pub fn read(
     document: &mut Document,
-    header: Header,
+    mut header: Header,
     broker: Broker,
     bundle: Bundle,
     spec: Ec2Spec,
@@ -47,6 +47,10 @@ pub fn read(
             DataVolume { size: size.unwrap_or(1), retain: retain.unwrap_or(true) }
         }),
     };
+    let ipv6 = machine.sources.iter().find(|source| source.contains(':'));
+    header.notices.extend(
+        ipv6.map(|range| format!("spec.ec2.ingress: {range} lets nobody in, since the listeners take only IPv4.")),
+    );
     ownership::check_declared(&tags, MOST_TAGS, document);
     tags.entry("Name".to_owned()).or_insert_with(|| header.id.name.clone());
     if header.adopts_arn.is_some() || header.adopts_name.is_some() {

@@ -1,0 +1,111 @@
+//! What an engine, or one version of it, cannot do.
+
+use std::collections::BTreeSet;
+
+use brokerkeeper_core::manifest::Document;
+
+use super::broker::Broker;
+use super::spec::{Engine, Protocol};
+
+/// Its dashboard, Erlang's distribution, and the calls between nodes.
+const PORTS_OF_EMQX: [u16; 3] = [18083, 4370, 5369];
+const SEEDS_USERS_FROM: [u32; 3] = [5, 7, 2];
+/// From here on a cluster needs a licence, and passwords are checked from the first moment.
+const EMQX_5_9: [u32; 3] = [5, 9, 0];
+
+/// What the placement asks of the engine.
+pub struct Demands {
+    pub nodes: u32,
+    /// The field that declares a volume.
+    pub volume: Option<&'static str>,
+}
+
+/// Gives notices.
+pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec<String> {
+    check_logins(document, broker);
+    let (loss, at_start) = match broker.engine {
+        Engine::Mosquitto => (None, None),
+        Engine::Nanomq => {
+            check_nanomq(document, broker);
+            (
+                Some("NanoMQ keeps nothing there without a sqlite block, which its plain image lacks")
+                    .filter(|_| !broker.extra_config.contains("sqlite")),
+                None,
+            )
+        }
+        Engine::Emqx => {
+            let loss =
+                "EMQX keeps retained messages there only with retainer.backend.storage_type = disc in extraConfig";
+            (
+                Some(loss).filter(|_| !broker.extra_config.contains("storage_type")),
+                check_emqx(document, broker, demands.nodes),
+            )
+        }
+    };
+    demands.volume.zip(loss).map(|(field, loss)| format!("{field}: {loss}.")).into_iter().chain(at_start).collect()
+}
+
+fn check_logins(document: &mut Document, broker: &Broker) {
+    if broker.users.is_empty() && !broker.allow_anonymous {
+        document.problem(
+            "spec.users",
+            "is empty, so nobody could connect",
+            "Add a user, or write allowAnonymous: true.",
+        );
+    }
+    if broker.engine != Engine::Mosquitto && broker.allow_anonymous && !broker.users.is_empty() {
+        let name = broker.engine.name();
+        document.problem(
+            "spec.allowAnonymous",
+            format!("cannot be combined with users in {name}, which would stop checking their passwords"),
+            "Keep one of them.",
+        );
+    }
+}
+
+fn check_nanomq(document: &mut Document, broker: &Broker) {
+    let count = |protocol: Protocol| broker.listeners.values().filter(|listener| listener.protocol == protocol).count();
+    let certificates: BTreeSet<_> = broker.listeners.values().filter_map(|listener| listener.tls.as_ref()).collect();
+    let fits = count(Protocol::Tcp) == 1
+        && broker.listeners.values().all(|listener| count(listener.protocol) == 1)
+        && count(Protocol::Wss) <= count(Protocol::Tls)
+        && certificates.len() <= 1;
+    if !fits {
+        document.problem(
+            "spec.listeners",
+            "cannot be expressed in nanomq",
+            "It takes one tcp listener, at most one of each other protocol, wss only beside tls, and one certificate.",
+        );
+    }
+}
+
+/// Only EMQX's own images are known to be tagged with its version.
+fn emqx_version(image: &str) -> Option<[u32; 3]> {
+    let tag = ["emqx/emqx:", "emqx/emqx-enterprise:"].iter().find_map(|name| Some(image.split_once(name)?.1))?;
+    let mut numbers = tag.split(['.', '-', '@']).map(|number| number.parse().ok());
+    Some([numbers.next()??, numbers.next()??, numbers.next()??])
+}
+
+fn check_emqx(document: &mut Document, broker: &Broker, nodes: u32) -> Option<String> {
+    for port in PORTS_OF_EMQX.iter().filter(|port| broker.listeners.contains_key(port)) {
+        document.problem("spec.listeners", format!("has port {port}, which EMQX uses itself"), "Choose another port.");
+    }
+    let (version, has_users) = (emqx_version(&broker.image)?, !broker.users.is_empty());
+    if version[0] < 5 || (has_users && version < SEEDS_USERS_FROM) {
+        document.problem(
+            "spec.version",
+            "is too old for the files that brokerkeeper writes",
+            "Use EMQX 5.7.2 or later.",
+        );
+    }
+    // A file that is included may hold the licence.
+    let may_have_licence =
+        broker.license.is_some() || ["license", "include"].iter().any(|word| broker.extra_config.contains(word));
+    if nodes > 1 && version >= EMQX_5_9 && !may_have_licence {
+        let message = "needs a licence from EMQX 5.9 on; without one, all nodes but one crash";
+        document.problem("spec.kubernetes.replicas", message, "Add spec.emqx.license, or write 1.");
+    }
+    let notice =
+        "Before 5.9, EMQX takes any password for up to a second as it starts, and such a client stays connected.";
+    (has_users && version < EMQX_5_9).then(|| notice.to_owned())
+}

@@ -1,0 +1,125 @@
+//! What the added text may not set in EMQX and NanoMQ, however it is spelt.
+
+use std::collections::BTreeSet;
+
+use brokerkeeper_core::manifest::Document;
+
+use super::hocon::{self, Item};
+use super::{FIELD, Files, refuse_override};
+use crate::mqtt::broker::{Broker, Content};
+use crate::mqtt::bundle::{Bundle, CONFIG_DIRECTORY, Piece};
+use crate::mqtt::spec::Engine;
+
+const MOST_INCLUDES: usize = 32;
+
+struct Guard<'a> {
+    broker: &'a Broker,
+    files: &'a Files<'a>,
+    /// What we write ourselves.
+    rendered: Vec<(Vec<String>, String)>,
+    includes: usize,
+    notices: BTreeSet<String>,
+}
+
+/// Gives notices.
+pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSet<String> {
+    let mut guard =
+        Guard { broker, files, rendered: rendered(broker, files.bundle), includes: 0, notices: BTreeSet::new() };
+    guard.check_text(document, &broker.extra_config, &[]);
+    guard.notices
+}
+
+fn rendered(broker: &Broker, bundle: &Bundle) -> Vec<(Vec<String>, String)> {
+    let pieces = bundle.files.get(&format!("{}.conf", broker.engine.name())).into_iter().flatten();
+    let text: String = pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "?" }).collect();
+    let mut settings = Vec::new();
+    let mut note = |item: Item| {
+        if let Item::Setting(path, value) = item {
+            settings.push((path.to_vec(), value.to_owned()));
+        }
+    };
+    // It cannot be read only where a name in it has been refused already.
+    hocon::walk(text.trim_end().strip_suffix(&broker.extra_config).unwrap_or_default(), &[], &mut note).ok();
+    settings
+}
+
+impl Guard<'_> {
+    fn check_text(&mut self, document: &mut Document, text: &str, scope: &[String]) {
+        let read = hocon::walk(text, scope, &mut |item| match item {
+            Item::Setting(path, value) => self.check_setting(document, path, value),
+            Item::Include(scope, file) => self.follow(document, scope, file),
+        });
+        if let Err(fault) = read {
+            document.problem(
+                FIELD,
+                format!("{fault}, or a file that it includes does"),
+                "Write plain HOCON, one key a line.",
+            );
+        }
+    }
+
+    fn follow(&mut self, document: &mut Document, scope: &[String], file: &str) {
+        self.includes += 1;
+        self.files.check_key(document, "include", file);
+        let name = file.strip_prefix(CONFIG_DIRECTORY).map(|name| name.trim_start_matches('/'));
+        match name.and_then(|name| self.broker.files.get(name)) {
+            _ if self.includes > MOST_INCLUDES => {
+                let message = format!("includes more than the limit of {MOST_INCLUDES} files");
+                document.problem(FIELD, message, "Join some, and let none include itself.");
+            }
+            Some(Content::Text(text)) => self.check_text(document, text, scope),
+            _ => {
+                _ = self.notices.insert(format!(
+                    "{FIELD} includes {file}, which is not read here and could override the users and the ACL."
+                ))
+            }
+        }
+    }
+
+    fn check_setting(&mut self, document: &mut Document, path: &[String], value: &str) {
+        let keys: Vec<&str> = path.iter().map(|key| if key == "enabled" { "enable" } else { key }).collect();
+        let Some(last) = keys.last() else {
+            return document.problem(FIELD, "has a value with no key", "Write key = value.");
+        };
+        self.files.check_key(document, last, value);
+        let fails_boot_check = match keys[..] {
+            ["listeners", kind, name, ref rest @ ..] if self.is_declared(kind, name) => match rest {
+                ["proxy_protocol"] => value != "false",
+                ["websocket", "mqtt_path"] => value != "/mqtt",
+                _ => false,
+            },
+            _ => false,
+        };
+        if fails_boot_check {
+            let message = format!("sets {}, with which the check at boot could not connect", path.join("."));
+            document.problem(FIELD, message, "Remove it.");
+        } else if self.overrides(&keys, value) {
+            refuse_override(document, &path.join("."));
+        } else if keys.first() == Some(&"exhook") {
+            self.notices.insert(format!("{FIELD}: the server of an exhook can overrule the users and the ACL."));
+        }
+    }
+
+    fn is_declared(&self, kind: &str, name: &str) -> bool {
+        self.rendered.iter().any(|(path, _)| *path == ["listeners", kind, name, "bind"])
+    }
+
+    fn overrides(&self, keys: &[&str], value: &str) -> bool {
+        let (has_users, has_acl) = (!self.broker.allow_anonymous, !self.broker.acl.is_empty());
+        match (self.broker.engine, keys) {
+            (Engine::Nanomq, [first, ..]) => ["auth", "listeners"].contains(first),
+            (_, ["authentication", ..] | ["listeners", _, _, "authentication", ..]) => true,
+            (_, ["authorization", "cache" | "deny_action", ..]) => false,
+            (_, ["authorization", ..]) => has_acl,
+            (_, ["listeners", _, _, "enable_authn"]) => has_users && value != "true",
+            // A whole listener, by a substitution.
+            (_, ["listeners"] | ["listeners", _] | ["listeners", _, _]) => !value.is_empty(),
+            // A gateway has logins of its own, by default none.
+            (_, ["gateway", ..]) => has_users,
+            (_, ["dashboard", "listeners", "http", "bind"]) => !value.ends_with("18083"),
+            _ => self.rendered.iter().any(|(ours, our_value)| {
+                ours.iter().zip(keys).all(|(one, other)| one == other) && (ours != keys || our_value != value)
+            }),
+        }
+    }
+}

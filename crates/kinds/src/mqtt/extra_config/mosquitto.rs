@@ -1,0 +1,64 @@
+//! What the added text may not set in Mosquitto. It stands last, so an option of a listener reaches only the highest port.
+
+use std::collections::BTreeSet;
+
+use brokerkeeper_core::manifest::Document;
+
+use super::{FIELD, Files, refuse_override};
+use crate::mqtt::broker::Broker;
+use crate::mqtt::spec::Protocol;
+
+const RENDERED: &[&str] = &[
+    "listener",
+    "port",
+    "allow_anonymous",
+    "listener_allow_anonymous",
+    "password_file",
+    "acl_file",
+    "per_listener_settings",
+    "persistence_location",
+    "certfile",
+    "keyfile",
+];
+const OF_A_TLS_LISTENER: &[&str] = &[
+    "cafile",
+    "capath",
+    "ciphers",
+    "ciphers_tls1.3",
+    "crlfile",
+    "dhparamfile",
+    "require_certificate",
+    "tls_version",
+    "use_identity_as_username",
+    "use_subject_as_username",
+];
+const OF_ANY_LISTENER: &[&str] =
+    &["bind_interface", "max_connections", "max_qos", "max_topic_alias", "mount_point", "use_username_as_clientid"];
+/// Each can let in clients that the manifest does not.
+const NOT_READ: &[&str] = &["plugin", "auth_plugin", "global_plugin", "include_dir"];
+
+/// Gives notices.
+pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSet<String> {
+    let Some((&last_port, last)) = broker.listeners.last_key_value() else { return BTreeSet::new() };
+    let missed_tls_port = broker.listeners.range(..last_port).find(|(_, listener)| listener.tls.is_some());
+    let protocol = if matches!(last.protocol, Protocol::Ws | Protocol::Wss) { "websockets" } else { "mqtt" };
+    let mut notices = BTreeSet::new();
+    for mut words in broker.extra_config.lines().map(str::split_whitespace) {
+        let Some(key) = words.next().filter(|key| !key.starts_with('#')) else { continue };
+        let value = words.next().unwrap_or_default();
+        files.check_key(document, key, value);
+        if RENDERED.contains(&key) || (key == "protocol" && value != protocol) {
+            refuse_override(document, key);
+        } else if let Some((port, _)) = missed_tls_port.filter(|_| OF_A_TLS_LISTENER.contains(&key)) {
+            let message = format!("sets {key}, which would reach only port {last_port}, and not the TLS port {port}");
+            document.problem(FIELD, message, "Have one TLS listener, and give it the highest port.");
+        } else if OF_ANY_LISTENER.contains(&key) && broker.listeners.len() > 1 {
+            notices.insert(format!("{FIELD}: {key} holds only for port {last_port}, the highest."));
+        } else if NOT_READ.contains(&key) {
+            notices.insert(format!(
+                "{FIELD}: what {key} loads is not read here, and could override the users and the ACL."
+            ));
+        }
+    }
+    notices
+}

@@ -1,0 +1,118 @@
+//! What `validate` knows of each engine. `outside/drawn_acls.rs` puts it to a real Mosquitto.
+
+use crate::harness::*;
+
+fn emqx() -> Manifest {
+    telemetry().with("engine", "emqx").with("version", "5.9.1")
+}
+
+fn nanomq() -> Manifest {
+    telemetry().with("engine", "nanomq").with("version", "0.24.6")
+}
+
+fn with_tls(manifest: Manifest, protocol: &str, port: u16) -> Manifest {
+    let files = json!([{"name": "pem", "content": "-"}]);
+    manifest
+        .with("files", files)
+        .plus("listeners", json!({"protocol": protocol, "port": port, "certificate": "pem", "key": "pem"}))
+}
+
+#[test]
+fn no_spelling_of_extra_config_weakens_the_users_or_the_acl() {
+    let aws = Aws::new();
+    for text in [
+        " authorization.no_match = allow",
+        "mqtt.max_qos_allowed = 1 authorization.no_match = allow",
+        "mqtt {}, \"authorization\" : {no_match: allow}",
+        "{authentication = []}",
+        "# a note\rauthentication = []",
+        "listeners.tcp.open {bind = 1884, enable_authn = false}",
+        "listeners {tcp {default {enable_authn = false}}}",
+        "listeners.tcp.open = ${elsewhere}",
+        "listeners.ws.default.enabled = true",
+        "gateway.stomp.listeners.tcp.default.bind = 61613",
+        "listeners.tcp.default.bind = 1884",
+        "node {data_dir = \"/tmp\"}",
+        "dashboard.listeners.http.bind = 8080",
+        "listeners.tcp.default { include \"/etc/brokerkeeper/open\" }",
+    ] {
+        let manifest = emqx().with("files", json!([{"name": "open", "content": "enable_authn = false"}]));
+        aws.run("validate", &manifest.with("extraConfig", text)).exits(2).says("would override");
+    }
+    aws.run("validate", &nanomq().with("extraConfig", "\tauth.allow_anonymous = true")).exits(2).says("would override");
+    aws.run("validate", &telemetry().with("extraConfig", " listener_allow_anonymous true"))
+        .exits(2)
+        .says("would override");
+    let circle = "include \"/etc/brokerkeeper/again\"\n".repeat(2);
+    let manifest = emqx().with("files", json!([{"name": "again", "content": circle}])).with("extraConfig", circle);
+    aws.run("validate", &manifest).exits(2).says("limit of 32 files");
+}
+
+#[test]
+fn what_cannot_work_is_refused() {
+    let (aws, rule) = (Aws::new(), |topic: &str| telemetry().plus("acl", json!({"allow": "all", "topics": [topic]})));
+    let cluster =
+        |manifest: Manifest| manifest.with("ec2", Value::Null).with("tags", Value::Null).with("kubernetes.replicas", 3);
+    for (manifest, message) in [
+        (with_tls(telemetry(), "tls", 1000).with("extraConfig", "require_certificate true"), "not the TLS port 1000"),
+        (telemetry().with("extraConfig", "protocol websockets"), "would override"),
+        (telemetry().with("extraConfig", "persistence_location /tmp/"), "would override"),
+        (rule("units/%u/#"), "taken literally"),
+        (rule("$share/group/jobs"), "shared subscription"),
+        (with_tls(nanomq(), "wss", 8084), "wss only beside tls"),
+        (emqx().with("version", "5.7.1"), "5.7.2 or later"),
+        (cluster(emqx()), "needs a licence"),
+        (emqx().plus("listeners", json!({"port": 18083})), "EMQX uses itself"),
+        (emqx().with("extraConfig", "listeners.tcp.default.proxy_protocol = true"), "check at boot"),
+        (emqx().with("extraConfig", "mqtt {"), "leaves a bracket open"),
+    ] {
+        aws.run("validate", &manifest).exits(2).says(message);
+    }
+    aws.run("validate", &cluster(emqx().with("version", "5.8.9"))).succeeds();
+    aws.run("validate", &cluster(emqx().with("emqx.licenseKey", "LICENCE"))).succeeds();
+}
+
+#[test]
+fn what_only_looks_wrong_is_accepted() {
+    let aws = Aws::new();
+    let own_acl = r#"authorization.sources = [{type = file, path = "/etc/brokerkeeper/rules"}]"#;
+    let system_topics = json!([{"deny": "subscribe", "topics": ["$SYS/#"]}, {"allow": "all", "topics": ["#"]}]);
+    for manifest in [
+        emqx()
+            .with("extraConfig", "rule_engine.rules.r.sql = \"\"\"SELECT * FROM \"t\" WHERE profile = 'v1.2'\n\"\"\""),
+        emqx().with("extraConfig", "authorization.cache.ttl = 1m\nlisteners.tcp.default.max_connections = 10"),
+        emqx().with("extraConfig", "actions.http.a.parameters.headers {\nauthorization = \"${token}\"\n}"),
+        emqx()
+            .with("acl", Value::Null)
+            .with("files", json!([{"name": "rules", "content": "{allow, all}."}]))
+            .with("extraConfig", own_acl),
+        emqx().with("acl", system_topics.clone()),
+        telemetry().with("acl", system_topics),
+        with_tls(telemetry(), "tls", 8883).with("extraConfig", "tls_version tlsv1.3\nprotocol mqtt"),
+        nanomq().with("extraConfig", "log.level = debug\nmqtt {max_packet_size = 1MB}"),
+    ] {
+        aws.run("validate", &manifest).succeeds();
+    }
+}
+
+#[test]
+fn what_does_less_than_it_seems_to_is_a_notice() {
+    let aws = Aws::new();
+    let secret_file = json!([{"name": "more", "contentFrom": {"secretsManager": "more"}}]);
+    for (manifest, notice) in [
+        (nanomq().with_volume(), "NanoMQ keeps nothing there"),
+        (emqx().with_volume(), "storage_type = disc"),
+        (emqx().with("version", "5.8.9"), "takes any password"),
+        (
+            emqx().with("files", secret_file).with("extraConfig", "include \"/etc/brokerkeeper/more\""),
+            "is not read here",
+        ),
+        (emqx().with("extraConfig", "exhook.servers = [{name = a}]"), "can overrule"),
+        (telemetry().plus("ec2.ingress", json!({"cidr": "2001:db8::/32"})), "lets nobody in"),
+        (with_tls(telemetry(), "tls", 8883).with("extraConfig", "max_connections 9"), "only for port 8883"),
+    ] {
+        aws.run("validate", &manifest).succeeds().says(notice);
+    }
+    aws.run("validate", &emqx().with_volume().with("extraConfig", "retainer.backend.storage_type = disc"))
+        .never_says("keeps retained");
+}
