@@ -46,7 +46,7 @@ fn what_is_imported_is_in_sync() {
             .with_configs(json!({"retention.ms": -1, "cleanup.policy": "compact"})),
         topic("old").with("clusterRef.from.name", "standby"),
         user("billing").plus("acl", json!({"deny": ["write", "delete"], "topicPrefix": "pay", "host": "192.0.2.1"})),
-        user("legacy").as_principal("User:legacy"),
+        user("legacy").with_principal("User:legacy"),
         replicator("copy").with("logs.logGroup", "copy"),
     ];
     let aws = Aws::having(&all);
@@ -89,8 +89,8 @@ fn a_mistake_in_a_manifest_is_named() {
         (topic("a").with("replicationFactor", 2).with_configs(json!({"min.insync.replicas": 3})), "no acks=all write"),
         (user("a").with("scram.kmsKeyID", "alias/aws/secretsmanager"), "is not a key of your own"),
         (user("a").with("iam", true), "only one of them"),
-        (user("a").as_principal("CN=a"), "is not a principal"),
-        (user("a").as_principal("User:CN=a, O=Shop"), "a space after a comma"),
+        (user("a").with_principal("CN=a"), "is not a principal"),
+        (user("a").with_principal("User:CN=a, O=Shop"), "a space after a comma"),
         (rule(json!({"allow": ["read"], "topic": "orders.*"})), "Kafka would take literally"),
         (rule(json!({"allow": ["write"], "group": "a"})), "Choose from read, delete, describe, all"),
         (rule(json!({"allow": ["read"], "group": "a", "topic": "a"})), "must be about one thing"),

@@ -8,7 +8,7 @@ fn beside(user: Manifest) -> [Manifest; 2] {
 
 #[test]
 fn a_user_owns_exactly_its_own_acls_and_grants_come_first() {
-    let aws = Aws::having(&[with_logins(), user("billing"), user("other").as_principal("User:other")]);
+    let aws = Aws::having(&[with_logins(), user("billing"), user("other").with_principal("User:other")]);
     let edited = user("billing")
         .with("acl", json!([{"allow": ["read"], "topicPrefix": "bill"}, {"deny": ["all"], "topic": "bills"}]));
     assert_eq!(aws.writes_of(&beside(edited.clone())), ["CreateAcls", "DeleteAcls"]);
@@ -95,13 +95,13 @@ fn a_user_lives_in_peace_with_the_secrets_of_its_cluster() {
 
 #[test]
 fn a_user_takes_no_login_that_is_not_its_own() {
-    let aws = Aws::having(&[with_logins(), user("billing"), user("legacy").as_principal("User:legacy")]);
+    let aws = Aws::having(&[with_logins(), user("billing"), user("legacy").with_principal("User:legacy")]);
     aws.assert_refused(&beside(user("legacy")), "has ACLs, and no secret of ours");
     aws.assert_refused(&beside(user("billing").with("name", "renamed")), "would be left with its login");
-    aws.assert_refused(&beside(user("billing").as_principal("User:billing")), "would be left with its login");
+    aws.assert_refused(&beside(user("billing").with_principal("User:billing")), "would be left with its login");
     aws.assert_refused(&beside(user("second").with("name", "billing")), "belongs to the manifest default/billing");
     aws.assert_refused(&beside(user("billing").with("scram.kmsKeyID", "alias/other")), "spec.scram.kmsKeyID");
-    aws.assert_refused(&beside(user("tls").as_principal("User:CN=tls")), "clientAuthentication.tls.enabled");
+    aws.assert_refused(&beside(user("tls").with_principal("User:CN=tls")), "clientAuthentication.tls.enabled");
 }
 
 #[test]

@@ -49,7 +49,7 @@ impl Manifest {
         self.with("configs", configs)
     }
 
-    pub fn as_principal(self, principal: &str) -> Self {
+    pub fn with_principal(self, principal: &str) -> Self {
         self.with("scram", Value::Null).with("principal", principal)
     }
 

@@ -216,7 +216,7 @@ async fn settle(site: &Arc<Site>, desired: &Desired) -> Result<(), Broken> {
     let (replicas, configs) = (contents.replicas("events"), contents.configs("events"));
     let has_shape = replicas.len() == desired.partitions && replicas.iter().all(|ids| ids.len() == desired.factor);
     require(
-        has_shape && configs["retention.ms"] == desired.retention.to_string(),
+        has_shape && configs["retention.ms"].as_str() == Some(&desired.retention.to_string()),
         "the topic ends as declared",
         (&replicas, configs),
     )?;

@@ -59,7 +59,7 @@ fn converged_resources_of_every_kind_cause_no_write_even_after_a_restart() {
     let login = |name: &str, key: &str| secret_text(&kubernetes, name, key);
     assert_eq!(login("telemetry-login", "password.vehicle"), kubernetes.aws.password("vehicle"));
     assert!(
-        login("orders-login", "bootstrapBrokerStringSASLIAM").contains(":9098")
+        login("orders-login", "bootstrapBrokerStringSASLIAM").starts_with("127.0.0.1:")
             && login("edge-login", "service") == "tcp://edge.default.svc:1883"
     );
     kubernetes.assert_quiet(100);

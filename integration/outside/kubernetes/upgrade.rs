@@ -70,11 +70,13 @@ fn what_a_release_made_on_kubernetes_is_in_sync_with_no_write() {
         let operator = kubernetes.operator("");
         operator.wait_for_states(&["in-sync"; 3]);
         kubernetes.assert_quiet(10);
-        // The first release left the ZooKeeper strings out of the status.
-        let is_status = |write: &String| write.contains("/clusters/orders/status");
+        // The first release left the ZooKeeper strings, and the notice on EMQX 5.8, out of the status.
+        let is_status = |write: &String| {
+            ["/clusters/orders/status", "/mqttbrokers/core/status"].iter().any(|path| write.contains(path))
+        };
         let (status, others): (Vec<_>, Vec<_>) = kubernetes.writes().into_iter().partition(is_status);
         assert_eq!((others, kubernetes.aws.writes()), (vec![], vec![]));
-        assert!(status.len() <= 1);
+        assert!(status.len() <= 2);
     }
 }
 
@@ -94,5 +96,5 @@ fn under_the_role_of_the_first_release_its_kinds_work_and_events_are_recorded() 
     kubernetes.wait_until_ready("cluster/orders");
     assert_eq!(kubernetes.kubectl("get events -o jsonpath={.items[*].reason}"), "CreateClusterV2");
     assert_eq!(operator.logged("events go to the core API group").len(), 1);
-    assert_eq!(operator.logged("update the operator's role").len(), new_kinds.len());
+    assert_eq!(operator.logged("not allowed; update the operator's role").len(), new_kinds.len());
 }
