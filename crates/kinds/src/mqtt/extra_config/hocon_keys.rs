@@ -1,6 +1,6 @@
 //! What the added text may not set in EMQX and NanoMQ, however it is spelt.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::manifest::Document;
 
@@ -16,7 +16,7 @@ struct Guard<'a> {
     broker: &'a Broker,
     files: &'a Files<'a>,
     /// What we write ourselves.
-    rendered: Vec<(Vec<String>, String)>,
+    rendered: BTreeMap<Vec<String>, String>,
     includes: usize,
     notices: BTreeSet<String>,
 }
@@ -29,13 +29,13 @@ pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSe
     guard.notices
 }
 
-fn rendered(broker: &Broker, bundle: &Bundle) -> Vec<(Vec<String>, String)> {
+fn rendered(broker: &Broker, bundle: &Bundle) -> BTreeMap<Vec<String>, String> {
     let pieces = bundle.files.get(&format!("{}.conf", broker.engine.name())).into_iter().flatten();
     let text: String = pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "?" }).collect();
-    let mut settings = Vec::new();
+    let mut settings = BTreeMap::new();
     let mut note = |item: Item| {
         if let Item::Setting(path, value) = item {
-            settings.push((path.to_vec(), value.to_owned()));
+            settings.insert(path.to_vec(), value.to_owned());
         }
     };
     // It cannot be read only where a name in it has been refused already.
@@ -101,7 +101,15 @@ impl Guard<'_> {
     }
 
     fn is_declared(&self, kind: &str, name: &str) -> bool {
-        self.rendered.iter().any(|(path, _)| *path == ["listeners", kind, name, "bind"])
+        self.rendered.contains_key(&["listeners", kind, name, "bind"].map(str::to_owned)[..])
+    }
+
+    /// With a key of ours, a block around one, or something inside one.
+    fn collides(&self, keys: &[&str], value: &str) -> bool {
+        let path: Vec<String> = keys.iter().copied().map(str::to_owned).collect();
+        let at_or_below = self.rendered.range(path.clone()..).next().filter(|(ours, _)| ours.starts_with(&path));
+        at_or_below.is_some_and(|(ours, our_value)| *ours != path || our_value != value)
+            || (1..path.len()).any(|length| self.rendered.contains_key(&path[..length]))
     }
 
     fn overrides(&self, keys: &[&str], value: &str) -> bool {
@@ -117,9 +125,7 @@ impl Guard<'_> {
             // A gateway has logins of its own, by default none.
             (_, ["gateway", ..]) => has_users,
             (_, ["dashboard", "listeners", "http", "bind"]) => !value.ends_with("18083"),
-            _ => self.rendered.iter().any(|(ours, our_value)| {
-                ours.iter().zip(keys).all(|(one, other)| one == other) && (ours != keys || our_value != value)
-            }),
+            _ => self.collides(keys, value),
         }
     }
 }
