@@ -100,31 +100,38 @@ fn play_as_asked(play: Play, quick_set: u64) -> Option<Tally> {
     Some(tally)
 }
 
+#[track_caller]
+fn assert_exercised(tally: &Tally, all: &[&str]) {
+    for exercised in all {
+        assert!(tally.contains_key(exercised), "no history had {exercised}");
+    }
+}
+
 #[test]
 fn fleets_keep_their_waves_their_canaries_and_their_limit() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| fleet::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
-    for exercised in ["fleet: restarts", "fleet: two controllers", "fleet: clusters stopped", "crashes"] {
-        assert!(tally.contains_key(exercised), "no history had {exercised}");
-    }
+    assert_exercised(&tally, &["fleet: restarts", "fleet: two controllers", "fleet: clusters stopped", "crashes"]);
 }
 
 #[test]
 fn clients_keep_working_while_brokers_come_go_and_restart() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| partitions::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
-    for exercised in ["restarts", "removals", "shrinks", "brokers stopped", "crashes in a batch", "edits in a batch"] {
-        assert!(tally.contains_key(exercised), "no history had {exercised}");
-    }
+    assert_exercised(
+        &tally,
+        &["restarts", "removals", "shrinks", "brokers stopped", "crashes in a batch", "edits in a batch"],
+    );
 }
 
 #[test]
 fn applications_keep_their_records_and_their_logins() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| applications::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_APPLICATIONS) else { return };
-    for exercised in ["locks", "rotations", "topic updates", "replicator updates", "crashes", "two controllers"] {
-        assert!(tally.contains_key(exercised), "no history had {exercised}");
-    }
+    assert_exercised(
+        &tally,
+        &["locks", "rotations", "topic updates", "replicator updates", "crashes", "two controllers"],
+    );
 }
 
 #[test]
@@ -132,19 +139,20 @@ fn histories_keep_the_promises() {
     let Some(tally) = play_as_asked(play, QUICK_SET) else { return };
     assert!(tally["ended converged"] * 100 >= (tally["ended converged"] + tally["ended refused"]) * FEWEST_CONVERGED);
     assert!(tally["moves: manifests in sync"] > tally["moves: manifests refused"]);
-    for exercised in [
-        "approved writes",
-        "disruptive writes under a window",
-        "interrupts",
-        "pauses",
-        "checks behind closed gates",
-        "moves: overlapping runs",
-        "moves: prunes",
-        "moves: sources gone quiet",
-        "moves: deletes by the operator",
-    ] {
-        assert!(tally.contains_key(exercised), "no history had {exercised}");
-    }
+    assert_exercised(
+        &tally,
+        &[
+            "approved writes",
+            "disruptive writes under a window",
+            "interrupts",
+            "pauses",
+            "checks behind closed gates",
+            "moves: overlapping runs",
+            "moves: prunes",
+            "moves: sources gone quiet",
+            "moves: deletes by the operator",
+        ],
+    );
 }
 
 #[test]

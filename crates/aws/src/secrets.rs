@@ -11,6 +11,8 @@ use brokerkeeper_engine::password::new_password;
 
 use crate::client::{Aws, AwsError, Writer, if_found};
 
+pub const CURRENT: &str = "AWSCURRENT";
+
 pub fn to_sdk(tags: &Tags) -> Option<Vec<Tag>> {
     Some(tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect())
 }
@@ -40,6 +42,12 @@ pub async fn describe(aws: &Aws, id: &str) -> Result<Option<DescribeSecretOutput
         aws.read("secretsmanager:DescribeSecret", || aws.secrets_manager().describe_secret().secret_id(id).send())
             .await,
     )
+}
+
+/// `None` for a secret that is not text.
+pub async fn value(aws: &Aws, id: &str, version: Option<&String>) -> Result<Option<String>, AwsError> {
+    let request = aws.secrets_manager().get_secret_value().secret_id(id).set_version_id(version.cloned());
+    Ok(aws.read("secretsmanager:GetSecretValue", || request.clone().send()).await?.secret_string)
 }
 
 pub fn password() -> Result<String, AwsError> {

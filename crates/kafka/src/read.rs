@@ -115,12 +115,12 @@ async fn of_broker(id: BrokerId, connection: &mut Connection) -> Result<OfBroker
 /// Those that were set on the things themselves. A value is `None` where the broker keeps it secret.
 async fn settings(
     connection: &mut Connection,
-    Configurable(kind, own_source): Configurable,
+    kind @ Configurable(_, own_source): Configurable,
     things: impl Iterator<Item = String>,
     names: &[&'static str],
 ) -> Result<BTreeMap<(String, &'static str), Option<String>>, CallError> {
     let mut found = BTreeMap::new();
-    for result in describe(connection, Configurable(kind, own_source), things, Some(names)).await? {
+    for result in describe(connection, kind, things, Some(names)).await? {
         check_described(&result)?;
         for config in result.configs.iter().filter(|config| config.config_source == own_source) {
             let name = names.iter().find(|name| **name == config.name.as_str());

@@ -102,13 +102,7 @@ async fn inputs_of(aws: &Aws, instance: &str) -> Result<Option<Inputs>, AwsError
         aws.ec2().describe_instance_attribute().instance_id(instance).attribute(InstanceAttributeName::UserData);
     let reply = aws.read("ec2:DescribeInstanceAttribute", || request.clone().send()).await?;
     let packed = match reply.user_data.and_then(|data| user_data::payload_of(&data.value?)) {
-        Some(Payload::Secret(name)) => {
-            aws.read("secretsmanager:GetSecretValue", || {
-                aws.secrets_manager().get_secret_value().secret_id(&name).send()
-            })
-            .await?
-            .secret_string
-        }
+        Some(Payload::Secret(name)) => crate::secrets::value(aws, &name, None).await?,
         Some(Payload::Inline(packed)) => Some(packed),
         None => None,
     };
@@ -119,9 +113,8 @@ async fn inputs_of(aws: &Aws, instance: &str) -> Result<Option<Inputs>, AwsError
 pub async fn credentials(broker: &Ec2Broker, aws: &Aws, owner: &str) -> Result<BTreeMap<String, String>, AwsError> {
     let mut passwords = BTreeMap::new();
     for user in broker.broker.generated_users() {
-        let request = aws.secrets_manager().get_secret_value().secret_id(broker.password_name(owner, user));
-        let reply = aws.read("secretsmanager:GetSecretValue", || request.clone().send()).await?;
-        passwords.extend(reply.secret_string.map(|password| (user.clone(), password)));
+        let password = crate::secrets::value(aws, &broker.password_name(owner, user), None).await?;
+        passwords.extend(password.map(|password| (user.clone(), password)));
     }
     Ok(passwords)
 }

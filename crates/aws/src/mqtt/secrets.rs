@@ -22,7 +22,7 @@ fn stored(
     is_deleted: bool,
     tags: Option<Vec<Tag>>,
 ) -> Stored {
-    let version = secrets::version_labelled("AWSCURRENT", versions.as_ref());
+    let version = secrets::version_labelled(secrets::CURRENT, versions.as_ref());
     Stored { arn: arn.unwrap_or_default(), version, is_deleted, tags: secrets::from_sdk(tags) }
 }
 

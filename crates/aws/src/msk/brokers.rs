@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::topic_calls;
 use crate::client::{Aws, Writer};
+use crate::secrets;
 
 pub async fn inside(aws: &Aws, arn: &str, count: u32, secret: Option<&str>) -> Result<Inside, CallError> {
     let brokers = topic_calls::brokers(aws, arn, count).await?;
@@ -76,9 +77,8 @@ async fn connect(aws: &Aws, arn: &str, secret: Option<&str>) -> Result<Admin, Ca
 
 /// No part of the secret is quoted.
 async fn read_login(aws: &Aws, secret: &str) -> Result<Login, CallError> {
-    let request = aws.secrets_manager().get_secret_value().secret_id(secret);
-    let reply = aws.read("secretsmanager:GetSecretValue", || request.clone().send()).await?;
-    let fields: Value = serde_json::from_str(reply.secret_string().unwrap_or_default()).unwrap_or_default();
+    let fields: Value =
+        serde_json::from_str(&secrets::value(aws, secret, None).await?.unwrap_or_default()).unwrap_or_default();
     let both =
         |[first, second]: [&str; 2]| Some((fields[first].as_str()?.to_owned(), fields[second].as_str()?.to_owned()));
     let scram = both(["username", "password"]).map(|(user, password)| Login::Scram { user, password });

@@ -25,8 +25,6 @@ use crate::client::{Aws, AwsError, Listing, Listings, Writer, timestamp};
 use crate::found::Imported;
 use crate::secrets::{self, version_labelled};
 
-const CURRENT: &str = "AWSCURRENT";
-
 /// By name.
 type Secrets = BTreeMap<String, Secret>;
 
@@ -34,7 +32,7 @@ type Secrets = BTreeMap<String, Secret>;
 macro_rules! secret {
     ($found:ident, $versions:ident) => {
         Secret {
-            version: version_labelled(CURRENT, $found.$versions.as_ref()),
+            version: version_labelled(secrets::CURRENT, $found.$versions.as_ref()),
             labelled_version: version_labelled(LABEL, $found.$versions.as_ref()),
             arn: $found.arn.unwrap_or_default(),
             name: $found.name.unwrap_or_default(),
@@ -121,18 +119,12 @@ async fn observe_cluster(
     Ok(())
 }
 
-/// No part of it is quoted.
-async fn value_of(aws: &Aws, id: &str, version: Option<&String>) -> Result<String, AwsError> {
-    let request = aws.secrets_manager().get_secret_value().secret_id(id).set_version_id(version.cloned());
-    Ok(aws.read("secretsmanager:GetSecretValue", || request.clone().send()).await?.secret_string.unwrap_or_default())
-}
-
 /// As MSK takes it.
 async fn login(aws: &Aws, Password { user, source, .. }: &Password) -> Result<String, AwsError> {
     let password = match source {
         None => secrets::password()?,
         Some((source, version)) => {
-            let value = value_of(aws, &source.id, Some(version)).await?;
+            let value = secrets::value(aws, &source.id, Some(version)).await?.unwrap_or_default();
             let fields: Value = serde_json::from_str(&value).unwrap_or_default();
             let password = match &source.json_key {
                 Some(key) => fields[key].as_str(),
@@ -162,7 +154,8 @@ pub async fn send(call: &SecretCall, aws: &Writer<'_>) -> Result<Receipt, AwsErr
             aws.write("secretsmanager:CreateSecret", request.send()).await?.into()
         }
         SecretCall::Put { arn, password } => {
-            let request = client.put_secret_value().secret_id(arn).version_stages(CURRENT).version_stages(LABEL);
+            let request =
+                client.put_secret_value().secret_id(arn).version_stages(secrets::CURRENT).version_stages(LABEL);
             let request = request.client_request_token(&password.token).secret_string(login(aws, password).await?);
             aws.write("secretsmanager:PutSecretValue", request.send()).await?.into()
         }
@@ -191,7 +184,8 @@ pub async fn credentials(user: &KafkaUser, aws: &Aws, facts: &Facts) -> Result<B
     let mut login = BTreeMap::from([("username".to_owned(), scram.name.clone())]);
     if let Some(secret) = describe(aws, arn).await?.filter(|secret| !is_copied(secret)) {
         let fields: Value =
-            serde_json::from_str(&value_of(aws, arn, secret.version.as_ref()).await?).unwrap_or_default();
+            serde_json::from_str(&secrets::value(aws, arn, secret.version.as_ref()).await?.unwrap_or_default())
+                .unwrap_or_default();
         login.extend(fields["password"].as_str().map(|password| ("password".to_owned(), password.to_owned())));
     }
     Ok(login)

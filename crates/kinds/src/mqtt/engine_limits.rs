@@ -23,26 +23,26 @@ pub struct Demands {
 /// Gives notices.
 pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec<String> {
     check_logins(document, broker);
-    let (loss, at_start) = match broker.engine {
-        Engine::Mosquitto => (None, None),
-        Engine::Nanomq => {
-            check_nanomq(document, broker);
-            (
-                Some("NanoMQ keeps nothing there without a sqlite block, which its plain image lacks")
-                    .filter(|_| !broker.extra_config.contains("sqlite")),
-                None,
-            )
+    let loss = demands.volume.zip(loss_on_a_volume(broker));
+    let mut notices = Vec::from_iter(loss.map(|(field, loss)| format!("{field}: {loss}.")));
+    match broker.engine {
+        Engine::Mosquitto => {}
+        Engine::Nanomq => check_nanomq(document, broker),
+        Engine::Emqx => notices.extend(check_emqx(document, broker, demands.nodes)),
+    }
+    notices
+}
+
+fn loss_on_a_volume(broker: &Broker) -> Option<&'static str> {
+    match broker.engine {
+        Engine::Nanomq if !broker.extra_config.contains("sqlite") => {
+            Some("NanoMQ keeps nothing there without a sqlite block, which its plain image lacks")
         }
-        Engine::Emqx => {
-            let loss =
-                "EMQX keeps retained messages there only with retainer.backend.storage_type = disc in extraConfig";
-            (
-                Some(loss).filter(|_| !broker.extra_config.contains("storage_type")),
-                check_emqx(document, broker, demands.nodes),
-            )
+        Engine::Emqx if !broker.extra_config.contains("storage_type") => {
+            Some("EMQX keeps retained messages there only with retainer.backend.storage_type = disc in extraConfig")
         }
-    };
-    demands.volume.zip(loss).map(|(field, loss)| format!("{field}: {loss}.")).into_iter().chain(at_start).collect()
+        _ => None,
+    }
 }
 
 fn check_logins(document: &mut Document, broker: &Broker) {

@@ -180,10 +180,13 @@ impl Host<'_> {
         Some(Wait::new(format!("the cluster {} to be ACTIVE", found.name)))
     }
 
-    /// With the login of the resource's own annotation, or else of the cluster's.
+    /// That of the resource's own annotation, or else of the cluster's.
+    pub fn login<'a>(&'a self, own: Option<&'a String>) -> Option<&'a String> {
+        own.or_else(|| self.manifest?.handling.login.as_ref())
+    }
+
     pub fn door(&self, login: Option<&String>) -> Option<Door> {
-        let login = login.or_else(|| self.manifest?.handling.login.as_ref()).cloned();
-        Some(Door { arn: self.live()?.arn.clone(), login })
+        Some(Door { arn: self.live()?.arn.clone(), login: self.login(login).cloned() })
     }
 
     pub fn is_serverless(&self) -> bool {

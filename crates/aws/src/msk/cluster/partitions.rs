@@ -14,6 +14,7 @@ use brokerkeeper_kinds::msk::cluster::observation::Reading;
 use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Questions, needs_brokers};
 use brokerkeeper_kinds::msk::partitions::calls::{Batch, Reassign};
 use brokerkeeper_kinds::msk::partitions::{Layout, Topic, is_canary, mover};
+use brokerkeeper_kinds::msk::topic::has_topic_calls;
 use tokio::time::Instant;
 
 use super::fleet;
@@ -47,7 +48,7 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
     if !questions.restarts || seen.inside.value().is_some_and(|inside| !inside.reassignments.is_empty()) {
         return;
     }
-    seen.topics = match start.kafka_version.is_at_least([3, 6, 0]) {
+    seen.topics = match has_topic_calls(&found) {
         true => reading(described_topics(aws, arn, &mut seen.unread_topic_settings).await.map(Arc::new)),
         false => Reading::Excused(NOT_OFFERED.to_owned()),
     };

@@ -107,7 +107,7 @@ impl Planner<'_> {
     }
 
     fn declared_tags(&self) -> Tags {
-        let login = self.user.login.as_ref().or_else(|| self.seen.host.manifest?.handling.login.as_ref());
+        let login = self.seen.host.login(self.user.login.as_ref());
         let login = login.filter(|login| login.len() <= 255).map_or(NO_LOGIN, String::as_str);
         self.user
             .has_acls(self.seen.secret.as_ref())
