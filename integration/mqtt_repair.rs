@@ -110,3 +110,72 @@ fn what_ec2_does_not_have_is_refused_by_field() {
         aws.assert_refused(&telemetry().with(field, value), &format!("spec.{field}"));
     }
 }
+
+/// The manifest is of a revision that has failed, and would run on another architecture.
+fn with_a_failed_revision(good: &Manifest) -> (Aws, Manifest) {
+    let (aws, bad) = (Aws::having(good), good.clone().with("ec2.instanceType", "m7i.large").with_user("new"));
+    aws.inject(Fault::new("RunInstances", Effect::FailOperation { message: "no".into() }).times(1));
+    aws.sync(&bad).exits(1).says("did not start");
+    (aws, bad)
+}
+
+#[test]
+fn while_a_revision_has_failed_an_instance_that_dies_is_replaced_by_the_last_good_one() {
+    for good in [telemetry(), telemetry().with_volume()] {
+        let (aws, bad) = with_a_failed_revision(&good);
+        let bad = bad.annotated(WINDOW, "Mon 00:00-00:01 UTC");
+        let revision = aws.plan(&good)[0]["aws"]["currentVersion"].clone();
+        for is_terminated in [true, false] {
+            let before = aws.estate();
+            let instance = before.running[0].clone();
+            if is_terminated {
+                aws.ec2(&format!("TerminateInstances&InstanceId.1={instance}"));
+                (0..3).for_each(|_| aws.advance(HOUR));
+            } else {
+                aws.control(Control::PowerOff { instance, last_words: "brokerkeeper-status: dead: silence".into() });
+            }
+            aws.sync(&bad).exits(1).says(&format!("goes on serving revision {}", revision.as_str().unwrap()));
+            aws.estate().assert_succeeds(&before);
+            assert_ne!(aws.estate().running, before.running);
+            assert_eq!(aws.calls("RunInstances").last().unwrap().body["InstanceType"], "t4g.small");
+        }
+        aws.control(Control::ClearLog);
+        aws.sync(&good).succeeds();
+        assert_eq!(aws.writes(), ["DeleteTags", "DeleteSecret", "DeleteSecret"]);
+    }
+}
+
+#[test]
+fn if_the_last_good_revision_fails_too_the_two_are_not_launched_in_turn() {
+    let (aws, bad) = with_a_failed_revision(&telemetry());
+    aws.ec2(&format!("TerminateInstances&InstanceId.1={}", aws.estate().running[0]));
+    aws.inject(Fault::new("RunInstances", Effect::FailOperation { message: "no".into() }));
+    aws.control(Control::ClearLog);
+    (0..2).for_each(|_| drop(aws.sync(&bad).exits(1).says("the last good revision failed too")));
+    assert_eq!(aws.calls("RunInstances").len(), 1);
+}
+
+#[test]
+fn generated_passwords_stay_for_as_long_as_the_data_volume() {
+    let manifest = telemetry().with_volume();
+    let aws = Aws::having(&manifest);
+    let password = aws.password("vehicle");
+    aws.run("delete --yes", &manifest).succeeds();
+    aws.advance(HOUR);
+    aws.run("sync --prune", &orders()).succeeds().never_says("telemetry");
+    assert_eq!((aws.password("vehicle"), aws.calls("DeleteSecret").len()), (password, 0));
+
+    aws.ec2(&format!("DeleteVolume&VolumeId={}", aws.estate().volumes[0]));
+    aws.advance(HOUR);
+    aws.run("sync --prune", &orders()).succeeds();
+    assert_eq!(aws.calls("DeleteSecret").len(), 2);
+}
+
+#[test]
+fn a_launch_overrides_the_defaults_of_the_account_and_the_subnet() {
+    let aws = Aws::new();
+    aws.sync(&telemetry().with("ec2.elasticIP", false)).succeeds();
+    let launch = aws.calls("RunInstances").remove(0).body;
+    assert_eq!(launch["MetadataOptions.InstanceMetadataTags"], "disabled");
+    assert_eq!(launch["NetworkInterface.1.AssociatePublicIpAddress"], "false");
+}

@@ -39,3 +39,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "brokerkeeper is down, or has not read AWS for half an hour."}
+  - name: a broker's revision fails
+    interval: 15s
+    input_series:
+      - {series: 'brokerkeeper_failure{kind="MqttBroker",resource="default/edge",reason="Unknown variable",pod="a"}', values: 1x8}
+      - {series: 'brokerkeeper_failure{kind="Cluster",resource="default/orders",reason="No capacity",pod="a"}', values: 1x8}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: BrokerkeeperBrokerFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: default/edge, reason: Unknown variable}
+            exp_annotations: {summary: "MqttBroker default/edge: Unknown variable"}

@@ -17,7 +17,7 @@ fn the_user_data_passes_shellcheck() {
 /// EMQX itself cannot be installed, so this meets a stand-in for its documented REST API.
 #[test]
 #[ignore = "needs Python: run integration/run"]
-fn users_that_emqx_has_kept_are_removed_and_passwords_are_reset() {
+fn emqx_gets_exactly_the_declared_users_and_a_plugin_that_has_failed_fails_the_check() {
     let (aws, requests) = (Aws::new(), Arc::new(Mutex::new(Vec::new())));
     let (runtime, seen) = (tokio::runtime::Runtime::new().unwrap(), requests.clone());
     let api =
@@ -26,26 +26,37 @@ fn users_that_emqx_has_kept_are_removed_and_passwords_are_reset() {
                 "{method} {} {body}",
                 uri.path().replace("/api/v5/authentication/password_based%3Abuilt_in_database", "")
             ));
-            json!({"data": [{"user_id": "vehicle"}, {"user_id": "removed/user"}]}).to_string()
+            match uri.path().rsplit('/').next().unwrap() {
+                "nodes" => json!([]),
+                "broken-1.0" => json!({"running_status": [{"status": "stopped"}]}),
+                _ => json!({"data": [{"user_id": "vehicle"}, {"user_id": "removed/user"}]}),
+            }
+            .to_string()
         });
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.83.1:18083")).unwrap();
     runtime.spawn(async { axum::serve(listener, api).await });
 
-    aws.write("agent.py", include_str!("../../crates/kinds/src/mqtt/agent.py"));
+    let bundle = json!({"engine": "emqx", "users": ["added", "vehicle"], "allowAnonymous": false, "plugins": [{"name": "broken-1.0"}]});
     aws.write("launch.json", "{}");
-    aws.write("bundle.json", json!({"engine": "emqx", "users": ["vehicle"]}).to_string());
-    aws.write("secrets.json", json!({"api": "key", "spec.users.vehicle": "new"}).to_string());
+    aws.write("bundle.json", bundle.to_string());
+    aws.write(
+        "secrets.json",
+        json!({"api": "key", "spec.users.added": "first", "spec.users.vehicle": "new"}).to_string(),
+    );
     run(aws
         .program(installed("bin/python"))
-        .args(["agent.py", ".", "align-users"])
-        .env("SCRATCH_ADDRESS", "127.0.83.1"))
-    .succeeds();
+        .args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/crates/kinds/src/mqtt/agent/agent.py"), ".", "prove"])
+        .envs([("SCRATCH_ADDRESS", "127.0.83.1"), ("SCRATCH_PATIENCE", "1")]))
+    .exits(1)
+    .says("EMQX's plugins: broken-1.0 does not run");
     assert_eq!(
-        *requests.lock().unwrap(),
+        requests.lock().unwrap()[..5],
         [
+            "GET /api/v5/nodes ",
             "GET /users ",
+            r#"POST /users {"user_id": "added", "password": "first", "is_superuser": false}"#,
+            "DELETE /users/removed%2Fuser ",
             r#"PUT /users/vehicle {"password": "new", "is_superuser": false}"#,
-            "DELETE /users/removed%2Fuser "
         ]
     );
 }

@@ -2,6 +2,7 @@
 
 mod aws_cli;
 mod boot_script;
+mod containers;
 mod deployment;
 mod drawn_acls;
 mod fakecloud;

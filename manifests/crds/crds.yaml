@@ -1747,8 +1747,9 @@ spec:
                           With `false`, `delete` deletes the volume too. By default it outlives the
                           broker.
                     description: >-
-                      Keeps the engine's data across rollouts, which then have a short outage. Only
-                      Mosquitto puts sessions and retained messages there by itself.
+                      Keeps the engine's data across rollouts, which then have a short outage.
+                      Mosquitto keeps sessions and retained messages there, EMQX retained messages, and
+                      NanoMQ nothing without `sqlite`.
                 description: Places it on EC2. This or `kubernetes` is required.
               kubernetes:
                 type: object
@@ -1761,8 +1762,8 @@ spec:
                   storage:
                     type: string
                     description: >-
-                      The size of each pod's volume claim, such as `10Gi`. By default nothing is
-                      kept. Cannot change.
+                      The size of each pod's volume claim, such as `10Gi`; it keeps what
+                      `ec2.dataVolume` does. Grows in place. Cannot be added, removed or shrunk.
                   storageClassName:
                     type: string
                     description: Cannot change.
@@ -1773,6 +1774,11 @@ spec:
                     - ClusterIP
                     - NodePort
                     - LoadBalancer
+                  clusterDomain:
+                    type: string
+                    description: >-
+                      The cluster's DNS domain, by default `cluster.local`. It is in the names of
+                      EMQX's nodes, to which their data is tied.
                   agentImage:
                     type: string
                     description: An image with `sh` and Python 3, which renders the files and checks the broker.
@@ -1806,7 +1812,9 @@ spec:
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
-                    description: As in a pod.
+                    description: >-
+                      As in a pod. The pods get a copy of each ConfigMap and Secret, and a change to
+                      one is a new revision.
                   volumeMounts:
                     type: array
                     items:

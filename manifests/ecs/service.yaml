@@ -11,6 +11,16 @@ Parameters:
   Subnets:
     Type: List<AWS::EC2::Subnet::Id>
     Description: Subnets from which AWS's APIs and the image's registry can be reached.
+  AssignPublicIp:
+    Type: String
+    Description: ENABLED for public subnets, from which nothing can be reached without an address.
+    AllowedValues: [ENABLED, DISABLED]
+    Default: DISABLED
+  Architecture:
+    Type: String
+    Description: The one that the image was built for.
+    AllowedValues: [X86_64, ARM64]
+    Default: X86_64
   Vpc:
     Type: AWS::EC2::VPC::Id
   Bucket:
@@ -393,6 +403,7 @@ Resources:
     Properties:
       RequiresCompatibilities: [FARGATE]
       NetworkMode: awsvpc
+      RuntimePlatform: {OperatingSystemFamily: LINUX, CpuArchitecture: {Ref: Architecture}}
       Cpu: "256"
       Memory: "512"
       ExecutionRoleArn: {"Fn::GetAtt": [ExecutionRole, Arn]}
@@ -431,6 +442,7 @@ Resources:
       NetworkConfiguration:
         AwsvpcConfiguration:
           Subnets: {Ref: Subnets}
+          AssignPublicIp: {Ref: AssignPublicIp}
           SecurityGroups: [{Ref: Group}]
 
 Outputs:

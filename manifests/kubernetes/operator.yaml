@@ -27,6 +27,17 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, delete]
+  # To copy those that brokers mount into their revisions.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, patch]
+  # To say why a StatefulSet makes no pod.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, create, patch, delete]

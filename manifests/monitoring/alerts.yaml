@@ -7,6 +7,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} of kind {{ $labels.kind }} {{ $labels.state }}. /status has the reason."
+      - alert: BrokerkeeperBrokerFailed
+        # No `for`: a broker that crashes again has another reason, which would start the time anew.
+        expr: max by (resource, reason) (brokerkeeper_failure{kind="MqttBroker"})
+        labels: {severity: warning}
+        annotations:
+          summary: "MqttBroker {{ $labels.resource }}: {{ $labels.reason }}"
       - alert: BrokerkeeperManifestsBroken
         expr: brokerkeeper_source_ok == 0
         for: 10m

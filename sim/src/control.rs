@@ -107,6 +107,11 @@ pub enum Control {
         cluster: String,
         broker: i32,
     },
+    /// The instance writes a line to its console, and shuts itself down.
+    PowerOff {
+        instance: String,
+        last_words: String,
+    },
     /// Sets `customerActionStatus`.
     AskForAction {
         cluster: String,
@@ -176,6 +181,11 @@ impl Control {
             Self::StopBroker { cluster, broker } => in_kafka(world, &cluster, |kafka| kafka.set_stopped(broker, true))?,
             Self::StartBroker { cluster, broker } => {
                 in_kafka(world, &cluster, |kafka| kafka.set_stopped(broker, false))?
+            }
+            Self::PowerOff { instance, last_words } => {
+                if !world.regions.values_mut().any(|region| region.ec2.power_off(&instance, &last_words)) {
+                    return Err(format!("there is no instance {instance}"));
+                }
             }
             Self::AskForAction { cluster, status } => cluster_named(world, &cluster)?.ask_for_action(&status),
             Self::DefineSubnet { id, vpc, zone, public } => {

@@ -3,11 +3,15 @@
 use std::fmt::Write;
 
 use brokerkeeper_aws::client::CallCounts;
-use brokerkeeper_core::plan::State;
+use brokerkeeper_core::plan::{FailureCause, State};
+use brokerkeeper_core::text::printable;
 use brokerkeeper_kinds::KINDS;
 use jiff::Timestamp;
 
 use super::status_store::{Row, Status};
+
+const MOST_REASONS: usize = 100;
+const LONGEST_REASON: usize = 1000;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -43,6 +47,17 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
         )
     };
     family("drift", "Steps and refusals between a resource and its manifest.", unsettled().map(drift).collect());
+    // Failed calls are left out: an outage of AWS would give every resource a series.
+    let stopped = unsettled().filter(|row| row.report.state.is_error() && row.report.cause != Some(FailureCause::Call));
+    let with_reason = |row: &Row| {
+        let reason = format!("{:.LONGEST_REASON$}", printable(&row.report.reason()));
+        ([named(row), vec![("reason", reason)]].concat(), 1)
+    };
+    family(
+        "failure",
+        "1 for a resource that is refused or has failed, with the reason.",
+        stopped.take(MOST_REASONS).map(with_reason).collect(),
+    );
     let busy_for = |row: &Row| {
         Some(row.report.read_at?.duration_since(row.report.plan.facts.activity.as_ref()?.started).as_secs().max(0))
     };

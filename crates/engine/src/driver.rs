@@ -49,6 +49,11 @@ pub trait Remote: Send + Sync {
     /// That of its credentials, if it is in AWS. After a failure it is asked for again only if that began before `since`.
     fn account(&self, since: Option<Instant>) -> Reply<'_, Option<String>>;
 
+    /// For one whose reads cost nothing: it is looked at every so many polls, however long the idle interval.
+    fn polls_between_looks(&self) -> Option<u32> {
+        None
+    }
+
     /// By AWS's clock, since that is the one its cooldowns run on.
     fn now(&self) -> Timestamp;
 

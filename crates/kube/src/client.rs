@@ -125,6 +125,10 @@ impl<K: Clone + Debug + Serialize + DeserializeOwned> Objects<K> {
             .items)
     }
 
+    pub async fn with_fields(&self, selector: &str) -> Result<Vec<K>, KubeError> {
+        Ok(self.call("list", "", self.api.list(&ListParams::default().fields(selector))).await?.items)
+    }
+
     pub async fn create(&self, object: &K) -> Result<K, KubeError> {
         let params = PostParams { field_manager: Some(MANAGER.to_owned()), dry_run: false };
         self.call("create", "", self.api.create(&params, object)).await

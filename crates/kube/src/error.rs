@@ -22,6 +22,8 @@ impl KubeError {
             404 => ErrorClass::NotFound,
             409 => ErrorClass::TooSoon,
             429 => ErrorClass::Throttled,
+            // How a server-side apply says that a field is unknown, or of the wrong type.
+            500 if status.message.starts_with("failed to create typed patch object") => ErrorClass::Rejected,
             500.. => ErrorClass::Unavailable,
             _ => ErrorClass::Rejected,
         };

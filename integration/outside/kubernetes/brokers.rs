@@ -5,7 +5,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::Kubernetes;
 use crate::every_field::{leaves, spec_schema};
 use crate::harness::*;
-use crate::outside::installed;
 
 pub fn on_kubernetes(name: &str) -> Manifest {
     telemetry().called(name).with("ec2", Value::Null).with("tags", Value::Null).with("kubernetes.storage", "1Gi")
@@ -19,12 +18,13 @@ pub fn secret_text(kubernetes: &Kubernetes, name: &str, key: &str) -> String {
 }
 
 fn pods(kubernetes: &Kubernetes) -> Vec<Value> {
-    kubernetes.get("pods")["items"].as_array().cloned().unwrap_or_default()
+    kubernetes.get("pods -l brokerkeeper.dev/broker")["items"].as_array().cloned().unwrap_or_default()
 }
 
-/// Makes the new pods that `can_start` ready, and gives the number of ready pods.
+/// Passes each trial, makes the new pods that `can_start` ready, and gives the number of ready pods.
 pub fn kubelet(kubernetes: &Kubernetes, can_start: impl Fn(&Value) -> bool) -> usize {
-    let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+    let conditions = ["Ready", "ContainersReady"].map(|name| json!({"type": name, "status": "True"}));
+    let ready = json!({"status": {"phase": "Running", "conditions": conditions}});
     let start = |pod: &Value| {
         kubernetes
             .tool(
@@ -39,7 +39,21 @@ pub fn kubelet(kubernetes: &Kubernetes, can_start: impl Fn(&Value) -> bool) -> u
             .code
             == Some(0)
     };
-    pods(kubernetes).iter().filter(|pod| pod["status"]["phase"] == "Running" || (can_start(pod) && start(pod))).count()
+    let runs = |pod: &&Value| pod["status"]["phase"] == "Running" || ((is_trial(pod) || can_start(pod)) && start(pod));
+    let all = kubernetes.get("pods")["items"].take();
+    all.as_array().into_iter().flatten().filter(runs).filter(|pod| !is_trial(pod)).count()
+}
+
+fn is_trial(pod: &Value) -> bool {
+    pod["metadata"]["labels"]["brokerkeeper.dev/trial-of"].is_string()
+}
+
+/// Waits for what follows a trial that passes.
+fn after_the_trial(kubernetes: &Kubernetes, what: &str, holds: impl Fn() -> bool) {
+    kubernetes.wait_for(what, || {
+        kubelet(kubernetes, |_| false);
+        holds()
+    });
 }
 
 pub fn roll_out(kubernetes: &Kubernetes, name: &str) {
@@ -55,6 +69,8 @@ fn revisions(kubernetes: &Kubernetes) -> Vec<String> {
     kubernetes
         .kubectl("get secrets -l brokerkeeper.dev/revision -o jsonpath={.items[*].metadata.name}")
         .split_whitespace()
+        // Not the copies of what is mounted.
+        .filter(|name| name.matches('-').count() == 1)
         .map(str::to_owned)
         .collect()
 }
@@ -78,17 +94,18 @@ fn config_and_mounts_change_together_and_an_old_revision_stays_while_a_pod_uses_
         .with("kubernetes.volumes", json!([{"name": "ca", "configMap": {"name": "ca"}}]))
         .with("kubernetes.volumeMounts", json!([{"name": "ca", "mountPath": path}]))
     };
+    kubernetes.kubectl("create configmap ca");
     kubernetes.apply(&mounted_at("/old"));
     roll_out(&kubernetes, "edge");
     let old = revisions(&kubernetes).remove(0);
     assert_eq!(kubernetes.get(&format!("secret/{old}"))["immutable"], true);
 
     kubernetes.apply(&mounted_at("/new"));
-    kubernetes.wait_for("a new pod", || pods(&kubernetes).iter().any(|pod| revision_of(&pod["spec"]) != old));
+    after_the_trial(&kubernetes, "a new pod", || pods(&kubernetes).iter().any(|pod| revision_of(&pod["spec"]) != old));
     kubernetes.wait_for_message("mqttbroker/edge", "to be ready (0 of 3)");
     assert_eq!(revisions(&kubernetes).len(), 2);
     // The StatefulSet keeps each template that it has ever had.
-    let history = kubernetes.get("controllerrevisions")["items"].take();
+    let history = kubernetes.get("controllerrevisions -l brokerkeeper.dev/broker")["items"].take();
     assert_eq!(history.as_array().unwrap().len(), 2);
     for template in history.as_array().unwrap().iter().map(|revision| &revision["data"]["spec"]["template"]["spec"]) {
         let mount = template["containers"][0]["volumeMounts"].as_array().unwrap().last().unwrap()["mountPath"]
@@ -116,7 +133,7 @@ fn a_stuck_rollout_recovers_a_changed_secret_rolls_out_and_only_peoples_edits_ar
     roll_out(&kubernetes, "edge");
 
     kubernetes.apply(&manifest.clone().with("version", "2.0.99"));
-    kubernetes.wait_for("the bad pod", || {
+    after_the_trial(&kubernetes, "the bad pod", || {
         pods(&kubernetes).iter().any(|pod| pod["spec"]["containers"][0]["image"] == "eclipse-mosquitto:2.0.99")
     });
     kubernetes.apply(&manifest.with("version", "2.0.21"));
@@ -126,7 +143,7 @@ fn a_stuck_rollout_recovers_a_changed_secret_rolls_out_and_only_peoples_edits_ar
     roll_out(&kubernetes, "edge");
 
     kubernetes.kubectl(r#"patch secret app -p {"stringData":{"password":"second"}}"#);
-    kubernetes.wait_for("the new password", || {
+    after_the_trial(&kubernetes, "the new password", || {
         pods(&kubernetes)
             .iter()
             .any(|pod| secret_text(&kubernetes, revision_of(&pod["spec"]), "launch.json").contains("\"second\""))
@@ -163,9 +180,10 @@ fn each_field_reaches_the_objects_or_is_refused_by_name() {
     for (path, _) in leaves(&spec_schema(&kubernetes.aws, "MqttBroker")["properties"]["kubernetes"], "kubernetes.") {
         let (value, sign) = match path.trim_start_matches("kubernetes.") {
             "replicas" => (json!(7), "\"replicas\":7"),
-            "storage" => (json!("2Gi"), "spec.kubernetes.storage: Kubernetes does not let"),
+            "storage" => (json!("500Mi"), "spec.kubernetes.storage: Kubernetes does not let"),
             "storageClassName" => (json!("fast"), "spec.kubernetes.storageClassName: Kubernetes does not let"),
             "serviceType" => (json!("NodePort"), "NodePort"),
+            "clusterDomain" => (json!("changed.example"), "changed"),
             "agentImage" => (json!("changed:1"), "changed"),
             "resources" => (json!({"limits": {"cpu": 3}}), "\"cpu\":\"3\""),
             "nodeSelector" => (json!({"pool": "changed"}), "changed"),
@@ -188,50 +206,10 @@ fn each_field_reaches_the_objects_or_is_refused_by_name() {
                 + &kubernetes.get("mqttbroker/edge")["status"]["conditions"].to_string()
         };
         kubernetes.apply(&base.clone().with(&path, value));
-        kubernetes.wait_for(&path, || shown().contains(sign));
+        after_the_trial(&kubernetes, &path, || shown().contains(sign));
         kubernetes.apply(&base);
-        kubernetes.wait_for("the way back", || !shown().contains(sign));
+        after_the_trial(&kubernetes, "the way back", || !shown().contains(sign));
     }
-}
-
-/// What a kubelet would do with the pod's three containers, on a scratch directory.
-#[test]
-#[ignore = "needs Kubernetes and Mosquitto: run integration/run"]
-fn a_pod_is_vouched_for_once_its_real_broker_has_let_every_user_in() {
-    let kubernetes = Kubernetes::start();
-    let (aws, _operator) = (&kubernetes.aws, kubernetes.operator(""));
-    kubernetes.apply(&on_kubernetes("edge"));
-    kubernetes.wait_for_message("mqttbroker/edge", "to be ready");
-    ["agent.py", "launch.json"].into_iter().for_each(|file| {
-        drop(aws.write(&format!("pod/{file}"), secret_text(&kubernetes, &revisions(&kubernetes)[0], file)))
-    });
-    let agent = |command: &str| {
-        Running::start(
-            aws.program(installed("bin/python"))
-                .args(["pod/agent.py", "pod", command])
-                .env("SCRATCH_ADDRESS", "127.0.84.1"),
-            "",
-        )
-    };
-    agent("unpack").finish().succeeds();
-
-    let config = std::fs::read_to_string(aws.directory.path().join("pod/config/mosquitto.conf")).unwrap();
-    aws.write(
-        "pod/here.conf",
-        config
-            .replace("/etc/brokerkeeper", "pod/config")
-            .replace("/mosquitto/data", "pod")
-            .replace("0.0.0.0", "127.0.84.1")
-            + "user root\n",
-    );
-    let (_check, _broker) =
-        (agent("vouch"), Running::start(aws.program(installed("sbin/mosquitto")).args(["-c", "pod/here.conf"]), ""));
-    wait_until("the check", || aws.directory.path().join("pod/checked").exists());
-    let password = secret_text(&kubernetes, "edge-generated", "vehicle");
-    kubernetes
-        .tool("mosquitto_pub", &format!("-h 127.0.84.1 -u vehicle -P {password} -t telemetry/a -m 1 -q 1"), "")
-        .finish()
-        .succeeds();
 }
 
 #[test]
@@ -296,4 +274,92 @@ fn a_denial_is_a_failure_only_from_an_api_server_that_is_ready() {
     // As in its first moments, when it knows no role and so denies the question too.
     kubernetes.kubectl("delete clusterrolebinding system:discovery system:public-info-viewer");
     operator.wait_for_states(&["waiting"]);
+}
+
+#[test]
+#[ignore = "needs Kubernetes: run integration/run"]
+fn both_ports_stay_until_the_rollout_ends_and_a_load_balancer_needs_an_address() {
+    let kubernetes = Kubernetes::start();
+    let _operator = kubernetes.operator("");
+    let base = on_kubernetes("edge").with("engine", "emqx").with("version", "5.8.6").with("kubernetes.replicas", 2);
+    let targets = || kubernetes.kubectl("get service edge -o jsonpath={.spec.ports[*].targetPort}");
+    kubernetes.apply(&base);
+    roll_out(&kubernetes, "edge");
+    let moved = base.with("listeners", json!([{"port": 1884}]));
+    kubernetes.apply(&moved);
+    kubernetes.wait_for_message("mqttbroker/edge", "the trial pod of revision");
+    assert_eq!(targets(), "mqtt-1883");
+    after_the_trial(&kubernetes, "both ports", || targets() == "mqtt-1883 mqtt-1884");
+    roll_out(&kubernetes, "edge");
+    assert_eq!(targets(), "mqtt-1884");
+
+    kubernetes.apply(&moved.with("kubernetes.serviceType", "LoadBalancer"));
+    kubernetes.wait_for_message("mqttbroker/edge", "the load balancer to get an address");
+    kubernetes.set_status("service edge", json!({"loadBalancer": {"ingress": [{"hostname": "lb.example.com"}]}}));
+    roll_out(&kubernetes, "edge");
+    assert_eq!(kubernetes.get("mqttbroker/edge")["status"]["endpoints"]["loadBalancer"], "tcp://lb.example.com:1884");
+}
+
+#[test]
+#[ignore = "needs Kubernetes: run integration/run"]
+fn another_managers_image_is_undone_and_what_admission_rewrites_is_only_named() {
+    let kubernetes = Kubernetes::start();
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["statefulsets"]});
+    let rewrite =
+        r#"[JSONPatch{op: "replace", path: "/spec/template/spec/containers/1/image", value: "mirror/python:3"}]"#;
+    let mutation = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": rewrite}});
+    let policy =
+        json!({"matchConstraints": {"resourceRules": [rule]}, "reinvocationPolicy": "Never", "mutations": [mutation]});
+    for (kind, spec) in [("Policy", policy), ("PolicyBinding", json!({"policyName": "mirror"}))] {
+        let (version, kind) = ("admissionregistration.k8s.io/v1beta1", format!("MutatingAdmission{kind}"));
+        kubernetes.apply(
+            &json!({"apiVersion": version, "kind": kind, "metadata": {"name": "mirror"}, "spec": spec}).to_string()[..],
+        );
+    }
+    let images = || kubernetes.kubectl("get statefulset edge -o jsonpath={.spec.template.spec.containers[*].image}");
+    let _operator = kubernetes.operator("");
+    kubernetes.apply(&on_kubernetes("edge"));
+    roll_out(&kubernetes, "edge");
+    kubernetes.wait_for("the policy", || {
+        kubernetes.kubectl("annotate statefulset edge touched=yes --overwrite");
+        kubernetes.kubectl("annotate statefulset edge touched-");
+        images().ends_with("mirror/python:3")
+    });
+
+    kubernetes.kubectl("set image statefulset/edge broker=other:1 --field-manager dashboard");
+    kubernetes.wait_for("the repair", || images() == "eclipse-mosquitto:2.0.20 mirror/python:3");
+    roll_out(&kubernetes, "edge");
+    let notice = "An admission webhook or policy has changed spec.template.spec.containers[check].image";
+    kubernetes
+        .wait_for("the notice", || kubernetes.get("mqttbroker/edge")["status"]["notices"].to_string().contains(notice));
+    let before = kubernetes.writes();
+    kubernetes.kubectl("annotate mqttbroker edge example.com/note=1");
+    roll_out(&kubernetes, "edge");
+    assert!(kubernetes.writes()[before.len()..].iter().all(|write| write.contains("/status")));
+}
+
+#[test]
+#[ignore = "needs Kubernetes: run integration/run"]
+fn objects_are_owned_but_not_the_data_and_not_once_they_are_to_be_retained() {
+    let kubernetes = Kubernetes::start();
+    let operator = kubernetes.operator("");
+    kubernetes.apply(&on_kubernetes("edge"));
+    roll_out(&kubernetes, "edge");
+    let owned = || {
+        let objects =
+            kubernetes.get("statefulsets,services,pdb,secrets,pvc -l brokerkeeper.dev/broker")["items"].take();
+        let is_owned = |object: &Value| object["metadata"]["ownerReferences"][0]["kind"] == "MqttBroker";
+        let (owned, others): (Vec<_>, Vec<_>) = objects.as_array().unwrap().iter().partition(|object| is_owned(object));
+        (owned.len(), others.iter().map(|object| object["metadata"]["name"].clone()).collect::<Value>())
+    };
+    assert_eq!(owned(), (5, json!(["edge-generated", "data-edge-0"])));
+
+    // The operator first hears of the policy when the broker is being deleted.
+    drop(operator);
+    kubernetes.kubectl("annotate mqttbroker edge services.k8s.aws/deletion-policy=retain");
+    kubernetes.kubectl("delete mqttbroker edge --wait=false");
+    let _operator = kubernetes.operator("");
+    kubernetes.kubectl("wait --for delete mqttbroker/edge --timeout 120s");
+    let (owned, others) = owned();
+    assert_eq!((owned, others.as_array().unwrap().len()), (0, 7));
 }

@@ -1,13 +1,16 @@
-//! etcd, kube-apiserver and kube-controller-manager on loopback, with the chart installed.
+//! etcd, kube-apiserver and kube-controller-manager, with the chart installed.
 
 use crate::harness::*;
 use crate::outside::installed;
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/helm/brokerkeeper");
+const LOOPBACK: &str = "127.0.0.1";
 const OPERATOR: &str = "system:serviceaccount:brokerkeeper:brokerkeeper";
 
 pub struct Kubernetes {
     pub aws: Aws,
+    /// The API server's.
+    address: &'static str,
     /// The API server's, and etcd's two.
     ports: [u16; 3],
     api_server: Option<Running>,
@@ -26,10 +29,15 @@ impl Kubernetes {
 
     /// `prepare` runs before the chart is installed.
     pub fn prepared(prepare: impl FnOnce(&Self), flags: &str) -> Self {
+        Self::at(LOOPBACK, prepare, flags)
+    }
+
+    /// Off loopback, it has all that pods need of a control plane.
+    pub fn at(address: &'static str, prepare: impl FnOnce(&Self), flags: &str) -> Self {
         let ports = [(); 3]
             .map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap())
             .map(|listener| listener.local_addr().unwrap().port());
-        let mut this = Self { aws: Aws::new(), ports, api_server: None, others: Vec::new() };
+        let mut this = Self { aws: Aws::new(), address, ports, api_server: None, others: Vec::new() };
         this.aws.write("tokens.csv", "admin-token,admin,admin,system:masters\n");
         let rules =
             json!([{"level": "Metadata", "users": [OPERATOR], "verbs": ["create", "update", "patch", "delete"]}]);
@@ -42,8 +50,12 @@ impl Kubernetes {
         );
         this.others.push(this.tool("etcd", &format!("--data-dir etcd --unsafe-no-fsync {urls}"), ""));
         this.start_api_server();
-        let controllers = "--controllers statefulset,garbagecollector,serviceaccount,namespace,pvc-protection --secure-port 0 --leader-elect=false --kubeconfig admin";
-        this.others.push(this.tool("kube-controller-manager", controllers, ""));
+        let controllers = match address {
+            LOOPBACK => "--controllers statefulset,garbagecollector,serviceaccount,namespace,pvc-protection",
+            _ => "--root-ca-file certs/apiserver.crt --pvclaimbinder-sync-period 1s --kube-api-qps 200",
+        };
+        let controllers = format!("{controllers} --secure-port 0 --leader-elect=false --kubeconfig admin");
+        this.others.push(this.tool("kube-controller-manager", &controllers, ""));
 
         for namespace in ["brokerkeeper", "other"] {
             this.kubectl(&format!("create namespace {namespace}"));
@@ -63,7 +75,7 @@ impl Kubernetes {
 
     fn write_kubeconfig(&self, name: &str, token: &str, namespace: &str) {
         let cluster = json!({
-            "server": format!("https://127.0.0.1:{}", self.ports[0]),
+            "server": format!("https://{}:{}", self.address, self.ports[0]),
             "certificate-authority": self.aws.directory.path().join("certs/apiserver.crt"),
         });
         let context = json!({"cluster": "test", "user": "test", "namespace": namespace});
@@ -93,12 +105,19 @@ impl Kubernetes {
 
     pub fn start_api_server(&mut self) {
         let flags = [
-            &format!("--secure-port {} --etcd-servers {}", self.ports[0], self.etcd()),
-            "--bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none --cert-dir certs --service-cluster-ip-range 10.96.0.0/24",
+            format!("--secure-port {} --etcd-servers {}", self.ports[0], self.etcd()).as_str(),
+            &format!("--bind-address {0} --advertise-address {0}", self.address),
+            if self.address == LOOPBACK {
+                "--endpoint-reconciler-type none"
+            } else {
+                "--kubelet-preferred-address-types InternalIP"
+            },
+            "--cert-dir certs --service-cluster-ip-range 10.96.0.0/24",
+            "--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true",
             "--authorization-mode RBAC --token-auth-file tokens.csv --audit-policy-file audit.json --audit-log-path audit.log",
             "--service-account-issuer https://localhost --service-account-key-file accounts.key --service-account-signing-key-file accounts.key",
-        ];
-        self.api_server = Some(self.tool("kube-apiserver", &flags.join(" "), ""));
+        ].join(" ");
+        self.api_server = Some(self.tool("kube-apiserver", &flags, ""));
         self.wait_for("the API server", || self.tool("kubectl", "get --raw /readyz", "").finish().code == Some(0));
     }
 
@@ -143,7 +162,10 @@ impl Kubernetes {
             let conditions = &object["status"]["conditions"];
             (is_current && conditions[1]["type"] == "ACK.ResourceSynced" && conditions[1]["status"] == "True")
                 .then_some(())
-                .ok_or(format!("{what}: {conditions}"))
+                .ok_or_else(|| {
+                    std::thread::sleep(std::time::Duration::from_millis(150));
+                    format!("{what}: {}", conditions[0])
+                })
         });
         self.get(&what)["status"].take()
     }
@@ -161,9 +183,15 @@ impl Kubernetes {
     /// Waits until the Ready condition's message has these words.
     #[track_caller]
     pub fn wait_for_message(&self, what: &str, words: &str) -> String {
-        let message = || self.get(what)["status"]["conditions"][0]["message"].as_str().unwrap_or_default().to_owned();
-        self.wait_for(words, || message().contains(words));
-        message()
+        let mut message = String::new();
+        wait_or_tell(|| {
+            message = self.get(what)["status"]["conditions"][0]["message"].as_str().unwrap_or_default().to_owned();
+            message.contains(words).then_some(()).ok_or_else(|| {
+                std::thread::sleep(std::time::Duration::from_millis(150));
+                format!("{words:?} in {message:?}")
+            })
+        });
+        message
     }
 
     pub fn operator(&self, flags: &str) -> Daemon {

@@ -2,7 +2,7 @@
 
 mod ack_scenarios;
 mod applications;
-mod brokers;
+pub mod brokers;
 mod clusters;
 mod control_plane;
 mod fleet;
@@ -11,4 +11,4 @@ mod installing;
 mod takeover;
 mod upgrade;
 
-use control_plane::Kubernetes;
+pub use control_plane::Kubernetes;

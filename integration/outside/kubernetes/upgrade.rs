@@ -1,7 +1,7 @@
 //! What a release's operator left in etcd, restored with its uids, which are part of each revision's hash.
 
 use super::Kubernetes;
-use super::brokers::{kubelet, on_kubernetes};
+use super::brokers::{kubelet, on_kubernetes, roll_out};
 use crate::harness::*;
 use crate::released::{load, recording, releases, save};
 
@@ -28,6 +28,7 @@ fn resources() -> [Manifest; 3] {
 
 fn record(folder: &std::path::Path) {
     let mut kubernetes = Kubernetes::start();
+    kubernetes.kubectl("create configmap ca");
     let (tape, operator) = (kubernetes.aws.record(), kubernetes.operator(""));
     kubernetes.apply(&resources());
     kubernetes.wait_for("the pods", || kubelet(&kubernetes, |_| true) == 3);
@@ -70,13 +71,25 @@ fn what_a_release_made_on_kubernetes_is_in_sync_with_no_write() {
         let operator = kubernetes.operator("");
         operator.wait_for_states(&["in-sync"; 3]);
         kubernetes.assert_quiet(10);
-        // The first release left the ZooKeeper strings, and the notice on EMQX 5.8, out of the status.
+        // The first release left the ZooKeeper strings, and some notices, out of the status.
         let is_status = |write: &String| {
-            ["/clusters/orders/status", "/mqttbrokers/core/status"].iter().any(|path| write.contains(path))
+            ["/clusters/orders/status", "/mqttbrokers/core/status", "/mqttbrokers/edge/status"]
+                .iter()
+                .any(|path| write.contains(path))
         };
         let (status, others): (Vec<_>, Vec<_>) = kubernetes.writes().into_iter().partition(is_status);
         assert_eq!((others, kubernetes.aws.writes()), (vec![], vec![]));
-        assert!(status.len() <= 2);
+        assert!(status.len() <= 3);
+
+        // An edit that fails, and is taken back, leaves the pods of that release alone too.
+        let ([_, edge, _], set) = (resources(), kubernetes.get("statefulset/edge"));
+        kubernetes.apply(&edge.clone().with("version", "2.0.99"));
+        kubernetes.wait_for_message("mqttbroker/edge", "the trial pod");
+        kubernetes.converge(&edge);
+        assert_eq!(kubernetes.get("statefulset/edge")["spec"], set["spec"]);
+        kubernetes.apply(&edge.annotated("brokerkeeper.dev/rollout", "1"));
+        roll_out(&kubernetes, "edge");
+        assert_eq!(kubernetes.get("statefulset/edge")["metadata"]["ownerReferences"][0]["name"], "edge");
     }
 }
 
@@ -88,6 +101,8 @@ fn under_the_role_of_the_first_release_its_kinds_work_and_events_are_recorded() 
     roles.retain(|role| role["metadata"]["name"].as_str().unwrap().contains("brokerkeeper"));
     let roles = json!({"apiVersion": "v1", "kind": "List", "items": roles}).to_string();
     let new_kinds = ["topics", "kafkausers", "replicators"];
+    let roles = roles.replace("configmaps", "others").replace("persistentvolumeclaims", "others");
+    let roles = roles.replace(r#"["events"],"verbs":["list"]"#, r#"["others"],"verbs":["list"]"#);
     let old_roles =
         new_kinds.iter().fold(roles.replace(r#","events.k8s.io""#, ""), |roles, kind| roles.replace(kind, "others"));
     kubernetes.tool("kubectl", "replace -f -", &old_roles).finish().succeeds();
@@ -97,4 +112,13 @@ fn under_the_role_of_the_first_release_its_kinds_work_and_events_are_recorded() 
     assert_eq!(kubernetes.kubectl("get events -o jsonpath={.items[*].reason}"), "CreateClusterV2");
     assert_eq!(operator.logged("events go to the core API group").len(), 1);
     assert_eq!(operator.logged("not allowed; update the operator's role").len(), new_kinds.len());
+
+    let edge = on_kubernetes("edge").with("kubernetes.volumes", json!([{"name": "ca", "configMap": {"name": "ca"}}]));
+    for version in ["2.0.20", "2.0.21"] {
+        kubernetes.apply(&edge.clone().with("version", version));
+        roll_out(&kubernetes, "edge");
+    }
+    assert!(kubernetes.get("mqttbroker/edge")["status"]["notices"].to_string().contains("may not get configmaps"));
+    kubernetes.apply(&edge.with("kubernetes.storage", "2Gi"));
+    kubernetes.wait_for_message("mqttbroker/edge", "once its role may list and patch persistentvolumeclaims");
 }

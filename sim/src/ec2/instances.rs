@@ -30,6 +30,8 @@ pub struct Instance {
     terminated: Option<Timestamp>,
     /// What an instance that does not really boot says went wrong.
     pub failure: Option<String>,
+    /// What it wrote to its console as it shut itself down.
+    pub last_words: String,
 }
 
 impl Instance {
@@ -162,7 +164,8 @@ pub fn console(ec2: &Ec2, call: &mut Call) -> Answer {
         }
         (None, None) => b"Booting.\r\nbrokerkeeper-status: healthy\r\nlogin: ".to_vec(),
     };
-    Ok(json!({"instanceId": id, "output": BASE64_STANDARD.encode(output)}))
+    let last_words = if instance.phase.name == "stopped" { instance.last_words.as_str() } else { "" };
+    Ok(json!({"instanceId": id, "output": BASE64_STANDARD.encode([output, last_words.into()].concat())}))
 }
 
 pub fn run(ec2: &mut Ec2, call: &mut Call) -> Answer {
@@ -215,6 +218,7 @@ fn launch(ec2: &mut Ec2, call: &mut Call) -> Result<String, Refusal> {
         launched: call.now,
         terminated: None,
         failure: call.injected_failure(),
+        last_words: String::new(),
     };
     ec2.instances.insert(id.clone(), instance);
     Ok(id)

@@ -46,6 +46,14 @@ impl LaggingEc2 {
         self.current.settle_volumes(now);
     }
 
+    /// False if it has no such instance.
+    pub fn power_off(&mut self, id: &str, last_words: &str) -> bool {
+        let Some(instance) = self.current.instances.get_mut(id) else { return false };
+        (instance.phase, instance.last_words) =
+            (Phase { name: "stopped", next: None }, format!("\r\n{last_words}\r\n"));
+        true
+    }
+
     pub fn inventory(&self) -> Vec<Item> {
         let Ec2 { groups, instances, addresses, volumes, tags, tokens: _ } = &self.current;
         (groups.iter().map(|(id, group)| group.item(id)))

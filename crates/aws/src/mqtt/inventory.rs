@@ -15,6 +15,10 @@ use crate::client::{Aws, AwsError, Listing, all_readable, timestamp};
 /// By owner and resource tag.
 pub type Inventory = HashMap<(String, String), Holdings>;
 
+pub fn holder_of(tags: &Tags) -> (String, String) {
+    [OWNER, RESOURCE].map(|key| tags.get(key).cloned().unwrap_or_default()).into()
+}
+
 pub async fn groups(aws: &Aws, since: Instant) -> Result<Arc<Vec<Group>>, AwsError> {
     let request = aws.ec2().describe_security_groups().filters(filter("tag-key", [OWNER])).max_results(1000);
     let read = || async {
@@ -34,8 +38,7 @@ pub async fn inventory(aws: &Aws, since: Instant) -> Result<Arc<Inventory>, AwsE
 
 async fn read_inventory(aws: &Aws, since: Instant) -> Result<Inventory, AwsError> {
     fn holder<'a>(inventory: &'a mut Inventory, tags: &Tags) -> &'a mut Holdings {
-        let value = |key: &str| tags.get(key).cloned().unwrap_or_default();
-        inventory.entry((value(OWNER), value(RESOURCE))).or_default()
+        inventory.entry(holder_of(tags)).or_default()
     }
     let (mut inventory, ours) = (Inventory::new(), filter("tag-key", [OWNER]));
     for group in groups(aws, since).await?.iter() {

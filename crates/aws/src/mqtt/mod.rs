@@ -6,7 +6,7 @@ mod secrets;
 mod send;
 mod site;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use brokerkeeper_core::ownership::Tags;
@@ -43,8 +43,20 @@ pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, A
         doomed,
         stand_in: Box::new(|header| Arc::new(Ec2Broker::stand_in(header))),
     };
+    let mut secrets: Vec<_> = secrets.iter().filter(|(_, secret)| is_wanted(&secret.tags)).collect();
+    let with_group: HashSet<_> = groups.iter().map(|group| inventory::holder_of(&group.tags)).collect();
+    if secrets.iter().any(|(_, secret)| !secret.is_deleted && !with_group.contains(&inventory::holder_of(&secret.tags)))
+    {
+        // Passwords stay for as long as the data volume of a deleted broker does.
+        let all = inventory::inventory(aws, search.since).await?;
+        secrets.retain(|(name, secret)| {
+            let holdings = all.get(&inventory::holder_of(&secret.tags));
+            let has_only_data = holdings.is_some_and(|held| held.groups.is_empty() && !held.volumes.is_empty());
+            !has_only_data || name.rsplit('/').nth(1) != Some("users")
+        });
+    }
     let groups = groups.iter().filter(|group| is_wanted(&group.tags));
-    let secrets = secrets.values().filter(|secret| is_wanted(&secret.tags));
+    let secrets = secrets.into_iter().map(|(_, secret)| secret);
     Ok((groups.map(|group| existing(&group.arn, &group.tags, Some(group), Doomed::named(&group.id))))
         .chain(secrets.map(|secret| existing(&secret.arn, &secret.tags, None, doomed_secret(&secret.arn))))
         .collect())

@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::InstanceAttributeName;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::resource::{Goal, Resource};
 use brokerkeeper_engine::driver::{Look, Sighting};
-use brokerkeeper_kinds::mqtt::bundle::Inputs;
+use brokerkeeper_kinds::mqtt::ec2::last_good::LastGood;
 use brokerkeeper_kinds::mqtt::ec2::observation::Observation;
 use brokerkeeper_kinds::mqtt::ec2::user_data::{self, Payload};
 use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, bundle_secret, plan};
@@ -68,14 +68,10 @@ async fn observe_detail(
     if let Some(name) = bundle_secret(broker, seen, &context).filter(|name| !listed.contains_key(name)) {
         seen.own_secrets.extend(secrets::own(aws, &name, None, look).await?.map(|stored| (name, stored)));
     }
-    for instance in seen
-        .holdings
-        .instances
-        .iter()
-        .rev()
-        .filter(|instance| !instance.is_checked() && instance.state != "pending")
-        .take(2)
-    {
+    let newest_first = || seen.holdings.instances.iter().rev();
+    let on_trial = newest_first().filter(|instance| !instance.is_checked() && instance.state != "pending").take(2);
+    let stopped = newest_first().filter(|instance| instance.is_checked() && instance.state.starts_with("stop"));
+    for instance in on_trial.chain(stopped) {
         let request = aws.ec2().get_console_output().instance_id(&instance.id).latest(instance.state == "running");
         let output =
             if_found(aws.read("ec2:GetConsoleOutput", || request.clone().send()).await)?.and_then(|reply| reply.output);
@@ -84,29 +80,32 @@ async fn observe_detail(
             .unwrap_or_default();
         seen.consoles.insert(instance.id.clone(), String::from_utf8_lossy(&bytes).into_owned());
     }
-    if let Some(serving) = seen.holdings.instances.iter().rfind(|instance| instance.is_live() && instance.is_checked())
-    {
-        // Only the wording of the plan depends on it.
-        seen.serving_inputs = aws
-            .shared::<Memo<String, Option<Inputs>>>()
-            .get(serving.id.clone(), || inputs_of(aws, &serving.id))
-            .await
-            .ok()
-            .and_then(|inputs| Option::clone(&inputs));
+    if let Some((id, revision)) = seen.serving().map(|serving| (serving.id.clone(), serving.revision().to_owned())) {
+        // No rollout depends on it.
+        let packed = aws.shared::<Memo<String, Option<String>>>().get(id.clone(), || packed_of(aws, &id)).await;
+        seen.serving_packed = packed.ok().and_then(|packed| Option::clone(&packed));
+        seen.serving_inputs = seen.serving_packed.as_deref().and_then(user_data::inputs_in);
+        let copy = broker.last_good_name(context.owner, &revision);
+        if seen.has_failed_revision() && !listed.contains_key(&copy) {
+            seen.own_secrets.extend(secrets::own(aws, &copy, None, look).await?.map(|stored| (copy, stored)));
+        }
+    }
+    if let Some(name) = seen.last_good_secret(broker, context.owner).cloned() {
+        let packed = crate::secrets::value(aws, &name, None).await?;
+        seen.last_good = packed.and_then(|packed| LastGood::read(&name, &packed));
     }
     Ok(())
 }
 
-async fn inputs_of(aws: &Aws, instance: &str) -> Result<Option<Inputs>, AwsError> {
+async fn packed_of(aws: &Aws, instance: &str) -> Result<Option<String>, AwsError> {
     let request =
         aws.ec2().describe_instance_attribute().instance_id(instance).attribute(InstanceAttributeName::UserData);
     let reply = aws.read("ec2:DescribeInstanceAttribute", || request.clone().send()).await?;
-    let packed = match reply.user_data.and_then(|data| user_data::payload_of(&data.value?)) {
+    Ok(match reply.user_data.and_then(|data| user_data::payload_of(&data.value?)) {
         Some(Payload::Secret(name)) => crate::secrets::value(aws, &name, None).await?,
         Some(Payload::Inline(packed)) => Some(packed),
         None => None,
-    };
-    Ok(packed.and_then(|packed| user_data::inputs_in(&packed)))
+    })
 }
 
 /// The passwords that were generated for it, by user.

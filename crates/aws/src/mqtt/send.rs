@@ -130,7 +130,7 @@ fn run_instances(
         .image_id(&new.image)
         .instance_type(new.instance_type.as_str().into())
         .iam_instance_profile(profile.build())
-        .network_interfaces(interface.set_associate_public_ip_address(new.is_public.then_some(true)).build())
+        .network_interfaces(interface.set_associate_public_ip_address(new.is_public).build())
         .block_device_mappings(
             sdk::BlockDeviceMapping::builder().device_name(&new.root_device).ebs(root.build()).build(),
         )
@@ -138,6 +138,8 @@ fn run_instances(
             sdk::InstanceMetadataOptionsRequest::builder()
                 .http_tokens(sdk::HttpTokensState::Required)
                 .http_put_response_hop_limit(1)
+                // An account may turn them on by default, and they allow no slash in a key.
+                .instance_metadata_tags(sdk::InstanceMetadataTagsState::Disabled)
                 .build(),
         )
         .user_data(&new.user_data)

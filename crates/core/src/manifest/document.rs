@@ -111,6 +111,7 @@ impl<'a, 'file> Document<'a, 'file> {
             digest: hasher.finish(),
             fingerprint: Some(Key::of((&self.json["spec"], self.reviewed_annotations()))),
             status_arn: status_arn.map(str::to_owned),
+            uid: self.root.get("metadata").and_then(|metadata| metadata.get("uid")?.text()).map(str::to_owned),
             ..Header::new(id)
         };
         self.read_annotations(&mut header);

@@ -46,6 +46,8 @@ pub struct Header {
     pub account: Option<String>,
     /// What its status says that it is. No part of the digest, since the operator writes it.
     pub status_arn: Option<String>,
+    /// Of its custom resource.
+    pub uid: Option<String>,
     pub allows_duplicate: bool,
     pub heir: Option<Box<Heir>>,
     pub adoption: Adoption,
@@ -78,6 +80,7 @@ impl Header {
             place: Place::default(),
             account: None,
             status_arn: None,
+            uid: None,
             allows_duplicate: false,
             heir: None,
             adoption: Adoption::No,

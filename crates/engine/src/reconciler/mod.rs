@@ -161,6 +161,10 @@ impl Reconciler {
         self.engine.driver.clone().reach(&self.resource)
     }
 
+    pub fn polls_between_looks(&self) -> Option<u32> {
+        self.remote().ok()?.polls_between_looks()
+    }
+
     pub fn stance(&self) -> Stance {
         let sent =
             self.remote().ok().and_then(|remote| self.last_write.under_way(remote.now(), self.engine.poll_interval));

@@ -88,6 +88,15 @@ impl Scheduler {
                 Next::Poll if goes_on || self.policy != StopPolicy::NoWait => {
                     Box::pin(self.or_rung(id, self.polls.after_those_before(seen.poll, busy_since))).await?.into()
                 }
+                Next::Rest if goes_on && let Some(polls) = reconciler.polls_between_looks() => {
+                    let rest = async {
+                        tokio::select! {
+                            at = self.resyncs.after(seen.resync) => at,
+                            () = sleep(self.engine.poll_interval * polls) => Instant::now(),
+                        }
+                    };
+                    Box::pin(self.or_rung(id, rest)).await?.into()
+                }
                 // The commonest sleep, kept small: a large fleet has thousands.
                 Next::Rest if goes_on && !self.fleet.has(id) => {
                     self.permit.unless_stopped(self.resyncs.after(seen.resync)).await?.into()

@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::manifest::Document;
 
+use super::broker::Broker;
+use super::bundle::Denial;
 use super::filters::{Effort, Filter, Filters, covers, shared_topics};
 use super::spec::{Access, Engine, RuleSpec};
 
 /// About a second's work.
 const MOST_COMPARISONS: usize = 5_000_000;
+/// Each goes through the whole ACL.
+const MOST_TRIES: usize = 20;
 const MOST_RENDERED_BYTES: usize = 8 << 20;
 
 /// The topics of the allowing rules, by user.
@@ -89,6 +93,26 @@ pub fn read(
     let clients: Vec<_> = users.iter().copied().map(Some).chain(allows_anonymous.then_some(None)).collect();
     check_expressible(document, &rules, engine, &clients);
     rules
+}
+
+/// A topic that no rule names, or else one that a rule denies. `None` if all is allowed.
+pub fn denial(broker: &Broker) -> Option<Denial> {
+    const LEVEL: &str = "brokerkeeper-check";
+    let publishes = broker.engine == Engine::Mosquitto;
+    let access = if publishes { Access::Publish } else { Access::Subscribe };
+    let rules = || broker.acl.iter().filter(|rule| [Access::All, access].contains(&rule.access));
+    let is_allowed = |client: Option<&str>, topic: &str| {
+        let matches = |rule: &&Rule| rule.is_for(client) && rule.topics.iter().any(|filter| covers(filter, topic));
+        rules().find(matches).map_or(broker.acl.is_empty(), |rule| rule.allows)
+    };
+    let clients = || broker.users.keys().map(|user| Some(user.as_str())).chain(broker.allow_anonymous.then_some(None));
+    let denied = rules().filter(|rule| !rule.allows).flat_map(|rule| {
+        let client = clients().find(|client| rule.is_for(*client));
+        client.zip(rule.topics.first().map(|filter| filter.replace(['+', '#'], LEVEL)))
+    });
+    let mut tries = clients().map(|client| (client, LEVEL.to_owned())).take(MOST_TRIES).chain(denied.take(MOST_TRIES));
+    let (client, topic) = tries.find(|(client, topic)| !is_allowed(*client, topic))?;
+    Some(Denial { user: client.map(str::to_owned), topic, publishes })
 }
 
 /// Mosquitto has no rule for everyone, so such a rule is written out for each user.

@@ -22,6 +22,7 @@ pub struct Broker {
     pub plugins: Vec<Plugin>,
     /// The rollout annotation. A new value makes a new revision of the same content.
     pub rollout: Option<String>,
+    pub has_volume: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +67,11 @@ pub struct Plugin {
 }
 
 impl Broker {
+    /// Whether the user's own configuration has this word, or includes text that might.
+    pub fn may_configure(&self, word: &str) -> bool {
+        [word, "include"].iter().any(|word| self.extra_config.contains(word))
+    }
+
     pub fn generated_users(&self) -> impl Iterator<Item = &String> {
         self.users.iter().filter(|(_, secret)| matches!(secret.store, Store::Generated(_))).map(|(user, _)| user)
     }

@@ -28,6 +28,17 @@ pub struct Bundle {
     pub listeners: BTreeMap<u16, &'static str>,
     pub users: Vec<String>,
     pub allow_anonymous: bool,
+    pub denial: Option<Denial>,
+}
+
+/// Something that the ACL forbids, for the check to try.
+#[derive(Clone, Debug, Serialize)]
+pub struct Denial {
+    /// `None` is an anonymous client.
+    pub user: Option<String>,
+    pub topic: String,
+    /// Or else it subscribes. Mosquitto grants every subscription, and NanoMQ acknowledges every message.
+    pub publishes: bool,
 }
 
 impl Bundle {
@@ -96,6 +107,7 @@ impl Inputs {
             license: _,
             plugins,
             rollout,
+            has_volume: _,
         } = broker;
         let mut inputs = Self::default();
         inputs.set("spec.engine", Some(engine.name()));

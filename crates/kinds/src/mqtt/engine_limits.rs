@@ -9,7 +9,7 @@ use super::spec::{Engine, Protocol};
 
 /// Its dashboard, Erlang's distribution, and the calls between nodes.
 const PORTS_OF_EMQX: [u16; 3] = [18083, 4370, 5369];
-const SEEDS_USERS_FROM: [u32; 3] = [5, 7, 2];
+const OLDEST_WITH_USERS: [u32; 3] = [5, 7, 2];
 /// From here on a cluster needs a licence, and passwords are checked from the first moment.
 const EMQX_5_9: [u32; 3] = [5, 9, 0];
 
@@ -38,8 +38,11 @@ fn loss_on_a_volume(broker: &Broker) -> Option<&'static str> {
         Engine::Nanomq if !broker.extra_config.contains("sqlite") => {
             Some("NanoMQ keeps nothing there without a sqlite block, which its plain image lacks")
         }
-        Engine::Emqx if !broker.extra_config.contains("storage_type") => {
-            Some("EMQX keeps retained messages there only with retainer.backend.storage_type = disc in extraConfig")
+        Engine::Nanomq if !broker.image.ends_with("-full") && !broker.image.ends_with("-slim") => {
+            Some("NanoMQ's plain image has no SQLite, so it keeps nothing there; end the version with -full")
+        }
+        Engine::Emqx if !broker.extra_config.contains("durable_sessions") => {
+            Some("EMQX keeps retained messages there, but sessions only with durable_sessions in extraConfig")
         }
         _ => None,
     }
@@ -91,16 +94,14 @@ fn check_emqx(document: &mut Document, broker: &Broker, nodes: u32) -> Option<St
         document.problem("spec.listeners", format!("has port {port}, which EMQX uses itself"), "Choose another port.");
     }
     let (version, has_users) = (emqx_version(&broker.image)?, !broker.users.is_empty());
-    if version[0] < 5 || (has_users && version < SEEDS_USERS_FROM) {
+    if version[0] < 5 || (has_users && version < OLDEST_WITH_USERS) {
         document.problem(
             "spec.version",
             "is too old for the files that brokerkeeper writes",
             "Use EMQX 5.7.2 or later.",
         );
     }
-    // A file that is included may hold the licence.
-    let may_have_licence =
-        broker.license.is_some() || ["license", "include"].iter().any(|word| broker.extra_config.contains(word));
+    let may_have_licence = broker.license.is_some() || broker.may_configure("license");
     if nodes > 1 && version >= EMQX_5_9 && !may_have_licence {
         let message = "needs a licence from EMQX 5.9 on; without one, all nodes but one crash";
         document.problem("spec.kubernetes.replicas", message, "Add spec.emqx.license, or write 1.");

@@ -16,7 +16,7 @@ use super::{acl, ec2, engine_limits, extra_config, render};
 pub const ROLLOUT: Annotation = Annotation {
     key: "brokerkeeper.dev/rollout",
     values: &[],
-    about: "Any new value replaces the instance: to take a newer AMI, or to try a failed revision again.",
+    about: "Any new value replaces the instance or the pods: to take a newer AMI, or what a newer release renders.",
 };
 
 const MOST_ITEMS: usize = 500;
@@ -56,7 +56,13 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let rules = limited(document, "spec.acl", acl);
     let (license, plugins) = read_emqx(document, emqx, engine);
     let allow_anonymous = allow_anonymous.unwrap_or(false);
+    let volumes = [
+        ec2.as_ref().and_then(|spec| spec.data_volume.as_ref()).map(|_| "spec.ec2.dataVolume"),
+        kubernetes.as_ref().and_then(|spec| spec.storage.as_ref()).map(|_| "spec.kubernetes.storage"),
+    ];
+    let volume = volumes.into_iter().flatten().next();
     let broker = Broker {
+        has_volume: volume.is_some(),
         engine,
         image: read_image(document, engine, version, image, &listeners),
         allow_anonymous,
@@ -69,12 +75,8 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         license,
         plugins,
     };
-    let volumes = [
-        ec2.as_ref().and_then(|spec| spec.data_volume.as_ref()).map(|_| "spec.ec2.dataVolume"),
-        kubernetes.as_ref().and_then(|spec| spec.storage.as_ref()).map(|_| "spec.kubernetes.storage"),
-    ];
     let nodes = kubernetes.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
-    let demands = engine_limits::Demands { nodes, volume: volumes.into_iter().flatten().next() };
+    let demands = engine_limits::Demands { nodes, volume };
     header.notices.extend(engine_limits::check(document, &broker, &demands));
     let bundle = render::bundle(&broker);
     let mounts = kubernetes.iter().flat_map(|spec| spec.volume_mounts.iter().flatten());
@@ -187,7 +189,12 @@ fn read_image(
     }
     // NanoMQ's plain image is built without TLS.
     let needs_full_image = listeners.values().any(|listener| listener.tls.is_some()) && !version.contains('-');
+    let numbers: Option<Vec<u32>> = version.split('.').map(|number| number.parse().ok()).collect();
     match engine {
+        // From 2.1 on, it has no plain tags.
+        Engine::Mosquitto if numbers.is_some_and(|numbers| numbers >= vec![2, 1]) => {
+            format!("eclipse-mosquitto:{version}-alpine")
+        }
         Engine::Mosquitto => format!("eclipse-mosquitto:{version}"),
         Engine::Nanomq => format!("emqx/nanomq:{version}{}", if needs_full_image { "-full" } else { "" }),
         Engine::Emqx => format!("emqx/emqx:{version}"),

@@ -4,6 +4,7 @@
 //! the engine reads at start, with holes for the secrets. `ec2` or `kubernetes` gets it running.
 
 mod acl;
+mod agent;
 pub mod broker;
 pub mod bundle;
 pub mod ec2;
@@ -27,15 +28,13 @@ use brokerkeeper_core::plan::Effect;
 #[cfg(any(test, fuzzing))]
 pub use rendering_check::check_rendering;
 
-/// Runs beside the broker in both placements: it fills in the secrets, and checks that users can connect.
-const AGENT: &str = include_str!("agent.py");
 const RECONNECT: Effect = Effect::new("reconnect", "clients are disconnected once, and reconnect to the same address");
 
 pub static KIND: Kind = Kind {
     api_version: crate::API_VERSION,
     name: "MqttBroker",
     family: "MqttBroker",
-    annotations: &[manifest::ROLLOUT],
+    annotations: &[manifest::ROLLOUT, kubernetes::TRIAL],
     spec_schema: schema_of::<spec::MqttBrokerSpec>,
     document_schema: OnceLock::new(),
     read: manifest::read,

@@ -110,13 +110,15 @@ spec_types! {
         /// More than one only for EMQX. Left out, it is 1 and an autoscaler may change it.
         #[schemars(range(min = 1, max = MOST_REPLICAS))]
         pub replicas: Option<u32>,
-        /// The size of each pod's volume claim, such as `10Gi`. By default nothing is kept. Cannot change.
+        /// The size of each pod's volume claim, such as `10Gi`; it keeps what `ec2.dataVolume` does. Grows in place. Cannot be added, removed or shrunk.
         pub storage: Option<String>,
         /// Cannot change.
         pub storage_class_name: Option<String>,
         /// Of the Service that clients use.
         #[schemars(extend("enum" = ["ClusterIP", "NodePort", "LoadBalancer"]))]
         pub service_type: Option<String>,
+        /// The cluster's DNS domain, by default `cluster.local`. It is in the names of EMQX's nodes, to which their data is tied.
+        pub cluster_domain: Option<String>,
         /// An image with `sh` and Python 3, which renders the files and checks the broker.
         pub agent_image: Option<String>,
         /// As in a container.
@@ -129,7 +131,7 @@ spec_types! {
         pub affinity: Option<FreeForm>,
         /// As in a pod.
         pub topology_spread_constraints: Option<Vec<FreeForm>>,
-        /// As in a pod.
+        /// As in a pod. The pods get a copy of each ConfigMap and Secret, and a change to one is a new revision.
         pub volumes: Option<Vec<FreeForm>>,
         /// As in a container. `extraConfig` may name files under these.
         pub volume_mounts: Option<Vec<FreeForm>>,
@@ -189,7 +191,7 @@ spec_types! {
         pub elastic_ip: Option<bool>,
         /// Who may reach the listeners. This is the whole list.
         pub ingress: Option<Vec<IngressSpec>>,
-        /// Keeps the engine's data across rollouts, which then have a short outage. Only Mosquitto puts sessions and retained messages there by itself.
+        /// Keeps the engine's data across rollouts, which then have a short outage. Mosquitto keeps sessions and retained messages there, EMQX retained messages, and NanoMQ nothing without `sqlite`.
         pub data_volume: Option<DataVolumeSpec>,
     }
 

@@ -1,10 +1,11 @@
-//! An event for each step that is sent.
+//! An event for each step that is sent, and for each failure.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use brokerkeeper_core::error::ErrorClass;
-use brokerkeeper_core::plan::{Creation, Step};
+use brokerkeeper_core::plan::{Creation, State, Step};
 use brokerkeeper_core::text::printable;
+use brokerkeeper_engine::report::Report;
 use brokerkeeper_kinds::mqtt::kubernetes::MANAGER;
 use k8s_openapi::api::core::v1::{self as core, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
@@ -29,6 +30,11 @@ impl Announcement {
             Creation::First | Creation::No => (EventType::Normal, ""),
         };
         Self { call: step.call, step: format!("{}{remark}", printable(&step.to_string())), type_ }
+    }
+
+    pub fn of_failure(report: &Report) -> Self {
+        let call = if report.state == State::Refused { "Refused" } else { "Failed" };
+        Self { call, step: printable(&report.reason()).into_owned(), type_: EventType::Warning }
     }
 }
 

@@ -75,7 +75,7 @@ pub fn manifest_of(kind: &Kind, id: &ResourceId, object: &DynamicObject) -> Valu
     json!({
         "apiVersion": kind.api_version,
         "kind": kind.name,
-        "metadata": {"name": id.name, "namespace": id.namespace, "annotations": annotations},
+        "metadata": {"name": id.name, "namespace": id.namespace, "uid": object.uid(), "annotations": annotations},
         "spec": object.data["spec"],
         "status": {"ackResourceMetadata": {"arn": arn}},
     })

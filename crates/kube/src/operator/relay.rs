@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use brokerkeeper_core::lock::lock;
+use brokerkeeper_core::plan::Key;
 use brokerkeeper_core::resource::ResourceId;
 use brokerkeeper_engine::report::{Event, Observer, Report};
 use tokio::sync::Notify;
@@ -15,12 +16,29 @@ pub struct Relay {
     /// Each resource's latest.
     pub(super) reports: Mutex<HashMap<ResourceId, Report>>,
     pub(super) announcements: Mutex<Vec<(ResourceId, Announcement)>>,
+    /// The failure that each resource's last warning was about.
+    warned: Mutex<HashMap<ResourceId, Key>>,
     pub(super) news: Notify,
 }
 
 impl Relay {
     pub fn new(next: Arc<dyn Observer>) -> Self {
-        Self { next, reports: Mutex::default(), announcements: Mutex::default(), news: Notify::new() }
+        Self {
+            next,
+            reports: Mutex::default(),
+            announcements: Mutex::default(),
+            warned: Mutex::default(),
+            news: Notify::new(),
+        }
+    }
+
+    /// A broker that crashes again has new words, and is the same failure.
+    fn warn_once(&self, report: &Report) {
+        let refusals: Vec<_> = report.plan.refusals.iter().map(|refusal| (&refusal.field, refusal.cause)).collect();
+        let failure = Key::of((report.digest, refusals, &report.error));
+        if lock(&self.warned).insert(report.id.clone(), failure) != Some(failure) {
+            lock(&self.announcements).push((report.id.clone(), Announcement::of_failure(report)));
+        }
     }
 }
 
@@ -28,6 +46,14 @@ impl Observer for Relay {
     fn tell(&self, report: &Report, event: Event) {
         if let Event::Sent(step) = event {
             lock(&self.announcements).push((report.id.clone(), Announcement::of(step)));
+        }
+        match event {
+            // A call that cannot be made says nothing of the resource.
+            Event::Looked if report.state.is_error() => self.warn_once(report),
+            Event::Looked | Event::Sent(_) if report.state.is_done() || report.running.is_some() => {
+                lock(&self.warned).remove(&report.id);
+            }
+            _ => {}
         }
         // An outage of AWS is no news about any one resource, and must not rewrite them all.
         if matches!(event, Event::Looked | Event::Sent(_) | Event::Settled | Event::Waiting(_)) {
@@ -46,6 +72,7 @@ impl Observer for Relay {
     }
 
     fn keep_only(&self, is_kept: &dyn Fn(&ResourceId) -> bool) {
+        lock(&self.warned).retain(|id, _| is_kept(id));
         self.next.keep_only(is_kept);
     }
 }

@@ -6,19 +6,34 @@ set -Eeuo pipefail
 root=${SCRATCH_ROOT:-} # set only in tests
 home=$root/opt/brokerkeeper
 volume_mount=$root/mnt/brokerkeeper
+installed=$root/var/lib/cloud/scripts/per-boot/brokerkeeper
 stage="starting"
 
 agent() { python3 "$home/agent.py" "$home" "$@"; }
 report() { printf '\nbrokerkeeper-status: %s\n' "$*" >>"$root/dev/console"; }
 
-fail() {
-  trap - EXIT
+explain() {
   set +e
   # The broker's own words may quote a secret, and must not pass for a report.
-  { tail -n 8 "$home/boot.log" && docker logs --tail 15 broker; } 2>&1 | agent redact | sed 's/^/| /' >>"$root/dev/console"
-  report "failed while $stage: $(cat "$home/reason" 2>/dev/null || echo "see the console")"
+  { tail -n 8 "$home/boot.log" && timeout 20 docker logs --tail 15 broker; } 2>&1 | agent redact | sed 's/^/| /' >>"$root/dev/console"
+  report "$1: $(cat "$home/reason" 2>/dev/null || echo "see the console")"
+}
+
+fail() {
+  trap - EXIT
+  explain "failed while $stage"
   exit 1
 }
+
+# A stopped instance shows in the listing that the controller reads anyway. It then reads the console.
+watch() {
+  while agent wait-for-silence; do
+    timeout 120 docker restart broker || true
+    agent wait-for-answer || { explain dead && systemctl poweroff && exit; }
+  done
+}
+
+start_watch() { systemd-run --quiet --property=Restart=on-failure "$installed" watch; }
 
 retry() { "$@" || { sleep 5 && "$@"; } || { sleep 30 && "$@"; }; }
 
@@ -30,8 +45,7 @@ start_broker() {
   docker rm broker >/dev/null 2>&1 || true
   mapfile -t arguments < <(agent docker-arguments "$data")
   docker run --detach --name broker --restart always --network host --user "$uid:$uid" \
-    --log-driver local --ulimit nofile=1048576 "${arguments[@]}"
-  agent align-users
+    --log-driver local --ulimit "nofile=${SCRATCH_OPEN_FILES:-1048576}" "${arguments[@]}"
 }
 
 mount_volume() {
@@ -52,15 +66,19 @@ umask 077
 mkdir -p "$home"
 rm -f "$home/reason"
 exec >>"$home/boot.log" 2>&1
-cat >"$home/agent.py" <<'END_OF_AGENT'
-@AGENT@
-END_OF_AGENT
+if [[ ${1:-} == watch ]]; then
+  watch
+  exit 1
+fi
+# @AGENT@
 cat >"$home/launch.json" <<'END_OF_LAUNCH'
 @LAUNCH@
 END_OF_LAUNCH
 trap fail EXIT
 
-if [[ ! -e $home/checked ]]; then
+if [[ -e $home/checked ]]; then
+  start_watch
+else
   stage="installing Docker"
   command -v docker || retry dnf install --assumeyes --quiet docker
   systemctl enable --now docker
@@ -84,7 +102,7 @@ if [[ -n $volume ]]; then
   if [[ ! -e $home/checked ]]; then
     # Proven without the volume first, so that a bad revision never stops the old broker.
     stage="checking the broker"
-    agent check
+    agent prove
     report ready
   fi
   stage="starting the broker on its volume"
@@ -93,9 +111,13 @@ if [[ -n $volume ]]; then
 fi
 if [[ ! -e $home/checked ]]; then
   stage="checking the broker"
-  agent check
-  install -D -m 700 "$0" "$root/var/lib/cloud/scripts/per-boot/brokerkeeper"
+  agent prove
+  install -D -m 700 "$0" "$installed"
   touch "$home/checked"
+  start_watch
+else
+  # Another revision may have had the volume.
+  agent align-users
 fi
 trap - EXIT
 report healthy

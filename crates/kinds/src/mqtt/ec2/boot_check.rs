@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Instance;
+use super::last_good::FAILED_TOO;
 use super::plan::Planner;
 use super::{tag, teardown};
 
@@ -29,7 +30,11 @@ pub enum Verdict {
     Failed(String),
 }
 
-impl Planner<'_> {
+pub fn last_status(console: &str) -> Option<&str> {
+    console.lines().rev().find_map(|line| line.trim().strip_prefix(STATUS_PREFIX))
+}
+
+impl<'a> Planner<'a> {
     pub fn verdict(&self, instance: &Instance) -> Verdict {
         let console = self.seen.consoles.get(&instance.id).map_or("", String::as_str);
         let attachment = self
@@ -39,7 +44,7 @@ impl Planner<'_> {
             .filter(|attachment| attachment.instance == instance.id);
         let has_its_volume = !self.has_volume() || attachment.is_some_and(|attachment| attachment.state == "attached");
         let began = attachment.map_or(instance.launched, |attachment| attachment.since);
-        match console.lines().rev().find_map(|line| line.trim().strip_prefix(STATUS_PREFIX)) {
+        match last_status(console) {
             Some(status) if status.starts_with("failed") => Verdict::Failed(format!("it {status}")),
             _ if !instance.is_live() || instance.state.starts_with("stop") => Verdict::Failed(format!(
                 "it is {} and has not passed its check ({})",
@@ -57,6 +62,7 @@ impl Planner<'_> {
 
     /// One write records the failure and settles the launch. The next plan then finds the instance unwanted.
     pub fn give_up(&mut self, instance: &Instance, reason: &str) -> Refusal {
+        let reason = format!("{}{reason}", if self.fallback.is_some() { FAILED_TOO } else { "" });
         let reason: String = reason.replace(|c: char| !c.is_ascii() || !is_tag_text(c.encode_utf8(&mut [0; 4])), "");
         let failure = format!("{} {} {reason:.220}", self.revision, self.context.now.as_second());
         let tags = [(tag::FAILURE, failure.trim_end().to_owned()), (tag::LAUNCH, instance.launch().to_string())]
@@ -75,20 +81,26 @@ impl Planner<'_> {
         self.refusal(&reason)
     }
 
-    pub fn recorded_failure(&mut self) -> Option<Refusal> {
+    /// Its reason and its time, unless somebody has asked for another try since.
+    pub fn failure_of_wanted(&self) -> Option<(&'a str, Timestamp)> {
         let [revision, time, reason] =
             self.seen.group()?.tags.get(tag::FAILURE)?.splitn(3, ' ').collect::<Vec<_>>()[..]
         else {
             return None;
         };
         let failed_at = time.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok())?;
-        let may_retry = self.seen.serving().is_none() && is_past(failed_at, RETRY_WHEN_DOWN, self.context.now);
         let taken = self.seen.group()?.tags.get(RETRIED);
         let is_asked_to = self.broker.header.retry.is_some_and(|value| taken != Some(&value.to_string()));
-        (revision == self.revision && !may_retry && !is_asked_to).then(|| self.refusal(reason))
+        (revision == self.revision && !is_asked_to).then_some((reason, failed_at))
     }
 
-    fn refusal(&mut self, reason: &str) -> Refusal {
+    pub fn recorded_failure(&mut self) -> Option<Refusal> {
+        let (reason, failed_at) = self.failure_of_wanted().filter(|_| self.fallback.is_none())?;
+        let may_retry = self.seen.working().is_none() && is_past(failed_at, RETRY_WHEN_DOWN, self.context.now);
+        (!may_retry).then(|| self.refusal(reason))
+    }
+
+    pub fn refusal(&mut self, reason: &str) -> Refusal {
         let failed = self
             .seen
             .holdings
@@ -99,7 +111,7 @@ impl Planner<'_> {
         let lines: Vec<&str> = console.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
         let tail = lines[lines.len().saturating_sub(CONSOLE_LINES)..].iter().zip(1..);
         self.plan.notices.extend(tail.map(|(line, number)| format!("console {number:>2}: {line:.300}")));
-        let standing = self.seen.serving().map_or_else(
+        let standing = self.seen.working().map_or_else(
             || "No instance is serving.".to_owned(),
             |old| format!("{} goes on serving revision {}.", old.id, old.revision()),
         );

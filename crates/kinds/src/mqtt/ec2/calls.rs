@@ -111,8 +111,8 @@ pub struct NewInstance {
     pub subnet: String,
     pub group: String,
     pub profile: String,
-    /// It needs an address of its own to pull its image with, before it gets the Elastic IP.
-    pub is_public: bool,
+    /// It needs an address of its own to pull its image with, before it gets the Elastic IP. `None` leaves it to the subnet.
+    pub is_public: Option<bool>,
     pub user_data: String,
     pub tags: Tags,
 }

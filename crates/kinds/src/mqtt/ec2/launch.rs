@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::calls::{Call, NewInstance};
 use super::handover::OUTAGE;
 use super::inventory::Instance;
+use super::last_good::LastGood;
 use super::plan::Planner;
 use super::tag;
 use super::user_data::{self, Launch, Payload};
@@ -19,9 +20,12 @@ const FRESH_STATE: Effect =
 
 impl Planner<'_> {
     pub fn launch(&mut self, number: u64, serving: Option<&Instance>) {
-        let packed = self.packed();
-        let payload = if user_data::fits_inline(&packed) { Payload::Inline(packed) } else { self.store(packed) };
-        let volume = self.seen.volume();
+        let payload = match (self.fallback, self.packed()) {
+            (Some(last_good), _) => Payload::Secret(last_good.secret.clone()),
+            (None, packed) if user_data::fits_inline(&packed) => Payload::Inline(packed),
+            (None, packed) => self.store(packed),
+        };
+        let volume = self.seen.volume().filter(|_| self.has_volume());
         let launch = Launch {
             region: self.context.region,
             private_address: self.seen.private_address(),
@@ -29,22 +33,26 @@ impl Planner<'_> {
             may_format: volume.is_some_and(|volume| !volume.tags.contains_key(tag::CHECKED)),
         };
         let machine = &self.broker.machine;
+        let (image, profile, rendering) = match self.fallback {
+            Some(LastGood { image, profile, rendering, .. }) => (image, profile, rendering.clone()),
+            None => (&self.site.image, &machine.profile, user_data::rendering(&self.broker.bundle)),
+        };
         let call = self.seen.group().map(|group| {
             Call::Launch(Box::new(NewInstance {
                 // The same until this launch is settled, so that a repeat or a second controller gets the same instance.
-                token: format!("{}-{}-{number}", group.id, self.revision),
-                image: self.site.image.clone(),
+                token: format!("{}-{}-{number}", group.id, self.target()),
+                image: image.clone(),
                 root_device: self.site.root_device.clone(),
                 root_size: self.site.root_size,
-                instance_type: machine.instance_type.clone(),
+                instance_type: self.instance_type().to_owned(),
                 subnet: machine.subnet.clone(),
                 group: group.id.clone(),
-                profile: machine.profile.clone(),
-                is_public: self.wants_public_address(),
+                profile: profile.clone(),
+                is_public: self.wants_public_address().then_some(true).or(machine.elastic_ip),
                 user_data: user_data::script(&payload, &launch),
                 tags: self.tags_with([
-                    (tag::REVISION, Some(self.revision.clone())),
-                    (tag::RENDERING, Some(user_data::rendering(&self.broker.bundle))),
+                    (tag::REVISION, Some(self.target().to_owned())),
+                    (tag::RENDERING, Some(rendering)),
                     (tag::LAUNCH, Some(number.to_string())),
                     (tag::VOLUME, launch.volume.map(str::to_owned)),
                 ]),
@@ -54,11 +62,17 @@ impl Planner<'_> {
             .seen
             .serving_inputs
             .as_ref()
-            .filter(|_| serving.is_some())
+            .filter(|_| serving.is_some() && self.fallback.is_none())
             .map(|earlier| self.inputs.changes_from(earlier))
             .unwrap_or_default();
         let because = match serving {
+            _ if self.fallback.is_some() => {
+                format!("No instance is serving, and revision {} has failed: this is the last good one.", self.revision)
+            }
             None => "No instance is serving.".to_owned(),
+            Some(old) if let Some(cause) = self.seen.cause_of_death(old) => {
+                format!("The broker on {} is dead: {cause:.300}.", old.id)
+            }
             Some(old) if old.revision() == self.revision => {
                 format!("The type or the security group of {} was changed outside the manifest.", old.id)
             }
@@ -67,17 +81,17 @@ impl Planner<'_> {
                 format!("It replaces the instance: {}.", joined(edits.iter().map(in_words)))
             }
         };
-        let mut changes = vec![Change::new("revision", serving.map(Instance::revision), self.revision.as_str())];
+        let mut changes = vec![Change::new("revision", serving.map(Instance::revision), self.target())];
         changes.extend(
             serving
-                .is_none_or(|old| old.image != self.site.image)
-                .then(|| Change::new("AMI", serving.map(|old| old.image.as_str()), self.site.image.as_str())),
+                .is_none_or(|old| old.image != *image)
+                .then(|| Change::new("AMI", serving.map(|old| old.image.as_str()), image.as_str())),
         );
         changes.extend(edits);
         let (impact, effects) = match serving {
+            _ if self.is_down() => (Impact::Repair, Vec::new()),
             Some(_) if self.has_volume() => (Impact::Outage, vec![RECONNECT, OUTAGE]),
             Some(_) => (Impact::Restart, vec![RECONNECT, FRESH_STATE]),
-            None if self.is_down() => (Impact::Repair, Vec::new()),
             None => (Impact::None, Vec::new()),
         };
         let step = Step::new("Launch an instance", "RunInstances", impact, (self.rollout_key, number), Vec::new());
@@ -86,7 +100,7 @@ impl Planner<'_> {
             because: vec![because],
             effects,
             estimate: LAUNCH_AND_CHECK,
-            cost: Cost::of(Item::Instance(machine.instance_type.clone()), 1),
+            cost: Cost::of(Item::Instance(self.instance_type().to_owned()), 1),
             ..step.showing(changes).approved_as(self.rollout_key).sending(call)
         });
     }

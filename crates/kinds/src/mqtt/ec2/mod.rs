@@ -8,6 +8,7 @@ pub mod calls;
 mod elastic_ip;
 mod handover;
 pub mod inventory;
+pub mod last_good;
 mod launch;
 mod manifest;
 pub mod observation;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::Refusal;
 
+use super::boot_check::last_status;
 use super::inventory::{Group, Holdings, Instance, Volume, launch_number};
+use super::last_good::LastGood;
 use super::tag;
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
 
@@ -19,10 +21,14 @@ pub struct Observation {
     pub referenced: Pins,
     /// `None` when the broker is to be deleted.
     pub site: Option<Result<Arc<Site>, Refusal>>,
-    /// Of the instances that have not passed their check, by id.
+    /// Of the instances that have not passed their check or have stopped, by id.
     pub consoles: BTreeMap<String, String>,
     /// What the last checked instance was made from, if that could be read.
     pub serving_inputs: Option<Inputs>,
+    /// Its whole bundle, likewise.
+    pub serving_packed: Option<String>,
+    /// Only where it may be needed.
+    pub last_good: Option<LastGood>,
 }
 
 /// Where a new instance would run, and on what.
@@ -83,6 +89,17 @@ impl Observation {
 
     pub fn last_launch(&self) -> u64 {
         self.last_listed_launch().max(self.settled_launch())
+    }
+
+    /// Why the instance has shut itself down, if its broker had stopped answering.
+    pub fn cause_of_death(&self, instance: &Instance) -> Option<&str> {
+        last_status(self.consoles.get(&instance.id).filter(|_| instance.state.starts_with("stop"))?)?
+            .strip_prefix("dead: ")
+    }
+
+    /// The one that serves, unless it is dead.
+    pub fn working(&self) -> Option<&Instance> {
+        self.serving().filter(|serving| self.cause_of_death(serving).is_none())
     }
 
     /// The checked instance that clients reach, or reached last.

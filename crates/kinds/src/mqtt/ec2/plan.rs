@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Group;
+use super::last_good::LastGood;
 use super::observation::{Observation, Site};
 use super::{Ec2Broker, tag, teardown, user_data};
 use crate::mqtt::broker::Store;
@@ -29,6 +30,8 @@ pub struct Planner<'a> {
     pub pins: Pins,
     pub inputs: Inputs,
     pub revision: String,
+    /// What is launched in place of that revision, which has failed.
+    pub fallback: Option<&'a LastGood>,
     /// What the manifest declares, and the instance that it replaces. One approval covers all the steps of that.
     pub rollout_key: Key,
     pub plan: Plan,
@@ -146,6 +149,7 @@ impl<'a> Planner<'a> {
             location,
             pins,
             revision: inputs.revision(),
+            fallback: None,
             inputs,
             rollout_key: location.key((seen.serving().map(|serving| &serving.id), declared)),
             plan: Plan::default(),
@@ -181,7 +185,7 @@ impl<'a> Planner<'a> {
 
     /// It has served clients before, and has no instance for them now.
     pub fn is_down(&self) -> bool {
-        self.seen.serving().is_none() && self.seen.private_address().is_some()
+        self.seen.working().is_none() && self.seen.private_address().is_some()
     }
 
     /// Adds a step without which no instance can be launched. It is as urgent as that launch.

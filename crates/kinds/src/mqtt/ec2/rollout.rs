@@ -53,7 +53,7 @@ impl<'a> Planner<'a> {
         let is_on_trial = |instance: &&Instance| {
             !instance.is_checked()
                 && instance.launch() > seen.settled_launch()
-                && instance.revision() == self.revision
+                && instance.revision() == self.target()
                 && !was_displaced(instance)
         };
         match all.iter().find(is_on_trial).map(|instance| (instance, self.verdict(instance))) {
@@ -65,6 +65,11 @@ impl<'a> Planner<'a> {
 
     /// Gives the reason when the wanted revision has failed, and the old one stays.
     pub fn instances(&mut self) -> Option<Refusal> {
+        let failure = self.fall_back();
+        self.roll_out().or(failure)
+    }
+
+    fn roll_out(&mut self) -> Option<Refusal> {
         let (serving, phase) = (self.seen.serving(), self.phase());
         let replaced = serving.filter(|serving| phase.instance().is_none_or(|chosen| chosen.id != serving.id));
         if matches!(phase, Phase::Unlaunched | Phase::Checked(_))
@@ -76,9 +81,10 @@ impl<'a> Planner<'a> {
         match phase {
             Phase::FailedCheck(instance, reason) => return Some(self.give_up(instance, &reason)),
             Phase::Unlaunched => {
-                serving.into_iter().for_each(|instance| self.put_in_service(instance));
+                self.seen.working().into_iter().for_each(|instance| self.put_in_service(instance));
                 former.drain(..).for_each(|instance| self.retire("Terminate the old instance", instance));
                 if let Some(failure) = self.recorded_failure() {
+                    serving.into_iter().for_each(|instance| self.keep_last_good(instance));
                     return Some(failure);
                 }
                 let successor = Successor { launch: self.seen.last_launch() + 1, instance: None };
@@ -96,7 +102,9 @@ impl<'a> Planner<'a> {
             }
         }
         replaced.into_iter().chain(former).for_each(|instance| self.retire("Terminate the old instance", instance));
-        self.forget_failure();
+        if self.fallback.is_none() {
+            self.forget_failure();
+        }
         None
     }
 
@@ -119,7 +127,7 @@ impl<'a> Planner<'a> {
     /// A checked instance may have been given the address a moment ago, by a process that has since ended.
     fn retire(&mut self, title: &str, instance: &Instance) {
         // To end one revision over and over is to fight whoever launches it.
-        let is_foreign = instance.revision() != self.revision && !instance.is_checked();
+        let is_foreign = instance.revision() != self.target() && !instance.is_checked();
         let own_aim = is_foreign.then(|| self.location.key(("end", instance.revision())));
         self.roll(Step { confirm_after_lag: true, own_aim, ..teardown::terminate(title, instance, Impact::Repair) });
     }
@@ -127,9 +135,10 @@ impl<'a> Planner<'a> {
     /// Someone may have changed its type or its groups since the launch.
     fn is_as_declared(&self, instance: &Instance) -> bool {
         let has_our_group = self.seen.group().is_some_and(|group| instance.groups.contains(&group.id));
-        instance.revision() == self.revision
-            && instance.instance_type == self.broker.machine.instance_type
+        instance.revision() == self.target()
+            && instance.instance_type == self.instance_type()
             && has_our_group
+            && self.seen.cause_of_death(instance).is_none()
     }
 
     /// The steps from the launch to the checked tag, and a forecast of what follows that.

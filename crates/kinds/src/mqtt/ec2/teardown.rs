@@ -28,7 +28,12 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
         }
         let releases = holdings.addresses.iter().flat_map(|address| release(address, Impact::None));
         steps.extend(releases.map(|step| step.held(hold.clone())));
-        steps.extend(delete_secrets(seen.own_secrets.iter(), broker, context));
+        let deletes_volume =
+            broker.machine.volume.as_ref().is_some_and(|declared| !declared.retain) && holdings.volumes.len() == 1;
+        let keeps_data = !holdings.volumes.is_empty() && !deletes_volume;
+        let passwords = broker.password_name(context.owner, "");
+        let doomed = seen.own_secrets.iter().filter(|(name, _)| !keeps_data || !name.starts_with(&passwords));
+        steps.extend(delete_secrets(doomed, broker, context));
         for group in &holdings.groups {
             let changes = vec![Change::new("group", group.id.as_str(), Value::Null)];
             let delete =
@@ -42,7 +47,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
         steps.into_iter().for_each(|step| plan.push(&mut last, step.approved_as(whole)));
         // After the group, whose id is in the volume's client token: EC2 would answer that token with a deleted volume.
         for volume in &holdings.volumes {
-            if broker.machine.volume.as_ref().is_some_and(|declared| !declared.retain) && holdings.volumes.len() == 1 {
+            if deletes_volume {
                 let changes = vec![Change::new("volume", volume.id.as_str(), Value::Null)];
                 let delete = Step::new("Delete the data volume", "DeleteVolume", Impact::DataLoss, &volume.id, changes);
                 let delete = delete
@@ -53,7 +58,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
                 plan.push(&mut last, delete.sending(Some(Call::DeleteVolume { id: volume.id.clone() })));
             } else {
                 plan.notices.push(format!(
-                    "The data volume {} stays in AWS. A broker of the same name will use it again.",
+                    "The data volume {} stays in AWS, with the generated passwords. A broker of the same name will use them again.",
                     volume.id
                 ));
             }

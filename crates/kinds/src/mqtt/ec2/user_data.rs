@@ -3,20 +3,29 @@
 //! Nothing of a manifest reaches the shell as code. It all travels in one packed JSON document.
 
 use std::io::{Read, Write};
+use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::text::digest;
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 
-use crate::mqtt::AGENT;
+use crate::mqtt::agent;
 use crate::mqtt::broker::{Broker, Store};
 use crate::mqtt::bundle::{Bundle, Inputs, Pin, Pins};
 
 const BOOT_SCRIPT: &str = include_str!("boot.sh");
+/// With the agent's modules written out.
+static SCRIPTS: LazyLock<String> = LazyLock::new(|| {
+    let write = |(name, text)| format!("cat >\"$home/{name}\" <<'END_OF_MODULE'\n{text}END_OF_MODULE\n");
+    BOOT_SCRIPT.replace("# @AGENT@\n", &agent::on_ec2().map(write).collect::<String>())
+});
+/// How much of the user data they leave, in characters of base64.
+static LARGEST_INLINE: LazyLock<usize> =
+    LazyLock::new(|| (LARGEST_USER_DATA / 3 * 4 - gzip_base64(&SCRIPTS).len()) * 9 / 10 - SLACK);
 const FORMAT: u32 = 1;
-/// With the scripts, this stays under EC2's 16 KB once it is compressed.
-const LARGEST_INLINE: usize = 10_000;
+/// EC2's limit, before base64.
+const LARGEST_USER_DATA: usize = 16_384;
 /// The size of a secret in Secrets Manager.
 const LARGEST_PACKED: usize = 65_536;
 /// For what is known only at the launch.
@@ -39,7 +48,7 @@ pub struct Launch<'a> {
 
 /// Changes when a release renders the same manifest differently.
 pub fn rendering(bundle: &Bundle) -> String {
-    digest(format!("{BOOT_SCRIPT}{AGENT}{}", json!(bundle)))
+    digest(format!("{}{}", *SCRIPTS, json!(bundle)))
 }
 
 pub fn pack(broker: &Broker, bundle: &Bundle, inputs: &Inputs, pins: &Pins) -> String {
@@ -60,7 +69,7 @@ pub fn pack(broker: &Broker, bundle: &Bundle, inputs: &Inputs, pins: &Pins) -> S
 }
 
 pub fn fits_inline(packed: &str) -> bool {
-    packed.len() <= LARGEST_INLINE
+    packed.len() <= *LARGEST_INLINE
 }
 
 /// With stand-ins for the secrets' ARNs and versions, which compress no better than the real ones.
@@ -93,7 +102,7 @@ pub fn script(payload: &Payload, launch: &Launch) -> String {
         "packed": inline,
         "packedIn": secret,
     });
-    gzip_base64(&BOOT_SCRIPT.replace("@AGENT@", AGENT.trim_end()).replace("@LAUNCH@", &launch.to_string()))
+    gzip_base64(&SCRIPTS.replace("@LAUNCH@", &launch.to_string()))
 }
 
 pub fn payload_of(user_data: &str) -> Option<Payload> {
@@ -106,10 +115,14 @@ pub fn payload_of(user_data: &str) -> Option<Payload> {
 }
 
 pub fn inputs_in(packed: &str) -> Option<Inputs> {
-    serde_json::from_value(serde_json::from_str::<Value>(&unzip_base64(packed)?).ok()?.get_mut("inputs")?.take()).ok()
+    serde_json::from_value(unpack(packed)?.get_mut("inputs")?.take()).ok()
 }
 
-fn gzip_base64(text: &str) -> String {
+pub(super) fn unpack(packed: &str) -> Option<Value> {
+    serde_json::from_str(&unzip_base64(packed)?).ok()
+}
+
+pub(super) fn gzip_base64(text: &str) -> String {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     // Writing to memory cannot fail.
     BASE64_STANDARD.encode(encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default())
@@ -131,7 +144,7 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(1);
             move || rng.u8(..)
         })
-        .take(LARGEST_INLINE / 4 * 3)
+        .take(*LARGEST_INLINE / 4 * 3)
         .collect();
         let launch = Launch {
             region: "ap-southeast-2",
@@ -140,6 +153,6 @@ mod tests {
             may_format: false,
         };
         let user_data = script(&Payload::Inline(BASE64_STANDARD.encode(noise)), &launch);
-        assert!(BASE64_STANDARD.decode(user_data).unwrap().len() <= 16_384);
+        assert!(BASE64_STANDARD.decode(user_data).unwrap().len() <= LARGEST_USER_DATA);
     }
 }

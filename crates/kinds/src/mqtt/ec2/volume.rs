@@ -16,7 +16,8 @@ const GROWTH_RETRY: Duration = Duration::from_mins(5);
 
 impl Planner<'_> {
     pub fn has_volume(&self) -> bool {
-        self.seen.volume().is_some() || self.broker.machine.volume.is_some()
+        let is_wanted = self.seen.volume().is_some() || self.broker.machine.volume.is_some();
+        is_wanted && self.fallback.is_none_or(|last_good| last_good.has_volume)
     }
 
     pub fn data_volume(&mut self) -> Result<(), Refusal> {

@@ -118,6 +118,7 @@ impl Guard<'_> {
             (Engine::Nanomq, [first, ..]) => ["auth", "listeners"].contains(first),
             (_, ["authentication", ..] | ["listeners", _, _, "authentication", ..]) => true,
             (_, ["authorization", "cache" | "deny_action", ..]) => false,
+            (_, ["retainer", "backend", "storage_type"]) => false,
             (_, ["authorization", ..]) => has_acl,
             (_, ["listeners", _, _, "enable_authn"]) => has_users && value != "true",
             // A whole listener, by a substitution.

@@ -1,76 +1,111 @@
-//! Where a live object no longer has what we applied. Defaults, additions and other controllers' fields are no drift.
+//! Where a live object no longer has what we applied, and by whose doing. Defaults and additions are no drift.
 
 use k8s_openapi::Metadata;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::Value;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use serde_json::{Map, Value};
 
 use super::objects::MANAGER;
 use super::observation::Live;
 
-/// The paths that differ.
-pub fn between<T: Metadata<Ty = ObjectMeta>>(wanted: &Value, live: &Live<T>) -> Vec<String> {
-    // What a person has changed with kubectl is drift. What a controller has taken over is its own.
-    let is_controller = |manager: &String| manager != MANAGER && !manager.starts_with("kubectl");
-    let entries = live.object.metadata().managed_fields.iter().flatten();
-    let theirs: Vec<&Value> = entries
-        .filter(|entry| entry.manager.as_ref().is_some_and(is_controller))
-        .filter_map(|entry| Some(&entry.fields_v1.as_ref()?.0["f:spec"]))
-        .collect();
-    let mut paths = Vec::new();
-    compare("spec", wanted, &live.spec, &theirs, &mut paths);
-    paths
+pub const REPLICAS: &str = "spec.replicas";
+/// The field that tells the items of a list apart is the first of these that they have.
+const ITEM_KEYS: [&str; 4] = ["mountPath", "containerPort", "port", "name"];
+
+/// Of two that hold a field, the greater has changed it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Author<'a> {
+    /// The field is still ours, so it was rewritten as we applied it. To apply it again would change nothing.
+    Admission,
+    Person,
+    /// With the name of its field manager.
+    Controller(&'a str),
 }
 
-/// `theirs` holds, for each other controller, the part of its field set that is at this path.
-fn compare(path: &str, wanted: &Value, live: &Value, theirs: &[&Value], paths: &mut Vec<String>) {
-    let is_same = match wanted {
-        _ if theirs.iter().any(|owned| owned.as_object().is_some_and(serde_json::Map::is_empty)) => true,
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                let theirs: Vec<&Value> = theirs.iter().map(|owned| &owned[format!("f:{name}")]).collect();
-                compare(&format!("{path}.{name}"), field, &live[name], &theirs, paths);
-            }
-            true
-        }
-        Value::Array(list) if list.iter().all(Value::is_object) => {
-            for item in list {
-                let is_met = |candidate: &Value| {
-                    let is_its_key = |key: &str| {
-                        key.strip_prefix("k:").and_then(|key| serde_json::from_str::<Value>(key).ok()).is_some_and(
-                            |key| key.as_object().into_iter().flatten().all(|(name, value)| candidate[name] == *value),
-                        )
-                    };
-                    let theirs: Vec<&Value> = theirs
-                        .iter()
-                        .filter_map(|owned| owned.as_object())
-                        .flatten()
-                        .filter(|(key, _)| is_its_key(key))
-                        .map(|(_, owned)| owned)
-                        .collect();
-                    let mut differences = Vec::new();
-                    compare(path, item, candidate, &theirs, &mut differences);
-                    differences.is_empty()
-                };
-                // Others may have added items, so ours can be anywhere.
-                if !live.as_array().into_iter().flatten().any(is_met) {
-                    paths.push(format!("{path}[{}]", item["name"].as_str().unwrap_or_default()));
-                }
-            }
-            true
-        }
-        // The API server leaves out what is empty, false or zero.
-        _ if live.is_null() => *wanted == false || *wanted == 0 || *wanted == "",
-        _ => {
-            wanted == live
-                || (is_quantity(path)
-                    && quantity(wanted)
-                        .zip(quantity(live))
-                        .is_some_and(|(ours, theirs)| (ours - theirs).abs() < 0.0009 + ours * 1e-12))
-        }
-    };
-    if !is_same {
-        paths.push(path.to_owned());
+pub struct Difference<'a> {
+    pub path: String,
+    pub author: Author<'a>,
+}
+
+/// With the part of its field set that is at the path in question.
+type Holder<'a> = (Author<'a>, &'a Value);
+
+pub fn between<'a, T: Metadata<Ty = ObjectMeta>>(wanted: &Value, live: &'a Live<T>) -> Vec<Difference<'a>> {
+    compare("spec", wanted, &live.spec, &holders(live))
+}
+
+/// Such as an autoscaler.
+pub fn is_scaled_by_another(live: &Live<StatefulSet>) -> bool {
+    holders(live)
+        .iter()
+        .any(|(author, fields)| matches!(author, Author::Controller(_)) && fields["f:replicas"].is_object())
+}
+
+fn holders<T: Metadata<Ty = ObjectMeta>>(live: &Live<T>) -> Vec<Holder<'_>> {
+    fn holder(entry: &ManagedFieldsEntry) -> Option<Holder<'_>> {
+        let author = match entry.manager.as_deref()? {
+            MANAGER if entry.operation.as_deref() == Some("Apply") => Author::Admission,
+            name if name == MANAGER || name.starts_with("kubectl") => Author::Person,
+            name => Author::Controller(name),
+        };
+        Some((author, entry.fields_v1.as_ref()?.0.get("f:spec")?))
     }
+    live.object.metadata().managed_fields.iter().flatten().filter_map(holder).collect()
+}
+
+/// An empty set holds all that is below it.
+fn below<'a>(holders: &[Holder<'a>], is_meant: impl Fn(&str) -> bool) -> Vec<Holder<'a>> {
+    let descend = |&(author, fields): &Holder<'a>| {
+        let entries = fields.as_object()?;
+        let part = entries.iter().find(|(key, _)| is_meant(key)).map(|(_, part)| part);
+        Some((author, part.or(entries.is_empty().then_some(fields))?))
+    };
+    holders.iter().filter_map(descend).collect()
+}
+
+fn compare<'a>(path: &str, wanted: &Value, live: &Value, holders: &[Holder<'a>]) -> Vec<Difference<'a>> {
+    match wanted {
+        Value::Object(fields) => {
+            let of_field = |(name, field): (&String, &Value)| {
+                let holders = below(holders, |key| key.strip_prefix("f:") == Some(name));
+                compare(&format!("{path}.{name}"), field, &live[name], &holders)
+            };
+            fields.iter().flat_map(of_field).collect()
+        }
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            items.iter().flat_map(|item| compare_item(path, item, live, holders)).collect()
+        }
+        _ if is_same(path, wanted, live) => Vec::new(),
+        _ => vec![difference(path.to_owned(), holders)],
+    }
+}
+
+/// Others may have added items, so ours can be anywhere.
+fn compare_item<'a>(list: &str, item: &Value, live: &Value, holders: &[Holder<'a>]) -> Vec<Difference<'a>> {
+    let is_its_key = |key: &str| {
+        let key = key.strip_prefix("k:").and_then(|key| serde_json::from_str::<Map<String, Value>>(key).ok());
+        key.is_some_and(|key| key.iter().all(|(name, value)| item[name] == *value || item[name].is_null()))
+    };
+    let (holders, id) = (below(holders, is_its_key), ITEM_KEYS.into_iter().find(|key| !item[key].is_null()));
+    let name = id.map(|id| item[id].to_string()).unwrap_or_default();
+    let path = format!("{list}[{}]", name.trim_matches('"'));
+    let candidates = live.as_array().into_iter().flatten().filter(|other| id.is_none_or(|id| other[id] == item[id]));
+    let closest = candidates.map(|candidate| compare(&path, item, candidate, &holders)).min_by_key(Vec::len);
+    closest.unwrap_or_else(|| vec![difference(path, &holders)])
+}
+
+/// A field that nobody holds has been removed.
+fn difference<'a>(path: String, holders: &[Holder<'a>]) -> Difference<'a> {
+    Difference { path, author: holders.iter().map(|(author, _)| *author).max().unwrap_or(Author::Person) }
+}
+
+fn is_same(path: &str, wanted: &Value, live: &Value) -> bool {
+    // The API server leaves out what is empty, false or zero.
+    if live.is_null() {
+        return *wanted == false || *wanted == 0 || *wanted == "";
+    }
+    let is_close = |(ours, theirs): (f64, f64)| (ours - theirs).abs() < 0.0009 + ours * 1e-12;
+    wanted == live || (is_quantity(path) && quantity(wanted).zip(quantity(live)).is_some_and(is_close))
 }
 
 fn is_quantity(path: &str) -> bool {

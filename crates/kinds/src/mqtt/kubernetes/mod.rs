@@ -1,14 +1,21 @@
 //! A broker on Kubernetes: the same bundle, in an immutable Secret that a StatefulSet's pods name.
 
+mod claims;
 mod drift;
+mod mounts;
 mod objects;
 mod observation;
+mod owner;
 mod plan;
 mod pods;
+mod revision;
 mod secrets;
 mod services;
+mod symptoms;
+mod template;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -19,11 +26,12 @@ use brokerkeeper_core::plan::Action;
 use brokerkeeper_core::plan::Doomed;
 use brokerkeeper_core::resource::{Header, Peers, Resource, is_kubernetes_name};
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::json;
+use serde_json::{Value, json};
 
-pub use objects::{Applied, BROKER_LABEL, MANAGER, ObjectKind};
+pub use objects::{Applied, BROKER_LABEL, MANAGER, ObjectKind, TRIAL_LABEL};
 pub use observation::{Live, Observation, secret_text};
 pub use plan::plan;
+pub(super) use trial::TRIAL;
 
 use super::broker::{Broker, Store, secret_key_of};
 use super::bundle::Bundle;
@@ -34,6 +42,7 @@ pub struct KubernetesBroker {
     broker: Broker,
     bundle: Bundle,
     spec: KubernetesSpec,
+    tries_revisions: bool,
 }
 
 pub(super) fn read(
@@ -70,7 +79,7 @@ pub(super) fn read(
         .iter()
         .flatten()
         .enumerate()
-        .filter(|(_, volume)| objects::OWN_VOLUMES.iter().any(|own| volume.0["name"] == *own))
+        .filter(|(_, volume)| template::OWN_VOLUMES.iter().any(|own| volume.0["name"] == *own))
     {
         document.problem(
             &format!("spec.kubernetes.volumes[{index}]"),
@@ -78,7 +87,11 @@ pub(super) fn read(
             "Choose another name.",
         );
     }
-    Arc::new(KubernetesBroker { header, broker, bundle, spec })
+    if spec.cluster_domain.as_ref().is_some_and(|domain| !is_kubernetes_name(domain)) {
+        document.problem("spec.kubernetes.clusterDomain", "is not a domain", "Write one such as cluster.local.");
+    }
+    let tries_revisions = document.annotation(&TRIAL).is_none_or(|value| value != "off");
+    Arc::new(KubernetesBroker { header, broker, bundle, spec, tries_revisions })
 }
 
 impl KubernetesBroker {
@@ -91,10 +104,10 @@ impl KubernetesBroker {
         }
     }
 
-    /// The names of the Secrets that hold its values.
+    /// The names of the Secrets that hold its values, or that it mounts.
     pub fn named_secrets(&self) -> BTreeSet<String> {
         let named = self.broker.secrets().filter_map(|(_, secret)| Some(self.place_of(&secret.store)?.0));
-        named.chain([self.generated_name()]).collect()
+        named.chain(self.mounted_secrets()).chain([self.generated_name()]).collect()
     }
 
     /// The passwords in the Secret of [`Self::generated_name`], by user.
@@ -110,9 +123,7 @@ impl Resource for KubernetesBroker {
     }
 
     fn mentions(&self, _: &Peers) -> Vec<String> {
-        let mounted = self.spec.volumes.iter().flatten().filter_map(|volume| volume.0["secret"]["secretName"].as_str());
-        let names = self.named_secrets().into_iter().chain(mounted.map(str::to_owned));
-        names.map(|name| format!("Secret {}/{name}", self.header.id.namespace)).collect()
+        self.named_secrets().into_iter().map(|name| format!("Secret {}/{name}", self.header.id.namespace)).collect()
     }
 }
 
@@ -126,11 +137,14 @@ pub enum Call {
         version: Option<String>,
     },
     Create(Secret),
+    /// Makes or changes it.
+    Publish(Secret),
     Apply(Applied),
-    /// Changes only the StatefulSet's number of pods.
-    Scale {
-        version: Option<String>,
-        replicas: u32,
+    /// A merge patch.
+    Patch {
+        kind: ObjectKind,
+        name: String,
+        patch: Value,
     },
     /// Only that very object, and not a later one of its name.
     Delete {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::text::digest;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -9,17 +10,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::KubernetesBroker;
-use crate::mqtt::AGENT;
-use crate::mqtt::bundle::CONFIG_DIRECTORY;
-use crate::mqtt::spec::{Engine, FreeForm, KubernetesSpec};
+use super::template::Template;
 
 pub const MANAGER: &str = "brokerkeeper";
 pub const BROKER_LABEL: &str = "brokerkeeper.dev/broker";
+/// In place of that, on the trial pod.
+pub const TRIAL_LABEL: &str = "brokerkeeper.dev/trial-of";
 pub const REVISION_LABEL: &str = "brokerkeeper.dev/revision";
 /// A hash of what we last applied. It shows a field that has left the manifest, which no comparison could.
 pub const APPLIED: &str = "brokerkeeper.dev/applied";
-pub const OWN_VOLUMES: [&str; 3] = ["revision", "rendered", "data"];
-const AGENT_IMAGE: &str = "python:3.13.1-alpine";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ObjectKind {
@@ -28,6 +27,7 @@ pub enum ObjectKind {
     StatefulSet,
     Secret,
     Pod,
+    PersistentVolumeClaim,
 }
 
 /// A configuration for server-side apply.
@@ -63,6 +63,15 @@ impl KubernetesBroker {
         format!("{}-headless", self.header.id.name)
     }
 
+    pub fn trial_name(&self) -> String {
+        self.part_name("trial")
+    }
+
+    /// With a hash, so that it is not the name of another broker or of a user's Secret.
+    pub(super) fn part_name(&self, role: &str) -> String {
+        format!("{}-{role}-{:.5}", self.header.id.name, digest(&self.header.id.name))
+    }
+
     fn metadata(&self, name: &str, content: &Value) -> ObjectMeta {
         let labels = [(BROKER_LABEL, self.header.id.name.as_str()), ("app.kubernetes.io/managed-by", MANAGER)];
         ObjectMeta {
@@ -73,7 +82,7 @@ impl KubernetesBroker {
         }
     }
 
-    fn applied(&self, kind: ObjectKind, name: &str, mut spec: Value) -> Applied {
+    pub(super) fn applied(&self, kind: ObjectKind, name: &str, mut spec: Value) -> Applied {
         drop_nulls(&mut spec);
         Applied { kind, metadata: self.metadata(name, &json!({"spec": spec})), spec }
     }
@@ -82,27 +91,20 @@ impl KubernetesBroker {
         Secret { metadata: self.metadata(&self.generated_name(), &json!({})), ..Secret::default() }
     }
 
-    pub(super) fn revision_secret(&self, revision: &str, launch: &Value) -> Secret {
-        let mut metadata = self.metadata(&self.revision_name(revision), &json!({"immutable": true}));
+    pub(super) fn revision_secret(&self, name: &str, revision: &str, data: BTreeMap<String, ByteString>) -> Secret {
+        let mut metadata = self.metadata(name, &json!({"immutable": true}));
         metadata.labels.get_or_insert_default().insert(REVISION_LABEL.to_owned(), revision.to_owned());
-        let files = [("agent.py", AGENT.to_owned()), ("launch.json", launch.to_string())];
-        let data = files.into_iter().map(|(name, text)| (name.to_owned(), ByteString(text.into())));
-        Secret { metadata, immutable: Some(true), data: Some(data.collect()), ..Secret::default() }
+        Secret { metadata, immutable: Some(true), data: Some(data), ..Secret::default() }
     }
 
-    fn selector(&self) -> Value {
+    pub(super) fn replicas_secret(&self, count: u32) -> Secret {
+        let data = [("count".to_owned(), ByteString(count.to_string().into()))];
+        let metadata = self.metadata(&self.part_name("replicas"), &json!({}));
+        Secret { metadata, data: Some(data.into()), ..Secret::default() }
+    }
+
+    pub(super) fn selector(&self) -> Value {
         json!({BROKER_LABEL: self.header.id.name})
-    }
-
-    /// EMQX's nodes find each other through this name before any of them is ready.
-    pub(super) fn headless_service(&self, ports: &Ports) -> Applied {
-        let spec = json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": self.selector(), "ports": named(ports)});
-        self.applied(ObjectKind::Service, &self.headless_name(), spec)
-    }
-
-    pub(super) fn service(&self, ports: &Ports, service_type: Option<&str>) -> Applied {
-        let spec = json!({"type": service_type, "selector": self.selector(), "ports": named(ports)});
-        self.applied(ObjectKind::Service, &self.header.id.name, spec)
     }
 
     pub(super) fn budget(&self) -> Applied {
@@ -110,9 +112,9 @@ impl KubernetesBroker {
         self.applied(ObjectKind::PodDisruptionBudget, &self.header.id.name, spec)
     }
 
-    pub(super) fn stateful_set(&self, revision: &str, replicas: Option<u32>) -> Applied {
-        let name = &self.header.id.name;
-        let claim = |size: &String| {
+    /// `claim_size` is that of the claims' template, which cannot follow the manifest.
+    pub(super) fn stateful_set(&self, template: &Template, replicas: Option<u32>, claim_size: Option<&str>) -> Applied {
+        let claim = |size: &str| {
             let spec = json!({
                 "accessModes": ["ReadWriteOnce"],
                 "storageClassName": self.spec.storage_class_name,
@@ -125,116 +127,20 @@ impl KubernetesBroker {
             "serviceName": self.headless_name(),
             "podManagementPolicy": "Parallel",
             "selector": {"matchLabels": self.selector()},
-            "volumeClaimTemplates": self.spec.storage.as_ref().map(claim),
-            "template": {
-                "metadata": {"labels": {BROKER_LABEL: name, REVISION_LABEL: revision}},
-                "spec": self.pod(revision),
-            },
+            "volumeClaimTemplates": claim_size.map(claim),
+            "template": self.pod_template(template),
         });
-        self.applied(ObjectKind::StatefulSet, name, spec)
+        self.applied(ObjectKind::StatefulSet, &self.header.id.name, spec)
     }
 
-    /// One template names both the revision and the user's mounts, so no pod can have one without the other.
-    fn pod(&self, revision: &str) -> Value {
-        let KubernetesSpec {
-            replicas: _,
-            storage,
-            storage_class_name: _,
-            service_type: _,
-            agent_image,
-            resources,
-            node_selector,
-            tolerations,
-            affinity,
-            topology_spread_constraints,
-            volumes,
-            volume_mounts,
-        } = &self.spec;
-        let with = |own: Vec<Value>, theirs: &Option<Vec<FreeForm>>| {
-            own.into_iter().chain(theirs.iter().flatten().map(|item| item.0.clone())).collect::<Value>()
-        };
-        let restricted = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
-        let agent = |name: &str, script: &str| {
-            json!({
-                "name": name,
-                "image": agent_image.as_deref().unwrap_or(AGENT_IMAGE),
-                "command": ["sh", "-c", script],
-                "securityContext": restricted,
-                "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
-                "terminationMessagePolicy": "FallbackToLogsOnError",
-                "volumeMounts": [{"name": "revision", "mountPath": "/revision"}, {"name": "rendered", "mountPath": "/rendered"}],
-            })
-        };
-        let mut check = agent("check", "exec python3 /revision/agent.py /rendered vouch");
-        check["readinessProbe"] = json!({"exec": {"command": ["test", "-e", "/rendered/checked"]}, "periodSeconds": 5});
-
-        let mut mounts = vec![
-            json!({"name": "rendered", "subPath": "config", "mountPath": CONFIG_DIRECTORY}),
-            json!({"name": "data", "mountPath": self.bundle.data_directory}),
-        ];
-        mounts.extend(
-            self.bundle.placed_files.iter().map(
-                |(file, path)| json!({"name": "rendered", "subPath": format!("config/{file}"), "mountPath": path}),
-            ),
-        );
-        let mut own_volumes = vec![
-            json!({"name": "revision", "secret": {"secretName": self.revision_name(revision)}}),
-            json!({"name": "rendered", "emptyDir": {"medium": "Memory"}}),
-        ];
-        own_volumes.extend(storage.is_none().then(|| json!({"name": "data", "emptyDir": {}})));
-        let broker = json!({
-            "name": "broker",
-            "image": self.bundle.image,
-            "args": self.bundle.command,
-            "env": self.environment(),
-            "resources": resources,
-            "securityContext": restricted,
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "readinessProbe": {"tcpSocket": {"port": self.broker.listeners.keys().next()}},
-            "volumeMounts": with(mounts, volume_mounts),
-        });
-        let uid = self.bundle.uid;
-        json!({
-            "automountServiceAccountToken": false,
-            // Kubernetes would set EMQX_* variables for a Service of that name, and EMQX would read them as settings.
-            "enableServiceLinks": false,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": uid,
-                "runAsGroup": uid,
-                "fsGroup": uid,
-                "seccompProfile": {"type": "RuntimeDefault"},
-                "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
-            },
-            "initContainers": [agent("render", "cat /revision/launch.json >/rendered/launch.json && exec python3 /revision/agent.py /rendered unpack")],
-            "containers": [broker, check],
-            "volumes": with(own_volumes, volumes),
-            "nodeSelector": node_selector,
-            "tolerations": tolerations,
-            "affinity": affinity,
-            "topologySpreadConstraints": topology_spread_constraints,
-        })
+    /// A StatefulSet too, so that it needs no other permission, and meets the same admission.
+    pub(super) fn trial_set(&self, template: &Template) -> Applied {
+        let (name, mut pod) = (self.trial_name(), self.trial_template(template));
+        pod["metadata"]["annotations"][Annotation::RETRY.key] = json!(self.header.retry);
+        let selector = json!({"matchLabels": {TRIAL_LABEL: self.header.id.name}});
+        let spec = json!({"replicas": 1, "serviceName": name, "selector": selector, "template": pod});
+        self.applied(ObjectKind::StatefulSet, &name, spec)
     }
-
-    fn environment(&self) -> Option<Value> {
-        let domain = format!("{}-headless.{}.svc.cluster.local", self.header.id.name, self.header.id.namespace);
-        (self.broker.engine == Engine::Emqx).then(|| {
-            json!([
-                {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-                {"name": "EMQX_NODE_NAME", "value": format!("emqx@$(POD_NAME).{domain}")},
-                {"name": "EMQX_CLUSTER__DISCOVERY_STRATEGY", "value": "dns"},
-                {"name": "EMQX_CLUSTER__DNS__RECORD_TYPE", "value": "srv"},
-                {"name": "EMQX_CLUSTER__DNS__NAME", "value": domain},
-            ])
-        })
-    }
-}
-
-/// The protocol of each.
-pub type Ports = BTreeMap<u16, String>;
-
-fn named(ports: &Ports) -> Value {
-    ports.iter().map(|(port, protocol)| json!({"name": format!("{protocol}-{port}"), "port": port})).collect()
 }
 
 fn drop_nulls(value: &mut Value) {

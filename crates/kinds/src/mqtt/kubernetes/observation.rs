@@ -6,7 +6,7 @@ use brokerkeeper_core::plan::{Health, Key};
 use jiff::Timestamp;
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, PodCondition, Secret, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::{DeserializeOwned, Error};
@@ -21,11 +21,18 @@ pub struct Observation {
     pub headless_service: Option<Live<Service>>,
     pub service: Option<Live<Service>>,
     pub budget: Option<Live<PodDisruptionBudget>>,
-    /// Those that hold the broker's values, by name.
+    /// Those that hold the broker's values or that it mounts, by name.
     pub named_secrets: BTreeMap<String, Secret>,
     /// Those with the broker's label.
     pub own_secrets: Vec<Secret>,
     pub pods: Vec<Pod>,
+    pub trial: Option<Live<StatefulSet>>,
+    pub trial_pods: Vec<Pod>,
+    /// Those that it mounts, by name. This and the next two are `None` where the operator may not read them.
+    pub config_maps: Option<BTreeMap<String, ConfigMap>>,
+    pub claims: Option<Vec<PersistentVolumeClaim>>,
+    /// Why a StatefulSet that lacks a pod could not make it, by the set's uid.
+    pub rejections: Option<BTreeMap<String, String>>,
 }
 
 /// An object that we apply.
@@ -43,8 +50,12 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Live<T> {
 }
 
 impl<T: Metadata<Ty = ObjectMeta>> Live<T> {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.object.metadata().annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
     pub fn applied_hash(&self) -> Option<&str> {
-        self.object.metadata().annotations.as_ref()?.get(APPLIED).map(String::as_str)
+        self.annotation(APPLIED)
     }
 
     /// Changes with each of our applies, and with nothing else.
@@ -65,9 +76,12 @@ pub fn secret_text(secret: &Secret, key: &str) -> Option<String> {
     String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok()
 }
 
+pub fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == name)
+}
+
 pub fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    condition(pod, "Ready").is_some_and(|ready| ready.status == "True") && pod.metadata.deletion_timestamp.is_none()
 }
 
 impl Observation {
@@ -80,8 +94,19 @@ impl Observation {
         label(self.stateful_set.as_ref()?.object.spec.as_ref()?.template.metadata.as_ref()?, REVISION_LABEL)
     }
 
-    pub fn revision_secret(&self, revision: &str) -> Option<&Secret> {
-        self.own_secrets.iter().find(|secret| label(&secret.metadata, REVISION_LABEL) == Some(revision))
+    pub fn own_secret(&self, name: &str) -> Option<&Secret> {
+        self.own_secrets.iter().find(|secret| secret.metadata.name.as_deref() == Some(name))
+    }
+
+    /// It has the pods that the StatefulSet asks for, all of its template, and all ready.
+    pub fn is_settled(&self) -> bool {
+        self.stateful_set.is_some() && self.health() == Health::Well
+    }
+
+    /// The StatefulSets that have fewer pods than they ask for.
+    pub fn short_of_pods(&self) -> impl Iterator<Item = &StatefulSet> {
+        let main = self.stateful_set.iter().filter(|_| self.pods.len() < self.replicas().unwrap_or(1) as usize);
+        main.chain(self.trial.iter().filter(|_| self.trial_pods.is_empty())).map(|live| &live.object)
     }
 
     pub fn health(&self) -> Health {
@@ -102,10 +127,7 @@ impl Observation {
     }
 
     pub fn ready_since(&self) -> Option<Timestamp> {
-        let conditions =
-            self.pods.iter().flat_map(|pod| &pod.status).flat_map(|status| status.conditions.iter().flatten());
-        let changes =
-            conditions.filter(|condition| condition.type_ == "Ready").flat_map(|ready| &ready.last_transition_time);
+        let changes = self.pods.iter().filter_map(|pod| condition(pod, "Ready")?.last_transition_time.as_ref());
         // Kubernetes cuts its times to the second.
         Timestamp::from_second(changes.map(|time| time.0.as_second()).max()? + 1).ok()
     }

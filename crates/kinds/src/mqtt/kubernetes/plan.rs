@@ -1,17 +1,23 @@
 //! The planner of a broker on Kubernetes. It does no I/O.
 //!
-//! `secrets` has the passwords and the revision, `pods` the StatefulSet, and `services` the way to it.
+//! `revision` says what is to run, `secrets` stores it, `trial` proves it, `pods` rolls it out, and `services` is the way to it.
 
-use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Impact, Key, Plan, Refusal, Step};
+use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Health, Impact, Key, Plan, Refusal, Step, Wait};
 use brokerkeeper_core::resource::Goal;
+use brokerkeeper_core::text::joined;
+use brokerkeeper_core::{admission, ownership};
 use k8s_openapi::Metadata;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
+use super::drift::{Author, Difference};
 use super::objects::{Applied, BROKER_LABEL, ObjectKind};
 use super::observation::{Live, Observation, is_ready, label};
-use super::{Call, KubernetesBroker, drift};
+use super::revision::Revision;
+use super::template::Layout;
+use super::trial::Verdict;
+use super::{Call, KubernetesBroker, drift, services};
+use crate::mqtt::manifest::ROLLOUT;
 
 pub(super) struct Planner<'a> {
     pub broker: &'a KubernetesBroker,
@@ -20,23 +26,20 @@ pub(super) struct Planner<'a> {
     pub plan: Plan,
     /// What the new pods need, and then the StatefulSet itself.
     pub rollout: Chain,
+    /// Of the wanted revision.
+    pub layout: Layout,
+    /// Either would stop every step, so they count only once no step can go.
+    pub failure: Option<Refusal>,
+    pub wait: Option<Wait>,
 }
 
 pub fn plan(broker: &KubernetesBroker, seen: &Observation, context: &Context) -> Plan {
-    let mut planner = Planner { broker, seen, context, plan: Plan::default(), rollout: Chain::default() };
+    let (plan, rollout) = Default::default();
+    let mut planner =
+        Planner { broker, seen, context, plan, rollout, layout: Layout::First, failure: None, wait: None };
     planner.plan.facts = planner.facts();
     if context.goal != Goal::Present {
-        let steps = planner.deletes();
-        let fate = match broker.spec.storage {
-            Some(_) => "stays with the volume claims, for a broker of the same name",
-            None => "goes too, so a broker of the same name will have new passwords",
-        };
-        let notices = vec![format!("The Secret {} {fate}.", broker.generated_name())];
-        return ownership::plan_delete(planner.plan, None, &broker.header, context, |plan| Plan {
-            steps,
-            notices,
-            ..plan
-        });
+        return planner.teardown();
     }
     let result = planner.converge();
     planner.plan.refusals.extend(result.err());
@@ -63,6 +66,7 @@ impl<'a> Planner<'a> {
     fn named_objects(&self) -> impl Iterator<Item = (ObjectKind, &'a ObjectMeta)> {
         let seen = self.seen;
         let objects = [
+            (ObjectKind::StatefulSet, seen.trial.as_ref().map(|live| &live.object.metadata)),
             (ObjectKind::StatefulSet, seen.stateful_set.as_ref().map(|live| &live.object.metadata)),
             (ObjectKind::PodDisruptionBudget, seen.budget.as_ref().map(|live| &live.object.metadata)),
             (ObjectKind::Service, seen.service.as_ref().map(|live| &live.object.metadata)),
@@ -75,48 +79,68 @@ impl<'a> Planner<'a> {
         self.seen.named_secrets.get(&self.broker.generated_name()).map(|secret| &secret.metadata)
     }
 
+    /// All of ours but the passwords and the claims.
+    pub fn disposable_objects(&self) -> impl Iterator<Item = (ObjectKind, &'a ObjectMeta)> {
+        let secrets = self.seen.own_secrets.iter().map(|secret| (ObjectKind::Secret, &secret.metadata));
+        let revisions = secrets.filter(|(_, secret)| secret.name != Some(self.broker.generated_name()));
+        let all = self.named_objects().chain(revisions);
+        all.filter(|(_, object)| self.is_ours(object) && object.deletion_timestamp.is_none())
+    }
+
     fn facts(&self) -> Facts {
         let (id, listeners) = (&self.broker.header.id, &self.broker.broker.listeners);
         if !self.seen.stateful_set.as_ref().is_some_and(|live| self.is_ours(&live.object.metadata)) {
             return Facts::default();
         }
-        let urls: Vec<String> = listeners
-            .iter()
-            .map(|(port, listener)| format!("{}://{}.{}.svc:{port}", listener.protocol.name(), id.name, id.namespace))
-            .collect();
+        let urls = |host: &str| {
+            let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+            let urls = listeners.iter().map(|(port, listener)| format!("{}://{host}:{port}", listener.protocol.name()));
+            urls.collect::<Vec<_>>().join(",")
+        };
+        let balancer =
+            self.seen.service.iter().flat_map(services::addresses).map(urls).reduce(|all, more| all + "," + &more);
+        let endpoints =
+            [("service", Some(urls(&format!("{}.{}.svc", id.name, id.namespace)))), ("loadBalancer", balancer)];
         let ready = self.seen.pods.iter().filter(|pod| is_ready(pod)).count();
+        let is_on_trial = self.seen.trial.is_some() && matches!(self.verdict(), Verdict::Open(_));
         Facts {
             state: Some(format!("{ready} of {} ready", self.seen.replicas().unwrap_or(1))),
             current_version: Some(self.seen.revision().unwrap_or_default().to_owned()),
-            health: self.seen.health(),
+            health: if is_on_trial { Health::Disrupted } else { self.seen.health() },
             disrupted_at: self.seen.ready_since(),
-            endpoints: [("service".to_owned(), urls.join(","))].into(),
+            endpoints: endpoints.into_iter().filter_map(|(name, urls)| Some((name.to_owned(), urls?))).collect(),
             ..Facts::default()
         }
     }
 
     /// The volume claims stay, as they do after any StatefulSet, and the passwords with them. Otherwise those go last,
     /// since their uid names the whole.
-    fn deletes(&self) -> Vec<Step> {
-        let generated = self.generated_object();
-        let revisions = self
-            .seen
-            .own_secrets
-            .iter()
-            .map(|secret| &secret.metadata)
-            .filter(|secret| secret.name != Some(self.broker.generated_name()));
-        let all = self.named_objects().chain(
-            revisions
-                .chain(generated.filter(|_| self.broker.spec.storage.is_none()))
-                .map(|secret| (ObjectKind::Secret, secret)),
-        );
-        let ours = all.filter(|(_, object)| self.is_ours(object) && object.deletion_timestamp.is_none());
+    fn teardown(mut self) -> Plan {
+        let header = &self.broker.header;
+        // The guard may be newer than the last sync.
+        if !header.read_only {
+            self.align_owners(false);
+        }
+        if !self.plan.steps.is_empty() {
+            return self.plan;
+        }
+        let (generated, keeps_data) = (self.generated_object(), self.keeps_data());
+        let passwords =
+            generated.filter(|secret| !keeps_data && self.is_ours(secret) && secret.deletion_timestamp.is_none());
         let step = |(kind, object)| {
             let step = delete("Delete", Impact::Outage, kind, object);
             let whole = generated.map_or(step.key, |secret| Key::of(("delete", &secret.uid)));
             step.approved_as(whole)
         };
-        ours.map(step).collect()
+        let steps =
+            self.disposable_objects().chain(passwords.map(|secret| (ObjectKind::Secret, secret))).map(step).collect();
+        let fate = if keeps_data {
+            "stays with the volume claims, for a broker of the same name"
+        } else {
+            "goes too, so a broker of the same name will have new passwords"
+        };
+        let notices = vec![format!("The Secret {} {fate}.", self.broker.generated_name())];
+        ownership::plan_delete(self.plan, None, header, self.context, |plan| Plan { steps, notices, ..plan })
     }
 
     fn converge(&mut self) -> Result<(), Refusal> {
@@ -130,20 +154,58 @@ impl<'a> Planner<'a> {
         if is_new {
             ownership::check_may_create(&self.broker.header)?;
         }
+        self.check_claims()?;
         let revision = self.revision()?;
+        self.layout = revision.template.layout;
+        let is_running = self.seen.revision() == Some(revision.name());
+        self.align_owners(is_running && self.layout == Layout::Second && !self.broker.header.read_only);
         self.store(&revision);
         if is_new {
             // EMQX's pods look for each other as they start.
-            self.services(false);
+            self.services(&revision);
         }
-        let is_replacing = self.stateful_set(&revision)?;
+        if !self.stateful_set(&revision) {
+            self.follow_rollout(revision.name());
+        }
         if !is_new {
-            self.services(is_replacing);
+            self.services(&revision);
+            self.grow_claims();
         }
-        if !is_replacing {
-            self.follow_rollout(&revision.name);
+        if is_running {
+            self.note_what_is_left_alone(&revision);
+            if self.layout == Layout::Second {
+                self.publish_replicas();
+            }
         }
-        Ok(())
+        if admission::first_holds(&self.plan.steps, &self.broker.header, self.context)
+            .is_some_and(|holds| holds.is_empty())
+        {
+            return Ok(());
+        }
+        self.plan.busy =
+            self.wait.take().filter(|_| self.failure.is_none() && (is_running || self.plan.steps.is_empty()));
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    fn note_what_is_left_alone(&mut self, revision: &Revision) {
+        let wanted = self.broker.stateful_set(&revision.template, self.broker.spec.replicas, self.claim_size());
+        let live = self.seen.stateful_set.iter().filter(|live| live.applied_hash() == Some(&wanted.hash()));
+        for difference in live.flat_map(|live| drift::between(&wanted.spec, live)) {
+            let who = match difference.author {
+                _ if self.is_drift(&difference) => continue,
+                Author::Controller(name) => name,
+                _ => "An admission webhook or policy",
+            };
+            self.plan
+                .notices
+                .push(format!("{who} has changed {} of the StatefulSet, and that stands.", difference.path));
+        }
+        if self.layout == Layout::First {
+            self.plan.notices.push(format!(
+                "This release of brokerkeeper has newer pods, which watch the broker and follow what it mounts. They come with the next rollout; a new value for the annotation {} starts one.",
+                ROLLOUT.key
+            ));
+        }
     }
 
     /// Names the broker in a key before it has an object with a uid.
@@ -151,10 +213,30 @@ impl<'a> Planner<'a> {
         self.context.location(&self.broker.header, [])
     }
 
+    /// The releases of the first layout let any controller be, and an upgrade must restart nothing.
+    fn is_drift(&self, difference: &Difference) -> bool {
+        match difference.author {
+            Author::Admission => false,
+            Author::Person => true,
+            Author::Controller(_) => self.layout != Layout::First && difference.path != drift::REPLICAS,
+        }
+    }
+
+    /// The paths that are to be put right.
+    pub fn drift<T: Metadata<Ty = ObjectMeta>>(&self, wanted: &Applied, live: &Live<T>) -> Vec<String> {
+        // What an edit changes is still ours too.
+        let is_edit = live.applied_hash() != Some(&wanted.hash());
+        let counts = |difference: &Difference| {
+            self.is_drift(difference)
+                || (is_edit && difference.author == Author::Admission && difference.path == drift::REPLICAS)
+        };
+        drift::between(&wanted.spec, live).into_iter().filter(counts).map(|difference| difference.path).collect()
+    }
+
     /// `None` if it is as wanted. The impact is for the caller to raise: putting back what we had applied is a repair.
-    pub fn apply<T: Metadata<Ty = ObjectMeta>>(&self, wanted: Applied, live: Option<&Live<T>>) -> Option<Step> {
+    pub fn apply<T: Metadata<Ty = ObjectMeta>>(&self, mut wanted: Applied, live: Option<&Live<T>>) -> Option<Step> {
         let (kind, hash, applied) = (format!("{:?}", wanted.kind), wanted.hash(), live.and_then(Live::applied_hash));
-        let drifted = live.map(|live| drift::between(&wanted.spec, live)).unwrap_or_default();
+        let drifted = live.map(|live| self.drift(&wanted, live)).unwrap_or_default();
         let is_repair = if live.is_some() { applied == Some(&hash) } else { self.seen.stateful_set.is_some() };
         if live.is_some() && is_repair && drifted.is_empty() {
             return None;
@@ -162,7 +244,13 @@ impl<'a> Planner<'a> {
         let thing = (live.map_or_else(|| self.location(), Live::last_apply), wanted.name());
         let (title, changes) = (format!("Apply the {kind} {}", wanted.name()), vec![Change::new(&kind, applied, hash)]);
         let mut step = Step::new(title, "Apply", if is_repair { Impact::Repair } else { Impact::None }, thing, changes);
-        step.because.extend((!drifted.is_empty()).then(|| format!("It differs in {}.", drifted.join(", "))));
+        step.because.extend((!drifted.is_empty()).then(|| format!("It differs in {}.", joined(&drifted))));
+        // A controller will change it again, and that fight has to end.
+        let mut differences = live.iter().flat_map(|live| drift::between(&wanted.spec, live));
+        let is_contested =
+            is_repair && differences.any(|difference| matches!(difference.author, Author::Controller(_)));
+        step.own_aim = is_contested.then(|| Key::of((wanted.name(), &drifted)));
+        self.own(&mut wanted.metadata);
         Some(step.sending(Some(Call::Apply(wanted))))
     }
 }

@@ -1,81 +1,129 @@
 //! The steps for the StatefulSet and its pods.
+//!
+//! 1. A new revision waits for its trial, and then becomes the template. More pods come with it, or ahead if it is held.
+//! 2. Kubernetes replaces one pod at a time, each once the last is ready.
+//! 3. Only then do pods go, one at a time too.
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{Cause, Chain, Change, Effect, Estimate, Impact, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Cause, Chain, Change, Effect, Estimate, Hold, Impact, Key, Refusal, Step, Wait};
 use brokerkeeper_core::text::joined;
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
-use serde_json::Value;
+use serde_json::json;
 
-use super::objects::{ObjectKind, REVISION_LABEL};
-use super::observation::{is_ready, label};
+use super::objects::{Applied, ObjectKind, REVISION_LABEL};
+use super::observation::{Live, is_ready, label};
 use super::plan::{Planner, delete};
-use super::secrets::Revision;
+use super::revision::{Revision, UNFINISHED};
+use super::symptoms::Tolerance;
 use super::{Call, drift};
 use crate::mqtt::RECONNECT;
 use crate::mqtt::bundle::in_words;
-use crate::mqtt::spec::MOST_REPLICAS;
 
-const REPLICAS: &str = "spec.replicas";
 const FEWER_PODS: Effect = Effect::new("removes-brokers", "the clients of the pods that go must reconnect");
 const REPLACED: Effect = Effect::new("replaces-pod", "the StatefulSet makes it again from the mended template");
 
 impl Planner<'_> {
-    /// True if it has to be applied.
-    pub fn stateful_set(&mut self, revision: &Revision) -> Result<bool, Refusal> {
-        let (live, replicas) = (self.seen.stateful_set.as_ref(), self.broker.spec.replicas);
-        let wanted = self.broker.stateful_set(&revision.name, replicas);
-        live.map_or(Ok(()), |live| check_claims(&wanted.spec, &live.spec))?;
-        let drifted = live.map(|live| drift::between(&wanted.spec, live)).unwrap_or_default();
-        let Some(step) = self.apply(wanted, live) else { return Ok(false) };
-        let estimate = Estimate::minutes(replicas.or(self.seen.replicas()).unwrap_or(1));
-        let mut step = Step { key: revision.rollout_key, estimate, ..step.approved_as(revision.rollout_key) };
-        let Some(live) = live else {
-            self.plan.push(&mut self.rollout, if self.seen.own_secrets.is_empty() { step.creating() } else { step });
-            return Ok(true);
-        };
+    fn set_of(&self, revision: &Revision, replicas: Option<u32>) -> Applied {
+        self.broker.stateful_set(&revision.template, replicas, self.claim_size())
+    }
 
-        // Only the hash shows a field that has left the template, and it covers the number of pods too.
-        let was_applied =
-            |count: &Option<u32>| live.applied_hash() == Some(&self.broker.stateful_set(&revision.name, *count).hash());
-        let keeps_template = self.seen.revision() == Some(&revision.name)
-            && drifted.iter().all(|path| path == REPLICAS)
-            && [None].into_iter().chain((1..=MOST_REPLICAS).map(Some)).any(|count| was_applied(&count));
-        let (has, wants) = (self.seen.replicas().unwrap_or(1), replicas.unwrap_or(1));
-        if !keeps_template {
-            let edits = self.running_inputs().map(|earlier| revision.inputs.changes_from(&earlier)).unwrap_or_default();
-            step.because.extend(
-                (!edits.is_empty()).then(|| format!("It replaces the pods: {}.", joined(edits.iter().map(in_words)))),
-            );
+    fn set_step(&self, revision: &Revision, replicas: Option<u32>) -> Option<Step> {
+        let mut wanted = self.set_of(revision, replicas);
+        if replicas != self.broker.spec.replicas {
+            wanted
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(UNFINISHED.to_owned(), revision.progress.clone());
         }
-        step = match (keeps_template, wants < has) {
-            _ if self.seen.is_down() => Step { impact: Impact::Repair, ..step },
-            (true, false) => step,
-            (true, true) => Step { impact: Impact::Restart, ..step.with(FEWER_PODS) },
-            (false, _) => Step { impact: Impact::Restart, ..step.with(RECONNECT) },
+        let step = self.apply(wanted, self.seen.stateful_set.as_ref())?;
+        let estimate = Estimate::minutes(replicas.or(self.seen.replicas()).unwrap_or(1));
+        Some(Step {
+            key: Key::of((revision.rollout_key, replicas)),
+            estimate,
+            ..step.approved_as(revision.rollout_key)
+        })
+    }
+
+    /// True if its template has yet to be applied.
+    pub fn stateful_set(&mut self, revision: &Revision) -> bool {
+        let declared = self.broker.spec.replicas;
+        let Some(step) = self.set_step(revision, declared) else {
+            self.end_trial();
+            return false;
         };
-        let lacks_pods = wants > has && drifted.iter().any(|path| path == REPLICAS);
-        if lacks_pods && !keeps_template && admission::is_held_for_long(&step, &self.broker.header, self.context) {
-            let changes = vec![Change::new("spec.kubernetes.replicas", has, wants)];
-            let call = Call::Scale { version: live.object.metadata.resource_version.clone(), replicas: wants };
+        let Some(live) = &self.seen.stateful_set else {
+            self.plan.push(&mut self.rollout, if self.seen.own_secrets.is_empty() { step.creating() } else { step });
+            return true;
+        };
+        let (has, wants) = (self.seen.replicas().unwrap_or(1), declared.unwrap_or(1));
+        let is_shrinking = wants < has && (declared.is_some() || !drift::is_scaled_by_another(live));
+        let drifted = self.drift(&self.set_of(revision, declared), live);
+        if self.seen.revision() == Some(revision.name()) && drifted.iter().all(|path| path == drift::REPLICAS) {
+            self.end_trial();
+            let step = if is_shrinking { self.remove_a_pod(revision, has - 1) } else { Some(step) };
+            step.into_iter().for_each(|step| self.plan.push(&mut self.rollout, step));
+            return false;
+        }
+        let step = if is_shrinking { self.set_step(revision, Some(has)).unwrap_or(step) } else { step };
+        let lacks_pods = wants > has && drifted.iter().any(|path| path == drift::REPLICAS);
+        self.replace_pods(revision, live, if is_shrinking { step.with(FEWER_PODS) } else { step }, lacks_pods);
+        true
+    }
+
+    fn replace_pods(&mut self, revision: &Revision, live: &Live<StatefulSet>, mut step: Step, lacks_pods: bool) {
+        let edits = self.running_inputs().map(|earlier| revision.inputs.changes_from(&earlier)).unwrap_or_default();
+        if !edits.is_empty() {
+            step.because.push(format!("It replaces the pods: {}.", joined(edits.iter().map(in_words))));
+        }
+        if edits.iter().any(|edit| edit.field.starts_with("spec.listeners.") && edit.to.is_null()) {
+            step = step.with(Effect::CUTS_OFF_CLIENTS);
+        }
+        let impact = if self.seen.is_down() { Impact::Repair } else { Impact::Restart };
+        let step = Step { impact, ..step.with(RECONNECT) };
+        let trial = if self.broker.tries_revisions && self.seen.revision() != Some(revision.name()) {
+            self.try_out(revision)
+        } else {
+            self.end_trial();
+            None
+        };
+        let is_held = self.failure.is_some() || admission::is_held_for_long(&step, &self.broker.header, self.context);
+        if let Some(wants) = self.broker.spec.replicas.filter(|_| lacks_pods && is_held) {
+            let changes = vec![Change::new("spec.kubernetes.replicas", self.seen.replicas(), wants)];
+            let version = &live.object.metadata.resource_version;
+            let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": wants}});
+            let call = Call::Patch { kind: ObjectKind::StatefulSet, name: self.broker.header.id.name.clone(), patch };
             let scale = Step::new("Add pods", "Patch", Impact::None, live.last_apply(), changes);
             self.plan.push(&mut Chain::default(), scale.sending(Some(call)));
         }
-        self.plan.push(&mut self.rollout, step);
-        Ok(true)
+        self.plan.push(&mut self.rollout, step.held(trial));
     }
 
-    /// Once the StatefulSet is as it should be.
+    /// A node that stops while others run is not waited for at their next start, and leaves them its data.
+    fn remove_a_pod(&self, revision: &Revision, left: u32) -> Option<Step> {
+        let declared = self.broker.spec.replicas;
+        let step = self.set_step(revision, if left == declared.unwrap_or(1) { declared } else { Some(left) })?;
+        let name = format!("{}-{left}", self.broker.header.id.name);
+        let last = self.seen.pods.iter().find(|pod| pod.metadata.name.as_ref() == Some(&name));
+        // It may be the very reason that the others never settle.
+        let never_served = match last {
+            Some(pod) => pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_none()) && !is_ready(pod),
+            None => self.seen.rejections.as_ref().is_some_and(|rejections| !rejections.is_empty()),
+        };
+        let has_failed = last.filter(|pod| !is_ready(pod)).and_then(|pod| self.symptom(pod, Tolerance::OF_A_MEMBER));
+        let may_go = self.seen.is_settled() || never_served || has_failed.is_some_and(|symptom| symptom.is_failure);
+        let hold = (!may_go).then(|| Hold::Pending("all pods to be ready, before one goes".to_owned()));
+        let impact = if self.seen.is_down() { Impact::Repair } else { Impact::Restart };
+        Some(Step { impact, estimate: Estimate::minutes(1), ..step.with(FEWER_PODS).held(hold) })
+    }
+
+    /// Once the StatefulSet has the template that it should.
     pub fn follow_rollout(&mut self, revision: &str) {
         let (Some(set), pods) = (self.seen.stateful_set.as_ref().map(|live| &live.object), &self.seen.pods) else {
             return;
         };
-        let (status, replicas) = (set.status.clone().unwrap_or_default(), self.seen.replicas().unwrap_or(1) as usize);
-        let runs = |pod: &Pod, template: &Option<String>| {
-            label(&pod.metadata, "controller-revision-hash") == template.as_deref()
-        };
-        let is_current = status.observed_generation == set.metadata.generation;
-        let up_to_date = pods.iter().filter(|pod| is_ready(pod) && runs(pod, &status.update_revision)).count();
-        if is_current && replicas == up_to_date && pods.len() == up_to_date {
+        if self.seen.is_settled() {
             for secret in self.seen.own_secrets.iter().map(|secret| &secret.metadata) {
                 if label(secret, REVISION_LABEL).is_some_and(|stored| stored != revision) {
                     let step = delete("Delete a revision that no pod uses", Impact::Repair, ObjectKind::Secret, secret);
@@ -84,6 +132,11 @@ impl Planner<'_> {
             }
             return;
         }
+        let (status, replicas) = (set.status.clone().unwrap_or_default(), self.seen.replicas().unwrap_or(1) as usize);
+        let runs = |pod: &Pod, template: &Option<String>| {
+            label(&pod.metadata, "controller-revision-hash") == template.as_deref()
+        };
+        let is_current = status.observed_generation == set.metadata.generation;
         // Kubernetes waits for ever on a pod of a bad template, even after the template has been mended.
         // One of the last good template is left alone while others serve: it may only be restarting.
         let is_stuck = |pod: &&Pod| {
@@ -92,38 +145,27 @@ impl Planner<'_> {
             is_current && is_superseded && !is_ready(pod) && pod.metadata.deletion_timestamp.is_none()
         };
         for pod in pods.iter().filter(is_stuck) {
-            let step = delete(
-                "Delete a pod that is stuck on an earlier revision",
-                Impact::Repair,
-                ObjectKind::Pod,
-                &pod.metadata,
-            );
+            let title = "Delete a pod that is stuck on an earlier revision";
+            let step = delete(title, Impact::Repair, ObjectKind::Pod, &pod.metadata);
             self.plan.push(&mut Chain::default(), step.with(REPLACED));
         }
-        if admission::first_holds(&self.plan.steps, &self.broker.header, self.context)
-            .is_none_or(|holds| !holds.is_empty())
-        {
-            self.plan.busy =
-                Some(Wait::new(format!("the pods of revision {revision} to be ready ({up_to_date} of {replicas})")));
+
+        let unready = pods.iter().filter(|pod| !is_ready(pod) && is_current);
+        let rejection = self.rejection_of_pods(set).filter(|_| pods.len() < replicas && is_current);
+        let symptoms = unready.filter_map(|pod| self.symptom(pod, Tolerance::OF_A_MEMBER)).chain(rejection);
+        let worst = symptoms.max_by_key(|symptom| symptom.is_failure);
+        let up_to_date = pods.iter().filter(|pod| is_ready(pod) && runs(pod, &status.update_revision)).count();
+        let count = format!("{up_to_date} of {replicas}");
+        match worst {
+            Some(symptom) if symptom.is_failure => {
+                let reason = format!("{count} pods serve revision {revision}: {}.", symptom.text.trim_end_matches('.'));
+                let help = "Correct the manifest, or what the pod lacks.";
+                self.failure = Some(Refusal::new(Cause::RevisionFailed, "spec", reason, help));
+            }
+            other => {
+                let why = other.map(|symptom| format!("; {}", symptom.text)).unwrap_or_default();
+                self.wait = Some(Wait::new(format!("the pods of revision {revision} to be ready ({count}{why})")));
+            }
         }
     }
-}
-
-fn check_claims(wanted: &Value, live: &Value) -> Result<(), Refusal> {
-    let [wanted, live] = [wanted, live].map(|spec| &spec["volumeClaimTemplates"][0]["spec"]);
-    let size = |claim: &Value| claim["resources"]["requests"]["storage"].clone();
-    let change = if drift::quantity(&size(wanted)) != drift::quantity(&size(live)) {
-        Change::new("spec.kubernetes.storage", size(live), size(wanted))
-    } else if wanted["storageClassName"] != live["storageClassName"] {
-        Change::new(
-            "spec.kubernetes.storageClassName",
-            live["storageClassName"].clone(),
-            wanted["storageClassName"].clone(),
-        )
-    } else {
-        return Ok(());
-    };
-    let reason = format!("Kubernetes does not let a StatefulSet's claims change ({}).", change.values());
-    let help = "Write the old value, or change the claims by hand and delete the StatefulSet with --cascade=orphan.";
-    Err(Refusal::new(Cause::Immutable, change.field, reason, help))
 }

@@ -1,78 +1,40 @@
-//! The steps for generated passwords, and for the Secret that holds a revision.
+//! The steps for generated passwords, and for the Secrets that hold a revision.
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{Change, Impact, Key, Refusal, Step};
-use brokerkeeper_core::text::{digest, joined};
+use brokerkeeper_core::plan::{Chain, Change, Impact, Step};
+use brokerkeeper_core::text::joined;
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::Call;
-use super::observation::{Live, secret_text};
+use super::observation::secret_text;
 use super::plan::Planner;
-use crate::mqtt::broker::{Store, secret_key_of};
-use crate::mqtt::bundle::{Inputs, Pin, Pins};
+use super::revision::Revision;
+use crate::mqtt::agent;
+use crate::mqtt::broker::secret_key_of;
+use crate::mqtt::spec::Engine;
 
 /// What the engine makes up for itself. All pods and all revisions must agree on these.
 const INTERNAL_KEYS: [&str; 3] = ["_api", "_cookie", "_dashboard"];
 
-pub struct Revision {
-    pub name: String,
-    pub inputs: Inputs,
-    /// Each secret's, for the pods.
-    values: Value,
-    /// The StatefulSet as it is and as it is declared. It does not change when the passwords are generated.
-    pub rollout_key: Key,
-}
-
 impl Planner<'_> {
-    /// A Secret's uid salts the version of its value, so that the version gives no password away.
-    pub fn revision(&self) -> Result<Revision, Refusal> {
-        let (mut pins, mut values) = (Pins::new(), json!({}));
-        for (field, secret) in self.broker.broker.secrets() {
-            let found = match &secret.store {
-                Store::Inline(text) => Some(("the manifest".to_owned(), String::new(), text.clone())),
-                store => self.broker.place_of(store).and_then(|(name, key)| {
-                    let live = self.seen.named_secrets.get(&name)?;
-                    Some((format!("{name}/{key}"), json!(live.metadata.uid).to_string(), secret_text(live, &key)?))
-                }),
-            };
-            match found {
-                Some((id, salt, value)) => {
-                    pins.insert(secret.store.clone(), Pin { id, version: digest(salt + &value) });
-                    values[&field] = json!({"value": value, "jsonKey": secret.json_key});
-                }
-                None if matches!(secret.store, Store::Generated(_)) => {}
-                None => {
-                    return Err(Refusal::invalid(
-                        field,
-                        "The Secret that it names is not in this namespace, or has no such key.",
-                        "Create it, or correct the name.",
-                    ));
-                }
-            }
-        }
-        let mut inputs = Inputs::of(&self.broker.broker, &pins);
-        self.keep_versions_of_restored(&values, &mut inputs);
-        pins.retain(|store, _| !matches!(store, Store::Generated(_)));
-        let declared =
-            self.broker.stateful_set(&Inputs::of(&self.broker.broker, &pins).revision(), self.broker.spec.replicas);
-        let start = self.seen.stateful_set.as_ref().map_or_else(|| self.location(), Live::last_apply);
-        Ok(Revision { name: inputs.revision(), inputs, values, rollout_key: Key::of((start, declared.hash())) })
+    fn generated(&self, key: &str) -> Option<String> {
+        secret_text(self.seen.named_secrets.get(&self.broker.generated_name())?, key)
     }
 
-    /// A Secret that is made again has another uid. With the same passwords, that is no reason to restart.
-    fn keep_versions_of_restored(&self, values: &Value, inputs: &mut Inputs) {
-        let Some(running) = self.running_launch().map(|mut launch| launch["revision"].take()) else { return };
-        for user in self.broker.broker.generated_users() {
-            let (field, place) = (format!("spec.users.{user}"), self.place_of_generated(user));
-            let pin = running["inputs"][&field].as_str().filter(|pin| pin.ends_with(&place));
-            let is_same = values[&field].is_object() && running["secrets"][&field] == values[&field];
-            inputs.set(&field, pin.filter(|_| is_same));
-        }
+    /// Pods with another cookie could never join those that run, so while there are several, theirs stand.
+    fn shared_values(&self) -> BTreeMap<String, String> {
+        let is_cluster = self.broker.broker.engine == Engine::Emqx && self.seen.replicas() > Some(1);
+        let mut values = if is_cluster { self.running_passwords() } else { BTreeMap::new() };
+        values.retain(|key, _| INTERNAL_KEYS.contains(&key.as_str()));
+        values
     }
 
-    fn place_of_generated(&self, user: &str) -> String {
-        format!(" of {}/{}", self.broker.generated_name(), secret_key_of(user))
+    /// By the names that the agent knows them by.
+    pub fn internal_values(&self) -> Value {
+        let shared = self.shared_values();
+        INTERNAL_KEYS.iter().map(|key| (&key[1..], shared.get(*key).cloned().or_else(|| self.generated(key)))).collect()
     }
 
     /// The generated values that the pods have, by their keys.
@@ -94,57 +56,86 @@ impl Planner<'_> {
 
     /// Generates the values that are missing, and stores the revision.
     pub fn store(&mut self, revision: &Revision) {
-        let name = self.broker.generated_name();
-        let live = self.seen.named_secrets.get(&name);
-        let value = |key: &str| secret_text(live?, key);
-        let is_needed_now = self.seen.is_down() || self.seen.revision() == Some(&revision.name);
+        let is_needed_now = self.seen.is_down() || self.seen.revision() == Some(revision.name());
         let impact = if is_needed_now { Impact::Repair } else { Impact::None };
+        self.generate(revision, impact);
 
-        let users = self
-            .broker
-            .broker
-            .generated_users()
-            .filter_map(|user| Some(self.broker.place_of(&Store::Generated(user.clone()))?.1));
-        let keys: Vec<String> =
-            users.chain(INTERNAL_KEYS.map(str::to_owned)).filter(|key| value(key).is_none()).collect();
-        if !keys.is_empty() {
-            let running = self.running_passwords();
-            let lost: Vec<_> = keys.iter().filter(|key| running.contains_key(*key)).collect();
-            // Removing one key is how a password is changed on purpose. Losing the whole Secret is an accident.
-            let (title, impact, restored) = if live.is_none() && !lost.is_empty() {
-                ("Restore the passwords that the pods have", Impact::Repair, running)
-            } else {
-                let notice = |keys| {
-                    format!("{name} no longer has {keys}. Each gets a new value, and the old one stops working.")
-                };
-                self.plan.notices.extend((!lost.is_empty()).then(|| notice(joined(lost))));
-                ("Generate passwords", impact, BTreeMap::new())
-            };
-            let changes = vec![Change::new(name, Value::Null, keys.clone())];
-            let step = Step::new(title, "Patch", impact, revision.rollout_key, changes);
-            let version = live.and_then(|live| live.metadata.resource_version.clone());
-            let call = Call::Generate { secret: self.broker.generated_secret(), keys, restored, version };
-            self.plan.push(&mut self.rollout, step.approved_as(revision.rollout_key).sending(Some(call)));
-        }
-        if self.seen.revision_secret(&revision.name).is_none() {
-            let launch = json!({
-                "revision": {"bundle": self.broker.bundle, "secrets": revision.values, "inputs": revision.inputs},
-                "generated": INTERNAL_KEYS.iter().map(|key| (key.trim_start_matches('_'), value(key))).collect::<Value>(),
-            });
-            let step = Step::new("Store the revision", "Create", impact, revision.rollout_key, Vec::new())
-                .showing(vec![Change::new("secret", Value::Null, self.broker.revision_name(&revision.name))])
-                .approved_as(revision.rollout_key);
-            let call = Call::Create(self.broker.revision_secret(&revision.name, &launch));
-            self.plan.push(&mut self.rollout, step.sending(Some(call)));
+        let copies = revision.copies.iter().filter_map(|copy| {
+            let name = self.broker.copy_name(&revision.template, &copy.source)?;
+            Some((format!("Copy {}", copy.source.field()), name, Some(copy)))
+        });
+        let main = ("Store the revision".to_owned(), self.broker.revision_name(revision.name()), None);
+        for (index, (title, name, copy)) in [main].into_iter().chain(copies.collect::<Vec<_>>()).enumerate() {
+            if self.seen.own_secret(&name).is_none() {
+                let data = copy.map_or_else(|| self.files_of(revision), |copy| copy.data.clone());
+                let mut secret = self.broker.revision_secret(&name, revision.name(), data);
+                self.own(&mut secret.metadata);
+                let step = Step::new(title, "Create", impact, (revision.rollout_key, index), Vec::new())
+                    .showing(vec![Change::new("secret", Value::Null, name)])
+                    .approved_as(revision.rollout_key);
+                self.plan.push(&mut self.rollout, step.sending(Some(Call::Create(secret))));
+            }
         }
     }
 
-    /// What the revision that the StatefulSet names was made from.
-    pub fn running_inputs(&self) -> Option<Inputs> {
-        serde_json::from_value(self.running_launch()?["revision"]["inputs"].take()).ok()
+    fn files_of(&self, revision: &Revision) -> BTreeMap<String, ByteString> {
+        let broker = self.broker;
+        let mut launch = json!({
+            "revision": {"bundle": broker.bundle, "secrets": revision.values, "inputs": revision.inputs},
+            "generated": self.internal_values(),
+        });
+        if broker.broker.engine == Engine::Emqx {
+            let [service, pods] = [&broker.header.id.name, &broker.headless_name()].map(|name| broker.host_name(name));
+            launch["cluster"] = json!({"service": service, "pods": pods});
+        }
+        let modules = agent::in_a_pod().map(|(name, text)| (name, text.to_owned()));
+        let files = modules.chain([("launch.json", launch.to_string())]);
+        files.map(|(name, text)| (name.to_owned(), ByteString(text.into()))).collect()
     }
 
-    fn running_launch(&self) -> Option<Value> {
-        serde_json::from_str(&secret_text(self.seen.revision_secret(self.seen.revision()?)?, "launch.json")?).ok()
+    fn generate(&mut self, revision: &Revision, impact: Impact) {
+        let (name, shared) = (self.broker.generated_name(), self.shared_values());
+        let live = self.seen.named_secrets.get(&name);
+        let users = self.broker.broker.generated_users().map(|user| secret_key_of(user));
+        let mut keys: Vec<String> = users.chain(INTERNAL_KEYS.map(str::to_owned)).collect();
+        let is_changed =
+            |key: &String| shared.get(key).is_some_and(|value| self.generated(key).as_ref() != Some(value));
+        keys.retain(|key| self.generated(key).is_none() || is_changed(key));
+        if keys.is_empty() {
+            return;
+        }
+        let running = self.running_passwords();
+        let lost: Vec<_> = keys.iter().filter(|key| running.contains_key(*key)).collect();
+        // Removing one key is how a password is changed on purpose. Losing the whole Secret is an accident.
+        let (title, impact, restored) = if live.is_none() && !lost.is_empty() {
+            ("Restore the passwords that the pods have", Impact::Repair, running)
+        } else if keys.iter().any(is_changed) {
+            keys.retain(is_changed);
+            ("Restore what the nodes of the cluster share", Impact::Repair, shared)
+        } else {
+            let notice =
+                |keys| format!("{name} no longer has {keys}. Each gets a new value, and the old one stops working.");
+            self.plan.notices.extend((!lost.is_empty()).then(|| notice(joined(lost))));
+            ("Generate passwords", impact, BTreeMap::new())
+        };
+        let changes = vec![Change::new(name, Value::Null, keys.clone())];
+        let step = Step::new(title, "Patch", impact, revision.rollout_key, changes);
+        let version = live.and_then(|live| live.metadata.resource_version.clone());
+        let call = Call::Generate { secret: self.broker.generated_secret(), keys, restored, version };
+        self.plan.push(&mut self.rollout, step.approved_as(revision.rollout_key).sending(Some(call)));
+    }
+
+    /// The operator never connects to a broker. The pods remove from EMQX's cluster those that the count leaves out.
+    pub fn publish_replicas(&mut self) {
+        let Some(count) = self.seen.replicas().filter(|_| self.broker.broker.engine == Engine::Emqx) else { return };
+        let mut secret = self.broker.replicas_secret(count);
+        let live = secret.metadata.name.as_ref().and_then(|name| self.seen.own_secret(name));
+        let told = live.and_then(|live| secret_text(live, "count"));
+        if told != Some(count.to_string()) {
+            self.own(&mut secret.metadata);
+            let changes = vec![Change::new("pods", told, count)];
+            let step = Step::new("Tell the pods their number", "Apply", Impact::Repair, self.location(), changes);
+            self.plan.push(&mut Chain::default(), step.sending(Some(Call::Publish(secret))));
+        }
     }
 }

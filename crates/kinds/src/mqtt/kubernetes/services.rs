@@ -1,87 +1,137 @@
-//! The steps for the two Services and the disruption budget. A Service's ports change only after the pods' do.
+//! The two Services and the disruption budget. A Service has the ports of every revision that a pod may be running.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{Chain, Effect, Impact, Step};
+use brokerkeeper_core::plan::{Chain, Effect, Impact, Key, Step, Wait};
 use k8s_openapi::api::core::v1::Service;
+use serde_json::{Value, json};
 
-use super::drift;
-use super::objects::{Applied, Ports};
-use super::observation::Live;
+use super::objects::{Applied, ObjectKind, REVISION_LABEL};
+use super::observation::{Live, label};
 use super::plan::Planner;
+use super::revision::{LAYOUT, Revision};
+use crate::mqtt::bundle::Inputs;
 
 const DEFAULT_TYPE: &str = "ClusterIP";
 
-impl Planner<'_> {
-    /// `is_replacing` is true while the StatefulSet has yet to be applied.
-    pub fn services(&mut self, is_replacing: bool) {
-        let (broker, seen) = (self.broker, self.seen);
-        let declared: Ports = broker
-            .broker
-            .listeners
-            .iter()
-            .map(|(port, listener)| (*port, listener.protocol.name().to_owned()))
-            .collect();
-        let served = self.running_ports().filter(|_| is_replacing).unwrap_or_else(|| declared.clone());
-        let wanted_type = broker.spec.service_type.as_deref();
-        // Only an edit that is still to come changes the type. Any other difference is drift.
-        let live = seen.service.as_ref();
-        let was_applied =
-            |live: &&Live<Service>| live.applied_hash() == Some(&broker.service(&served, wanted_type).hash());
-        let kept_type = live.filter(|live| !was_applied(live)).map_or(wanted_type, |live| Some(type_of(live)));
+struct Port {
+    protocol: String,
+    /// Every pod that has it names it, so a Service can leave out those that lack it.
+    is_named: bool,
+}
 
-        let headless = seen.headless_service.as_ref();
-        self.service(broker.headless_service(&declared), broker.headless_service(&served), headless);
-        self.service(broker.service(&declared, wanted_type), broker.service(&served, kept_type), live);
-        if let Some(step) = self.apply(broker.budget(), seen.budget.as_ref()) {
+type Ports = BTreeMap<u16, Port>;
+
+pub fn port_name(port: u16) -> String {
+    format!("mqtt-{port}")
+}
+
+impl Planner<'_> {
+    pub fn services(&mut self, revision: &Revision) {
+        let (broker, seen, ports) = (self.broker, self.seen, self.served_ports(revision));
+        // EMQX's nodes find each other through this name before any of them is ready.
+        let spec = json!({
+            "clusterIP": "None",
+            "publishNotReadyAddresses": true,
+            "selector": broker.selector(),
+            "ports": listed(&ports, seen.headless_service.as_ref()),
+        });
+        let headless = broker.applied(ObjectKind::Service, &broker.headless_name(), spec);
+        let headless = self.apply(headless, seen.headless_service.as_ref()).map(|step| self.as_upkeep(step));
+        let budget = self.apply(broker.budget(), seen.budget.as_ref());
+        for step in headless.into_iter().chain(self.client_service(&ports)).chain(budget) {
             self.plan.push(&mut Chain::default(), step);
+        }
+        let lacks_address = |live: &Live<Service>| type_of(live) == "LoadBalancer" && addresses(live).is_empty();
+        if seen.service.as_ref().is_some_and(lacks_address) {
+            self.wait.get_or_insert(Wait::new("the load balancer to get an address; the Service's events may say why"));
         }
     }
 
-    /// `for_now` is the Service that fits the pods as they are, without any edit that may be held.
-    fn service(&mut self, wanted: Applied, for_now: Applied, live: Option<&Live<Service>>) {
-        let moves_with_pods = wanted.spec["ports"] != for_now.spec["ports"];
-        let (has, wants) = (live.map(|live| ports_in(&live.spec)).unwrap_or_default(), ports_in(&wanted.spec));
-        let served = ports_in(&for_now.spec);
-        let retypes = live.is_some_and(|live| type_of(live) != wanted.spec["type"].as_str().unwrap_or(DEFAULT_TYPE));
-        // Also once the pods have moved to another port: their clients are then waiting for this step.
-        let is_broken = live.is_none_or(|live| {
-            (!has.is_subset(&served) && !served.is_subset(&has))
-                || drift::between(&for_now.spec, live).iter().any(|path| path.starts_with("spec.selector"))
-        });
-        let needs_mending = is_broken && self.seen.stateful_set.is_some();
-        let closes = !has.is_subset(&wants);
-        let as_repair = |step: Step| Step { impact: Impact::Repair, ..step };
-        let step = self.apply(wanted, live).map(|step| match step.impact {
-            _ if needs_mending && !retypes => as_repair(step),
-            Impact::None if closes || retypes => Step { impact: Impact::Outage, ..step.with(Effect::CUTS_OFF_CLIENTS) },
-            _ => step,
-        });
-        let is_held =
-            step.as_ref().is_some_and(|step| admission::is_held_for_long(step, &self.broker.header, self.context));
-        let (step, mut chain) = match moves_with_pods {
-            _ if needs_mending && (moves_with_pods || is_held) => {
-                (self.apply(for_now, live).map(as_repair), Chain::default())
-            }
-            true => (step, self.rollout.clone()),
-            false => (step, Chain::default()),
-        };
-        step.into_iter().for_each(|step| self.plan.push(&mut chain, step));
+    /// The ports follow the pods, whose rollout was what had to wait.
+    fn as_upkeep(&self, step: Step) -> Step {
+        if self.seen.stateful_set.is_some() { Step { impact: Impact::Repair, ..step } } else { step }
     }
 
-    fn running_ports(&self) -> Option<Ports> {
-        let listener = |(field, value): (String, String)| {
-            Some((field.strip_prefix("spec.listeners.")?.parse().ok()?, value.split(' ').next()?.to_owned()))
-        };
-        Some(self.running_inputs()?.0.into_iter().filter_map(listener).collect())
+    fn service_of(&self, ports: &Ports, service_type: Option<&str>) -> Applied {
+        let ports = listed(ports, self.seen.service.as_ref());
+        let spec = json!({"type": service_type, "selector": self.broker.selector(), "ports": ports});
+        self.broker.applied(ObjectKind::Service, &self.broker.header.id.name, spec)
     }
+
+    fn client_service(&self, ports: &Ports) -> Vec<Step> {
+        let (live, wanted_type) = (self.seen.service.as_ref(), self.broker.spec.service_type.as_deref());
+        let Some(step) = self.apply(self.service_of(ports, wanted_type), live) else { return Vec::new() };
+        let is_edit = step.impact != Impact::Repair;
+        let Some(live) = live.filter(|live| is_edit && type_of(live) != wanted_type.unwrap_or(DEFAULT_TYPE)) else {
+            return vec![self.as_upkeep(step)];
+        };
+        let approval = Key::of((&live.object.metadata.uid, type_of(live), wanted_type));
+        let edit = Step { impact: Impact::Outage, ..step.with(Effect::CUTS_OFF_CLIENTS).approved_as(approval) };
+        // While the edit is held, the ports and the selector are still kept right.
+        let for_now = self.service_of(ports, Some(type_of(live)));
+        let is_broken = numbers(&for_now.spec) != numbers(&live.spec) || !self.drift(&for_now, live).is_empty();
+        let is_held = admission::is_held_for_long(&edit, &self.broker.header, self.context);
+        let upkeep = self.apply(for_now, Some(live)).filter(|_| is_broken && is_held);
+        upkeep.map(|step| self.as_upkeep(step)).into_iter().chain([edit]).collect()
+    }
+
+    fn served_ports(&self, revision: &Revision) -> Ports {
+        let of_pods = self.seen.pods.iter().filter_map(|pod| label(&pod.metadata, REVISION_LABEL));
+        let template = self.seen.revision().unwrap_or(revision.name());
+        let others: BTreeSet<&str> = of_pods.filter(|name| *name != template).collect();
+        let mut ports = Ports::new();
+        for name in others.into_iter().chain([template]) {
+            let inputs = if name == revision.name() { Some(revision.inputs.clone()) } else { self.inputs_of(name) };
+            for (number, port) in inputs.map_or_else(|| self.live_ports(revision), |inputs| ports_in(&inputs)) {
+                let is_named = port.is_named && ports.get(&number).is_none_or(|other| other.is_named);
+                ports.insert(number, Port { is_named, ..port });
+            }
+        }
+        ports
+    }
+
+    /// For a revision whose Secret is lost.
+    fn live_ports(&self, revision: &Revision) -> Ports {
+        let Some(live) = &self.seen.service else { return ports_in(&revision.inputs) };
+        let port = |port: &Value| {
+            let protocol = port["name"].as_str()?.split('-').next()?.to_owned();
+            Some((port["port"].as_u64()?.try_into().ok()?, Port { protocol, is_named: port["targetPort"].is_string() }))
+        };
+        live.spec["ports"].as_array().into_iter().flatten().filter_map(port).collect()
+    }
+}
+
+fn ports_in(inputs: &Inputs) -> Ports {
+    let listener = |(field, value): (&String, &String)| {
+        let port = Port { protocol: value.split(' ').next()?.to_owned(), is_named: inputs.0.contains_key(LAYOUT) };
+        Some((field.strip_prefix("spec.listeners.")?.parse().ok()?, port))
+    };
+    inputs.0.iter().filter_map(listener).collect()
+}
+
+/// A target that is a number stays one, since a load balancer's controller would make its target group anew.
+fn listed(ports: &Ports, live: Option<&Live<Service>>) -> Value {
+    let live = || live.and_then(|live| live.spec["ports"].as_array()).into_iter().flatten();
+    let entry = |(number, Port { protocol, is_named }): (&u16, &Port)| {
+        let is_numbered = live().any(|port| port["port"] == *number && port["targetPort"] == *number);
+        let target = (*is_named && !is_numbered).then(|| port_name(*number));
+        json!({"name": format!("{protocol}-{number}"), "port": number, "targetPort": target})
+    };
+    ports.iter().map(entry).collect()
 }
 
 fn type_of(live: &Live<Service>) -> &str {
     live.object.spec.as_ref().and_then(|spec| spec.type_.as_deref()).unwrap_or(DEFAULT_TYPE)
 }
 
-fn ports_in(spec: &serde_json::Value) -> BTreeSet<u64> {
+/// Of its load balancer.
+pub fn addresses(live: &Live<Service>) -> Vec<&str> {
+    let points = live.object.status.iter().filter_map(|status| status.load_balancer.as_ref()?.ingress.as_ref());
+    points.flatten().filter_map(|point| point.hostname.as_deref().or(point.ip.as_deref())).collect()
+}
+
+fn numbers(spec: &Value) -> BTreeSet<u64> {
     spec["ports"].as_array().into_iter().flatten().filter_map(|port| port["port"].as_u64()).collect()
 }

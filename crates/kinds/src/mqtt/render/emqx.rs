@@ -10,7 +10,7 @@ use crate::mqtt::spec::Protocol;
 const DATA_DIRECTORY: &str = "/opt/emqx/data";
 
 pub fn bundle(broker: &Broker) -> Bundle {
-    // The boot script uses this key to remove the users and passwords that the data directory has kept.
+    // The agent sets the users through the API.
     let mut api_key = File::default();
     api_key.text("brokerkeeper:").piece(Piece::Random { random: "api" }).line("");
     Bundle {
@@ -18,12 +18,7 @@ pub fn bundle(broker: &Broker) -> Bundle {
         uid: 1000,
         data_directory: DATA_DIRECTORY,
         placed_files: [("emqx.conf", "/opt/emqx/etc/emqx.conf")].into(),
-        files: files([
-            ("emqx.conf", config(broker)),
-            ("users.json", users(broker)),
-            ("acl.conf", acl(broker)),
-            ("api-key", api_key),
-        ]),
+        files: files([("emqx.conf", config(broker)), ("acl.conf", acl(broker)), ("api-key", api_key)]),
         ..Bundle::default()
     }
 }
@@ -39,10 +34,14 @@ fn config(broker: &Broker) -> File {
     if broker.allow_anonymous {
         file.line("authentication = []");
     } else {
-        file.line("authentication = [{\n  mechanism = password_based\n  backend = built_in_database\n  user_id_type = username");
-        file.line(format!("  bootstrap_file = \"{}\"", path("users.json"))).line("  bootstrap_type = plain\n}]");
+        file.line("authentication = [{\n  mechanism = password_based\n  backend = built_in_database\n  user_id_type = username\n}]");
     }
-    file.line("authorization.no_match = deny");
+    // `all` misses the topics that start with `$` in some versions. But rules of the user's own may rest on the denial.
+    let allows_all = broker.acl.is_empty() && !broker.may_configure("authorization");
+    file.line(format!("authorization.no_match = {}", if allows_all { "allow" } else { "deny" }));
+    if broker.has_volume && !broker.extra_config.contains("storage_type") {
+        file.line("retainer.backend.storage_type = disc");
+    }
     file.line(format!("authorization.sources = [{{type = file, enable = true, path = \"{}\"}}]", path("acl.conf")));
     if broker.license.is_some() {
         file.text("license.key = ")
@@ -79,18 +78,6 @@ fn listeners(broker: &Broker, file: &mut File) {
             }
         }
     }
-}
-
-fn users(broker: &Broker) -> File {
-    let mut file = File::default();
-    file.text("[");
-    for (position, user) in broker.users.keys().enumerate() {
-        file.text(if position == 0 { "\n" } else { ",\n" })
-            .text(format!(r#"  {{"user_id": "{user}", "is_superuser": false, "password": "#));
-        file.password(user, Encoding::Json).text("}");
-    }
-    file.line("\n]");
-    file
 }
 
 /// Erlang terms.

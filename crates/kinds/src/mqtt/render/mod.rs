@@ -30,6 +30,7 @@ pub fn bundle(broker: &Broker) -> Bundle {
         listeners: broker.listeners.iter().map(|(port, listener)| (*port, listener.protocol.name())).collect(),
         users: broker.users.keys().cloned().collect(),
         allow_anonymous: broker.allow_anonymous,
+        denial: super::acl::denial(broker),
         ..bundle
     }
 }

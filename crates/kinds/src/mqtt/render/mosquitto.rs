@@ -29,6 +29,10 @@ fn config(broker: &Broker) -> File {
         file.line(format!("acl_file {}", path("acl")));
     }
     file.line("persistence true").line(format!("persistence_location {DATA_DIRECTORY}/"));
+    if broker.has_volume {
+        // By default a crash would lose half an hour.
+        file.line("autosave_interval 30");
+    }
     for (port, listener) in &broker.listeners {
         file.line(format!("\nlistener {port} 0.0.0.0"));
         if matches!(listener.protocol, Protocol::Ws | Protocol::Wss) {

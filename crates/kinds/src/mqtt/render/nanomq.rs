@@ -48,6 +48,12 @@ fn config(broker: &Broker) -> File {
         }
         file.line("}");
     }
+    let has = |protocol| broker.listeners.values().any(|listener| listener.protocol == protocol);
+    if has(Protocol::Tls) && !has(Protocol::Wss) {
+        // With TLS it always opens this listener, by default to everybody.
+        let port = (8086..).find(|port| !broker.listeners.contains_key(port)).unwrap_or_default();
+        file.line(format!("listeners.wss {{\n  bind = \"127.0.0.1:{port}/mqtt\"\n}}"));
+    }
     file.line("log {\n  to = [console]\n  level = warn\n}");
     file.line("auth {").line(format!("  allow_anonymous = {}", broker.allow_anonymous));
     file.line(format!("  no_match = {}", if broker.acl.is_empty() { "allow" } else { "deny" }))

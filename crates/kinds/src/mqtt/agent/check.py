@@ -1,0 +1,64 @@
+"""Proves a broker: every user gets in on every listener, nobody else does, and the ACL is in force."""
+
+from __future__ import annotations
+
+import secrets
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import emqx
+from client import Client, probe
+from home import Failure, eventually, load
+
+
+def is_accepted(port: int, protocol: str, login: list[str]) -> bool:
+    with closing(Client(port, protocol)) as client:
+        return client.log_in(login)
+
+
+def check_listener(port: int, protocol: str, bundle: Any, passwords: dict[str, str]) -> None:
+    logins = [[user, password] for user, password in passwords.items()]
+    for login in [*logins, []] if bundle["allowAnonymous"] else logins:
+        if not is_accepted(port, protocol, login):
+            raise OSError(f"{'user ' + login[0] if login else 'an anonymous client'} cannot connect")
+    if logins and is_accepted(port, protocol, [logins[0][0], secrets.token_hex(8)]):
+        raise Failure(f"port {port} accepts a wrong password")
+    if not bundle["allowAnonymous"] and is_accepted(port, protocol, []):
+        raise Failure(f"port {port} accepts anonymous clients")
+    if denial := bundle.get("denial"):
+        user, topic = denial["user"], denial["topic"]
+        with closing(Client(port, protocol)) as client:
+            if not client.log_in([user, passwords[user]] if user else [], 5):
+                raise OSError("a client of MQTT 5 cannot connect")
+            if (client.may_publish if denial["publishes"] else client.may_subscribe)(topic):
+                raise Failure(f"port {port} lets {user or 'an anonymous client'} use {topic}, which the ACL denies")
+
+
+def declared_passwords() -> dict[str, str]:
+    values = load("secrets")
+    return {user: values[f"spec.users.{user}"] for user in load("bundle")["users"]}
+
+
+def align_users() -> None:
+    if load("bundle")["engine"] == "emqx":
+        eventually("EMQX's API", partial(emqx.align_users, declared_passwords()))
+
+
+def prove() -> None:
+    bundle, passwords = load("bundle"), declared_passwords()
+    # EMQX's listeners open before it has booted, and its API after.
+    align_users()
+    if bundle["plugins"]:
+        eventually("EMQX's plugins", partial(emqx.check_plugins, [plugin["name"] for plugin in bundle["plugins"]]))
+    for port, protocol in bundle["listeners"].items():
+        eventually(f"port {port}", partial(check_listener, int(port), protocol, bundle, passwords))
+
+
+def silence() -> OSError | None:
+    """Why the broker does not answer, if it does not."""
+    try:
+        probe(int(next(iter(load("bundle")["listeners"]))))
+    except OSError as error:
+        return error
+    return None

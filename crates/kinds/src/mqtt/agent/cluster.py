@@ -1,0 +1,70 @@
+"""An EMQX pod among its peers.
+
+A node with no data boots alone, and drops all that it has when it joins. So it must join before it does anything else.
+"""
+
+from __future__ import annotations
+
+import re
+import socket
+from pathlib import Path
+
+import emqx
+from home import LAUNCH
+
+ERLANG_PORT = 4370
+# The operator keeps this equal to the StatefulSet's number of pods.
+REPLICAS = Path("/replicas/count")
+
+
+def addresses_of(name: str) -> set[str]:
+    return {str(found[4][0]) for found in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)}
+
+
+def check_domain() -> None:
+    name = LAUNCH["cluster"]["service"]
+    try:
+        addresses_of(f"{name}.")
+    except OSError:
+        raise OSError(f"{name} is not in DNS; check it, and spec.kubernetes.clusterDomain") from None
+
+
+def may_be_running(address: str) -> bool:
+    """Only a refusal shows that no node is there."""
+    try:
+        socket.create_connection((address, ERLANG_PORT), timeout=2).close()
+    except ConnectionRefusedError:
+        return False
+    except OSError:
+        pass
+    return True
+
+
+def check_joined() -> None:
+    """Its cluster has more than half of the nodes that may be running, so that no two clusters are both ready."""
+    check_domain()
+    own, pods = addresses_of(socket.gethostname()), addresses_of(LAUNCH["cluster"]["pods"] + ".")
+    if not pods.intersection(own):
+        raise OSError("DNS does not list this pod yet")
+    peers = sum(map(may_be_running, pods.difference(own)))
+    members = sum(emqx.nodes().values())
+    if 2 * members <= peers + 1:
+        raise OSError(f"its cluster has {members} of {peers + 1} nodes; they need ports {ERLANG_PORT} and 5369")
+
+
+def remove_departed() -> None:
+    """The count can be a minute old, so DNS has to agree."""
+    count = int(REPLICAS.read_text())
+    for node, is_running in emqx.nodes().items():
+        ordinal = re.match(r"[^.]*-(\d+)\.", node)
+        if ordinal and int(ordinal[1]) >= count and not is_running and not is_in_dns(node.split("@")[1]):
+            emqx.call("DELETE", f"cluster/{node}/force_leave")
+            print(f"removed {node} from the cluster", flush=True)
+
+
+def is_in_dns(name: str) -> bool:
+    try:
+        addresses_of(f"{name}.")
+    except socket.gaierror as error:
+        return error.errno != socket.EAI_NONAME
+    return True

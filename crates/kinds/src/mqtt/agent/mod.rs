@@ -1,0 +1,20 @@
+//! The Python that runs beside the broker: it fills in the secrets, proves the broker and watches it.
+
+macro_rules! modules {
+    ($($name:literal),*) => { &[$(($name, include_str!($name))),*] };
+}
+
+/// By file name.
+type Modules = &'static [(&'static str, &'static str)];
+
+const SHARED: Modules = modules!["agent.py", "home.py", "files.py", "client.py", "check.py", "emqx.py"];
+const ON_EC2: Modules = modules!["instance.py"];
+const IN_A_POD: Modules = modules!["pod.py", "cluster.py"];
+
+pub fn on_ec2() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SHARED.iter().chain(ON_EC2).copied()
+}
+
+pub fn in_a_pod() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SHARED.iter().chain(IN_A_POD).copied()
+}

@@ -1,0 +1,65 @@
+"""The container beside the broker in a pod. The kubelet's probes read the files that it leaves."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import cluster
+from check import prove, silence
+from home import CONFIG, HOME, LAUNCH, LONGEST_SILENCE, PERIOD, eventually
+
+READY = HOME / "checked"
+RESTART = CONFIG / ".restart"
+# It outlasts a reboot of the node. Pods of the first layout have no such volume.
+STATE = Path("/state") if Path("/state").is_dir() else HOME
+MISSES_WHILE_READY = 3
+
+
+def vouch(role: str = "member") -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    READY.unlink(missing_ok=True)
+    is_member = "cluster" in LAUNCH and role == "member"
+    if "cluster" in LAUNCH and role == "trial":
+        eventually("its peers", cluster.check_domain)
+    while True:
+        if (STATE / "proved").exists():
+            wait_for_answer()
+        if is_member:
+            eventually("it has not joined", cluster.check_joined)
+        # Once only. A newer pod may have changed the cluster's users since, and they must not be changed back.
+        if not (STATE / "proved").exists():
+            prove()
+            (STATE / "proved").touch()
+        READY.touch()
+        watch(is_member)
+        READY.unlink()
+
+
+def watch(is_member: bool) -> None:
+    """Returns when the broker has stopped answering."""
+    misses = 0
+    while misses < MISSES_WHILE_READY:
+        time.sleep(PERIOD)
+        error = silence()
+        if isinstance(error, ConnectionRefusedError):
+            return
+        misses = misses + 1 if error else 0
+        if is_member and not error:
+            with suppress(OSError):
+                cluster.remove_departed()
+
+
+def wait_for_answer() -> None:
+    """Each restart gets twice the time of the last, in case it is the boot that takes so long."""
+    allowed, since = LONGEST_SILENCE, time.monotonic()
+    while error := silence():
+        if time.monotonic() - since > allowed:
+            print(f"the broker does not answer, and is to be restarted: {error}", flush=True)
+            RESTART.touch()
+            allowed, since = allowed * 2, time.monotonic()
+        time.sleep(PERIOD)
+    RESTART.unlink(missing_ok=True)

@@ -1,0 +1,90 @@
+//! The volume claims. A StatefulSet's template for them cannot change, so each claim is grown by itself.
+
+use brokerkeeper_core::plan::{Cause, Chain, Change, Impact, Key, Refusal, Step, Wait};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use serde_json::{Value, json};
+
+use super::Call;
+use super::drift::quantity;
+use super::objects::ObjectKind;
+use super::plan::Planner;
+
+const FIELD: &str = "spec.kubernetes.storage";
+
+fn size_in(spec: &Value) -> &Value {
+    &spec["resources"]["requests"]["storage"]
+}
+
+impl<'a> Planner<'a> {
+    fn claim_template(&self) -> Option<&'a Value> {
+        Some(&self.seen.stateful_set.as_ref()?.spec["volumeClaimTemplates"][0]["spec"])
+    }
+
+    /// For the StatefulSet's template: as it is, and in the manifest's spelling where they agree.
+    pub fn claim_size(&self) -> Option<&'a str> {
+        let declared = self.broker.spec.storage.as_deref();
+        let live = self.claim_template().map(size_in).filter(|live| quantity(live) != quantity(&json!(declared)));
+        live.map_or(declared, Value::as_str)
+    }
+
+    /// Whether a claim may outlast the broker.
+    pub fn keeps_data(&self) -> bool {
+        self.seen.claims.as_ref().map_or(self.broker.spec.storage.is_some(), |claims| !claims.is_empty())
+    }
+
+    pub fn check_claims(&self) -> Result<(), Refusal> {
+        let Some(live) = self.claim_template() else { return Ok(()) };
+        let (size, class) = (json!(self.broker.spec.storage), json!(self.broker.spec.storage_class_name));
+        let (has, wants) = (quantity(size_in(live)), quantity(&size));
+        let mut help =
+            "Write the old value, or change the claims by hand and delete the StatefulSet with --cascade=orphan.";
+        let change = if has.is_some() != wants.is_some() || wants < has {
+            Change::new(FIELD, size_in(live).clone(), size)
+        } else if wants > has && self.seen.claims.is_none() {
+            help = "The operator grows them once its role may list and patch persistentvolumeclaims.";
+            Change::new(FIELD, size_in(live).clone(), size)
+        } else if has.is_some() && live["storageClassName"] != class {
+            Change::new("spec.kubernetes.storageClassName", live["storageClassName"].clone(), class)
+        } else {
+            return Ok(());
+        };
+        let reason = format!("Kubernetes does not let a StatefulSet's claims change ({}).", change.values());
+        Err(Refusal::new(Cause::Immutable, change.field, reason, help))
+    }
+
+    pub fn grow_claims(&mut self) {
+        let Some(size) = &self.broker.spec.storage else { return };
+        let names: Vec<String> = (0..self.seen.replicas().unwrap_or(0))
+            .map(|ordinal| format!("data-{}-{ordinal}", self.broker.header.id.name))
+            .collect();
+        for claim in self.seen.claims.iter().flatten() {
+            if let Some(name) = claim.metadata.name.as_ref().filter(|name| names.contains(name)) {
+                self.grow_claim(name, claim, size);
+            }
+        }
+    }
+
+    fn grow_claim(&mut self, name: &str, claim: &PersistentVolumeClaim, size: &str) {
+        let (spec, status) = (json!(claim.spec), json!(claim.status));
+        let (has, wants) = (quantity(size_in(&spec)), quantity(&json!(size)));
+        if status["phase"] != "Bound" {
+            // Only a bound claim can grow, and until then its pod is not ready.
+        } else if has < wants {
+            let changes = vec![Change::new(FIELD, size_in(&spec).clone(), size)];
+            let patch = json!({"metadata": {"uid": claim.metadata.uid}, "spec": {"resources": {"requests": {"storage": size}}}});
+            let call = Call::Patch { kind: ObjectKind::PersistentVolumeClaim, name: name.to_owned(), patch };
+            let step = Step::new(format!("Grow the claim {name}"), "Patch", Impact::None, &claim.metadata.uid, changes);
+            let whole = Key::of((self.location(), FIELD, size));
+            let step = Step { own_aim: Some(step.key), ..step.irreversible().approved_as(whole) };
+            self.plan.push(&mut Chain::default(), step.sending(Some(call)));
+        } else if quantity(&status["capacity"]["storage"]) < wants {
+            let said =
+                status["conditions"].as_array().into_iter().flatten().find_map(|state| state["message"].as_str());
+            let said = said.map(|message| format!(" ({message})")).unwrap_or_default();
+            self.wait.get_or_insert(Wait::new(format!("the claim {name} to grow to {size}{said}")));
+        } else if has > wants {
+            let has = Change::show(size_in(&spec));
+            self.plan.notices.push(format!("{FIELD}: {name} has {has}, more than {size}, and a claim cannot shrink."));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The ConfigMaps and Secrets in a user's volumes. Pods get a copy, so an edit to one reaches them only as a revision.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brokerkeeper_core::plan::Refusal;
+use brokerkeeper_core::text::digest;
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use super::KubernetesBroker;
+use super::plan::Planner;
+use super::template::Template;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    ConfigMap(String),
+    Secret(String),
+}
+
+pub struct Copy {
+    pub source: Source,
+    pub data: BTreeMap<String, ByteString>,
+    pub version: String,
+}
+
+impl Source {
+    /// `holder` is a volume, or one source of a projected volume.
+    fn in_holder(holder: &Value) -> Option<(Self, bool)> {
+        let (map, secret) = (&holder["configMap"], &holder["secret"]);
+        let of_map = map["name"].as_str().map(|name| (Self::ConfigMap(name.to_owned()), map["optional"] == true));
+        let name = secret["secretName"].as_str().or(secret["name"].as_str());
+        of_map.or(name.map(|name| (Self::Secret(name.to_owned()), secret["optional"] == true)))
+    }
+
+    pub fn field(&self) -> String {
+        match self {
+            Self::ConfigMap(name) => format!("the mounted ConfigMap {name}"),
+            Self::Secret(name) => format!("the mounted Secret {name}"),
+        }
+    }
+}
+
+impl KubernetesBroker {
+    /// Each with whether it may be missing.
+    fn sources(&self) -> BTreeMap<Source, bool> {
+        let volumes = self.spec.volumes.iter().flatten().map(|volume| &volume.0);
+        let holders =
+            volumes.flat_map(|volume| volume["projected"]["sources"].as_array().into_iter().flatten().chain([volume]));
+        let mut sources = BTreeMap::new();
+        for (source, is_optional) in holders.filter_map(Source::in_holder) {
+            *sources.entry(source).or_insert(true) &= is_optional;
+        }
+        sources
+    }
+
+    pub fn mounted_config_maps(&self) -> BTreeSet<String> {
+        let name = |source| if let Source::ConfigMap(name) = source { Some(name) } else { None };
+        self.sources().into_keys().filter_map(name).collect()
+    }
+
+    pub(super) fn mounted_secrets(&self) -> BTreeSet<String> {
+        let name = |source| if let Source::Secret(name) = source { Some(name) } else { None };
+        self.sources().into_keys().filter_map(name).collect()
+    }
+
+    pub(super) fn copy_name(&self, template: &Template, source: &Source) -> Option<String> {
+        let index = template.copied.iter().position(|copied| copied == source)?;
+        Some(format!("{}-{index}", self.revision_name(&template.revision)))
+    }
+
+    pub(super) fn mount_copies(&self, volume: &mut Value, template: &Template) {
+        let redirect = |holder: &mut Value, name_key: &str| {
+            let copy = Source::in_holder(holder).and_then(|(source, _)| self.copy_name(template, &source));
+            let Some((copy, holder)) = copy.zip(holder.as_object_mut()) else { return };
+            let mut options = holder
+                .shift_remove("configMap")
+                .filter(Value::is_object)
+                .or(holder.shift_remove("secret"))
+                .unwrap_or_default();
+            options.get_mut("name").map(Value::take);
+            options[name_key] = json!(copy);
+            holder.insert("secret".to_owned(), options);
+        };
+        match volume.pointer_mut("/projected/sources").and_then(Value::as_array_mut) {
+            Some(sources) => sources.iter_mut().for_each(|source| redirect(source, "name")),
+            None => redirect(volume, "secretName"),
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// A Secret's uid salts its version, so that the version gives nothing away.
+    pub fn copies(&mut self) -> Result<Vec<Copy>, Refusal> {
+        let mut copies = Vec::new();
+        for (source, is_optional) in self.broker.sources() {
+            let found = match (&source, &self.seen.config_maps) {
+                (Source::ConfigMap(name), None) => {
+                    self.plan.notices.push(format!(
+                        "An edit to the ConfigMap {name} starts no rollout, since the operator may not get configmaps."
+                    ));
+                    continue;
+                }
+                (Source::ConfigMap(name), Some(maps)) => maps.get(name).map(|map| {
+                    let texts =
+                        map.data.iter().flatten().map(|(key, text)| (key.clone(), ByteString(text.clone().into())));
+                    (None, texts.chain(map.binary_data.clone().into_iter().flatten()).collect())
+                }),
+                (Source::Secret(name), _) => (self.seen.named_secrets.get(name))
+                    .map(|secret| (secret.metadata.uid.as_ref(), secret.data.clone().unwrap_or_default())),
+            };
+            let Some((salt, data)) = found.or(is_optional.then(Default::default)) else {
+                let reason = format!("This namespace lacks {}.", source.field());
+                return Err(Refusal::invalid("spec.kubernetes.volumes", reason, "Create it, or correct the name."));
+            };
+            copies.push(Copy { source, version: digest(json!([salt, data]).to_string()), data });
+        }
+        Ok(copies)
+    }
+}

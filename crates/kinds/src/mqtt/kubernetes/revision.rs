@@ -1,0 +1,176 @@
+//! Which revision the manifest and its Secrets make.
+
+use brokerkeeper_core::plan::{Key, Refusal};
+use brokerkeeper_core::text::digest;
+use serde_json::{Value, json};
+
+use super::mounts::Copy;
+use super::observation::{Live, secret_text};
+use super::plan::Planner;
+use super::template::{Layout, Template};
+use crate::mqtt::broker::{Store, secret_key_of};
+use crate::mqtt::bundle::{Inputs, Pin, Pins};
+use crate::mqtt::spec::{Engine, KubernetesSpec, MOST_REPLICAS};
+
+/// On a StatefulSet that has pods still to lose: `DECLARED-HASH START`. One approval then covers every step.
+pub const UNFINISHED: &str = "brokerkeeper.dev/unfinished";
+/// An input of every revision of the second layout.
+pub const LAYOUT: &str = "the layout of the pods";
+
+pub struct Revision {
+    pub template: Template,
+    pub inputs: Inputs,
+    /// Each secret's, for the pods.
+    pub values: Value,
+    pub copies: Vec<Copy>,
+    /// The StatefulSet as it was and as it is declared. It does not change when the passwords are generated.
+    pub rollout_key: Key,
+    /// The value for [`UNFINISHED`].
+    pub progress: String,
+}
+
+impl Revision {
+    pub fn name(&self) -> &str {
+        &self.template.revision
+    }
+}
+
+impl Planner<'_> {
+    pub fn revision(&mut self) -> Result<Revision, Refusal> {
+        let (mut pins, values) = self.pins()?;
+        let mut inputs = Inputs::of(&self.broker.broker, &pins);
+        self.keep_versions_of_restored(&values, &mut inputs);
+        pins.retain(|store, _| !matches!(store, Store::Generated(_)));
+        let mut declared = Inputs::of(&self.broker.broker, &pins);
+
+        let mut template = Template { revision: inputs.revision(), layout: Layout::First, copied: Vec::new() };
+        let mut copies = Vec::new();
+        if !self.runs(&template) {
+            copies = self.copies()?;
+            [&mut inputs, &mut declared].into_iter().for_each(|inputs| self.add_pod_inputs(inputs, &copies));
+            let internal = (self.broker.broker.engine == Engine::Emqx).then(|| self.internal_values());
+            inputs.set("the cookie and the keys of EMQX", internal.map(|values| digest(values.to_string())));
+            let copied = copies.iter().map(|copy| copy.source.clone()).collect();
+            template = Template { revision: inputs.revision(), layout: Layout::Second, copied };
+        }
+
+        let declared = Template { revision: declared.revision(), ..template.clone() };
+        let declared = self.broker.stateful_set(&declared, self.broker.spec.replicas, self.claim_size()).hash();
+        let live = self.seen.stateful_set.as_ref();
+        let unfinished = live.and_then(|live| live.annotation(UNFINISHED)?.strip_prefix(&declared)).map(str::trim);
+        let start = unfinished
+            .map_or_else(|| live.map_or_else(|| self.location(), Live::last_apply).to_string(), str::to_owned);
+        let (rollout_key, progress) = (Key::of((&start, &declared)), format!("{declared} {start}"));
+        Ok(Revision { template, inputs, values, copies, rollout_key, progress })
+    }
+
+    /// Only the hash shows a field that has left the template, and it covers the number of pods too.
+    fn runs(&self, template: &Template) -> bool {
+        let Some(live) = &self.seen.stateful_set else {
+            return self.seen.own_secret(&self.broker.revision_name(&template.revision)).is_some();
+        };
+        let likely = [self.broker.spec.replicas, self.seen.replicas(), None];
+        let was_applied =
+            |count| live.applied_hash() == Some(&self.broker.stateful_set(template, count, self.claim_size()).hash());
+        self.seen.revision() == Some(&template.revision)
+            && likely.into_iter().chain((1..=MOST_REPLICAS).map(Some)).any(was_applied)
+    }
+
+    /// As for [`Inputs`], a field that is left out must add no key.
+    fn add_pod_inputs(&self, inputs: &mut Inputs, copies: &[Copy]) {
+        let KubernetesSpec {
+            replicas: _,
+            storage: _,
+            storage_class_name: _,
+            service_type: _,
+            cluster_domain,
+            agent_image,
+            resources,
+            node_selector,
+            tolerations,
+            affinity,
+            topology_spread_constraints,
+            volumes,
+            volume_mounts,
+        } = &self.broker.spec;
+        let fields = [
+            ("clusterDomain", json!(cluster_domain)),
+            ("agentImage", json!(agent_image)),
+            ("resources", json!(resources)),
+            ("nodeSelector", json!(node_selector)),
+            ("tolerations", json!(tolerations)),
+            ("affinity", json!(affinity)),
+            ("topologySpreadConstraints", json!(topology_spread_constraints)),
+            ("volumes", json!(volumes)),
+            ("volumeMounts", json!(volume_mounts)),
+        ];
+        for (field, mut value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+            value.sort_all_objects();
+            inputs.set(&format!("spec.kubernetes.{field}"), Some(digest(value.to_string())));
+        }
+        copies.iter().for_each(|copy| inputs.set(&copy.source.field(), Some(&copy.version)));
+        inputs.set(LAYOUT, Some(2));
+    }
+
+    /// With the values. A Secret's uid salts the version of its value, so that the version gives no password away.
+    fn pins(&self) -> Result<(Pins, Value), Refusal> {
+        let (mut pins, mut values) = (Pins::new(), json!({}));
+        for (field, secret) in self.broker.broker.secrets() {
+            let found = match &secret.store {
+                Store::Inline(text) => Some(("the manifest".to_owned(), String::new(), text.clone())),
+                store => self.broker.place_of(store).and_then(|(name, key)| {
+                    let live = self.seen.named_secrets.get(&name)?;
+                    Some((format!("{name}/{key}"), json!(live.metadata.uid).to_string(), secret_text(live, &key)?))
+                }),
+            };
+            match found {
+                Some((id, salt, value)) => {
+                    pins.insert(secret.store.clone(), Pin { id, version: digest(salt + &value) });
+                    values[&field] = json!({"value": value, "jsonKey": secret.json_key});
+                }
+                None if matches!(secret.store, Store::Generated(_)) => {}
+                None => {
+                    return Err(Refusal::invalid(
+                        field,
+                        "The Secret that it names is not in this namespace, or has no such key.",
+                        "Create it, or correct the name.",
+                    ));
+                }
+            }
+        }
+        Ok((pins, values))
+    }
+
+    /// A Secret that is made again has another uid. With the same passwords, that is no reason to restart.
+    fn keep_versions_of_restored(&self, values: &Value, inputs: &mut Inputs) {
+        let Some(running) = self.running_launch().map(|mut launch| launch["revision"].take()) else { return };
+        for user in self.broker.broker.generated_users() {
+            let (field, place) = (format!("spec.users.{user}"), self.place_of_generated(user));
+            let pin = running["inputs"][&field].as_str().filter(|pin| pin.ends_with(&place));
+            let is_same = values[&field].is_object() && running["secrets"][&field] == values[&field];
+            inputs.set(&field, pin.filter(|_| is_same));
+        }
+    }
+
+    pub fn place_of_generated(&self, user: &str) -> String {
+        format!(" of {}/{}", self.broker.generated_name(), secret_key_of(user))
+    }
+
+    /// What the revision that the StatefulSet names was made from.
+    pub fn running_inputs(&self) -> Option<Inputs> {
+        self.inputs_of(self.seen.revision()?)
+    }
+
+    pub fn inputs_of(&self, revision: &str) -> Option<Inputs> {
+        serde_json::from_value(self.launch_of(revision)?["revision"]["inputs"].take()).ok()
+    }
+
+    pub fn running_launch(&self) -> Option<Value> {
+        self.launch_of(self.seen.revision()?)
+    }
+
+    pub fn launch_of(&self, revision: &str) -> Option<Value> {
+        let secret = self.seen.own_secret(&self.broker.revision_name(revision))?;
+        serde_json::from_str(&secret_text(secret, "launch.json")?).ok().filter(Value::is_object)
+    }
+}

@@ -1,0 +1,141 @@
+//! Why a pod does not serve, in the words of the broker or of Kubernetes.
+
+use std::cmp::Reverse;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::Value;
+
+use super::objects::REVISION_LABEL;
+use super::observation::{condition, label};
+use super::plan::Planner;
+
+const LONGEST_START: SignedDuration = SignedDuration::from_mins(10);
+/// The kubelet keeps so many bytes of a log, and may cut a secret in two.
+const KEPT_OF_A_LOG: usize = 2000;
+const LONGEST_QUOTE: usize = 700;
+const STARTING: [&str; 3] = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
+
+pub struct Symptom {
+    pub text: String,
+    /// Otherwise it may well pass by itself.
+    pub is_failure: bool,
+}
+
+/// How much a pod is forgiven.
+#[derive(Clone, Copy)]
+pub struct Tolerance {
+    restarts: i32,
+    /// An autoscaler may be adding a node.
+    without_a_place: SignedDuration,
+}
+
+impl Tolerance {
+    pub const OF_A_TRIAL: Self = Self { restarts: 0, without_a_place: SignedDuration::from_secs(20) };
+    pub const OF_A_MEMBER: Self = Self { restarts: 2, without_a_place: SignedDuration::from_mins(5) };
+}
+
+impl Planner<'_> {
+    fn age(&self, time: Option<&Time>) -> SignedDuration {
+        let time = time.and_then(|time| Timestamp::from_second(time.0.as_second()).ok());
+        time.map_or(SignedDuration::ZERO, |time| self.context.now.duration_since(time))
+    }
+
+    /// For a StatefulSet that lacks a pod.
+    pub fn rejection_of_pods(&self, set: &StatefulSet) -> Option<Symptom> {
+        let text = match &self.seen.rejections {
+            Some(rejections) => rejections.get(set.metadata.uid.as_ref()?)?.clone(),
+            None if self.age(set.metadata.creation_timestamp.as_ref()) < SignedDuration::from_secs(30) => return None,
+            None => "it is missing, and the operator may not list events to see why".to_owned(),
+        };
+        Some(Symptom { text: format!("a pod cannot be made: {text}"), is_failure: self.seen.rejections.is_some() })
+    }
+
+    /// For a pod that is not ready.
+    pub fn symptom(&self, pod: &Pod, tolerance: Tolerance) -> Option<Symptom> {
+        let name = pod.metadata.name.as_deref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+        if let Some(unplaced) = condition(pod, "PodScheduled").filter(|condition| condition.status == "False") {
+            let text = format!("{name} cannot be scheduled: {}", unplaced.message.as_deref().unwrap_or_default());
+            let is_failure = self.age(unplaced.last_transition_time.as_ref()) > tolerance.without_a_place;
+            return Some(Symptom { text, is_failure });
+        }
+        let status = pod.status.as_ref()?;
+        let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+        // The check fails because the broker has, and not the other way round.
+        let mut containers: Vec<_> = containers.collect();
+        containers.sort_by_key(|container| container.name == "check");
+        let of_container = containers.into_iter().find_map(|container| self.of_container(pod, container, tolerance));
+        let since = condition(pod, "ContainersReady").and_then(|ready| ready.last_transition_time.as_ref());
+        let is_overdue = self.age(since.or(pod.metadata.creation_timestamp.as_ref())) > LONGEST_START;
+        match of_container {
+            Some(Symptom { text, is_failure }) => {
+                Some(Symptom { text: format!("in {name}, {text}"), is_failure: is_failure || is_overdue })
+            }
+            None => is_overdue.then(|| Symptom {
+                text: format!(
+                    "{name} has not been ready for {} minutes; its events may say why",
+                    LONGEST_START.as_mins()
+                ),
+                is_failure: true,
+            }),
+        }
+    }
+
+    fn of_container(&self, pod: &Pod, container: &ContainerStatus, tolerance: Tolerance) -> Option<Symptom> {
+        let (name, state) = (&container.name, container.state.as_ref()?);
+        if let Some(waiting) = &state.waiting
+            && let Some(reason) = waiting.reason.as_deref().filter(|reason| !STARTING.contains(reason))
+        {
+            let message = waiting.message.as_deref().unwrap_or_default();
+            return Some(Symptom {
+                text: format!("`{name}` cannot start: {reason}: {message:.LONGEST_QUOTE$}"),
+                is_failure: true,
+            });
+        }
+        let end = state.terminated.as_ref().or(container.last_state.as_ref()?.terminated.as_ref())?;
+        let has_done_its_work = container.ready && state.terminated.is_some();
+        if has_done_its_work || self.age(end.finished_at.as_ref()) > LONGEST_START {
+            return None;
+        }
+        let words = self.quote(pod, end.message.as_deref().or(end.reason.as_deref()).unwrap_or_default());
+        let text = format!("`{name}` exited with {}: {words}", end.exit_code);
+        Some(Symptom { text, is_failure: container.restart_count >= tolerance.restarts })
+    }
+
+    /// The end of a log, on one line, without any secret that the pod has.
+    fn quote(&self, pod: &Pod, log: &str) -> String {
+        let Some(secrets) = label(&pod.metadata, REVISION_LABEL).and_then(|revision| self.secrets_of(revision)) else {
+            return "see its log".to_owned();
+        };
+        let whole_lines = if log.len() < KEPT_OF_A_LOG { log } else { log.split_once('\n').unwrap_or_default().1 };
+        let hidden = secrets.iter().fold(whole_lines.to_owned(), |text, secret| text.replace(secret, "(hidden)"));
+        let line = hidden.split_whitespace().collect::<Vec<_>>().join(" ");
+        line[line.ceil_char_boundary(line.len().saturating_sub(LONGEST_QUOTE))..].to_owned()
+    }
+
+    /// Each line, also as JSON writes it, and the longest first.
+    fn secrets_of(&self, revision: &str) -> Option<Vec<String>> {
+        let launch = self.launch_of(revision)?;
+        let named = launch["revision"]["secrets"].as_object().into_iter().flat_map(|secrets| secrets.values());
+        let named = named.flat_map(|secret| {
+            let whole = secret["value"].as_str().unwrap_or_default();
+            let part =
+                secret["jsonKey"].as_str().and_then(|key| serde_json::from_str::<Value>(whole).ok()?.get(key).cloned());
+            [Some(whole.to_owned()), part.and_then(|part| part.as_str().map(str::to_owned))]
+        });
+        let generated = launch["generated"].as_object().into_iter().flat_map(|values| values.values());
+        let mounted = self.broker.mounted_secrets().into_iter().filter_map(|name| self.seen.named_secrets.get(&name));
+        let mounted = mounted.flat_map(|secret| secret.data.iter().flatten());
+        let values: Vec<String> = (named.flatten())
+            .chain(generated.filter_map(Value::as_str).map(str::to_owned))
+            .chain(mounted.map(|(_, bytes)| String::from_utf8_lossy(&bytes.0).into_owned()))
+            .collect();
+        let lines = values.iter().flat_map(|value| value.lines()).map(str::trim).filter(|line| !line.is_empty());
+        let as_json = |line: &str| Value::from(line).to_string().trim_matches('"').to_owned();
+        let mut secrets: Vec<String> = lines.flat_map(|line| [line.to_owned(), as_json(line)]).collect();
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        Some(secrets)
+    }
+}

@@ -1,0 +1,213 @@
+//! The template of a broker's pods.
+
+use serde_json::{Value, json};
+
+use super::KubernetesBroker;
+use super::mounts::Source;
+use super::objects::{BROKER_LABEL, REVISION_LABEL, TRIAL_LABEL};
+use super::services::port_name;
+use crate::mqtt::bundle::CONFIG_DIRECTORY;
+use crate::mqtt::spec::{Engine, FreeForm, KubernetesSpec};
+
+pub const OWN_VOLUMES: [&str; 5] = ["revision", "rendered", "data", STATE, REPLICAS];
+const STATE: &str = "brokerkeeper-state";
+const REPLICAS: &str = "brokerkeeper-replicas";
+const AGENT_IMAGE: &str = "python:3.13.1-alpine";
+const VOUCH: &str = "exec python3 /revision/agent.py /rendered vouch";
+const UNPACK: &str =
+    "cat /revision/launch.json >/rendered/launch.json && exec python3 /revision/agent.py /rendered unpack";
+
+/// Any change to a template restarts the pods, so a released layout is never changed. Pods keep theirs until the next rollout.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    First,
+    /// Its revision covers the whole template, and what that mounts.
+    Second,
+}
+
+#[derive(Clone)]
+pub struct Template {
+    pub revision: String,
+    pub layout: Layout,
+    /// Those of which the pods get a copy.
+    pub copied: Vec<Source>,
+}
+
+fn push(list: &mut Value, item: Value) {
+    list.as_array_mut().into_iter().for_each(|items| items.push(item.clone()));
+}
+
+impl KubernetesBroker {
+    /// It names both the revision and the user's mounts, so no pod can have one without the other.
+    pub(super) fn pod_template(&self, template: &Template) -> Value {
+        let mut pod = self.first_layout(&template.revision);
+        if template.layout == Layout::Second {
+            self.extend_to_second_layout(&mut pod, template);
+        }
+        let labels = json!({BROKER_LABEL: self.header.id.name, REVISION_LABEL: template.revision});
+        json!({"metadata": {"labels": labels}, "spec": pod})
+    }
+
+    /// The same, but for what would take it to the clients, the data or the cluster.
+    pub(super) fn trial_template(&self, template: &Template) -> Value {
+        let mut whole = self.pod_template(template);
+        whole["metadata"]["labels"][BROKER_LABEL].take();
+        whole["metadata"]["labels"][TRIAL_LABEL] = json!(self.header.id.name);
+        let pod = &mut whole["spec"];
+        // Nothing ever sets this condition, so no Service sends it a client.
+        pod["readinessGates"] = json!([{"conditionType": "brokerkeeper.dev/never"}]);
+        pod["terminationGracePeriodSeconds"] = json!(1);
+        // These would keep it off the nodes of the very pods that it is to replace.
+        pod["topologySpreadConstraints"].take();
+        pod["affinity"].get_mut("podAntiAffinity").map(Value::take);
+        pod["containers"][1]["command"][2] = json!(format!("{VOUCH} trial"));
+        if self.broker.engine == Engine::Emqx {
+            pod["containers"][0]["env"] = json!([
+                {"name": "EMQX_NODE_NAME", "value": "emqx@127.0.0.1"},
+                {"name": "EMQX_CLUSTER__DISCOVERY_STRATEGY", "value": "manual"},
+            ]);
+        }
+        self.keep_from_data(pod);
+        whole
+    }
+
+    fn keep_from_data(&self, pod: &mut Value) {
+        const HOLD_NO_DATA: [&str; 7] = ["configMap", "secret", "projected", "downwardAPI", "emptyDir", "image", "csi"];
+        let mounts = pod["containers"].as_array().into_iter().flatten().map(|container| &container["volumeMounts"]);
+        let writable = mounts.filter_map(Value::as_array).flatten().filter(|mount| mount["readOnly"] != true);
+        let written: Vec<Value> = writable.map(|mount| mount["name"].clone()).collect();
+        for volume in pod["volumes"].as_array_mut().into_iter().flatten() {
+            if written.contains(&volume["name"]) && HOLD_NO_DATA.iter().all(|kind| volume[kind].is_null()) {
+                *volume = json!({"name": volume["name"], "emptyDir": {}});
+            }
+        }
+        if self.spec.storage.is_some() {
+            push(&mut pod["volumes"], json!({"name": "data", "emptyDir": {}}));
+        }
+    }
+
+    fn extend_to_second_layout(&self, pod: &mut Value, template: &Template) {
+        for volume in pod["volumes"].as_array_mut().into_iter().flatten() {
+            self.mount_copies(volume, template);
+        }
+        let broker = &mut pod["containers"][0];
+        let ports = self.broker.listeners.keys().map(|port| json!({"name": port_name(*port), "containerPort": port}));
+        broker["ports"] = ports.collect();
+        broker["readinessProbe"].take();
+        // The agent asks for a restart with this file. So an agent that is down never takes the broker with it.
+        let take_request = format!("! rm {CONFIG_DIRECTORY}/.restart 2>/dev/null");
+        broker["livenessProbe"] =
+            json!({"exec": {"command": ["sh", "-c", take_request]}, "timeoutSeconds": 120, "failureThreshold": 1});
+        pod["containers"][1]["readinessProbe"]["timeoutSeconds"] = json!(5);
+        pod["containers"][1]["readinessProbe"]["failureThreshold"] = json!(2);
+
+        push(&mut pod["volumes"], json!({"name": STATE, "emptyDir": {}}));
+        push(&mut pod["containers"][1]["volumeMounts"], json!({"name": STATE, "mountPath": "/state"}));
+        if self.broker.engine == Engine::Emqx {
+            let count = json!({"secretName": self.part_name("replicas"), "optional": true});
+            push(&mut pod["volumes"], json!({"name": REPLICAS, "secret": count}));
+            push(&mut pod["containers"][1]["volumeMounts"], json!({"name": REPLICAS, "mountPath": "/replicas"}));
+        }
+    }
+
+    /// Of one of its Services.
+    pub(super) fn host_name(&self, service: &str) -> String {
+        let domain = self.spec.cluster_domain.as_deref().unwrap_or("cluster.local");
+        format!("{service}.{}.svc.{domain}", self.header.id.namespace)
+    }
+
+    fn first_layout(&self, revision: &str) -> Value {
+        let KubernetesSpec {
+            replicas: _,
+            storage,
+            storage_class_name: _,
+            service_type: _,
+            cluster_domain: _,
+            agent_image,
+            resources,
+            node_selector,
+            tolerations,
+            affinity,
+            topology_spread_constraints,
+            volumes,
+            volume_mounts,
+        } = &self.spec;
+        let with = |own: Vec<Value>, theirs: &Option<Vec<FreeForm>>| {
+            own.into_iter().chain(theirs.iter().flatten().map(|item| item.0.clone())).collect::<Value>()
+        };
+        let restricted = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        let agent = |name: &str, script: &str| {
+            json!({
+                "name": name,
+                "image": agent_image.as_deref().unwrap_or(AGENT_IMAGE),
+                "command": ["sh", "-c", script],
+                "securityContext": restricted,
+                "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+                "volumeMounts": [{"name": "revision", "mountPath": "/revision"}, {"name": "rendered", "mountPath": "/rendered"}],
+            })
+        };
+        let mut check = agent("check", VOUCH);
+        check["readinessProbe"] = json!({"exec": {"command": ["test", "-e", "/rendered/checked"]}, "periodSeconds": 5});
+
+        let mut mounts = vec![
+            json!({"name": "rendered", "subPath": "config", "mountPath": CONFIG_DIRECTORY}),
+            json!({"name": "data", "mountPath": self.bundle.data_directory}),
+        ];
+        mounts.extend(
+            self.bundle.placed_files.iter().map(
+                |(file, path)| json!({"name": "rendered", "subPath": format!("config/{file}"), "mountPath": path}),
+            ),
+        );
+        let mut own_volumes = vec![
+            json!({"name": "revision", "secret": {"secretName": self.revision_name(revision)}}),
+            json!({"name": "rendered", "emptyDir": {"medium": "Memory"}}),
+        ];
+        own_volumes.extend(storage.is_none().then(|| json!({"name": "data", "emptyDir": {}})));
+        let broker = json!({
+            "name": "broker",
+            "image": self.bundle.image,
+            "args": self.bundle.command,
+            "env": self.environment(),
+            "resources": resources,
+            "securityContext": restricted,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "readinessProbe": {"tcpSocket": {"port": self.broker.listeners.keys().next()}},
+            "volumeMounts": with(mounts, volume_mounts),
+        });
+        let uid = self.bundle.uid;
+        json!({
+            "automountServiceAccountToken": false,
+            // Kubernetes would set EMQX_* variables for a Service of that name, and EMQX would read them as settings.
+            "enableServiceLinks": false,
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": uid,
+                "runAsGroup": uid,
+                "fsGroup": uid,
+                "seccompProfile": {"type": "RuntimeDefault"},
+                "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
+            },
+            "initContainers": [agent("render", UNPACK)],
+            "containers": [broker, check],
+            "volumes": with(own_volumes, volumes),
+            "nodeSelector": node_selector,
+            "tolerations": tolerations,
+            "affinity": affinity,
+            "topologySpreadConstraints": topology_spread_constraints,
+        })
+    }
+
+    fn environment(&self) -> Option<Value> {
+        let domain = self.host_name(&self.headless_name());
+        (self.broker.engine == Engine::Emqx).then(|| {
+            json!([
+                {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+                {"name": "EMQX_NODE_NAME", "value": format!("emqx@$(POD_NAME).{domain}")},
+                {"name": "EMQX_CLUSTER__DISCOVERY_STRATEGY", "value": "dns"},
+                {"name": "EMQX_CLUSTER__DNS__RECORD_TYPE", "value": "srv"},
+                {"name": "EMQX_CLUSTER__DNS__NAME", "value": domain},
+            ])
+        })
+    }
+}

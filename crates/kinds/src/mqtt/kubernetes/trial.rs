@@ -1,0 +1,115 @@
+//! Proving a revision in one pod that has no clients, no data and no peers, before it replaces any pod that has.
+//!
+//! A trial that has failed stays, so that its log can be read. It passes by itself once a missing image or node is there.
+
+use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::plan::{Cause, Chain, Change, Estimate, Hold, Impact, Refusal, Step};
+use serde_json::Value;
+
+use super::Call;
+use super::objects::ObjectKind;
+use super::observation::condition;
+use super::plan::{Planner, delete};
+use super::revision::Revision;
+use super::symptoms::{Symptom, Tolerance};
+
+pub const TRIAL: Annotation = Annotation {
+    key: "brokerkeeper.dev/trial",
+    values: &["on", "off"],
+    about: "On Kubernetes, `off` replaces the pods without trying the revision first, as where one more pod cannot fit.",
+};
+
+pub enum Verdict {
+    Passed,
+    /// With what has been seen so far.
+    Open(Option<String>),
+    Failed(String),
+}
+
+impl Planner<'_> {
+    /// Adds the steps that start the trial, and gives what the rollout has to wait for.
+    pub fn try_out(&mut self, revision: &Revision) -> Option<Hold> {
+        let mut wanted = self.broker.trial_set(&revision.template);
+        let live = self.seen.trial.as_ref().filter(|live| live.applied_hash() == Some(&wanted.hash()));
+        if live.is_none() {
+            // Kubernetes would not replace a pod that is not ready.
+            if let Some(step) = self.end_of_trial() {
+                self.plan.push(&mut self.rollout, step);
+            }
+            self.own(&mut wanted.metadata);
+            // It is held as the rollout is, so that a wave or an approval covers what it runs.
+            let impact = if self.seen.is_down() { Impact::Repair } else { Impact::Restart };
+            let step = Step::new(
+                "Try the revision in a pod of its own",
+                "Apply",
+                impact,
+                (revision.rollout_key, "trial"),
+                Vec::new(),
+            )
+            .showing(vec![Change::new("revision", Value::Null, revision.name())])
+            .taking(Estimate::minutes(1))
+            .approved_as(revision.rollout_key)
+            .held(self.is_ending_trial().then(|| Hold::Pending("the last trial to end".to_owned())));
+            self.plan.push(&mut self.rollout, step.sending(Some(Call::Apply(wanted))));
+        }
+        let waiting = format!("the trial pod of revision {} to pass its check", revision.name());
+        match live.map_or(Verdict::Open(None), |_| self.verdict()) {
+            Verdict::Passed => None,
+            Verdict::Open(None) => Some(Hold::Pending(waiting)),
+            Verdict::Open(Some(symptom)) => Some(Hold::Pending(format!("{waiting} ({symptom})"))),
+            Verdict::Failed(reason) => {
+                self.failure = Some(self.failed_trial(revision, &reason));
+                Some(Hold::Pending(waiting))
+            }
+        }
+    }
+
+    fn is_ending_trial(&self) -> bool {
+        self.seen.trial.as_ref().is_some_and(|live| live.object.metadata.deletion_timestamp.is_some())
+    }
+
+    /// The step that deletes the trial that is there.
+    pub fn end_of_trial(&self) -> Option<Step> {
+        let live = self.seen.trial.as_ref().filter(|_| !self.is_ending_trial())?;
+        Some(delete("End the trial", Impact::Repair, ObjectKind::StatefulSet, &live.object.metadata))
+    }
+
+    pub fn end_trial(&mut self) {
+        if let Some(step) = self.end_of_trial() {
+            self.plan.push(&mut Chain::default(), step);
+        }
+    }
+
+    /// Of the trial that is there.
+    pub fn verdict(&self) -> Verdict {
+        let Some(set) = self.seen.trial.as_ref().map(|live| &live.object) else { return Verdict::Open(None) };
+        // The pod of the last trial has the same name, and may not have gone yet.
+        let pod = self.seen.trial_pods.iter().find(|pod| {
+            pod.metadata.owner_references.iter().flatten().any(|owner| Some(&owner.uid) == set.metadata.uid.as_ref())
+        });
+        let symptom = match pod {
+            Some(pod) if condition(pod, "ContainersReady").is_some_and(|ready| ready.status == "True") => {
+                return Verdict::Passed;
+            }
+            Some(pod) => self.symptom(pod, Tolerance::OF_A_TRIAL),
+            None if self.seen.trial_pods.is_empty() => self.rejection_of_pods(set),
+            None => None,
+        };
+        match symptom {
+            Some(Symptom { text, is_failure: true }) => Verdict::Failed(text),
+            other => Verdict::Open(other.map(|symptom| symptom.text)),
+        }
+    }
+
+    fn failed_trial(&self, revision: &Revision, reason: &str) -> Refusal {
+        let standing = match self.seen.revision().filter(|_| !self.seen.is_down()) {
+            Some(old) => format!("The pods go on serving revision {old}."),
+            None => "No pod is ready.".to_owned(),
+        };
+        let reason =
+            format!("Revision {} did not start: {}. {standing}", revision.name(), reason.trim_end_matches('.'));
+        let help =
+            format!("Correct the manifest. If only a further pod cannot run, annotate it with {}=off.", TRIAL.key);
+        Refusal::new(Cause::RevisionFailed, "spec", reason, help)
+    }
+}
