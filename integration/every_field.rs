@@ -225,7 +225,14 @@ fn each_field_of_a_broker_is_applied_or_refused_by_name() {
     let base =
         telemetry().with("engine", "emqx").with("version", "5.8.6").with_volume().with("emqx.license", secret("first"));
     for (path, _) in leaves(&spec_schema(&Aws::new(), "MqttBroker"), "") {
-        let base = base.clone().called(&path.to_lowercase());
+        let base = base
+            .clone()
+            .called(&path.to_lowercase())
+            .with("metrics.port", 9883)
+            .with("emqx.dashboard.passwordFrom", secret("first"));
+        let has_jwt = path.starts_with("authentication.jwt") && !path.ends_with("Key") && !path.ends_with("URL")
+            || path.ends_with("jsonKey");
+        let base = if has_jwt { base.with("authentication.jwt.secretFrom", secret("first")) } else { base };
         let edited = base.clone();
         let edited = match path.as_str() {
             "engine" => edited.with(&path, "nanomq").with("emqx", Value::Null),
@@ -250,6 +257,21 @@ fn each_field_of_a_broker_is_applied_or_refused_by_name() {
             "ec2.subnetID" => edited.with(&path, "subnet-other"),
             "ec2.elasticIP" => edited.with(&path, false),
             "ec2.ingress" => edited.plus(&path, json!({"cidr": "2001:DB8::/32"})),
+            "authentication.jwt.publicKey" => {
+                edited.with(&path, "key").with("files", json!([{"name": "key", "content": "-"}]))
+            }
+            "authentication.jwt.jwksURL" | "authentication.http.url" => edited.with(&path, "https://example.com/a"),
+            "authentication.jwt.issuer" | "authentication.jwt.audience" => edited.with(&path, "other"),
+            "extraConfigFrom" => edited.with(&path, [secret("other")]),
+            "metrics.port" => edited.with(&path, 9884),
+            "ec2.rootVolumeSize" => edited.with(&path, 20),
+            "ec2.monitoringIngress" => edited.with(&path, json!([{"cidr": "10.0.0.0/8"}])),
+            // It needs an address, and has tests in mqtt_addresses.
+            "ec2.elasticIPAllocationID" => continue,
+            _ if path.ends_with("From.secretsManager") || path.ends_with("From.jsonKey") => edited.with(&path, "other"),
+            _ if let Some(field) = path.strip_suffix("From.parameter") => {
+                edited.with(&format!("{field}From"), json!({"parameter": "other"}))
+            }
             "ec2.dataVolume.size" => edited.with(&path, 20),
             // It bears only on a delete, and has a test there.
             "ec2.dataVolume.retain" => continue,

@@ -31,6 +31,7 @@ mod kraft;
 mod layers;
 mod limits;
 mod manifests;
+mod mqtt_addresses;
 mod mqtt_engines;
 mod mqtt_manifests;
 mod mqtt_repair;

@@ -54,7 +54,7 @@ fn what_cannot_work_is_refused() {
     let cluster =
         |manifest: Manifest| manifest.with("ec2", Value::Null).with("tags", Value::Null).with("kubernetes.replicas", 3);
     for (manifest, message) in [
-        (with_tls(telemetry(), "tls", 1000).with("extraConfig", "require_certificate true"), "not the TLS port 1000"),
+        (with_tls(telemetry(), "tls", 1000).with("extraConfig", "tls_version tlsv1.3"), "not the TLS port 1000"),
         (telemetry().with("extraConfig", "protocol websockets"), "would override"),
         (telemetry().with("extraConfig", "persistence_location /tmp/"), "would override"),
         (rule("units/%u/#"), "taken literally"),
@@ -101,7 +101,7 @@ fn what_does_less_than_it_seems_to_is_a_notice() {
     let secret_file = json!([{"name": "more", "contentFrom": {"secretsManager": "more"}}]);
     for (manifest, notice) in [
         (nanomq().with_volume(), "NanoMQ keeps nothing there"),
-        (emqx().with_volume(), "storage_type = disc"),
+        (emqx().with_volume(), "sessions only with durable_sessions"),
         (emqx().with("version", "5.8.9"), "takes any password"),
         (
             emqx().with("files", secret_file).with("extraConfig", "include \"/etc/brokerkeeper/more\""),
@@ -113,6 +113,61 @@ fn what_does_less_than_it_seems_to_is_a_notice() {
     ] {
         aws.run("validate", &manifest).succeeds().says(notice);
     }
-    aws.run("validate", &emqx().with_volume().with("extraConfig", "retainer.backend.storage_type = disc"))
-        .never_says("keeps retained");
+    aws.run("validate", &emqx().with_volume().with("extraConfig", "retainer.backend.storage_type = ram")).succeeds();
+}
+
+#[test]
+fn what_an_engine_lacks_is_refused_by_name() {
+    let aws = Aws::new();
+    let listener = |manifest: Manifest, field: &str, value: Value| {
+        let mut manifest = with_tls(manifest, "tls", 8883);
+        manifest.0["spec"]["listeners"][1][field] = value;
+        manifest
+    };
+    let (clients, revoking) = (json!({"ca": "pem"}), json!({"ca": "pem", "revocationList": "pem"}));
+    let rule = |manifest: Manifest, user: Option<&str>, topic: &str| {
+        manifest.plus("acl", json!({"user": user, "allow": "all", "topics": [topic]}))
+    };
+    let in_pods = || emqx().with("ec2", Value::Null).with("tags", Value::Null);
+    let anybody = emqx().with("users", Value::Null).with("acl", Value::Null).with("allowAnonymous", true);
+    for (manifest, message) in [
+        (listener(nanomq(), "clientCertificates", clients.clone()), "clientCertificates, which nanomq cannot"),
+        (listener(nanomq(), "tlsVersions", json!(["TLSv1.3"])), "tlsVersions, which nanomq cannot"),
+        (listener(emqx(), "clientCertificates", revoking), "revocationList, which emqx cannot"),
+        (listener(anybody, "clientCertificates", clients.clone()), "cannot be combined with users"),
+        (listener(telemetry(), "tlsVersions", json!(["TLSv1.2"])), "without TLSv1.3, which mosquitto cannot"),
+        (
+            listener(telemetry(), "clientCertificates", clients.clone())
+                .with("extraConfig", "require_certificate false"),
+            "would override",
+        ),
+        (
+            listener(emqx(), "clientCertificates", clients)
+                .with("extraConfig", "listeners.ssl.default {ssl_options.verify = verify_none}"),
+            "would override",
+        ),
+        (
+            with_tls(telemetry(), "tls", 8883).with("extraConfig", "require_certificate true"),
+            "clientCertificates instead",
+        ),
+        (telemetry().with("extraConfig", "include_dir /etc/brokerkeeper"), "extraConfigFrom instead"),
+        (telemetry().with("authentication.jwt.jwksURL", "https://example.com"), "JWT, which mosquitto cannot"),
+        (nanomq().with("authentication.http.url", "http://example.com"), "beside users, which nanomq cannot"),
+        (emqx().with("authentication.http.url", "https://me:secret@example.com"), "no credentials"),
+        (telemetry().with("metrics.port", 1883), "a port that the broker uses"),
+        (rule(telemetry(), Some("vehicle"), "a/${clientid}"), "only a rule for every client"),
+        (rule(emqx(), None, "a/b${username}"), "not a whole level"),
+        (rule(emqx(), None, "${clientid}/#"), "starts with a placeholder"),
+        (in_pods().with("kubernetes.podTemplate.env", json!([{"name": "EMQX_AUTHENTICATION"}])), "could override"),
+    ] {
+        aws.run("validate", &manifest).exits(2).says(message);
+    }
+}
+
+#[test]
+fn mosquitto_2_1_is_pulled_by_the_tag_that_it_has() {
+    let aws = Aws::new();
+    aws.sync(&telemetry().with("version", "2.1.2")).succeeds();
+    let revision = crate::mqtt_manifests::revision_in(&aws.user_data());
+    assert_eq!(revision["bundle"]["image"], "eclipse-mosquitto:2.1.2-alpine");
 }

@@ -162,12 +162,12 @@ fn generated_passwords_stay_for_as_long_as_the_data_volume() {
     let password = aws.password("vehicle");
     aws.run("delete --yes", &manifest).succeeds();
     aws.advance(HOUR);
-    aws.run("sync --prune", &orders()).succeeds().never_says("telemetry");
+    aws.run("sync --prune --owner default", &orders()).succeeds().never_says("telemetry");
     assert_eq!((aws.password("vehicle"), aws.calls("DeleteSecret").len()), (password, 0));
 
     aws.ec2(&format!("DeleteVolume&VolumeId={}", aws.estate().volumes[0]));
     aws.advance(HOUR);
-    aws.run("sync --prune", &orders()).succeeds();
+    aws.run("sync --prune --owner default", &orders()).succeeds();
     assert_eq!(aws.calls("DeleteSecret").len(), 2);
 }
 

@@ -56,6 +56,10 @@ impl<const N: usize> Input for [Manifest; N] {
 }
 
 impl Manifest {
+    pub fn parse(yaml: &str) -> Self {
+        Self(serde_saphyr::from_str(yaml).unwrap())
+    }
+
     pub fn new(kind: &str, name: &str, spec: Value) -> Self {
         Self(json!({
             "apiVersion": "kafka.services.k8s.aws/v1alpha1",
@@ -176,7 +180,7 @@ pub fn policy(account: &str) -> String {
 pub const TELEMETRY: &str = include_str!("../../manifests/examples/telemetry.yaml");
 
 pub fn telemetry() -> Manifest {
-    Manifest(serde_saphyr::from_str(TELEMETRY).unwrap())
+    Manifest::parse(TELEMETRY)
 }
 
 impl Manifest {

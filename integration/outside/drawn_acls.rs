@@ -12,6 +12,8 @@ use crate::mqtt_manifests::revision_in;
 
 const USERS: [&str; 2] = ["vehicle", "ingest"];
 const FILTERS: [&str; 12] = ["#", "+", "a", "a/#", "a/+", "a/b", "+/b", "+/+", "b/#", "a/b/#", "$x/#", "$x/b"];
+const WITH_PLACEHOLDERS: [&str; 8] =
+    ["#", "a/#", "a/+", "a/vehicle", "a/${username}", "a/${username}/#", "a/${clientid}", "+/${clientid}/b"];
 const DRAWS: u64 = 150;
 
 #[derive(Debug)]
@@ -25,12 +27,12 @@ struct Rule {
 /// The user, the access and the topic.
 type Rights = BTreeSet<(&'static str, &'static str, String)>;
 
-fn draw(rng: &mut Rng) -> Vec<Rule> {
+fn draw(rng: &mut Rng, filters: &[&'static str]) -> Vec<Rule> {
     let rule = |rng: &mut Rng| Rule {
         user: rng.choice([None, None, Some(USERS[0]), Some(USERS[1])]).unwrap(),
         verdict: rng.choice(["allow", "deny"]).unwrap(),
         access: rng.choice(["all", "all", "publish", "subscribe"]).unwrap(),
-        filter: rng.choice(FILTERS).unwrap(),
+        filter: rng.choice(filters).unwrap(),
     };
     (0..rng.usize(2..7)).map(|_| rule(rng)).collect()
 }
@@ -41,6 +43,7 @@ fn topics() -> Vec<String> {
     for index in 0..12 {
         topics.extend(["b", "z"].map(|level| format!("{}/{level}", topics[index])));
     }
+    topics.extend(["a/vehicle", "a/vehicle/b", "a/ingest", "a/id-vehicle", "a/id-vehicle/b"].map(str::to_owned));
     topics
 }
 
@@ -60,7 +63,10 @@ fn declared(rules: &[Rule]) -> Rights {
         let applies = |rule: &&Rule| {
             rule.user.is_none_or(|own| own == *user)
                 && ["all", access].contains(&rule.access)
-                && matches(rule.filter, topic)
+                && matches(
+                    &rule.filter.replace("${username}", user).replace("${clientid}", &format!("id-{user}")),
+                    topic,
+                )
         };
         rules.iter().find(applies).is_some_and(|rule| rule.verdict == "allow")
     };
@@ -90,7 +96,7 @@ impl Client {
     fn connect(port: u16, user: &str) -> Self {
         let mut client = Self(TcpStream::connect(("127.0.0.1", port)).unwrap());
         client.0.set_nodelay(true).unwrap();
-        client.send(0x10, &[&text("MQTT"), &[5, 0x82, 0, 60, 0], &text(user), &text(user)]);
+        client.send(0x10, &[&text("MQTT"), &[5, 0x82, 0, 60, 0], &text(&format!("id-{user}")), &text(user)]);
         assert_eq!(client.receive().1[1], 0);
         client
     }
@@ -151,32 +157,59 @@ fn decided(aws: &Aws, acl: &str) -> Rights {
     rights
 }
 
-#[test]
-#[ignore = "needs Mosquitto: run integration/run"]
-fn an_acl_is_refused_exactly_when_mosquitto_would_decide_otherwise() {
+/// A directory whose database has a retained message on every topic.
+fn with_retained_messages() -> Aws {
     let home = Aws::new();
     let (broker, port) = start(&home, "user vehicle\ntopic #\ntopic $x/#\n");
     let mut client = Client::connect(port, "vehicle");
     assert!(topics().iter().all(|topic| client.publishes(topic)));
     broker.signal("TERM");
     broker.finish().succeeds();
+    home
+}
 
-    let mut refusals = 0;
+/// `None` if it is refused.
+fn rendered(rules: &[Rule]) -> Option<String> {
+    let aws = Aws::new();
+    let acl = rules.iter().map(|rule| json!({"user": rule.user, rule.verdict: rule.access, "topics": [rule.filter]}));
+    let sync = aws.sync(&telemetry().with("acl", acl.collect::<Value>()));
+    if sync.code != Some(0) {
+        sync.exits(2).says("cannot be expressed in mosquitto");
+        return None;
+    }
+    Some(revision_in(&aws.user_data())["bundle"]["files"]["acl"][0].as_str().unwrap().to_owned())
+}
+
+#[test]
+#[ignore = "needs Mosquitto: run integration/run"]
+fn an_acl_is_refused_exactly_when_mosquitto_would_decide_otherwise() {
+    let (home, mut refusals) = (with_retained_messages(), 0);
     for seed in 0..DRAWS {
-        let (aws, rules) = (Aws::new(), draw(&mut Rng::with_seed(seed)));
-        let acl =
-            rules.iter().map(|rule| json!({"user": rule.user, rule.verdict: rule.access, "topics": [rule.filter]}));
-        let sync = aws.sync(&telemetry().with("acl", acl.collect::<Value>()));
-        if sync.code == Some(0) {
-            let revision = revision_in(&aws.user_data());
-            let acl = revision["bundle"]["files"]["acl"][0].as_str().unwrap();
-            assert_eq!(decided(&home, acl), declared(&rules), "seed {seed}: {rules:?}");
+        let rules = draw(&mut Rng::with_seed(seed), &FILTERS);
+        if let Some(acl) = rendered(&rules) {
+            assert_eq!(decided(&home, &acl), declared(&rules), "seed {seed}: {rules:?}");
         } else {
-            sync.exits(2).says("cannot be expressed in mosquitto");
             assert_ne!(decided(&home, &word_for_word(&rules)), declared(&rules), "seed {seed}: {rules:?}");
             refusals += 1;
         }
     }
     println!("{refusals} of {DRAWS} were refused");
     assert!((DRAWS / 5..DRAWS * 4 / 5).contains(&refusals));
+}
+
+#[test]
+#[ignore = "needs Mosquitto: run integration/run"]
+fn an_acl_with_placeholders_that_is_accepted_decides_as_declared() {
+    let (home, mut accepted) = (with_retained_messages(), 0);
+    for seed in 0..DRAWS {
+        let mut rules = draw(&mut Rng::with_seed(seed), &WITH_PLACEHOLDERS);
+        // Or hardly any would be accepted.
+        rules.truncate(3);
+        if let Some(acl) = rendered(&rules) {
+            assert_eq!(decided(&home, &acl), declared(&rules), "seed {seed}: {rules:?}");
+            accepted += 1;
+        }
+    }
+    println!("{accepted} of {DRAWS} were accepted");
+    assert!(accepted > DRAWS / 5);
 }

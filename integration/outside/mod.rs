@@ -5,6 +5,7 @@ mod boot_script;
 mod containers;
 mod deployment;
 mod drawn_acls;
+mod drawn_configs;
 mod fakecloud;
 mod kafka;
 mod kubernetes;

@@ -1484,6 +1484,10 @@ spec:
     storage: true
     subresources:
       status: {}
+      scale:
+        specReplicasPath: .spec.kubernetes.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
     additionalPrinterColumns:
     - name: Ready
       type: string
@@ -1556,6 +1560,37 @@ spec:
                     key:
                       description: "For `tls` and `wss`: the name of the file with the private key."
                       type: string
+                    tlsVersions:
+                      description: "For `tls` and `wss`: these versions alone. By default, as the engine has it. Not on NanoMQ."
+                      type: array
+                      items:
+                        type: string
+                        enum:
+                        - TLSv1.2
+                        - TLSv1.3
+                    clientCertificates:
+                      description: "For `tls` and `wss`: every client needs a certificate, whose common name is its user. Not on NanoMQ."
+                      type: object
+                      properties:
+                        ca:
+                          description: The name of the file with the authorities that sign them. Required.
+                          type: string
+                        revocationList:
+                          description: >-
+                            The name of the file with a revocation list, in PEM, from each authority. Only
+                            on Mosquitto.
+                          type: string
+                        checkCertificate:
+                          description: >-
+                            The name of the file with one valid certificate, with which the check at boot
+                            logs in.
+                          type: string
+                        checkKey:
+                          description: The name of the file with its key.
+                          type: string
+                    ipv6:
+                      description: Whether it takes IPv6 as well as IPv4. Not on NanoMQ.
+                      type: boolean
                 description: By default, TCP on port 1883.
               users:
                 type: array
@@ -1591,13 +1626,67 @@ spec:
                           description: "When the value is a JSON object: the key to take."
                           type: string
                 description: Who may connect.
+              authentication:
+                type: object
+                properties:
+                  jwt:
+                    type: object
+                    properties:
+                      publicKey:
+                        type: string
+                        description: >-
+                          The name of the file with the signer's public key. This, `secretFrom` or
+                          `jwksURL` is required.
+                      secretFrom:
+                        type: object
+                        properties:
+                          secretsManager:
+                            type: string
+                            description: The name or ARN of a secret in Secrets Manager.
+                          parameter:
+                            type: string
+                            description: The name of an SSM parameter, in place of `secretsManager`.
+                          secretKeyRef:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: A Secret of the manifest's own namespace.
+                              key:
+                                type: string
+                                description: One of its keys.
+                            description: On Kubernetes, in place of both.
+                          jsonKey:
+                            type: string
+                            description: "When the value is a JSON object: the key to take."
+                        description: The secret of an HMAC.
+                      jwksURL:
+                        type: string
+                        description: The HTTPS address of a set of keys.
+                      issuer:
+                        type: string
+                        description: What `iss` must be.
+                      audience:
+                        type: string
+                        description: What `aud` must be.
+                    description: The password is a token, whose `sub` is the user. Only on EMQX.
+                  http:
+                    type: object
+                    properties:
+                      url:
+                        type: string
+                        description: "It is posted `username`, `password` and `clientid` as JSON, and answers 200 with `{\"result\": \"allow\"}`, or 403. Required."
+                    description: A server of yours decides. On EMQX, and on NanoMQ in place of `users`.
+                description: Lets in clients that are not among `users`.
               acl:
                 type: array
                 items:
                   type: object
                   properties:
                     user:
-                      description: One of `users`. By default the rule is for every client.
+                      description: >-
+                        One of `users`, or a name that a certificate or `authentication` gives. By
+                        default the rule is for every client.
                       type: string
                     allow:
                       description: This or `deny` is required.
@@ -1614,7 +1703,9 @@ spec:
                       - subscribe
                       - all
                     topics:
-                      description: Topic filters, with `+` and `#`. Required.
+                      description: >-
+                        Topic filters, with `+` and `#`. A level may be `${username}` or `${clientid}`.
+                        They hold for shared subscriptions too. Required.
                       type: array
                       items:
                         type: string
@@ -1624,6 +1715,31 @@ spec:
               extraConfig:
                 type: string
                 description: Added to the end of the engine's main configuration file. Not for secrets.
+              extraConfigFrom:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    secretsManager:
+                      description: The name or ARN of a secret in Secrets Manager.
+                      type: string
+                    parameter:
+                      description: The name of an SSM parameter, in place of `secretsManager`.
+                      type: string
+                    secretKeyRef:
+                      description: On Kubernetes, in place of both.
+                      type: object
+                      properties:
+                        name:
+                          description: A Secret of the manifest's own namespace.
+                          type: string
+                        key:
+                          description: One of its keys.
+                          type: string
+                    jsonKey:
+                      description: "When the value is a JSON object: the key to take."
+                      type: string
+                description: "Added after that, in this order: for a bridge, a database login, or any other text with a secret in it."
               files:
                 type: array
                 items:
@@ -1659,6 +1775,14 @@ spec:
                           description: "When the value is a JSON object: the key to take."
                           type: string
                 description: More files, which the broker finds in `/etc/brokerkeeper/`.
+              metrics:
+                type: object
+                properties:
+                  port:
+                    type: integer
+                    description: Serves the engine's metrics to Prometheus there, at `/metrics`, with no login.
+                    minimum: 1024
+                    maximum: 65535
               emqx:
                 type: object
                 properties:
@@ -1703,6 +1827,32 @@ spec:
                           description: The SHA-256 of that file, in hex. Required.
                           type: string
                     description: Downloaded at boot, and started in this order.
+                  dashboard:
+                    type: object
+                    properties:
+                      passwordFrom:
+                        type: object
+                        properties:
+                          secretsManager:
+                            type: string
+                            description: The name or ARN of a secret in Secrets Manager.
+                          parameter:
+                            type: string
+                            description: The name of an SSM parameter, in place of `secretsManager`.
+                          secretKeyRef:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: A Secret of the manifest's own namespace.
+                              key:
+                                type: string
+                                description: One of its keys.
+                            description: On Kubernetes, in place of both.
+                          jsonKey:
+                            type: string
+                            description: "When the value is a JSON object: the key to take."
+                        description: "Opens the dashboard on port 18083, with this password for `admin`: 8 to 64 characters, with a letter and a digit."
               ec2:
                 type: object
                 properties:
@@ -1721,6 +1871,26 @@ spec:
                   elasticIP:
                     type: boolean
                     description: Whether the broker has a public address. `false` releases one that it has.
+                  elasticIPAllocationID:
+                    type: string
+                    description: "In place of `elasticIP`: an address that you have. The broker takes it over, and never releases it."
+                  rootVolumeSize:
+                    type: integer
+                    description: GiB. By default 12, or what the AMI needs.
+                    minimum: 12
+                    maximum: 16384
+                  monitoringIngress:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        cidr:
+                          description: An IPv4 or IPv6 range.
+                          type: string
+                        securityGroupID:
+                          description: In place of `cidr`.
+                          type: string
+                    description: Who may reach the metrics and the dashboard.
                   ingress:
                     type: array
                     items:
@@ -1774,6 +1944,71 @@ spec:
                     - ClusterIP
                     - NodePort
                     - LoadBalancer
+                  serviceTemplate:
+                    type: object
+                    properties:
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: Such as those of a load balancer's controller.
+                      loadBalancerClass:
+                        type: string
+                        description: As in a Service.
+                      loadBalancerSourceRanges:
+                        type: array
+                        items:
+                          type: string
+                        description: As in a Service.
+                      externalTrafficPolicy:
+                        type: string
+                        description: As in a Service.
+                        enum:
+                        - Cluster
+                        - Local
+                    description: More of that Service.
+                  podTemplate:
+                    type: object
+                    properties:
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                      imagePullSecrets:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: As in a pod.
+                      serviceAccountName:
+                        type: string
+                        description: As in a pod. Without it, no token is mounted.
+                      env:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: As in the broker's container. Not for the engine's own settings.
+                      priorityClassName:
+                        type: string
+                        description: As in a pod.
+                      terminationGracePeriodSeconds:
+                        type: integer
+                        description: As in a pod.
+                        minimum: 0
+                      sidecars:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: More containers. They run in the trial pod too.
+                    description: More of each pod.
                   clusterDomain:
                     type: string
                     description: >-

@@ -138,10 +138,11 @@ spec:
     matchLabels: {app.kubernetes.io/instance: brokerkeeper}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: brokerkeeper, app.kubernetes.io/instance: brokerkeeper}
+      labels: {"app.kubernetes.io/instance":"brokerkeeper","app.kubernetes.io/name":"brokerkeeper"}
     spec:
       serviceAccountName: brokerkeeper
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

@@ -47,11 +47,11 @@ mod tests {
     #[test]
     fn text_stays_text_in_every_field_of_every_engine() {
         let mut taken = 0;
-        for choice in 0..12 {
+        for choice in 0..36 {
             for piece in PIECES {
                 taken += usize::from(renderers(&[&[choice], format!("a{piece}b").as_bytes()].concat()));
             }
         }
-        assert!(taken > 60, "only {taken} were rendered");
+        assert!(taken > 150, "only {taken} were rendered");
     }
 }

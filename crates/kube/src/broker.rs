@@ -138,7 +138,6 @@ impl OnKubernetes {
                 let object = DynamicObject { metadata: wanted.metadata.clone(), ..object };
                 self.objects(wanted.kind).apply(wanted.name(), &object).await?;
             }
-            Call::Publish(secret) => drop(self.secrets().apply(&secret.name_any(), secret).await?),
             Call::Patch { kind, name, patch } => drop(self.objects(*kind).merge(name, patch).await?),
             Call::Delete { kind, name, uid, .. } => self.objects(*kind).delete(name, uid.clone()).await?,
         }

@@ -3,6 +3,7 @@
 
 As EMQX does, a node with no data boots alone with its listener and API up, and joins the oldest node a while later,
 dropping what it had. Members share users and retained messages, and remember a stopped member until it is removed.
+One that was removed cannot start from its old data.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 NAME, BOOTED = os.environ["EMQX_NODE_NAME"], time.time()
-DATA = Path("/opt/emqx/data/state.json")
+DATA = Path("/opt/emqx/data/mnesia/state.json")
 JOINS_AFTER = 7
 state: dict[str, Any] = json.loads(DATA.read_text()) if DATA.exists() else {"users": {}, "retained": {}, "nodes": {NAME: 1}}
 lock = threading.Lock()
@@ -113,6 +114,9 @@ class Mqtt(socketserver.StreamRequestHandler):
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    DATA.parent.mkdir(exist_ok=True)
+    if any(peer and NAME not in peer["state"]["nodes"] for peer in map(ask, others())):
+        sys.exit("its cluster has removed this node")
     join(others())
     socketserver.TCPServer.allow_reuse_address = True
     servers = [ThreadingHTTPServer(("", port), Http) for port in (4370, 18083)]

@@ -72,7 +72,7 @@ fn with_no_storage_a_new_password_and_a_removal_take_effect_in_another_domain() 
         node.kubectl(r#"patch secret edge-generated -p {"stringData":{"_cookie":"another"}}"#);
         node.wait_for("the cookie", || secret_text(&node, "edge-generated", "_cookie") == cookie);
         shrink_to_one(&node, manifest(round), round);
-        node.apply(&cluster(&node, round, false));
+        node.apply(&cluster(&node, round, false).with("kubernetes.replicas", 1));
         node.wait_for_message(EDGE, "is not in DNS; check it, and spec.kubernetes.clusterDomain");
         assert_serves(&node, round, 1);
     });

@@ -7,6 +7,8 @@ use std::process::{Child, Command, Stdio};
 use super::{image_archive, script, shell};
 use crate::harness::*;
 
+pub const METADATA: &str = "127.0.0.1:8169";
+
 pub struct Disk {
     pub device: String,
     _holder: std::fs::File,
@@ -36,7 +38,7 @@ impl Instance {
         let root = aws.write(&format!("{name}/user-data"), aws.user_data()).parent().unwrap().to_owned();
         let mut command = script(aws, "machine");
         command.env("SCRATCH_ROOT", &root).env("SCRATCH_PATIENCE", "15").env("IMAGE_ARCHIVE", image_archive(engine));
-        command.stdin(Stdio::piped());
+        command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", format!("http://{METADATA}")).stdin(Stdio::piped());
         let mut this = Self { root, command, boot: None };
         this.start();
         this

@@ -1,6 +1,8 @@
 //! Brokers in real pods and under real Docker. Each test has network, mount and process namespaces of its own.
 
+mod authority;
 mod client;
+mod devices;
 mod docker;
 mod emqx;
 mod instance;

@@ -176,6 +176,8 @@ fn each_field_reaches_the_objects_or_is_refused_by_name() {
         .with("version", "5.8.6")
         .with("kubernetes.volumes", json!([{"name": "extra", "emptyDir": {}}]));
     kubernetes.apply(&base);
+    kubernetes.kubectl("create serviceaccount changed");
+    kubernetes.kubectl("create priorityclass changed --value 1");
     kubernetes.wait_for_message("mqttbroker/edge", "to be ready");
     for (path, _) in leaves(&spec_schema(&kubernetes.aws, "MqttBroker")["properties"]["kubernetes"], "kubernetes.") {
         let (value, sign) = match path.trim_start_matches("kubernetes.") {
@@ -183,6 +185,19 @@ fn each_field_reaches_the_objects_or_is_refused_by_name() {
             "storage" => (json!("500Mi"), "spec.kubernetes.storage: Kubernetes does not let"),
             "storageClassName" => (json!("fast"), "spec.kubernetes.storageClassName: Kubernetes does not let"),
             "serviceType" => (json!("NodePort"), "NodePort"),
+            "serviceTemplate.annotations" | "podTemplate.labels" | "podTemplate.annotations" => {
+                (json!({"a": "changed"}), "changed")
+            }
+            "serviceTemplate.loadBalancerClass" => (json!("example.com/changed"), "changed"),
+            "serviceTemplate.loadBalancerSourceRanges" => (json!(["192.0.2.0/24"]), "192.0.2.0"),
+            "serviceTemplate.externalTrafficPolicy" => (json!("Local"), "Local"),
+            "podTemplate.imagePullSecrets" | "podTemplate.env" => (json!([{"name": "changed"}]), "changed"),
+            "podTemplate.serviceAccountName" | "podTemplate.priorityClassName" => (json!("changed"), "changed"),
+            "podTemplate.terminationGracePeriodSeconds" => (json!(777), ":777"),
+            "podTemplate.sidecars" => {
+                let restricted = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+                (json!([{"name": "changed", "image": "a:1", "securityContext": restricted}]), "changed")
+            }
             "clusterDomain" => (json!("changed.example"), "changed"),
             "agentImage" => (json!("changed:1"), "changed"),
             "resources" => (json!({"limits": {"cpu": 3}}), "\"cpu\":\"3\""),
@@ -202,10 +217,15 @@ fn each_field_reaches_the_objects_or_is_refused_by_name() {
             _ => panic!("this test has no second value for the new field {path}"),
         };
         let shown = || {
-            kubernetes.kubectl("get statefulset/edge service/edge -o jsonpath={.items[*].spec}")
-                + &kubernetes.get("mqttbroker/edge")["status"]["conditions"].to_string()
+            kubernetes.kubectl(
+                "get statefulset/edge service/edge -o jsonpath={.items[*].spec}{.items[*].metadata.annotations}",
+            ) + &kubernetes.get("mqttbroker/edge")["status"]["conditions"].to_string()
         };
-        kubernetes.apply(&base.clone().with(&path, value));
+        let service_type = path
+            .contains(".loadBalancer")
+            .then_some("LoadBalancer")
+            .or(path.contains(".external").then_some("NodePort"));
+        kubernetes.apply(&base.clone().with("kubernetes.serviceType", service_type).with(&path, value));
         after_the_trial(&kubernetes, &path, || shown().contains(sign));
         kubernetes.apply(&base);
         after_the_trial(&kubernetes, "the way back", || !shown().contains(sign));
@@ -362,4 +382,63 @@ fn objects_are_owned_but_not_the_data_and_not_once_they_are_to_be_retained() {
     kubernetes.kubectl("wait --for delete mqttbroker/edge --timeout 120s");
     let (owned, others) = owned();
     assert_eq!((owned, others.as_array().unwrap().len()), (0, 7));
+}
+
+#[test]
+#[ignore = "needs Kubernetes: run integration/run"]
+fn the_examples_converge_are_scaled_by_kubectl_and_read_by_argo_cds_check() {
+    let kubernetes = Kubernetes::start();
+    let _operator = kubernetes.operator("");
+    let examples = [
+        include_str!("../../../manifests/examples/mqtt/emqx-eks.yaml"),
+        include_str!("../../../manifests/examples/mqtt/emqx-tls.yaml"),
+        include_str!("../../../manifests/examples/mqtt/emqx-metrics.yaml").split("---").next().unwrap(),
+    ];
+    examples.into_iter().for_each(|example| kubernetes.apply(example));
+    kubernetes.wait_for_message("mqttbroker/emqx-metrics", "not in this namespace");
+    assert_eq!(health(&kubernetes, "emqx-metrics"), "Degraded");
+    kubernetes.kubectl("create secret generic emqx --from-literal license=a --from-literal dashboard=password1");
+    kubernetes.kubectl("create secret generic broker-tls --from-literal tls.crt=a --from-literal tls.key=b");
+    kubernetes.wait_for_message("mqttbroker/emqx-metrics", "to be ready");
+    assert_eq!(health(&kubernetes, "emqx-metrics"), "Progressing");
+    for name in ["emqx-eks", "emqx-tls"] {
+        kubernetes.wait_for_message(&format!("mqttbroker/{name}"), "to be ready");
+        kubernetes.set_status(&format!("service {name}"), json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}));
+        roll_out(&kubernetes, name);
+    }
+    let ports =
+        |service: &str| kubernetes.kubectl(&format!("get service {service} -o jsonpath={{.spec.ports[*].port}}"));
+    assert_eq!([ports("emqx-eks"), ports("emqx-eks-headless")], ["1883", "1883 18083"]);
+
+    let scheme = "service.beta.kubernetes.io/aws-load-balancer-scheme";
+    kubernetes.kubectl(&format!("annotate service emqx-eks {scheme}-"));
+    kubernetes.wait_for("the annotation", || {
+        kubernetes.get("service/emqx-eks")["metadata"]["annotations"][scheme] == "internet-facing"
+    });
+
+    kubernetes.kubectl("scale mqttbroker emqx-metrics --replicas 3");
+    roll_out(&kubernetes, "emqx-metrics");
+    let scale = kubernetes.get("mqttbroker/emqx-metrics --subresource scale")["status"].take();
+    assert_eq!(scale, json!({"replicas": 3, "selector": "brokerkeeper.dev/broker=emqx-metrics"}));
+    assert_eq!(health(&kubernetes, "emqx-metrics"), "Healthy");
+}
+
+/// What the shipped script makes of it, in real Lua.
+fn health(kubernetes: &Kubernetes, name: &str) -> String {
+    fn in_lua(value: &Value) -> String {
+        let fields: Vec<String> = match value {
+            Value::Object(fields) => {
+                fields.iter().map(|(key, field)| format!("[{key:?}] = {}", in_lua(field))).collect()
+            }
+            Value::Array(items) => items.iter().map(in_lua).collect(),
+            other => return other.to_string(),
+        };
+        format!("{{{}}}", fields.join(", "))
+    }
+    let patch: Value = serde_saphyr::from_str(include_str!("../../../manifests/argocd/health.yaml")).unwrap();
+    let checks: Value = serde_saphyr::from_str(patch["data"]["resource.customizations"].as_str().unwrap()).unwrap();
+    let (check, object) = (&checks["brokerkeeper.dev/*"]["health.lua"], kubernetes.get(&format!("mqttbroker/{name}")));
+    let script =
+        format!("obj = {}\nio.write((function()\n{}\nend)().status)", in_lua(&object), check.as_str().unwrap());
+    kubernetes.tool("lua", "-", &script).finish().succeeds().stdout
 }

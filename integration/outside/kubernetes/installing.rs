@@ -22,6 +22,21 @@ fn the_chart_and_the_base_install_the_same_restricted_operator() {
         .says("kind: ServiceMonitor")
         .says("eks.amazonaws.com/role-arn")
         .never_says("statefulsets");
+    let usual = "podLabels.team=a,podAnnotations.note=b,imagePullSecrets[0].name=pull,env[0].name=PROXY,notifySecret=hook,\
+        priorityClassName=high,nodeSelector.pool=c,tolerations[0].operator=Exists,serviceAccount.annotations.d=e,\
+        sidecars[0].name=side,sidecars[0].image=side:1";
+    let filled = template(&format!("--set {usual}"));
+    kubernetes
+        .tool("kubectl", "apply --server-side --force-conflicts --dry-run=server -f -", &filled.stdout)
+        .finish()
+        .succeeds();
+    for word in ["team", "note", "\"pull", "PROXY", "hook", "high", "pool", "Exists", "\"d\"", "side:1"] {
+        assert!(filled.stdout.contains(word), "{word}");
+    }
+    for typo in ["nodeSelecter.pool=a", "serviceAccount.role=a"] {
+        let said = kubernetes.tool("helm", &format!("template {CHART} --set {typo}"), "").finish();
+        said.exits(1).says("not allowed");
+    }
     let base = kubernetes.tool("kustomize", &format!("build {CHART}/../../kubernetes"), "").finish().succeeds().stdout;
     kubernetes
         .tool("kubectl", "apply --server-side --force-conflicts --dry-run=server -f -", &base)

@@ -26,6 +26,7 @@ extraArgs: []
 serviceAccount:
   # For IRSA. EKS Pod Identity needs nothing here, only an association with this service account.
   roleArn: ""
+  annotations: {}
 
 serviceMonitor:
   enabled: false
@@ -33,3 +34,16 @@ serviceMonitor:
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 256Mi}
+
+# Of the operator's pods, each as in a pod or a container.
+podLabels: {}
+podAnnotations: {}
+imagePullSecrets: []
+env: []
+priorityClassName: ""
+terminationGracePeriodSeconds: 30
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+sidecars: []

@@ -26,6 +26,7 @@ pub struct Instance {
     pub user_data: Vec<u8>,
     pub address: Ipv4Addr,
     pub secondary_addresses: Vec<Ipv4Addr>,
+    has_ipv6: bool,
     launched: Timestamp,
     terminated: Option<Timestamp>,
     /// What an instance that does not really boot says went wrong.
@@ -94,6 +95,7 @@ impl Ec2 {
             "networkInterfaceId": interface_of(id),
             "attachment": {"deviceIndex": 0},
             "privateIpAddressesSet": addresses,
+            "ipv6AddressesSet": instance.has_ipv6.then(|| json!([{"ipv6Address": format!("2001:db8::{:x}", instance.address.to_bits() & 0xffff)}])),
         });
         let exists = instance.terminated.is_none();
         json!({
@@ -215,6 +217,7 @@ fn launch(ec2: &mut Ec2, call: &mut Call) -> Result<String, Refusal> {
         user_data,
         address: call.ids.address(),
         secondary_addresses: Vec::new(),
+        has_ipv6: request.parameter("NetworkInterface.1.Ipv6AddressCount") == Some("1"),
         launched: call.now,
         terminated: None,
         failure: call.injected_failure(),

@@ -222,8 +222,10 @@ impl Ec2 {
             items.iter().skip_while(|(id, _)| request.parameter("NextToken").is_some_and(|token| id.as_str() <= token));
         let page: Vec<_> = rest.by_ref().take(size).collect();
         let keys = filter(request, "tag-key");
+        let allocations = filter(request, "allocation-id");
         let matching = page
             .iter()
+            .filter(|(id, _)| allocations.is_empty() || allocations.contains(&id.as_str()))
             .filter(|(id, _)| keys.iter().all(|key| self.tags.get(*id).is_some_and(|tags| tags.contains_key(*key))));
         let shown: Vec<Value> = matching.map(|(id, item)| render(id, item)).collect();
         Ok(json!({field: shown, "nextToken": rest.next().and(page.last()).map(|(id, _)| id)}))

@@ -75,6 +75,14 @@ async fn read_inventory(aws: &Aws, since: Instant) -> Result<Inventory, AwsError
     Ok(inventory)
 }
 
+/// One that is not ours, and so is in no listing.
+pub async fn named_address(aws: &Aws, id: &str) -> Result<Option<Address>, AwsError> {
+    let request = aws.ec2().describe_addresses().filters(filter("allocation-id", [id]));
+    let reply = aws.read("ec2:DescribeAddresses", || request.clone().send()).await?;
+    let found: Vec<Address> = all_readable("ec2:DescribeAddresses", reply.addresses().iter().map(address))?;
+    Ok(found.into_iter().find(|address| address.id == id))
+}
+
 fn tags(tags: &[sdk::Tag]) -> Tags {
     tags.iter().filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default()))).collect()
 }
@@ -127,6 +135,7 @@ fn instance(instance: &sdk::Instance) -> Option<Instance> {
             .collect(),
         launched: time(instance.launch_time),
         interface: first.and_then(|interface| interface.network_interface_id.clone()),
+        ipv6_address: first.and_then(|interface| interface.ipv6_addresses().first()?.ipv6_address.clone()),
         secondary_addresses: addresses
             .filter(|address| address.primary != Some(true))
             .filter_map(|address| address.private_ip_address.clone())

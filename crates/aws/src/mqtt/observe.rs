@@ -11,7 +11,7 @@ use brokerkeeper_kinds::mqtt::ec2::observation::Observation;
 use brokerkeeper_kinds::mqtt::ec2::user_data::{self, Payload};
 use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, bundle_secret, plan};
 
-use super::inventory::inventory;
+use super::inventory::{inventory, named_address};
 use super::secrets;
 use super::site::site;
 use crate::client::{Aws, AwsError, Memo, if_found};
@@ -42,6 +42,9 @@ async fn observe_listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Resu
     let mut seen = Observation { holdings, own_secrets, ..Observation::default() };
     if context.goal != Goal::Present {
         return Ok(seen);
+    }
+    if let Some(id) = &broker.machine.allocation {
+        seen.named_address = named_address(aws, id).await?;
     }
     seen.site = Some(Box::pin(site(aws, &broker.machine)).await?);
     for store in broker.broker.secrets().map(|(_, secret)| &secret.store).collect::<BTreeSet<_>>() {

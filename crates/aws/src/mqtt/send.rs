@@ -130,7 +130,12 @@ fn run_instances(
         .image_id(&new.image)
         .instance_type(new.instance_type.as_str().into())
         .iam_instance_profile(profile.build())
-        .network_interfaces(interface.set_associate_public_ip_address(new.is_public).build())
+        .network_interfaces(
+            interface
+                .set_associate_public_ip_address(new.is_public)
+                .set_ipv6_address_count(new.has_ipv6.then_some(1))
+                .build(),
+        )
         .block_device_mappings(
             sdk::BlockDeviceMapping::builder().device_name(&new.root_device).ebs(root.build()).build(),
         )

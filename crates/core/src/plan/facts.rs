@@ -46,7 +46,7 @@ pub struct Facts {
     /// Where they are known without a further call.
     #[serde(skip)]
     pub endpoints: BTreeMap<String, String>,
-    /// For the operator: the fields that ACK's status has for this kind alone.
+    /// For the operator: the fields that the status has for this kind alone.
     #[serde(skip)]
     pub ack_status: Option<Box<serde_json::Value>>,
 }

@@ -7,6 +7,7 @@ use brokerkeeper_core::manifest::Document;
 use super::broker::Broker;
 use super::bundle::Denial;
 use super::filters::{Effort, Filter, Filters, covers, shared_topics};
+use super::manifest::word;
 use super::spec::{Access, Engine, RuleSpec};
 
 /// About a second's work.
@@ -14,6 +15,11 @@ const MOST_COMPARISONS: usize = 5_000_000;
 /// Each goes through the whole ACL.
 const MOST_TRIES: usize = 20;
 const MOST_RENDERED_BYTES: usize = 8 << 20;
+
+pub const USERNAME: &str = "${username}";
+pub const CLIENT_ID: &str = "${clientid}";
+/// Stands for every user that no rule names.
+const ANYBODY_ELSE: &str = "";
 
 /// The topics of the allowing rules, by user.
 type Allowed<'a> = BTreeMap<&'a Option<String>, Filters<'a>>;
@@ -28,7 +34,17 @@ pub struct Rule {
 }
 
 impl Rule {
-    fn is_for(&self, client: Option<&str>) -> bool {
+    pub fn has_placeholder(&self) -> bool {
+        self.topics.iter().any(|topic| topic.contains("${"))
+    }
+
+    /// With all that its placeholders can stand for.
+    fn widened(&self) -> Self {
+        let topics = self.topics.iter().map(|topic| topic.replace(USERNAME, "+").replace(CLIENT_ID, "+"));
+        Self { topics: topics.collect(), ..self.clone() }
+    }
+
+    pub fn is_for(&self, client: Option<&str>) -> bool {
         self.user.is_none() || self.user.as_deref() == client
     }
 
@@ -46,22 +62,18 @@ impl Rule {
     }
 }
 
-pub fn read(
-    document: &mut Document,
-    specs: Vec<RuleSpec>,
-    engine: Engine,
-    users: &BTreeSet<&str>,
-    allows_anonymous: bool,
-) -> Vec<Rule> {
-    let mut rules = Vec::new();
+pub fn read(document: &mut Document, specs: Vec<RuleSpec>, broker: &Broker) -> Vec<Rule> {
+    let (mut rules, engine, has_other_users) = (Vec::new(), broker.engine, broker.has_other_users());
     for (index, RuleSpec { user, allow, deny, topics }) in specs.into_iter().enumerate() {
         let (field, topics) = (format!("spec.acl[{index}]"), topics.unwrap_or_default());
-        if let Some(user) = user.as_deref().filter(|user| !users.contains(user)) {
-            document.problem(
+        match user.as_ref().filter(|user| !broker.users.contains_key(*user)) {
+            Some(_) if has_other_users => drop(word(document, &format!("{field}.user"), user.clone(), "._@:-", 64)),
+            Some(user) => document.problem(
                 &format!("{field}.user"),
                 format!("{user:?} is not one of spec.users"),
                 "Add the user, or leave user out to mean every client.",
-            );
+            ),
+            None => {}
         }
         if allow.is_some() == deny.is_some() {
             document.problem(
@@ -87,12 +99,46 @@ pub fn read(
             topics: topics.into_iter().collect(),
         });
     }
+    let users = named_users(broker, &rules);
     if !fits(document, &rules, engine, users.len()) {
         return Vec::new();
     }
-    let clients: Vec<_> = users.iter().copied().map(Some).chain(allows_anonymous.then_some(None)).collect();
+    let others = [broker.allow_anonymous.then_some(None), has_other_users.then_some(Some(ANYBODY_ELSE))];
+    let clients: Vec<_> = users.into_iter().map(Some).chain(others.into_iter().flatten()).collect();
     check_expressible(document, &rules, engine, &clients);
+    if engine == Engine::Mosquitto && needs_patterns(broker, &rules) {
+        check_patterns(document, &rules);
+    }
     rules
+}
+
+pub fn named_users<'a>(broker: &'a Broker, rules: &'a [Rule]) -> BTreeSet<&'a str> {
+    broker.users.keys().chain(rules.iter().flat_map(|rule| &rule.user)).map(String::as_str).collect()
+}
+
+/// Whether Mosquitto needs the rules for everyone as `pattern` lines, which it reads only where no user's own line decides.
+pub fn needs_patterns(broker: &Broker, rules: &[Rule]) -> bool {
+    broker.has_other_users() || rules.iter().any(Rule::has_placeholder)
+}
+
+fn check_patterns(document: &mut Document, rules: &[Rule]) {
+    let last_own_allow = rules.iter().rposition(|rule| rule.allows && rule.user.is_some());
+    for (index, rule) in rules.iter().enumerate() {
+        let has = |text: &str| rule.topics.iter().any(|topic| topic.contains(text));
+        let reason = match rule.user {
+            Some(_) if has(CLIENT_ID) => "only a rule for every client can have ${clientid}",
+            None if has(CLIENT_ID) && !rule.allows && last_own_allow > Some(index) => {
+                "a user's own allow would win over this deny with ${clientid}"
+            }
+            None if has("%u") || has("%c") => "it would take %u and %c for placeholders",
+            _ => continue,
+        };
+        document.problem(
+            &format!("spec.acl[{index}]"),
+            format!("cannot be expressed in mosquitto: {reason}"),
+            "Use ${username}, or another topic.",
+        );
+    }
 }
 
 /// A topic that no rule names, or else one that a rule denies. `None` if all is allowed.
@@ -102,13 +148,15 @@ pub fn denial(broker: &Broker) -> Option<Denial> {
     let access = if publishes { Access::Publish } else { Access::Subscribe };
     let rules = || broker.acl.iter().filter(|rule| [Access::All, access].contains(&rule.access));
     let is_allowed = |client: Option<&str>, topic: &str| {
-        let matches = |rule: &&Rule| rule.is_for(client) && rule.topics.iter().any(|filter| covers(filter, topic));
+        let as_client = |filter: &String| filter.replace(USERNAME, client.unwrap_or(USERNAME));
+        let matches =
+            |rule: &&Rule| rule.is_for(client) && rule.topics.iter().any(|filter| covers(&as_client(filter), topic));
         rules().find(matches).map_or(broker.acl.is_empty(), |rule| rule.allows)
     };
     let clients = || broker.users.keys().map(|user| Some(user.as_str())).chain(broker.allow_anonymous.then_some(None));
     let denied = rules().filter(|rule| !rule.allows).flat_map(|rule| {
         let client = clients().find(|client| rule.is_for(*client));
-        client.zip(rule.topics.first().map(|filter| filter.replace(['+', '#'], LEVEL)))
+        client.zip(rule.widened().topics.first().map(|filter| filter.replace(['+', '#'], LEVEL)))
     });
     let mut tries = clients().map(|client| (client, LEVEL.to_owned())).take(MOST_TRIES).chain(denied.take(MOST_TRIES));
     let (client, topic) = tries.find(|(client, topic)| !is_allowed(*client, topic))?;
@@ -136,6 +184,8 @@ fn fits(document: &mut Document, rules: &[Rule], engine: Engine, users: usize) -
 }
 
 fn check_expressible(document: &mut Document, rules: &[Rule], engine: Engine, clients: &[Option<&str>]) {
+    let (declared, rules) = (rules, &rules.iter().map(Rule::widened).collect::<Vec<_>>());
+    let is_exact = !declared.iter().any(Rule::has_placeholder);
     let mut by_user: BTreeMap<_, Vec<Filter>> = BTreeMap::new();
     for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.allows) {
         by_user.entry(&rule.user).or_default().extend(rule.topics.iter().map(|topic| (topic.as_str(), index)));
@@ -143,8 +193,10 @@ fn check_expressible(document: &mut Document, rules: &[Rule], engine: Engine, cl
     let allowed: Allowed = by_user.into_iter().map(|(user, filters)| (user, Filters::new(filters))).collect();
     let effort = Effort::of(MOST_COMPARISONS);
     for index in 0..rules.len() {
-        let (field, fault) =
-            (format!("spec.acl[{index}]"), inexpressible(rules, index, &allowed, engine, clients, &effort));
+        let (field, fault) = (
+            format!("spec.acl[{index}]"),
+            inexpressible(rules, index, &allowed, engine, is_exact.then_some(clients), &declared[index], &effort),
+        );
         if effort.is_spent() {
             let message =
                 format!("takes more than the limit of {MOST_COMPARISONS} comparisons to check against the other rules");
@@ -166,12 +218,16 @@ fn fault_of(topic: &str, engine: Engine) -> Option<&'static str> {
         Some("has a wildcard that is not a whole level, or a # that is not the last")
     } else if topic.contains(|c: char| c.is_control() || "\"\\".contains(c)) {
         Some("has a double quote, a backslash or a control character")
-    } else if topic.contains("${") || topic.starts_with('@') || topic.starts_with("eq ") {
-        Some("would be read as a placeholder or an operator by some engines")
+    } else if levels.iter().any(|level| level.contains("${") && ![USERNAME, CLIENT_ID].contains(level)) {
+        Some("has a placeholder that is not a whole level ${username} or ${clientid}")
+    } else if [USERNAME, CLIENT_ID].contains(&levels[0]) {
+        Some("starts with a placeholder, so a client could name itself into any topic, even $SYS")
+    } else if topic.starts_with('@') || topic.starts_with("eq ") {
+        Some("would be read as an operator by some engines")
     } else if levels.iter().any(|level| ["%u", "%c"].contains(level)) {
-        Some("has a placeholder, which would be taken literally")
+        Some("has a placeholder, which would be taken literally; write ${username} or ${clientid}")
     } else if topic.starts_with("$share/") {
-        Some("is a shared subscription, and rules are about the topic that follows the group")
+        Some("is a shared subscription, and a rule for the topic that follows the group holds for every group")
     } else if engine == Engine::Emqx && !topic.is_ascii() {
         Some("has characters outside ASCII, which EMQX's ACL file is not known to keep")
     } else {
@@ -180,12 +236,15 @@ fn fault_of(topic: &str, engine: Engine) -> Option<&'static str> {
 }
 
 /// Only a deny can come out differently from "the first match decides".
+///
+/// `rules` are widened. With placeholders there are no `clients` to try, and every overlap is taken to matter.
 fn inexpressible(
     rules: &[Rule],
     index: usize,
     allowed: &Allowed,
     engine: Engine,
-    clients: &[Option<&str>],
+    clients: Option<&[Option<&str>]>,
+    declared: &Rule,
     effort: &Effort,
 ) -> Option<(&'static str, &'static str)> {
     let deny = Some(&rules[index]).filter(|rule| !rule.allows)?;
@@ -198,7 +257,7 @@ fn inexpressible(
         })
     };
     if engine != Engine::Mosquitto {
-        let denied = Filters::new(deny.topics.iter().map(|topic| (topic.as_str(), index)));
+        let denied = Filters::new(declared.topics.iter().map(|topic| (topic.as_str(), index)));
         let is_wider = |topic: &str| !denied.any_overlapping(topic, effort, &|(denied, _)| covers(denied, topic));
         let leaks = deny.access != Access::Publish
             && meets(&|(topic, rule), _| rule > index && rules[rule].access != Access::Publish && is_wider(topic));
@@ -209,6 +268,7 @@ fn inexpressible(
     }
     // Unless an earlier deny has taken all that the two share.
     let differs = |(topic, rule): Filter, denied: &str| {
+        let Some(clients) = clients else { return true };
         let mut clients = clients.iter().filter(|client| rules[rule].is_for(**client) && deny.is_for(**client));
         clients.any(|client| first_match_allows_a_shared_topic(rules, *client, [topic, denied], effort))
     };

@@ -1,11 +1,15 @@
 //! A broker as its manifest means it: defaults filled in, and no order where order means nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::acl::Rule;
-use super::spec::{Engine, Protocol};
+use super::spec::{Engine, Protocol, TlsVersion};
+
+pub const DASHBOARD_PORT: u16 = 18083;
+pub const DASHBOARD_FIELD: &str = "spec.emqx.dashboard.passwordFrom";
+pub const JWT_SECRET_FIELD: &str = "spec.authentication.jwt.secretFrom";
 
 #[derive(Clone, Debug, Default)]
 pub struct Broker {
@@ -15,8 +19,14 @@ pub struct Broker {
     /// By port.
     pub listeners: BTreeMap<u16, Listener>,
     pub users: BTreeMap<String, Secret>,
+    pub jwt: Option<Jwt>,
+    /// The address of the server that decides on logins.
+    pub login_url: Option<String>,
     pub acl: Vec<Rule>,
     pub extra_config: String,
+    pub secret_config: Vec<Secret>,
+    pub metrics_port: Option<u16>,
+    pub dashboard_password: Option<Secret>,
     pub files: BTreeMap<String, Content>,
     pub license: Option<Secret>,
     pub plugins: Vec<Plugin>,
@@ -30,6 +40,35 @@ pub struct Listener {
     pub protocol: Protocol,
     /// The names of the certificate's file and of the key's.
     pub tls: Option<(String, String)>,
+    /// Empty leaves them to the engine.
+    pub tls_versions: BTreeSet<TlsVersion>,
+    pub client_certificates: Option<ClientCertificates>,
+    pub takes_ipv6: bool,
+}
+
+/// The names of files.
+#[derive(Clone, Debug)]
+pub struct ClientCertificates {
+    pub ca: String,
+    pub revocation_list: Option<String>,
+    /// A certificate and its key.
+    pub check: Option<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Jwt {
+    pub key: JwtKey,
+    /// What each must be, beside `sub`.
+    pub claims: BTreeMap<&'static str, String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum JwtKey {
+    /// The name of a file.
+    Public(String),
+    Shared(Secret),
+    /// The address of a set of keys.
+    Jwks(String),
 }
 
 #[derive(Clone, Debug)]
@@ -69,7 +108,29 @@ pub struct Plugin {
 impl Broker {
     /// Whether the user's own configuration has this word, or includes text that might.
     pub fn may_configure(&self, word: &str) -> bool {
-        [word, "include"].iter().any(|word| self.extra_config.contains(word))
+        [word, "include"].iter().any(|word| self.extra_config.contains(word)) || !self.secret_config.is_empty()
+    }
+
+    /// Whether a client can be a user that the manifest does not list.
+    pub fn has_other_users(&self) -> bool {
+        self.checks_logins_elsewhere() || self.listeners.values().any(|listener| listener.client_certificates.is_some())
+    }
+
+    pub fn checks_logins_elsewhere(&self) -> bool {
+        self.jwt.is_some() || self.login_url.is_some()
+    }
+
+    /// Those of the metrics and the dashboard, by name.
+    pub fn monitoring_ports(&self) -> impl Iterator<Item = (&'static str, u16)> {
+        let dashboard = self.dashboard_password.as_ref().map(|_| ("dashboard", DASHBOARD_PORT));
+        self.metrics_port.map(|port| ("metrics", port)).into_iter().chain(dashboard)
+    }
+
+    /// For a listener of our own on loopback: the first from this one on that is not taken.
+    pub fn spare_port(&self, first: u16) -> u16 {
+        (first..u16::MAX)
+            .find(|port| !self.listeners.contains_key(port) && self.metrics_port != Some(*port))
+            .unwrap_or(first)
     }
 
     pub fn generated_users(&self) -> impl Iterator<Item = &String> {
@@ -83,7 +144,18 @@ impl Broker {
             Content::Text(_) => None,
         });
         let users = self.users.iter().map(|(name, secret)| (format!("spec.users.{name}"), secret));
-        users.chain(files).chain(self.license.iter().map(|secret| ("spec.emqx.license".to_owned(), secret)))
+        let config = self.secret_config.iter().enumerate().map(|(index, secret)| (secret_config_field(index), secret));
+        let jwt =
+            self.jwt.as_ref().and_then(|jwt| if let JwtKey::Shared(secret) = &jwt.key { Some(secret) } else { None });
+        let single = [
+            ("spec.emqx.license", self.license.as_ref()),
+            (DASHBOARD_FIELD, self.dashboard_password.as_ref()),
+            (JWT_SECRET_FIELD, jwt),
+        ];
+        users
+            .chain(files)
+            .chain(config)
+            .chain(single.into_iter().filter_map(|(field, secret)| Some((field.to_owned(), secret?))))
     }
 }
 
@@ -119,6 +191,20 @@ impl Protocol {
     pub fn is_encrypted(self) -> bool {
         matches!(self, Self::Tls | Self::Wss)
     }
+}
+
+impl TlsVersion {
+    /// As the engines spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::V1_2 => "tlsv1.2",
+            Self::V1_3 => "tlsv1.3",
+        }
+    }
+}
+
+pub fn secret_config_field(index: usize) -> String {
+    format!("spec.extraConfigFrom[{index}]")
 }
 
 /// Of a user's generated password, in a Kubernetes Secret.

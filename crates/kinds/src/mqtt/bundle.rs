@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use brokerkeeper_core::plan::Change;
-use brokerkeeper_core::text::digest;
+use brokerkeeper_core::text::{digest, joined};
 use serde::{Deserialize, Serialize};
 
-use super::broker::{Broker, Content, Plugin, Secret, Store};
+use super::broker::{Broker, ClientCertificates, Content, Jwt, JwtKey, Listener, Plugin, Secret, Store};
 
 pub const CONFIG_DIRECTORY: &str = "/etc/brokerkeeper";
+
+/// In the input of a listener that takes it.
+pub const WITH_IPV6: &str = " and IPv6";
 
 /// The same for every placement, and free of secrets.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -17,6 +20,8 @@ pub struct Bundle {
     pub engine: &'static str,
     pub image: String,
     pub command: Vec<String>,
+    /// For a revision that is only being proved, where that needs another.
+    pub trial_command: Option<Vec<String>>,
     /// The image's own user.
     pub uid: u32,
     pub data_directory: &'static str,
@@ -29,6 +34,27 @@ pub struct Bundle {
     pub users: Vec<String>,
     pub allow_anonymous: bool,
     pub denial: Option<Denial>,
+    /// By port, for the listeners that have any.
+    pub demands: BTreeMap<u16, Demands>,
+    pub metrics: Option<Metrics>,
+}
+
+/// What the check at boot is to find of a listener, beyond its logins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Demands {
+    pub needs_certificate: bool,
+    /// The names of the files of one that it takes, and of its key.
+    pub certificate: Option<(String, String)>,
+    pub tls_versions: Vec<&'static str>,
+    pub ipv6: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Metrics {
+    pub port: u16,
+    /// The engine's own, on loopback.
+    pub source: u16,
 }
 
 /// Something that the ACL forbids, for the check to try.
@@ -101,8 +127,13 @@ impl Inputs {
             allow_anonymous,
             listeners,
             users: _,
+            jwt,
+            login_url,
             acl,
             extra_config,
+            secret_config: _,
+            metrics_port,
+            dashboard_password: _,
             files,
             license: _,
             plugins,
@@ -114,12 +145,17 @@ impl Inputs {
         inputs.set("spec.image", Some(image));
         inputs.set("spec.allowAnonymous", allow_anonymous.then_some("true"));
         for (port, listener) in listeners {
-            let files = listener.tls.as_ref().map(|(certificate, key)| format!(" with {certificate} and {key}"));
-            inputs.set(
-                &format!("spec.listeners.{port}"),
-                Some(format!("{}{}", listener.protocol.name(), files.unwrap_or_default())),
-            );
+            inputs.set(&format!("spec.listeners.{port}"), Some(describe(listener)));
         }
+        if let Some(Jwt { key, claims }) = jwt {
+            let key = match key {
+                JwtKey::Public(source) | JwtKey::Jwks(source) => source,
+                JwtKey::Shared(_) => "a secret",
+            };
+            inputs.set("spec.authentication.jwt", Some(format!("by {key} with {}", serde_json::json!(claims))));
+        }
+        inputs.set("spec.authentication.http", login_url.as_ref());
+        inputs.set("spec.metrics.port", *metrics_port);
         for (field, Secret { store, json_key }) in broker.secrets() {
             let pin = pins
                 .get(store)
@@ -165,6 +201,21 @@ impl Inputs {
             .map(|field| Change::new(field, earlier.0.get(field).cloned(), self.0.get(field).cloned()));
         changes.filter(|change| change.from != change.to).collect()
     }
+}
+
+fn describe(Listener { protocol, tls, tls_versions, client_certificates, takes_ipv6 }: &Listener) -> String {
+    let clients = |ClientCertificates { ca, revocation_list, check }: &ClientCertificates| {
+        format!(" for clients of {}", serde_json::json!([ca, revocation_list, check]))
+    };
+    let parts = [
+        Some(protocol.name().to_owned()),
+        tls.as_ref().map(|(certificate, key)| format!(" with {certificate} and {key}")),
+        (!tls_versions.is_empty())
+            .then(|| format!(" in {}", joined(tls_versions.iter().map(|version| version.name())))),
+        client_certificates.as_ref().map(clients),
+        takes_ipv6.then(|| WITH_IPV6.to_owned()),
+    ];
+    parts.into_iter().flatten().collect()
 }
 
 /// Such as "user `ingest` added".

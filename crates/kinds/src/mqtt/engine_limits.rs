@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use brokerkeeper_core::manifest::Document;
 
-use super::broker::Broker;
-use super::spec::{Engine, Protocol};
+use super::broker::{Broker, DASHBOARD_PORT, Listener};
+use super::spec::{Engine, Protocol, TlsVersion};
 
 /// Its dashboard, Erlang's distribution, and the calls between nodes.
-const PORTS_OF_EMQX: [u16; 3] = [18083, 4370, 5369];
+const PORTS_OF_EMQX: [u16; 3] = [DASHBOARD_PORT, 4370, 5369];
 const OLDEST_WITH_USERS: [u32; 3] = [5, 7, 2];
 /// From here on a cluster needs a licence, and passwords are checked from the first moment.
 const EMQX_5_9: [u32; 3] = [5, 9, 0];
@@ -23,8 +23,16 @@ pub struct Demands {
 /// Gives notices.
 pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec<String> {
     check_logins(document, broker);
+    check_features(document, broker);
     let loss = demands.volume.zip(loss_on_a_volume(broker));
     let mut notices = Vec::from_iter(loss.map(|(field, loss)| format!("{field}: {loss}.")));
+    for (port, listener) in &broker.listeners {
+        if listener.client_certificates.as_ref().is_some_and(|clients| clients.check.is_none()) {
+            notices.push(format!(
+                "spec.listeners: With no checkCertificate, nothing proves that port {port} lets a device in. A wrong ca or an expired revocation list would lock all out."
+            ));
+        }
+    }
     match broker.engine {
         Engine::Mosquitto => {}
         Engine::Nanomq => check_nanomq(document, broker),
@@ -49,20 +57,80 @@ fn loss_on_a_volume(broker: &Broker) -> Option<&'static str> {
 }
 
 fn check_logins(document: &mut Document, broker: &Broker) {
-    if broker.users.is_empty() && !broker.allow_anonymous {
-        document.problem(
-            "spec.users",
-            "is empty, so nobody could connect",
-            "Add a user, or write allowAnonymous: true.",
-        );
+    let has_logins = !broker.users.is_empty() || broker.allow_anonymous || broker.checks_logins_elsewhere();
+    if !has_logins && broker.listeners.values().any(|listener| listener.client_certificates.is_none()) {
+        let help = "Add a user, ask for clientCertificates on every listener, or write allowAnonymous: true.";
+        document.problem("spec.users", "is empty, so nobody could connect", help);
     }
-    if broker.engine != Engine::Mosquitto && broker.allow_anonymous && !broker.users.is_empty() {
+    let has_users = !broker.users.is_empty() || broker.has_other_users();
+    if broker.engine != Engine::Mosquitto && broker.allow_anonymous && has_users {
         let name = broker.engine.name();
         document.problem(
             "spec.allowAnonymous",
             format!("cannot be combined with users in {name}, which would stop checking their passwords"),
             "Keep one of them.",
         );
+    }
+}
+
+/// Each is refused by name where the engine lacks it.
+fn check_features(document: &mut Document, broker: &Broker) {
+    use Engine::{Emqx, Mosquitto, Nanomq};
+    let any = |has: fn(&Listener) -> bool| broker.listeners.values().any(has);
+    let revokes = any(|listener| listener.client_certificates.iter().any(|clients| clients.revocation_list.is_some()));
+    let has_ceiling = any(|listener| listener.tls_versions.last() == Some(&TlsVersion::V1_2));
+    let (url, listeners, http) = (broker.login_url.as_deref(), "spec.listeners", "spec.authentication.http");
+    let lacking = [
+        (
+            Nanomq,
+            any(|listener| listener.client_certificates.is_some()),
+            listeners,
+            "clientCertificates",
+            "It takes no user from a certificate.",
+        ),
+        (
+            Nanomq,
+            any(|listener| !listener.tls_versions.is_empty()),
+            listeners,
+            "tlsVersions",
+            "It has no such setting.",
+        ),
+        (Nanomq, any(|listener| listener.takes_ipv6), listeners, "ipv6", "It has one address for each protocol."),
+        (
+            Emqx,
+            revokes,
+            listeners,
+            "a revocationList",
+            "It only fetches the lists that certificates name: set ssl_options.enable_crl_check in extraConfig.",
+        ),
+        (Mosquitto, has_ceiling, listeners, "tlsVersions without TLSv1.3", "It takes only a lowest version."),
+        (Mosquitto, broker.jwt.is_some(), "spec.authentication.jwt", "JWT", "Use emqx."),
+        (Nanomq, broker.jwt.is_some(), "spec.authentication.jwt", "JWT", "Use emqx."),
+        (Mosquitto, url.is_some(), http, "HTTP authentication", "Use emqx or nanomq."),
+        (
+            Nanomq,
+            url.is_some() && !broker.users.is_empty(),
+            http,
+            "HTTP authentication beside users",
+            "A client would have to pass both.",
+        ),
+        (
+            Nanomq,
+            url.is_some_and(|url| url.starts_with("https:")),
+            http,
+            "an https:// address",
+            "It speaks only HTTP there.",
+        ),
+    ];
+    for (engine, is_asked_for, field, feature, help) in lacking {
+        if engine == broker.engine && is_asked_for {
+            document.problem(field, format!("asks for {feature}, which {} cannot do", engine.name()), help);
+        }
+    }
+    let is_taken =
+        |port: &u16| broker.listeners.contains_key(port) || (broker.engine == Emqx && PORTS_OF_EMQX.contains(port));
+    if broker.metrics_port.as_ref().is_some_and(is_taken) {
+        document.problem("spec.metrics.port", "is a port that the broker uses", "Choose another, such as 9883.");
     }
 }
 

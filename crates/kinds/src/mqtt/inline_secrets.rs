@@ -37,7 +37,7 @@ pub fn check(document: &mut Document, broker: &Broker) {
             document.problem(
                 &field,
                 format!("{name}has {what}, which would be readable in the instance's user data"),
-                "Keep that text in Secrets Manager, as a file with contentFrom.",
+                "Keep that text in Secrets Manager, and name it in extraConfigFrom or in a file's contentFrom.",
             );
         }
     }

@@ -7,11 +7,14 @@ use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::Document;
 use brokerkeeper_core::resource::Resource;
 
-use super::broker::{Broker, Content, Listener, Plugin, Secret, Store, secret_key_of};
-use super::spec::{
-    EmqxSpec, Engine, FileSpec, ListenerSpec, MqttBrokerSpec, PluginSpec, SecretKeyRef, SecretSpec, UserSpec,
+use super::broker::{
+    Broker, Content, DASHBOARD_FIELD, Listener, Plugin, Secret, Store, secret_config_field, secret_key_of,
 };
-use super::{acl, ec2, engine_limits, extra_config, render};
+use super::spec::{
+    AuthenticationSpec, DashboardSpec, EmqxSpec, Engine, FileSpec, MetricsSpec, MqttBrokerSpec, PluginSpec,
+    SecretKeyRef, SecretSpec, UserSpec,
+};
+use super::{acl, authentication, ec2, engine_limits, extra_config, listeners, render};
 
 pub const ROLLOUT: Annotation = Annotation {
     key: "brokerkeeper.dev/rollout",
@@ -32,9 +35,12 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         allow_anonymous,
         listeners,
         users,
+        authentication: AuthenticationSpec { jwt, http },
         acl,
         extra_config,
+        extra_config_from,
         files,
+        metrics: MetricsSpec { port: metrics_port },
         emqx,
         ec2,
         kubernetes,
@@ -51,22 +57,30 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     document.require("spec.engine", engine.is_some());
     let engine = engine.unwrap_or_default();
     let files = read_files(document, files);
-    let listeners = read_listeners(document, listeners, &files);
+    let listeners = listeners::read(document, listeners, &files);
     let users = read_users(document, users);
     let rules = limited(document, "spec.acl", acl);
-    let (license, plugins) = read_emqx(document, emqx, engine);
+    let (license, plugins, dashboard_password) = read_emqx(document, emqx, engine);
     let allow_anonymous = allow_anonymous.unwrap_or(false);
     let volumes = [
         ec2.as_ref().and_then(|spec| spec.data_volume.as_ref()).map(|_| "spec.ec2.dataVolume"),
         kubernetes.as_ref().and_then(|spec| spec.storage.as_ref()).map(|_| "spec.kubernetes.storage"),
     ];
     let volume = volumes.into_iter().flatten().next();
-    let broker = Broker {
+    let secret_config = limited(document, "spec.extraConfigFrom", extra_config_from).into_iter().enumerate();
+    let mut broker = Broker {
+        secret_config: secret_config
+            .map(|(index, spec)| read_secret(document, &secret_config_field(index), spec))
+            .collect(),
+        jwt: jwt.map(|spec| authentication::read_jwt(document, spec, &files)),
+        login_url: http.map(|spec| authentication::read_http(document, spec)),
+        metrics_port,
+        dashboard_password,
         has_volume: volume.is_some(),
         engine,
         image: read_image(document, engine, version, image, &listeners),
         allow_anonymous,
-        acl: acl::read(document, rules, engine, &users.keys().map(String::as_str).collect(), allow_anonymous),
+        acl: Vec::new(),
         extra_config: extra_config.unwrap_or_default().replace("\r\n", "\n").trim_end().to_owned(),
         rollout: document.annotation(&ROLLOUT),
         listeners,
@@ -75,6 +89,7 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         license,
         plugins,
     };
+    broker.acl = acl::read(document, rules, &broker);
     let nodes = kubernetes.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
     let demands = engine_limits::Demands { nodes, volume };
     header.notices.extend(engine_limits::check(document, &broker, &demands));
@@ -85,7 +100,9 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     check_stores(document, &broker, kubernetes.is_some());
     document.keeps(2 * bundle.size() + BYTES_IN_A_BROKER);
     check_password_keys(document, &broker, kubernetes.is_some() || header.connection_secret.is_some());
-    let engine_files = render::bundle(&Broker { engine, ..Broker::default() }).files;
+    let engine_files =
+        render::bundle(&Broker { engine, dashboard_password: broker.dashboard_password.clone(), ..Broker::default() })
+            .files;
     for name in broker.files.keys().filter(|name| engine_files.contains_key(*name)) {
         document.problem("spec.files", format!("has {name}, which brokerkeeper writes itself"), "Choose another name.");
     }
@@ -201,7 +218,13 @@ fn read_image(
     }
 }
 
-fn read_secret(document: &mut Document, field: &str, spec: SecretSpec) -> Secret {
+pub fn check_file(document: &mut Document, field: &str, name: &Option<String>, files: &BTreeMap<String, Content>) {
+    if name.as_ref().is_some_and(|name| !files.contains_key(name)) {
+        document.problem(field, "names a file that is not in the bundle", "Give the name of an item of spec.files.");
+    }
+}
+
+pub fn read_secret(document: &mut Document, field: &str, spec: SecretSpec) -> Secret {
     let SecretSpec { secrets_manager, parameter, secret_key_ref, json_key } = spec;
     let mut word = |name: &str, value, punctuation, longest| {
         word(document, &format!("{field}.{name}"), value, punctuation, longest)
@@ -225,7 +248,7 @@ fn read_secret(document: &mut Document, field: &str, spec: SecretSpec) -> Secret
     Secret { store, json_key }
 }
 
-fn insert_once<K: Ord, V>(document: &mut Document, field: &str, map: &mut BTreeMap<K, V>, key: K, value: V) {
+pub fn insert_once<K: Ord, V>(document: &mut Document, field: &str, map: &mut BTreeMap<K, V>, key: K, value: V) {
     if map.insert(key, value).is_some() {
         document.problem(field, "is there twice", "Remove one.");
     }
@@ -272,49 +295,14 @@ fn read_files(document: &mut Document, specs: Option<Vec<FileSpec>>) -> BTreeMap
     files
 }
 
-fn read_listeners(
-    document: &mut Document,
-    specs: Option<Vec<ListenerSpec>>,
-    files: &BTreeMap<String, Content>,
-) -> BTreeMap<u16, Listener> {
-    let mut listeners = BTreeMap::new();
-    let specs = limited(document, "spec.listeners", specs.or_else(|| Some(vec![ListenerSpec::default()])));
-    document.require("spec.listeners", !specs.is_empty());
-    for (index, ListenerSpec { protocol, port, certificate, key }) in specs.into_iter().enumerate() {
-        let (field, protocol) = (|name: &str| format!("spec.listeners[{index}].{name}"), protocol.unwrap_or_default());
-        for (name, file) in [("certificate", &certificate), ("key", &key)] {
-            match file {
-                None => document.require(&field(name), !protocol.is_encrypted()),
-                Some(_) if !protocol.is_encrypted() => document.problem(
-                    &field(name),
-                    format!("has no use on a {} listener", protocol.name()),
-                    "Write protocol: tls or wss, or remove it.",
-                ),
-                Some(file) if !files.contains_key(file) => document.problem(
-                    &field(name),
-                    "names a file that is not in the bundle",
-                    "Give the name of an item of spec.files.",
-                ),
-                Some(_) => {}
-            }
-        }
-        insert_once(
-            document,
-            &field("port"),
-            &mut listeners,
-            port.unwrap_or(protocol.default_port()),
-            Listener { protocol, tls: certificate.zip(key) },
-        );
-    }
-    listeners
-}
-
 fn read_emqx(
     document: &mut Document,
-    EmqxSpec { license, license_key, plugins }: EmqxSpec,
+    EmqxSpec { license, license_key, plugins, dashboard: DashboardSpec { password_from } }: EmqxSpec,
     engine: Engine,
-) -> (Option<Secret>, Vec<Plugin>) {
-    if engine != Engine::Emqx && (license.is_some() || license_key.is_some() || plugins.is_some()) {
+) -> (Option<Secret>, Vec<Plugin>, Option<Secret>) {
+    if engine != Engine::Emqx
+        && (license.is_some() || license_key.is_some() || plugins.is_some() || password_from.is_some())
+    {
         document.problem("spec.emqx", format!("has no use with {}", engine.name()), "Remove it.");
     }
     let mut read = Vec::new();
@@ -339,5 +327,6 @@ fn read_emqx(
         document.problem("spec.emqx.licenseKey", "cannot stand beside spec.emqx.license", "Keep one of them.");
     }
     let inline = license_key.map(|key| Secret { store: Store::Inline(key), json_key: None });
-    (license.map(|source| read_secret(document, "spec.emqx.license", source)).or(inline), read)
+    let license = license.map(|source| read_secret(document, "spec.emqx.license", source)).or(inline);
+    (license, read, password_from.map(|source| read_secret(document, DASHBOARD_FIELD, source)))
 }

@@ -5,6 +5,7 @@
 
 mod acl;
 mod agent;
+mod authentication;
 pub mod broker;
 pub mod bundle;
 pub mod ec2;
@@ -13,6 +14,7 @@ mod extra_config;
 mod filters;
 mod inline_secrets;
 pub mod kubernetes;
+mod listeners;
 mod manifest;
 mod render;
 #[cfg(any(test, fuzzing))]

@@ -5,18 +5,23 @@ use std::any::Any;
 use brokerkeeper_core::manifest::Source;
 use serde_json::json;
 
+use super::acl::{CLIENT_ID, USERNAME};
 use super::bundle::Piece;
 use super::ec2::Ec2Broker;
 use crate::load;
 
 const PLAIN: &str = "plainmarker";
+/// What each field that the text can go into has otherwise.
+const VALUES: [&str; 12] =
+    ["user", "topic", "certificate", "plugin", "ca", "list", "device", "level", "issuer", "audience", "jwks", "server"];
 
 /// The first byte picks the engine and the field, and the rest is the text. False if the text is refused.
 pub fn check_rendering(bytes: &[u8]) -> bool {
     let Some((&choice, Ok(text))) = bytes.split_first().map(|(choice, rest)| (choice, str::from_utf8(rest))) else {
         return false;
     };
-    let (engine, field) = (["mosquitto", "nanomq", "emqx"][usize::from(choice) % 3], usize::from(choice) / 3 % 4);
+    let (engine, field) =
+        (["mosquitto", "nanomq", "emqx"][usize::from(choice) % 3], usize::from(choice) / 3 % VALUES.len());
     let (Some(plain), Some(found)) = (render(engine, field, PLAIN), render(engine, field, text)) else { return false };
     assert!(plain.contains(PLAIN));
     assert_eq!(found, plain.replace(PLAIN, text), "the text changed more than its own place");
@@ -33,21 +38,43 @@ pub fn check_rendering(bytes: &[u8]) -> bool {
 
 /// The files that the engine reads, one after the other.
 fn render(engine: &str, field: usize, text: &str) -> Option<String> {
-    let mut values = ["user", "topic", "certificate", "plugin"];
+    let mut values = VALUES;
     values[field] = text;
-    let [user, topic, certificate, plugin] = values;
-    if field == 3 && engine != "emqx" || field == 2 && text == "key" {
+    let [user, topic, certificate, plugin, ca, list, device, level, issuer, audience, jwks, server] = values;
+    let (is_emqx, is_mosquitto, is_nanomq) = (engine == "emqx", engine == "mosquitto", engine == "nanomq");
+    let has_field = match VALUES[field] {
+        "plugin" | "issuer" | "audience" | "jwks" => is_emqx,
+        "list" => is_mosquitto,
+        "ca" | "device" => !is_nanomq,
+        "server" => !is_mosquitto,
+        _ => true,
+    };
+    // A text that is also another field's, or a placeholder, rightly changes more than its place.
+    let is_taken = VALUES.contains(&text)
+        || ["key", USERNAME, CLIENT_ID].iter().any(|word| text.split('/').any(|level| level == *word));
+    if !has_field || is_taken {
         return None;
     }
+    // NanoMQ takes a server only in place of users.
+    let has_users = !is_nanomq || VALUES[field] != "server";
+    let clients = json!({"ca": ca, "revocationList": is_mosquitto.then_some(list)});
+    let tls = json!({"protocol": "tls", "certificate": certificate, "key": "key", "clientCertificates": (!is_nanomq).then_some(clients)});
+    let jwt = json!({"jwksURL": format!("https://{jwks}"), "issuer": issuer, "audience": audience});
+    let http = json!({"url": format!("http://{server}")});
     let plugins = json!([{"name": plugin, "url": "https://example.com/p", "sha256": "0".repeat(64)}]);
+    let names = [certificate, "key", ca, list];
     let spec = json!({
         "engine": engine,
         "version": "5.8.9",
-        "listeners": [{"protocol": "tcp"}, {"protocol": "tls", "certificate": certificate, "key": "key"}],
-        "users": [{"name": user}],
-        "acl": [{"user": user, "allow": "all", "topics": [topic]}],
-        "files": [{"name": certificate, "content": "-"}, {"name": "key", "content": "-"}],
-        "emqx": (engine == "emqx").then(|| json!({"plugins": plugins})),
+        "listeners": [{"protocol": "tcp"}, tls],
+        "users": has_users.then(|| json!([{"name": user}])),
+        "authentication": {"jwt": is_emqx.then_some(jwt), "http": (is_emqx || !has_users).then_some(http)},
+        "acl": [
+            {"user": if VALUES[field] == "device" { device } else { user }, "allow": "all", "topics": [topic]},
+            {"allow": "publish", "topics": [format!("a/{level}")]},
+        ],
+        "files": names.map(|name| json!({"name": name, "content": "-"})),
+        "emqx": is_emqx.then(|| json!({"plugins": plugins})),
         "ec2": {"instanceType": "t3.small", "subnetID": "subnet-a", "instanceProfile": "p"},
     });
     let metadata = json!({"name": "b"});
@@ -55,7 +82,6 @@ fn render(engine: &str, field: usize, text: &str) -> Option<String> {
         json!({"apiVersion": super::KIND.api_version, "kind": super::KIND.name, "metadata": metadata, "spec": spec});
     let resource = load([Source::decode("input", manifest.to_string().as_bytes())]).ok()?.resources.pop()?;
     let files = &(resource.as_ref() as &dyn Any).downcast_ref::<Ec2Broker>()?.bundle.files;
-    let pieces =
-        files.iter().filter(|(name, _)| ![certificate, "key"].contains(&name.as_str())).flat_map(|(_, file)| file);
+    let pieces = files.iter().filter(|(name, _)| !names.contains(&name.as_str())).flat_map(|(_, file)| file);
     Some(pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "SECRET" }).collect())
 }

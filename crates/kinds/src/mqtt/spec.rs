@@ -32,6 +32,14 @@ pub enum Access {
     All,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+pub enum TlsVersion {
+    #[serde(rename = "TLSv1.2")]
+    V1_2,
+    #[serde(rename = "TLSv1.3")]
+    V1_3,
+}
+
 // Passed on to Kubernetes, which checks it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("type" = "object", "x-kubernetes-preserve-unknown-fields" = true))]
@@ -54,12 +62,17 @@ spec_types! {
         pub listeners: Option<Vec<ListenerSpec>>,
         /// Who may connect.
         pub users: Option<Vec<UserSpec>>,
+        /// Lets in clients that are not among `users`.
+        pub authentication: AuthenticationSpec,
         /// The first rule that matches decides. With no rule all is allowed; with any, what matches none is denied.
         pub acl: Option<Vec<RuleSpec>>,
         /// Added to the end of the engine's main configuration file. Not for secrets.
         pub extra_config: Option<String>,
+        /// Added after that, in this order: for a bridge, a database login, or any other text with a secret in it.
+        pub extra_config_from: Option<Vec<SecretSpec>>,
         /// More files, which the broker finds in `/etc/brokerkeeper/`.
         pub files: Option<Vec<FileSpec>>,
+        pub metrics: MetricsSpec,
         pub emqx: EmqxSpec,
         /// Places it on EC2. This or `kubernetes` is required.
         pub ec2: Option<Ec2Spec>,
@@ -79,6 +92,55 @@ spec_types! {
         pub certificate: Option<String>,
         /// For `tls` and `wss`: the name of the file with the private key.
         pub key: Option<String>,
+        /// For `tls` and `wss`: these versions alone. By default, as the engine has it. Not on NanoMQ.
+        pub tls_versions: Option<Vec<TlsVersion>>,
+        /// For `tls` and `wss`: every client needs a certificate, whose common name is its user. Not on NanoMQ.
+        pub client_certificates: Option<ClientCertificatesSpec>,
+        /// Whether it takes IPv6 as well as IPv4. Not on NanoMQ.
+        pub ipv6: Option<bool>,
+    }
+
+    pub struct ClientCertificatesSpec {
+        /// The name of the file with the authorities that sign them. Required.
+        pub ca: Option<String>,
+        /// The name of the file with a revocation list, in PEM, from each authority. Only on Mosquitto.
+        pub revocation_list: Option<String>,
+        /// The name of the file with one valid certificate, with which the check at boot logs in.
+        pub check_certificate: Option<String>,
+        /// The name of the file with its key.
+        pub check_key: Option<String>,
+    }
+
+    pub struct AuthenticationSpec {
+        /// The password is a token, whose `sub` is the user. Only on EMQX.
+        pub jwt: Option<JwtSpec>,
+        /// A server of yours decides. On EMQX, and on NanoMQ in place of `users`.
+        pub http: Option<HttpSpec>,
+    }
+
+    pub struct JwtSpec {
+        /// The name of the file with the signer's public key. This, `secretFrom` or `jwksURL` is required.
+        pub public_key: Option<String>,
+        /// The secret of an HMAC.
+        pub secret_from: Option<SecretSpec>,
+        /// The HTTPS address of a set of keys.
+        #[serde(rename = "jwksURL")]
+        pub jwks_url: Option<String>,
+        /// What `iss` must be.
+        pub issuer: Option<String>,
+        /// What `aud` must be.
+        pub audience: Option<String>,
+    }
+
+    pub struct HttpSpec {
+        /// It is posted `username`, `password` and `clientid` as JSON, and answers 200 with `{"result": "allow"}`, or 403. Required.
+        pub url: Option<String>,
+    }
+
+    pub struct MetricsSpec {
+        /// Serves the engine's metrics to Prometheus there, at `/metrics`, with no login.
+        #[schemars(range(min = 1024, max = 65535))]
+        pub port: Option<u16>,
     }
 
     pub struct UserSpec {
@@ -117,6 +179,10 @@ spec_types! {
         /// Of the Service that clients use.
         #[schemars(extend("enum" = ["ClusterIP", "NodePort", "LoadBalancer"]))]
         pub service_type: Option<String>,
+        /// More of that Service.
+        pub service_template: ServiceTemplateSpec,
+        /// More of each pod.
+        pub pod_template: PodTemplateSpec,
         /// The cluster's DNS domain, by default `cluster.local`. It is in the names of EMQX's nodes, to which their data is tied.
         pub cluster_domain: Option<String>,
         /// An image with `sh` and Python 3, which renders the files and checks the broker.
@@ -137,14 +203,45 @@ spec_types! {
         pub volume_mounts: Option<Vec<FreeForm>>,
     }
 
+    pub struct ServiceTemplateSpec {
+        /// Such as those of a load balancer's controller.
+        pub annotations: Option<Tags>,
+        /// As in a Service.
+        pub load_balancer_class: Option<String>,
+        /// As in a Service.
+        pub load_balancer_source_ranges: Option<Vec<String>>,
+        /// As in a Service.
+        #[schemars(extend("enum" = ["Cluster", "Local"]))]
+        pub external_traffic_policy: Option<String>,
+    }
+
+    pub struct PodTemplateSpec {
+        /// As in a pod.
+        pub labels: Option<Tags>,
+        /// As in a pod.
+        pub annotations: Option<Tags>,
+        /// As in a pod.
+        pub image_pull_secrets: Option<Vec<FreeForm>>,
+        /// As in a pod. Without it, no token is mounted.
+        pub service_account_name: Option<String>,
+        /// As in the broker's container. Not for the engine's own settings.
+        pub env: Option<Vec<FreeForm>>,
+        /// As in a pod.
+        pub priority_class_name: Option<String>,
+        /// As in a pod.
+        pub termination_grace_period_seconds: Option<u32>,
+        /// More containers. They run in the trial pod too.
+        pub sidecars: Option<Vec<FreeForm>>,
+    }
+
     pub struct RuleSpec {
-        /// One of `users`. By default the rule is for every client.
+        /// One of `users`, or a name that a certificate or `authentication` gives. By default the rule is for every client.
         pub user: Option<String>,
         /// This or `deny` is required.
         pub allow: Option<Access>,
         /// In place of `allow`.
         pub deny: Option<Access>,
-        /// Topic filters, with `+` and `#`. Required.
+        /// Topic filters, with `+` and `#`. A level may be `${username}` or `${clientid}`. They hold for shared subscriptions too. Required.
         pub topics: Option<Vec<String>>,
     }
 
@@ -164,6 +261,12 @@ spec_types! {
         pub license_key: Option<String>,
         /// Downloaded at boot, and started in this order.
         pub plugins: Option<Vec<PluginSpec>>,
+        pub dashboard: DashboardSpec,
+    }
+
+    pub struct DashboardSpec {
+        /// Opens the dashboard on port 18083, with this password for `admin`: 8 to 64 characters, with a letter and a digit.
+        pub password_from: Option<SecretSpec>,
     }
 
     pub struct PluginSpec {
@@ -189,6 +292,14 @@ spec_types! {
         /// Whether the broker has a public address. `false` releases one that it has.
         #[serde(rename = "elasticIP")]
         pub elastic_ip: Option<bool>,
+        /// In place of `elasticIP`: an address that you have. The broker takes it over, and never releases it.
+        #[serde(rename = "elasticIPAllocationID")]
+        pub elastic_ip_allocation_id: Option<String>,
+        /// GiB. By default 12, or what the AMI needs.
+        #[schemars(range(min = 12, max = 16384))]
+        pub root_volume_size: Option<u16>,
+        /// Who may reach the metrics and the dashboard.
+        pub monitoring_ingress: Option<Vec<IngressSpec>>,
         /// Who may reach the listeners. This is the whole list.
         pub ingress: Option<Vec<IngressSpec>>,
         /// Keeps the engine's data across rollouts, which then have a short outage. Mosquitto keeps sessions and retained messages there, EMQX retained messages, and NanoMQ nothing without `sqlite`.

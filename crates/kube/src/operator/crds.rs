@@ -2,7 +2,7 @@
 
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::manifest::Kind;
-use brokerkeeper_kinds::KINDS;
+use brokerkeeper_kinds::{KINDS, mqtt};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
 use serde_json::{Value, json};
 
@@ -58,6 +58,14 @@ fn definition(kind: &Kind) -> Value {
     let (group, version) = kind.group_and_version();
     let mut spec = (kind.spec_schema)();
     make_structural(&mut spec);
+    let mut subresources = json!({"status": {}});
+    if kind.name == mqtt::KIND.name {
+        subresources["scale"] = json!({
+            "specReplicasPath": ".spec.kubernetes.replicas",
+            "statusReplicasPath": ".status.replicas",
+            "labelSelectorPath": ".status.selector",
+        });
+    }
     let column = |name: &str, path: &str, priority: u8| {
         json!({
             "name": name,
@@ -83,7 +91,7 @@ fn definition(kind: &Kind) -> Value {
                 "name": version,
                 "served": true,
                 "storage": true,
-                "subresources": {"status": {}},
+                "subresources": subresources,
                 "additionalPrinterColumns": [
                     column("Ready", ".status.conditions[?(@.type==\"Ready\")].status", 0),
                     column("State", ".status.state", 0),

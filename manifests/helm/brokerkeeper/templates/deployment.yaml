@@ -9,10 +9,18 @@ spec:
     matchLabels: {app.kubernetes.io/instance: {{ .Release.Name }}}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: brokerkeeper, app.kubernetes.io/instance: {{ .Release.Name }}}
+      labels: {{ merge (dict "app.kubernetes.io/name" "brokerkeeper" "app.kubernetes.io/instance" .Release.Name) (.Values.podLabels | default dict) | toJson }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name }}
       enableServiceLinks: false
+      {{- range $field, $value := pick .Values "imagePullSecrets" "priorityClassName" "terminationGracePeriodSeconds" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- with $value }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -46,10 +54,15 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}
-          {{- with .Values.notifySecret }}
+          {{- if or .Values.notifySecret .Values.env }}
           env:
+            {{- range .Values.env }}
+            - {{ toJson . }}
+            {{- end }}
+            {{- with .Values.notifySecret }}
             - name: BROKERKEEPER_NOTIFY
               valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: url}}
+            {{- end }}
           {{- end }}
           ports:
             - {name: http, containerPort: 8080}
@@ -63,3 +76,6 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+        {{- range .Values.sidecars }}
+        - {{ toJson . }}
+        {{- end }}

@@ -57,9 +57,12 @@ kind: ServiceAccount
 metadata:
   name: {{ .Release.Name }}
   namespace: {{ .Release.Namespace }}
+  {{- $annotations := deepCopy (.Values.serviceAccount.annotations | default dict) }}
   {{- with .Values.serviceAccount.roleArn }}
-  annotations:
-    eks.amazonaws.com/role-arn: {{ . | quote }}
+  {{- $_ := set $annotations "eks.amazonaws.com/role-arn" . }}
+  {{- end }}
+  {{- with $annotations }}
+  annotations: {{ toJson . }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

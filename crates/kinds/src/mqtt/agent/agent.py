@@ -6,7 +6,12 @@ import sys
 from home import HOME, Failure
 
 # Each placement has only the modules that it needs.
-MODULES = {"unpack": "files", "redact": "files", "align_users": "check", "prove": "check", "vouch": "pod"}
+MODULES = {
+    **dict.fromkeys(["unpack", "render", "redact"], "files"),
+    **dict.fromkeys(["align_users", "prove"], "check"),
+    "serve_metrics": "metrics",
+    **dict.fromkeys(["prepare", "vouch"], "pod"),
+}
 
 if __name__ == "__main__":
     name = sys.argv[2].replace("-", "_")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import secrets
+import ssl
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 import emqx
-from client import Client, probe
-from home import Failure, eventually, load
+from client import TLS_VERSIONS, Client, probe, tls_context
+from home import HOST, Failure, eventually, load
 
 
 def is_accepted(port: int, protocol: str, login: list[str]) -> bool:
@@ -17,8 +18,39 @@ def is_accepted(port: int, protocol: str, login: list[str]) -> bool:
         return client.log_in(login)
 
 
+def refusal(port: int, protocol: str, context: ssl.SSLContext, login: list[str], host: str = HOST) -> str | None:
+    """Why a client with these TLS settings does not get in, if it does not."""
+    try:
+        with closing(Client(port, protocol, context, host)) as client:
+            return None if client.log_in(login) else "it is turned away"
+    except (ssl.SSLError, ConnectionResetError, BrokenPipeError) as error:
+        return str(error)
+
+
+def check_demands(port: int, protocol: str, demands: Any, login: list[str]) -> None:
+    certificate, versions = demands["certificate"], demands["tlsVersions"]
+    if demands["ipv6"]:
+        refusal(port, protocol, tls_context(certificate), login, "::1")
+    for version in TLS_VERSIONS if versions else []:
+        if version not in versions and not refusal(port, protocol, tls_context(certificate, version), login):
+            raise Failure(f"port {port} accepts {version}")
+    if not demands["needsCertificate"]:
+        return
+    if not refusal(port, protocol, tls_context(), login):
+        raise Failure(f"port {port} accepts a client with no certificate")
+    if certificate and (reason := refusal(port, protocol, tls_context(certificate), [])):
+        raise OSError(f"the checkCertificate cannot connect: {reason}")
+    if not versions or "tlsv1.3" in versions:
+        # In this version the server has proved its own certificate before it misses the client's.
+        Client(port, "tls", tls_context(version="tlsv1.3")).close()
+
+
 def check_listener(port: int, protocol: str, bundle: Any, passwords: dict[str, str]) -> None:
     logins = [[user, password] for user, password in passwords.items()]
+    if demands := bundle.get("demands", {}).get(str(port)):
+        check_demands(port, protocol, demands, logins[0] if logins else [])
+        if demands["needsCertificate"]:
+            return
     for login in [*logins, []] if bundle["allowAnonymous"] else logins:
         if not is_accepted(port, protocol, login):
             raise OSError(f"{'user ' + login[0] if login else 'an anonymous client'} cannot connect")
@@ -26,6 +58,8 @@ def check_listener(port: int, protocol: str, bundle: Any, passwords: dict[str, s
         raise Failure(f"port {port} accepts a wrong password")
     if not bundle["allowAnonymous"] and is_accepted(port, protocol, []):
         raise Failure(f"port {port} accepts anonymous clients")
+    if not bundle["allowAnonymous"] and is_accepted(port, protocol, ["brokerkeeper-check", secrets.token_hex(8)]):
+        raise Failure(f"port {port} accepts a user that is made up")
     if denial := bundle.get("denial"):
         user, topic = denial["user"], denial["topic"]
         with closing(Client(port, protocol)) as client:
@@ -43,6 +77,8 @@ def declared_passwords() -> dict[str, str]:
 def align_users() -> None:
     if load("bundle")["engine"] == "emqx":
         eventually("EMQX's API", partial(emqx.align_users, declared_passwords()))
+    if password := load("secrets").get("spec.emqx.dashboard.passwordFrom"):
+        eventually("the dashboard's password", partial(emqx.align_dashboard_password, password))
 
 
 def prove() -> None:

@@ -8,19 +8,24 @@ import socket
 import ssl
 import struct
 
-from home import HOST, PERIOD
+from home import CONFIG, HOST, PERIOD
 
 CONNECT, CONNACK, PUBLISH_ONCE, SUBSCRIBE, DISCONNECT = 0x10, 0x20, 0x32, 0x82, 0xE0
+TLS_VERSIONS = {"tlsv1.2": ssl.TLSVersion.TLSv1_2, "tlsv1.3": ssl.TLSVersion.TLSv1_3}
 
 
 def prefixed(text: str) -> bytes:
     return struct.pack(">H", len(text.encode())) + text.encode()
 
 
-def tls_context() -> ssl.SSLContext:
+def tls_context(certificate: list[str] | None = None, version: str | None = None) -> ssl.SSLContext:
     """The certificate names the address that clients use, which a new broker does not have yet."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if certificate:
+        context.load_cert_chain(CONFIG / certificate[0], CONFIG / certificate[1])
+    if version:
+        context.minimum_version = context.maximum_version = TLS_VERSIONS[version]
     return context
 
 
@@ -37,12 +42,12 @@ def probe(port: int) -> None:
 
 
 class Client:
-    def __init__(self, port: int, protocol: str) -> None:
-        self.stream = socket.create_connection((HOST, port), timeout=10)
+    def __init__(self, port: int, protocol: str, context: ssl.SSLContext | None = None, host: str = HOST) -> None:
+        self.stream = socket.create_connection((host, port), timeout=10)
         self.is_websocket = protocol in ("ws", "wss")
         self.unread = b""
         if protocol in ("tls", "wss"):
-            self.stream = tls_context().wrap_socket(self.stream)
+            self.stream = (context or tls_context()).wrap_socket(self.stream)
         if self.is_websocket:
             self.upgrade()
 

@@ -5,6 +5,7 @@ A node with no data boots alone, and drops all that it has when it joins. So it 
 
 from __future__ import annotations
 
+import json
 import re
 import socket
 from pathlib import Path
@@ -13,8 +14,9 @@ import emqx
 from home import LAUNCH
 
 ERLANG_PORT = 4370
-# The operator keeps this equal to the StatefulSet's number of pods.
-REPLICAS = Path("/replicas/count")
+# The operator writes this.
+MEMBERS = Path("/cluster/members.json")
+DATA = Path("/data")
 
 
 def addresses_of(name: str) -> set[str]:
@@ -54,12 +56,22 @@ def check_joined() -> None:
 
 def remove_departed() -> None:
     """The count can be a minute old, so DNS has to agree."""
-    count = int(REPLICAS.read_text())
+    count = json.loads(MEMBERS.read_text())["count"]
     for node, is_running in emqx.nodes().items():
         ordinal = re.match(r"[^.]*-(\d+)\.", node)
         if ordinal and int(ordinal[1]) >= count and not is_running and not is_in_dns(node.split("@")[1]):
             emqx.call("DELETE", f"cluster/{node}/force_leave")
             print(f"removed {node} from the cluster", flush=True)
+
+
+def set_aside_if_removed() -> None:
+    """A node that was removed crashes on its old database. With none, it joins and gets the cluster's."""
+    removals = json.loads(MEMBERS.read_text())["removed"] if MEMBERS.exists() else {}
+    removal, note = removals.get(socket.gethostname().split(".")[0].rsplit("-")[-1]), DATA / "last-removal"
+    if removal and not (note.exists() and note.read_text() == str(removal)):
+        if (DATA / "mnesia").exists() and not (DATA / f"mnesia.removed-{removal}").exists():
+            (DATA / "mnesia").rename(DATA / f"mnesia.removed-{removal}")
+        note.write_text(str(removal))
 
 
 def is_in_dns(name: str) -> bool:

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import base64
 import itertools
 import json
+import urllib.error
 import urllib.parse
-import urllib.request
 from typing import Any
 
-from home import HOST, load
+from home import CONFIG, HOST, api_login, fetch_nearby, load
 
 USERS = "authentication/password_based%3Abuilt_in_database/users"
 
 
 def call(method: str, path: str, body: object = None) -> Any:
-    token = base64.b64encode(f"brokerkeeper:{load('secrets')['api']}".encode()).decode()
-    headers = {"Authorization": f"Basic {token}", "Content-Type": "application/json"}
-    data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(f"http://{HOST}:18083/api/v5/{path}", data, headers, method=method)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=10) as reply:
-        return json.loads(reply.read() or "null")
+    headers, data = {**api_login(), "Content-Type": "application/json"}, None if body is None else json.dumps(body).encode()
+    return json.loads(fetch_nearby(method, f"http://{HOST}:18083/api/v5/{path}", headers, data) or "null")
 
 
 def nodes() -> dict[str, bool]:
@@ -47,6 +42,19 @@ def align_users(declared: dict[str, str]) -> None:
             call("PUT", path, {"password": declared[user], "is_superuser": False})
         else:
             call("POST", USERS, {"user_id": user, "password": declared[user], "is_superuser": False})
+
+
+def align_dashboard_password(password: str) -> None:
+    """The broker's own container resets it when it finds this file."""
+    request = CONFIG / ".reset-password"
+    if request.exists():
+        raise OSError("it is still being reset")
+    try:
+        call("POST", "login", {"username": "admin", "password": password})
+    except urllib.error.HTTPError as error:
+        if error.code == 401:
+            request.touch()
+        raise
 
 
 def check_plugins(names: list[str]) -> None:

@@ -7,13 +7,15 @@ import gzip
 import hashlib
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
 import urllib.request
 from typing import Any
 
-from home import CONFIG, HOME, LAUNCH, Failure, load
+import bridges
+from home import BRIDGES_HELD, CONFIG, HOME, LAUNCH, Failure, load
 
 
 def aws(*arguments: str) -> Any:
@@ -43,7 +45,10 @@ def fetch(field: str, pin: dict[str, Any]) -> str:
         raise Failure(f"the secret of {field} is not text")
     if field.startswith("spec.users.") and not value.isprintable():
         raise Failure(f"the password of {field} has a line break or another control character")
-    return value
+    if field.startswith("spec.emqx.dashboard.") and not re.fullmatch(r"(?=.*[A-Za-z])(?=.*\d)[!-~]{8,64}", value):
+        raise Failure(f"the password of {field} needs 8 to 64 ASCII characters, with a letter and a digit, and no space")
+    # Saved on Windows, it would start with a mark that no engine skips.
+    return value.lstrip("\ufeff").replace("\r\n", "\n") if field.startswith("spec.extraConfigFrom") else value
 
 
 def encode(field: str, value: str, encoding: str) -> str:
@@ -70,13 +75,9 @@ def read_revision() -> Any:
     return json.loads(gzip.decompress(base64.b64decode(packed)))
 
 
-def unpack() -> None:
-    """Writes the bundle's files, with the pinned version of each secret filled in."""
-    revision = read_revision()
-    values = {field: fetch(field, pin) for field, pin in revision["secrets"].items()}
-    values.update(LAUNCH.get("generated") or {name: secrets.token_hex(24) for name in ("api", "cookie", "dashboard")})
-    (HOME / "bundle.json").write_text(json.dumps(revision["bundle"]))
-    (HOME / "secrets.json").write_text(json.dumps(values))
+def render(role: str = "member") -> None:
+    """In a trial, it leaves a note if there are bridges to be started later."""
+    bundle, values = load("bundle"), load("secrets")
 
     def fill(piece: Any) -> str:
         if isinstance(piece, str):
@@ -84,9 +85,25 @@ def unpack() -> None:
         field = piece.get("secret") or piece["random"]
         return encode(field, values[field], piece.get("encoding", "raw"))
 
+    texts = {name: "".join(map(fill, pieces)) for name, pieces in bundle["files"].items()}
     (CONFIG / "plugins").mkdir(parents=True, exist_ok=True)
-    for name, pieces in revision["bundle"]["files"].items():
-        (CONFIG / name).write_bytes("".join(map(fill, pieces)).encode())
+    holds_bridges = role == "trial" and bridges.hold(bundle["engine"], texts)
+    for name, text in texts.items():
+        (CONFIG / name).write_bytes(text.encode())
+    if holds_bridges:
+        BRIDGES_HELD.touch()
+    else:
+        BRIDGES_HELD.unlink(missing_ok=True)
+
+
+def unpack(role: str = "member") -> None:
+    """Writes the bundle's files, with the pinned version of each secret filled in."""
+    revision = read_revision()
+    values = {field: fetch(field, pin) for field, pin in revision["secrets"].items()}
+    values.update(LAUNCH.get("generated") or {name: secrets.token_hex(24) for name in ("api", "cookie", "dashboard")})
+    (HOME / "bundle.json").write_text(json.dumps(revision["bundle"]))
+    (HOME / "secrets.json").write_text(json.dumps(values))
+    render(role)
     for plugin in revision["bundle"]["plugins"]:
         with urllib.request.urlopen(plugin["url"], timeout=60) as reply:
             package = reply.read()
@@ -97,8 +114,11 @@ def unpack() -> None:
 
 def redact() -> None:
     text = sys.stdin.buffer.read().decode(errors="replace")
-    values = load("secrets").values() if (HOME / "secrets.json").exists() else []
-    lines = {line for value in values for line in value.splitlines() if line.strip()}
+    values = load("secrets") if (HOME / "secrets.json").exists() else {}
+    lines = {line for value in values.values() for line in value.splitlines() if line.strip()}
+    # An engine quotes one word of a setting, and that may be the password.
+    config = " ".join(value for field, value in values.items() if field.startswith("spec.extraConfigFrom"))
+    lines.update(re.findall(r'[^\s"=,{}\[\]]{4,}', config))
     for line in sorted(lines | {json.dumps(line)[1:-1] for line in lines}, key=len, reverse=True):
         text = text.replace(line, "(hidden)")
     sys.stdout.buffer.write(text.encode())

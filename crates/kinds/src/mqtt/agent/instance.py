@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
+from contextlib import suppress
 
 from check import silence
-from home import CONFIG, LAUNCH, LONGEST_SILENCE, PATIENCE, PERIOD, Failure, load
+from home import BRIDGES_HELD, CONFIG, LAUNCH, LONGEST_SILENCE, PATIENCE, PERIOD, Failure, fetch_nearby, load
 
 EMQX_ON_ONE_NODE = [
     # The image would name the node after its address, and the data directory is tied to that name.
@@ -22,12 +24,28 @@ def docker_arguments(data: str) -> None:
     # Unlike --volume, --mount fails when the data volume is not there, and makes no empty directory.
     arguments = [f"--mount=type=bind,source={source},target={target}" for source, target in mounts.items()]
     arguments += EMQX_ON_ONE_NODE if bundle["engine"] == "emqx" else []
-    print("\n".join([*arguments, bundle["image"], *bundle["command"]]))
+    command = (BRIDGES_HELD.exists() and bundle.get("trialCommand")) or bundle["command"]
+    print("\n".join([*arguments, bundle["image"], *command]))
 
 
 def get(key: str) -> None:
-    value = LAUNCH[key] if key in LAUNCH else load("bundle")[key]
+    value = LAUNCH[key] if key in LAUNCH else load("bundle").get(key)
     print("" if value is None else value)
+
+
+def wait_for_address() -> None:
+    """The broker's private address moves when this instance takes over. The first instance has none to wait for."""
+    is_disabled = os.environ.get("AWS_EC2_METADATA_DISABLED") == "true"
+    service = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", "" if is_disabled else "http://169.254.169.254")
+    while service and LAUNCH["privateAddress"]:
+        with suppress(OSError):
+            token = fetch_nearby("PUT", f"{service}/latest/api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "60"})
+            data, login = f"{service}/latest/meta-data", {"X-aws-ec2-metadata-token": token.decode()}
+            mac = fetch_nearby("GET", f"{data}/mac", login).decode()
+            held = fetch_nearby("GET", f"{data}/network/interfaces/macs/{mac}/local-ipv4s", login).decode()
+            if LAUNCH["privateAddress"] in held.split():
+                return
+        time.sleep(1)
 
 
 def wait_for_silence() -> None:

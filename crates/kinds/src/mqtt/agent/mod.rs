@@ -7,7 +7,8 @@ macro_rules! modules {
 /// By file name.
 type Modules = &'static [(&'static str, &'static str)];
 
-const SHARED: Modules = modules!["agent.py", "home.py", "files.py", "client.py", "check.py", "emqx.py"];
+const SHARED: Modules =
+    modules!["agent.py", "home.py", "files.py", "client.py", "check.py", "emqx.py", "bridges.py", "metrics.py"];
 const ON_EC2: Modules = modules!["instance.py"];
 const IN_A_POD: Modules = modules!["pod.py", "cluster.py"];
 

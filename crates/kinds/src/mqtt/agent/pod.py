@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import cluster
 from check import prove, silence
-from home import CONFIG, HOME, LAUNCH, LONGEST_SILENCE, PERIOD, eventually
+from files import unpack
+from home import CONFIG, HOME, LAUNCH, LONGEST_SILENCE, PERIOD, eventually, load
+from metrics import serve_metrics
 
 READY = HOME / "checked"
 RESTART = CONFIG / ".restart"
@@ -19,9 +22,17 @@ STATE = Path("/state") if Path("/state").is_dir() else HOME
 MISSES_WHILE_READY = 3
 
 
+def prepare(role: str = "member") -> None:
+    unpack(role)
+    if "cluster" in LAUNCH and role == "member":
+        cluster.set_aside_if_removed()
+
+
 def vouch(role: str = "member") -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     READY.unlink(missing_ok=True)
+    if load("bundle")["metrics"]:
+        threading.Thread(target=serve_metrics, daemon=True).start()
     is_member = "cluster" in LAUNCH and role == "member"
     if "cluster" in LAUNCH and role == "trial":
         eventually("its peers", cluster.check_domain)

@@ -33,7 +33,11 @@ watch() {
   done
 }
 
-start_watch() { systemd-run --quiet --property=Restart=on-failure "$installed" watch; }
+start_services() {
+  local service=(systemd-run --quiet --property=Restart=on-failure --property=RestartSec=5)
+  "${service[@]}" "$installed" watch
+  [[ -z $(agent get metrics) ]] || "${service[@]}" python3 "$home/agent.py" "$home" serve-metrics
+}
 
 retry() { "$@" || { sleep 5 && "$@"; } || { sleep 30 && "$@"; }; }
 
@@ -77,13 +81,13 @@ END_OF_LAUNCH
 trap fail EXIT
 
 if [[ -e $home/checked ]]; then
-  start_watch
+  start_services
 else
   stage="installing Docker"
   command -v docker || retry dnf install --assumeyes --quiet docker
   systemctl enable --now docker
   stage="fetching its bundle and secrets"
-  agent unpack
+  agent unpack trial
   stage="pulling the image"
   retry docker pull --quiet "$(agent get image)"
 fi
@@ -107,6 +111,7 @@ if [[ -n $volume ]]; then
   fi
   stage="starting the broker on its volume"
   mount_volume
+  [[ ! -e $home/bridges-held ]] || agent render
   start_broker "$volume_mount/$(agent get engine)"
 fi
 if [[ ! -e $home/checked ]]; then
@@ -114,10 +119,15 @@ if [[ ! -e $home/checked ]]; then
   agent prove
   install -D -m 700 "$0" "$installed"
   touch "$home/checked"
-  start_watch
+  start_services
 else
   # Another revision may have had the volume.
   agent align-users
 fi
 trap - EXIT
 report healthy
+if [[ -e $home/bridges-held ]]; then
+  agent wait-for-address
+  agent render
+  start_broker "$home/data"
+fi

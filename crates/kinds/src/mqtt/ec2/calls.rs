@@ -113,6 +113,7 @@ pub struct NewInstance {
     pub profile: String,
     /// It needs an address of its own to pull its image with, before it gets the Elastic IP. `None` leaves it to the subnet.
     pub is_public: Option<bool>,
+    pub has_ipv6: bool,
     pub user_data: String,
     pub tags: Tags,
 }

@@ -1,25 +1,67 @@
 //! The steps that allocate and release the Elastic IP. `handover` moves it.
 
-use brokerkeeper_core::plan::{Chain, Change, Cost, Effect, Impact, Item, Key, Repeat, Step};
+use brokerkeeper_core::ownership::OWNER;
+use brokerkeeper_core::plan::{Chain, Change, Cost, Effect, Impact, Item, Key, Refusal, Repeat, Step};
 use serde_json::Value;
 
 use super::calls::Call;
-use super::inventory::Address;
+use super::inventory::{Address, Instance};
 use super::plan::Planner;
+use super::tag;
 
 const FIELD: &str = "spec.ec2.elasticIP";
+const NAMED: &str = "spec.ec2.elasticIPAllocationID";
 
 impl<'a> Planner<'a> {
-    /// The one that clients use, unless the manifest gives it up.
+    /// Ours that clients use, unless the manifest gives it up.
     pub fn public_address(&self) -> Option<&'a Address> {
         self.seen.holdings.addresses.first().filter(|_| self.broker.machine.elastic_ip != Some(false))
     }
 
-    pub fn wants_public_address(&self) -> bool {
-        self.public_address().is_some() || self.broker.machine.elastic_ip == Some(true)
+    /// Of the user's own address, if the instance is for one. `None` stands for the next instance.
+    pub fn allocation_of(&self, instance: Option<&'a Instance>) -> Option<&'a String> {
+        match (instance, self.fallback) {
+            (Some(instance), _) => instance.tags.get(tag::ALLOCATION),
+            (None, Some(last_good)) => last_good.allocation.as_ref(),
+            (None, None) => self.broker.machine.allocation.as_ref(),
+        }
     }
 
-    pub fn elastic_ip(&mut self) {
+    /// An instance keeps the kind of address that it was launched for, so a change of that is a rollout.
+    pub fn address_of(&self, instance: Option<&'a Instance>) -> Option<&'a Address> {
+        match self.allocation_of(instance) {
+            Some(id) => self.seen.named_address.as_ref().filter(|address| address.id == *id),
+            None => self.public_address(),
+        }
+    }
+
+    pub fn wants_public_address(&self) -> bool {
+        self.public_address().is_some()
+            || (self.broker.machine.elastic_ip == Some(true) && self.broker.machine.allocation.is_none())
+    }
+
+    fn check_named_address(&self) -> Result<(), Refusal> {
+        match &self.seen.named_address {
+            None => {
+                Err(Refusal::invalid(NAMED, "There is no such Elastic IP.", "Check it, the region and the account."))
+            }
+            Some(address) if address.tags.contains_key(OWNER) => {
+                let reason =
+                    format!("brokerkeeper has allocated {} for a broker, and would release it with that.", address.ip);
+                Err(Refusal::invalid(
+                    NAMED,
+                    reason,
+                    "To make it yours, pause that broker and remove the address's tags.",
+                ))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub fn elastic_ip(&mut self) -> Result<(), Refusal> {
+        if self.broker.machine.allocation.is_some() {
+            return self.check_named_address();
+        }
         match (self.broker.machine.elastic_ip, self.seen.holdings.addresses.first()) {
             (Some(true), None) => {
                 let shown = Change::new(FIELD, Value::Null, true);
@@ -37,13 +79,15 @@ impl<'a> Planner<'a> {
             }
             _ => {}
         }
+        Ok(())
     }
 
     pub fn release_unwanted_addresses(&mut self) {
-        let kept = self.public_address().map(|address| &address.id);
+        let is_replaced = self.broker.machine.allocation.is_some();
+        let kept = self.public_address().filter(|_| !is_replaced).map(|address| &address.id);
         for address in self.seen.holdings.addresses.iter().filter(|address| Some(&address.id) != kept) {
             let is_spare = kept.is_some() && address.association.is_none();
-            let mut chain = Chain::default();
+            let mut chain = if is_replaced { self.rollout.clone() } else { Chain::default() };
             for step in release(address, if is_spare { Impact::Repair } else { Impact::None }) {
                 self.plan.push(&mut chain, step);
             }

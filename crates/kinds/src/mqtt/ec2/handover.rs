@@ -37,8 +37,8 @@ impl<'a> Successor<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn has_elastic_ip(&self, instance: &Instance) -> bool {
-        self.public_address().is_some_and(|address| address.instance.as_ref() == Some(&instance.id))
+    pub fn has_elastic_ip(&self, instance: &'a Instance) -> bool {
+        self.address_of(Some(instance)).is_some_and(|address| address.instance.as_ref() == Some(&instance.id))
     }
 
     fn lacks_volume(&self, instance: &Instance) -> bool {
@@ -49,7 +49,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The instance that serves all clients, while the handover to another has not begun.
-    fn predecessor_of(&self, successor: Successor) -> Option<&'a Instance> {
+    fn predecessor_of(&self, successor: Successor<'a>) -> Option<&'a Instance> {
         let has_begun = successor.instance.is_some_and(|successor| self.has_elastic_ip(successor));
         self.seen.serving().filter(|serving| {
             let is_up = !serving.state.starts_with("stop") && !self.lacks_volume(serving);
@@ -58,7 +58,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The first step that clients notice has that `impact`. After it the broker is down or split in two, so the rest are repairs.
-    fn disturb(&mut self, step: Step, impact: Impact, successor: Successor) {
+    fn disturb(&mut self, step: Step, impact: Impact, successor: Successor<'a>) {
         if self.predecessor_of(successor).is_none() {
             return self.roll(step);
         }
@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The old instance is stopped first, so that it has written everything and unmounted.
-    pub fn hand_volume_to(&mut self, successor: Successor) {
+    pub fn hand_volume_to(&mut self, successor: Successor<'a>) {
         let volume = self.seen.volume();
         let attachment = volume.and_then(|volume| volume.attachment.as_ref());
         if attachment.is_some_and(|attachment| Some(attachment.instance.as_str()) == successor.id()) {
@@ -131,7 +131,7 @@ impl<'a> Planner<'a> {
         self.roll(attach.held(pending(wait)).sending(call));
     }
 
-    fn stop(&mut self, instance: &Instance, successor: Successor) {
+    fn stop(&mut self, instance: &Instance, successor: Successor<'a>) {
         if instance.state.starts_with("stop") {
             return;
         }
@@ -144,10 +144,12 @@ impl<'a> Planner<'a> {
         self.disturb(stop, Impact::Outage, successor);
     }
 
-    pub fn point_addresses_at(&mut self, successor: Successor) {
+    pub fn point_addresses_at(&mut self, successor: Successor<'a>) {
         self.point_private_address_at(successor);
-        let address = self.public_address();
-        if !self.wants_public_address() || successor.instance.is_some_and(|instance| self.has_elastic_ip(instance)) {
+        let (address, is_named) =
+            (self.address_of(successor.instance), self.allocation_of(successor.instance).is_some());
+        let is_wanted = if is_named { address.is_some() } else { self.wants_public_address() };
+        if !is_wanted || successor.instance.is_some_and(|instance| self.has_elastic_ip(instance)) {
             return;
         }
         let shown = Change::new(address.map_or("(new)", |address| &address.ip), Value::Null, successor.name());
@@ -160,10 +162,23 @@ impl<'a> Planner<'a> {
             return self.plan.push(&mut after, associate);
         };
         let call = successor.id().map(|id| Call::AssociateAddress { id: address.id.clone(), instance: id.to_owned() });
+        let is_with_us = |holder: &String| self.seen.holdings.instances.iter().any(|instance| instance.id == *holder);
+        if is_named && address.association.is_some() && !address.instance.as_ref().is_some_and(is_with_us) {
+            // Devices leave whatever has served them so far, so this is no repair.
+            let holder = address.instance.as_deref().unwrap_or("a network interface");
+            let (because, approval) =
+                (vec![format!("It is taken from {holder}.")], self.location.key((&address.id, &address.association)));
+            self.rollout.join(&self.ingress);
+            return self.roll(Step {
+                impact: Impact::Restart,
+                because,
+                ..associate.with(RECONNECT).approved_as(approval).sending(call)
+            });
+        }
         self.disturb(associate.sending(call), Impact::Restart, successor);
     }
 
-    fn point_private_address_at(&mut self, successor: Successor) {
+    fn point_private_address_at(&mut self, successor: Successor<'a>) {
         let (location, group) = (self.location, self.seen.group().map(|group| group.id.as_str()));
         let is_with_us = |address: &str| {
             let mut ours = self.seen.holdings.instances.iter().filter(|instance| instance.state != "terminated");

@@ -46,6 +46,7 @@ pub struct Instance {
     pub launched: Timestamp,
     pub interface: Option<String>,
     pub secondary_addresses: Vec<String>,
+    pub ipv6_address: Option<String>,
 }
 
 #[derive(Clone)]

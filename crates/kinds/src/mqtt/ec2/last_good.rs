@@ -29,6 +29,9 @@ pub struct LastGood {
     pub instance_type: String,
     pub profile: String,
     pub has_volume: bool,
+    pub allocation: Option<String>,
+    pub has_ipv6: bool,
+    pub root_size: Option<u16>,
 }
 
 impl LastGood {
@@ -94,6 +97,9 @@ impl Planner<'_> {
             instance_type: serving.instance_type.clone(),
             profile: profile.unwrap_or(&self.broker.machine.profile).to_owned(),
             has_volume: serving.tags.contains_key(tag::VOLUME),
+            allocation: serving.tags.get(tag::ALLOCATION).cloned(),
+            has_ipv6: serving.ipv6_address.is_some(),
+            root_size: document["inputs"]["spec.ec2.rootVolumeSize"].as_str().and_then(|size| size.parse().ok()),
         });
         Some(user_data::gzip_base64(&document.to_string()))
     }

@@ -37,23 +37,29 @@ impl Planner<'_> {
             Some(LastGood { image, profile, rendering, .. }) => (image, profile, rendering.clone()),
             None => (&self.site.image, &machine.profile, user_data::rendering(&self.broker.bundle)),
         };
+        let takes_ipv6 = self.broker.broker.listeners.values().any(|listener| listener.takes_ipv6);
+        let (has_ipv6, root_size) =
+            self.fallback.map_or((takes_ipv6, machine.root_size), |kept| (kept.has_ipv6, kept.root_size));
+        let allocation = self.allocation_of(None);
         let call = self.seen.group().map(|group| {
             Call::Launch(Box::new(NewInstance {
                 // The same until this launch is settled, so that a repeat or a second controller gets the same instance.
                 token: format!("{}-{}-{number}", group.id, self.target()),
                 image: image.clone(),
                 root_device: self.site.root_device.clone(),
-                root_size: self.site.root_size,
+                root_size: root_size.map_or(self.site.root_size, i32::from),
+                has_ipv6,
                 instance_type: self.instance_type().to_owned(),
                 subnet: machine.subnet.clone(),
                 group: group.id.clone(),
                 profile: profile.clone(),
-                is_public: self.wants_public_address().then_some(true).or(machine.elastic_ip),
+                is_public: (self.wants_public_address() || allocation.is_some()).then_some(true).or(machine.elastic_ip),
                 user_data: user_data::script(&payload, &launch),
                 tags: self.tags_with([
                     (tag::REVISION, Some(self.target().to_owned())),
                     (tag::RENDERING, Some(rendering)),
                     (tag::LAUNCH, Some(number.to_string())),
+                    (tag::ALLOCATION, allocation.cloned()),
                     (tag::VOLUME, launch.volume.map(str::to_owned)),
                 ]),
             }))
@@ -88,12 +94,16 @@ impl Planner<'_> {
                 .then(|| Change::new("AMI", serving.map(|old| old.image.as_str()), image.as_str())),
         );
         changes.extend(edits);
-        let (impact, effects) = match serving {
+        let (impact, mut effects) = match serving {
             _ if self.is_down() => (Impact::Repair, Vec::new()),
             Some(_) if self.has_volume() => (Impact::Outage, vec![RECONNECT, OUTAGE]),
             Some(_) => (Impact::Restart, vec![RECONNECT, FRESH_STATE]),
             None => (Impact::None, Vec::new()),
         };
+        let had_address = |old: &Instance| old.tags.contains_key(tag::ALLOCATION) || self.public_address().is_some();
+        let changes_address =
+            serving.is_some_and(|old| had_address(old) && old.tags.get(tag::ALLOCATION) != allocation);
+        effects.extend(changes_address.then_some(Effect::CUTS_OFF_CLIENTS));
         let step = Step::new("Launch an instance", "RunInstances", impact, (self.rollout_key, number), Vec::new());
         self.rollout.join(&self.groundwork);
         self.roll(Step {

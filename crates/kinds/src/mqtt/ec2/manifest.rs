@@ -1,5 +1,6 @@
 //! Reads `spec.ec2`.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use crate::mqtt::inline_secrets;
 use crate::mqtt::manifest::{limited, word};
 use crate::mqtt::spec::{DataVolumeSpec, Ec2Spec, IngressSpec};
 
-/// Of EC2's 50, up to 11 are ours.
+const MONITORING: &str = "spec.ec2.monitoringIngress";
+/// Of EC2's 50, up to 11 are ours, and one more with the user's own Elastic IP.
 const MOST_TAGS: usize = 39;
 /// The ARN and the version that name a secret.
 const SECRET_BYTES: usize = 100;
@@ -29,29 +31,46 @@ pub fn read(
     spec: Ec2Spec,
     mut tags: Tags,
 ) -> Arc<dyn Resource> {
-    let Ec2Spec { instance_type, image_id, subnet_id, instance_profile, elastic_ip, ingress, data_volume } = spec;
-    let ingress = limited(document, "spec.ec2.ingress", ingress);
+    let Ec2Spec {
+        instance_type,
+        image_id,
+        subnet_id,
+        instance_profile,
+        elastic_ip,
+        elastic_ip_allocation_id,
+        root_volume_size,
+        monitoring_ingress,
+        ingress,
+        data_volume,
+    } = spec;
+    if elastic_ip == Some(false) && elastic_ip_allocation_id.is_some() {
+        document.problem("spec.ec2.elasticIP", "is false, beside an elasticIPAllocationID", "Keep one of them.");
+    }
     let machine = Machine {
         instance_type: word(document, "spec.ec2.instanceType", instance_type, ".-", 64),
         image: image_id.map(|image| id(document, "spec.ec2.imageID", Some(image), "ami-")),
         subnet: id(document, "spec.ec2.subnetID", subnet_id, "subnet-"),
         profile: word(document, "spec.ec2.instanceProfile", instance_profile, "+=,.@_:/-", 2048),
         elastic_ip,
-        sources: ingress
-            .into_iter()
-            .enumerate()
-            .map(|(index, rule)| source(document, &format!("spec.ec2.ingress[{index}]"), rule))
-            .collect(),
+        allocation: elastic_ip_allocation_id
+            .map(|value| id(document, "spec.ec2.elasticIPAllocationID", Some(value), "eipalloc-")),
+        root_size: root_volume_size,
+        sources: sources(document, "spec.ec2.ingress", ingress),
+        monitoring_sources: sources(document, MONITORING, monitoring_ingress),
         volume: data_volume.map(|DataVolumeSpec { size, retain }| {
             document.require("spec.ec2.dataVolume.size", size.is_some());
             DataVolume { size: size.unwrap_or(1), retain: retain.unwrap_or(true) }
         }),
     };
-    let ipv6 = machine.sources.iter().find(|source| source.contains(':'));
-    header.notices.extend(
-        ipv6.map(|range| format!("spec.ec2.ingress: {range} lets nobody in, since the listeners take only IPv4.")),
-    );
-    ownership::check_declared(&tags, MOST_TAGS, document);
+    header.notices.extend(notices(&broker, &machine));
+    if broker.monitoring_ports().next().is_none() && !machine.monitoring_sources.is_empty() {
+        document.problem(
+            MONITORING,
+            "has no use with neither metrics nor a dashboard",
+            "Add spec.metrics.port, or remove it.",
+        );
+    }
+    ownership::check_declared(&tags, MOST_TAGS - usize::from(machine.allocation.is_some()), document);
     tags.entry("Name".to_owned()).or_insert_with(|| header.id.name.clone());
     if header.adopts_arn.is_some() || header.adopts_name.is_some() {
         document.problem(
@@ -66,6 +85,29 @@ pub fn read(
     }
     inline_secrets::check(document, &broker);
     Arc::new(Ec2Broker { header, broker, bundle, machine, tags })
+}
+
+fn notices(broker: &Broker, machine: &Machine) -> impl Iterator<Item = String> {
+    let takes_ipv6 = broker.listeners.values().any(|listener| listener.takes_ipv6);
+    let ipv6 = |sources: &BTreeSet<String>| sources.iter().find(|source| source.contains(':')).cloned();
+    let is_unwatched = broker.monitoring_ports().next().is_some() && machine.monitoring_sources.is_empty();
+    let notices = [
+        ipv6(&machine.sources)
+            .filter(|_| !takes_ipv6)
+            .map(|range| format!("spec.ec2.ingress: {range} lets nobody in, since no listener has ipv6: true.")),
+        ipv6(&machine.monitoring_sources)
+            .map(|range| format!("{MONITORING}: {range} lets nobody in, since those ports take only IPv4.")),
+        takes_ipv6.then(|| {
+            "spec.listeners: The IPv6 address is the instance's own, and changes with each rollout.".to_owned()
+        }),
+        is_unwatched.then(|| format!("{MONITORING}: It is empty, so nobody can reach the metrics or the dashboard.")),
+    ];
+    notices.into_iter().flatten()
+}
+
+fn sources(document: &mut Document, field: &str, specs: Option<Vec<IngressSpec>>) -> BTreeSet<String> {
+    let specs = limited(document, field, specs).into_iter().enumerate();
+    specs.map(|(index, rule)| source(document, &format!("{field}[{index}]"), rule)).collect()
 }
 
 fn largest_part(broker: &Broker) -> &'static str {

@@ -49,6 +49,8 @@ mod tag {
     pub const CHECKED: &str = "brokerkeeper.dev/checked";
     /// On an instance: the data volume that it needs.
     pub const VOLUME: &str = "brokerkeeper.dev/volume";
+    /// On an instance: the Elastic IP of the user's own that it is for.
+    pub const ALLOCATION: &str = "brokerkeeper.dev/allocation";
     /// On the group: when it was made, in Unix time. EC2 does not say.
     pub const CREATED: &str = "brokerkeeper.dev/created";
     /// On the group: the subnet.
@@ -77,7 +79,18 @@ pub struct Machine {
     elastic_ip: Option<bool>,
     /// Ranges and group ids.
     sources: BTreeSet<String>,
+    monitoring_sources: BTreeSet<String>,
+    /// Of an Elastic IP that is the user's.
+    pub allocation: Option<String>,
+    /// GiB.
+    root_size: Option<u16>,
     volume: Option<DataVolume>,
+}
+
+impl Machine {
+    fn all_sources(&self) -> impl Iterator<Item = &String> {
+        self.sources.union(&self.monitoring_sources)
+    }
 }
 
 struct DataVolume {
@@ -119,7 +132,7 @@ impl Resource for Ec2Broker {
     }
 
     fn mentions(&self, _: &Peers) -> Vec<String> {
-        self.expects().into_iter().chain(self.machine.sources.iter().cloned()).collect()
+        self.expects().into_iter().chain(self.machine.all_sources().chain(&self.machine.allocation).cloned()).collect()
     }
 
     fn site(&self, _: &Peers) -> Option<String> {

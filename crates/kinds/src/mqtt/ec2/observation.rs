@@ -7,7 +7,7 @@ use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::Refusal;
 
 use super::boot_check::last_status;
-use super::inventory::{Group, Holdings, Instance, Volume, launch_number};
+use super::inventory::{Address, Group, Holdings, Instance, Volume, launch_number};
 use super::last_good::LastGood;
 use super::tag;
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
@@ -19,6 +19,8 @@ pub struct Observation {
     pub own_secrets: BTreeMap<String, Stored>,
     /// The secrets that the manifest names, where they exist.
     pub referenced: Pins,
+    /// The Elastic IP that the manifest names, if it exists.
+    pub named_address: Option<Address>,
     /// `None` when the broker is to be deleted.
     pub site: Option<Result<Arc<Site>, Refusal>>,
     /// Of the instances that have not passed their check or have stopped, by id.

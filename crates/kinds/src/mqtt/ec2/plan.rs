@@ -69,18 +69,22 @@ pub fn bundle_secret(broker: &Ec2Broker, seen: &Observation, context: &Context) 
 
 fn facts(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Facts {
     let (group, serving) = (seen.group(), seen.serving());
+    let ipv6 = serving.and_then(|instance| instance.ipv6_address.as_ref()).map(|address| format!("[{address}]"));
     let hosts = [
         ("private", seen.private_address()),
-        ("public", seen.holdings.addresses.first().map(|address| address.ip.as_str())),
+        ("public", seen.named_address.as_ref().or(seen.holdings.addresses.first()).map(|address| address.ip.as_str())),
+        ("ipv6", ipv6.as_deref()),
     ];
     let endpoints = hosts.into_iter().filter_map(|(name, host)| {
-        let host = host?;
+        let host =
+            host.filter(|_| name != "ipv6" || broker.broker.listeners.values().any(|listener| listener.takes_ipv6))?;
         Some((
             name.to_owned(),
             broker
                 .broker
                 .listeners
                 .iter()
+                .filter(|(_, listener)| name != "ipv6" || listener.takes_ipv6)
                 .map(|(port, listener)| format!("{}://{host}:{port}", listener.protocol.name()))
                 .collect::<Vec<_>>()
                 .join(","),
@@ -126,6 +130,8 @@ fn inputs(broker: &Ec2Broker, pins: &Pins, volume: Option<&str>) -> Inputs {
     inputs.set("spec.ec2.imageID", machine.image.as_ref());
     inputs.set("spec.ec2.instanceProfile", Some(&machine.profile));
     inputs.set("spec.ec2.dataVolume", volume);
+    inputs.set("spec.ec2.elasticIPAllocationID", machine.allocation.as_ref());
+    inputs.set("spec.ec2.rootVolumeSize", machine.root_size);
     inputs
 }
 
@@ -165,7 +171,7 @@ impl<'a> Planner<'a> {
         self.tags()?;
         self.security_group();
         self.passwords()?;
-        self.elastic_ip();
+        self.elastic_ip()?;
         self.data_volume()?;
         let Some(failure) = self.instances() else {
             self.close_old_ports();
@@ -205,6 +211,10 @@ impl<'a> Planner<'a> {
                 subnet.as_str(),
                 machine.subnet.as_str(),
             )));
+        }
+        if machine.root_size.is_some_and(|size| i32::from(size) < self.site.root_size) {
+            let (reason, help) = ("The AMI needs more.", format!("Write at least {}.", self.site.root_size));
+            return Err(Refusal::invalid("spec.ec2.rootVolumeSize", reason, help));
         }
         match broker
             .secrets()

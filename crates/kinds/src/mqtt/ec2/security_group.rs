@@ -18,11 +18,12 @@ impl Planner<'_> {
             protocol: "tcp".to_owned(),
             ports: (Some((*port).into()), Some((*port).into())),
         };
-        self.broker
-            .machine
-            .sources
-            .iter()
-            .flat_map(|source| self.broker.broker.listeners.keys().map(move |port| rule(source, port)))
+        let (broker, machine) = (&self.broker.broker, &self.broker.machine);
+        let clients =
+            machine.sources.iter().flat_map(|source| broker.listeners.keys().map(move |port| rule(source, port)));
+        let watchers = machine.monitoring_sources.iter();
+        clients
+            .chain(watchers.flat_map(|source| broker.monitoring_ports().map(move |(_, port)| rule(source, &port))))
             .collect()
     }
 
@@ -34,7 +35,7 @@ impl Planner<'_> {
             // A prune finds a broker by its group, and would miss an address that came first.
             self.allocation.join(&self.groundwork);
         }
-        if wanted.is_empty() {
+        if self.broker.machine.sources.is_empty() {
             self.plan.notices.push("spec.ec2.ingress: It is empty, so no client can reach the broker.".to_owned());
         }
         let missing: Vec<Rule> =

@@ -36,6 +36,7 @@ fn planned(annotations: &str, adjust: impl FnOnce(&mut Observation, Instance)) -
             launched: context.now,
             interface: Some("eni-1".into()),
             secondary_addresses: Vec::new(),
+            ipv6_address: None,
         };
         let old = Instance {
             secondary_addresses: vec![ADDRESS.into()],

@@ -15,14 +15,18 @@ use crate::mqtt::broker::{Broker, Store};
 use crate::mqtt::bundle::{Bundle, Inputs, Pin, Pins};
 
 const BOOT_SCRIPT: &str = include_str!("boot.sh");
-/// With the agent's modules written out.
+/// With the agent's modules written out, and no comments, which would take room from the bundle.
 static SCRIPTS: LazyLock<String> = LazyLock::new(|| {
     let write = |(name, text)| format!("cat >\"$home/{name}\" <<'END_OF_MODULE'\n{text}END_OF_MODULE\n");
-    BOOT_SCRIPT.replace("# @AGENT@\n", &agent::on_ec2().map(write).collect::<String>())
+    let whole = BOOT_SCRIPT.replace("# @AGENT@\n", &agent::on_ec2().map(write).collect::<String>());
+    let is_comment =
+        |line: &str| line.is_empty() || line.starts_with("# ") || (line.starts_with(DOC) && line[1..].ends_with(DOC));
+    whole.split_inclusive('\n').filter(|line| !is_comment(line.trim())).collect()
 });
-/// How much of the user data they leave, in characters of base64.
+const DOC: &str = r#"""""#;
+/// How much of the user data they leave, in characters of base64. Beside the scripts, that shrinks by a fifth.
 static LARGEST_INLINE: LazyLock<usize> =
-    LazyLock::new(|| (LARGEST_USER_DATA / 3 * 4 - gzip_base64(&SCRIPTS).len()) * 9 / 10 - SLACK);
+    LazyLock::new(|| (LARGEST_USER_DATA - gzip_base64(&SCRIPTS).len() / 4 * 3 - SLACK) * 6 / 5);
 const FORMAT: u32 = 1;
 /// EC2's limit, before base64.
 const LARGEST_USER_DATA: usize = 16_384;

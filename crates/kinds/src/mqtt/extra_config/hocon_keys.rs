@@ -39,7 +39,7 @@ fn rendered(broker: &Broker, bundle: &Bundle) -> BTreeMap<Vec<String>, String> {
         }
     };
     // It cannot be read only where a name in it has been refused already.
-    hocon::walk(text.trim_end().strip_suffix(&broker.extra_config).unwrap_or_default(), &[], &mut note).ok();
+    hocon::walk(text.rsplit_once(&broker.extra_config).unwrap_or_default().0, &[], &mut note).ok();
     settings
 }
 
@@ -115,12 +115,14 @@ impl Guard<'_> {
     fn overrides(&self, keys: &[&str], value: &str) -> bool {
         let (has_users, has_acl) = (!self.broker.allow_anonymous, !self.broker.acl.is_empty());
         match (self.broker.engine, keys) {
+            (Engine::Nanomq, ["http_server", ..]) => self.broker.metrics_port.is_some(),
             (Engine::Nanomq, [first, ..]) => ["auth", "listeners"].contains(first),
             (_, ["authentication", ..] | ["listeners", _, _, "authentication", ..]) => true,
             (_, ["authorization", "cache" | "deny_action", ..]) => false,
             (_, ["retainer", "backend", "storage_type"]) => false,
             (_, ["authorization", ..]) => has_acl,
             (_, ["listeners", _, _, "enable_authn"]) => has_users && value != "true",
+
             // A whole listener, by a substitution.
             (_, ["listeners"] | ["listeners", _] | ["listeners", _, _]) => !value.is_empty(),
             // A gateway has logins of its own, by default none.

@@ -38,7 +38,7 @@ fn check_has_no_secret(document: &mut Document, text: &str) {
             document.problem(
                 FIELD,
                 format!("has a value for {key}, and the configuration is readable in the instance's user data"),
-                "Put those lines in a file with contentFrom, and include it.",
+                "Keep those lines in a secret, and name it in extraConfigFrom.",
             );
         }
     }

@@ -3,9 +3,9 @@
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::objects::MANAGER;
+use super::objects::{Applied, MANAGER};
 use super::observation::Live;
 
 pub const REPLICAS: &str = "spec.replicas";
@@ -30,26 +30,30 @@ pub struct Difference<'a> {
 /// With the part of its field set that is at the path in question.
 type Holder<'a> = (Author<'a>, &'a Value);
 
-pub fn between<'a, T: Metadata<Ty = ObjectMeta>>(wanted: &Value, live: &'a Live<T>) -> Vec<Difference<'a>> {
-    compare("spec", wanted, &live.spec, &holders(live))
+pub fn between<'a, T: Metadata<Ty = ObjectMeta>>(wanted: &Applied, live: &'a Live<T>) -> Vec<Difference<'a>> {
+    let [ours, theirs] =
+        [json!(wanted.annotations), json!(live.object.metadata().annotations)].map(|all| json!({"annotations": all}));
+    let mut differences = compare("spec", &wanted.spec, &live.spec, &holders(live, "f:spec"));
+    differences.extend(compare("metadata", &ours, &theirs, &holders(live, "f:metadata")));
+    differences
 }
 
 /// Such as an autoscaler.
 pub fn is_scaled_by_another(live: &Live<StatefulSet>) -> bool {
-    holders(live)
+    holders(live, "f:spec")
         .iter()
         .any(|(author, fields)| matches!(author, Author::Controller(_)) && fields["f:replicas"].is_object())
 }
 
-fn holders<T: Metadata<Ty = ObjectMeta>>(live: &Live<T>) -> Vec<Holder<'_>> {
-    fn holder(entry: &ManagedFieldsEntry) -> Option<Holder<'_>> {
+fn holders<'a, T: Metadata<Ty = ObjectMeta>>(live: &'a Live<T>, part: &str) -> Vec<Holder<'a>> {
+    let holder = |entry: &'a ManagedFieldsEntry| {
         let author = match entry.manager.as_deref()? {
             MANAGER if entry.operation.as_deref() == Some("Apply") => Author::Admission,
             name if name == MANAGER || name.starts_with("kubectl") => Author::Person,
             name => Author::Controller(name),
         };
-        Some((author, entry.fields_v1.as_ref()?.0.get("f:spec")?))
-    }
+        Some((author, entry.fields_v1.as_ref()?.0.get(part)?))
+    };
     live.object.metadata().managed_fields.iter().flatten().filter_map(holder).collect()
 }
 

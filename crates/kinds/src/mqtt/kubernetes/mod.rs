@@ -2,6 +2,8 @@
 
 mod claims;
 mod drift;
+mod exposure;
+mod members;
 mod mounts;
 mod objects;
 mod observation;
@@ -35,7 +37,7 @@ pub(super) use trial::TRIAL;
 
 use super::broker::{Broker, Store, secret_key_of};
 use super::bundle::Bundle;
-use super::spec::{Engine, KubernetesSpec};
+use super::spec::{Engine, FreeForm, KubernetesSpec, PodTemplateSpec};
 
 pub struct KubernetesBroker {
     header: Header,
@@ -90,8 +92,39 @@ pub(super) fn read(
     if spec.cluster_domain.as_ref().is_some_and(|domain| !is_kubernetes_name(domain)) {
         document.problem("spec.kubernetes.clusterDomain", "is not a domain", "Write one such as cluster.local.");
     }
+    let has_balancer_fields = spec.service_template.load_balancer_class.is_some()
+        || spec.service_template.load_balancer_source_ranges.is_some();
+    if has_balancer_fields && spec.service_type.as_deref() != Some("LoadBalancer") {
+        document.problem(
+            "spec.kubernetes.serviceTemplate",
+            "has fields of a load balancer",
+            "Write serviceType: LoadBalancer, or remove them.",
+        );
+    }
+    check_pod_template(document, &spec.pod_template);
     let tries_revisions = document.annotation(&TRIAL).is_none_or(|value| value != "off");
     Arc::new(KubernetesBroker { header, broker, bundle, spec, tries_revisions })
+}
+
+fn check_pod_template(document: &mut Document, template: &PodTemplateSpec) {
+    let field = |name: &str| format!("spec.kubernetes.podTemplate.{name}");
+    let names = |items: &Option<Vec<FreeForm>>| {
+        items.iter().flatten().filter_map(|item| item.0["name"].as_str().map(str::to_owned)).collect::<Vec<_>>()
+    };
+    for key in template.labels.iter().flat_map(BTreeMap::keys).filter(|key| key.starts_with("brokerkeeper.dev/")) {
+        document.problem(&field("labels"), format!("has {key}, and such labels are brokerkeeper's"), "Remove it.");
+    }
+    for name in names(&template.sidecars).iter().filter(|name| template::OWN_CONTAINERS.contains(&name.as_str())) {
+        document.problem(
+            &field("sidecars"),
+            format!("has {name}, as one of brokerkeeper's is called"),
+            "Choose another name.",
+        );
+    }
+    for name in names(&template.env).iter().filter(|name| name.starts_with("EMQX_") || name.starts_with("NANOMQ_")) {
+        let message = format!("has {name}, and such a variable could override the users and the ACL");
+        document.problem(&field("env"), message, "Put the setting in extraConfig or extraConfigFrom.");
+    }
 }
 
 impl KubernetesBroker {
@@ -137,8 +170,6 @@ pub enum Call {
         version: Option<String>,
     },
     Create(Secret),
-    /// Makes or changes it.
-    Publish(Secret),
     Apply(Applied),
     /// A merge patch.
     Patch {

@@ -1,4 +1,4 @@
-//! The ConfigMaps and Secrets in a user's volumes. Pods get a copy, so an edit to one reaches them only as a revision.
+//! The ConfigMaps and Secrets in a user's volumes and variables. Pods get a copy, so an edit to one reaches them only as a revision.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 use super::KubernetesBroker;
 use super::plan::Planner;
 use super::template::Template;
+
+const CONFIG_MAP_KEYS: [&str; 2] = ["configMap", "configMapKeyRef"];
+const SECRET_KEYS: [&str; 2] = ["secret", "secretKeyRef"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -24,9 +27,10 @@ pub struct Copy {
 }
 
 impl Source {
-    /// `holder` is a volume, or one source of a projected volume.
+    /// `holder` is a volume, one source of a projected volume, or the `valueFrom` of a variable.
     fn in_holder(holder: &Value) -> Option<(Self, bool)> {
-        let (map, secret) = (&holder["configMap"], &holder["secret"]);
+        let either = |keys: [&str; 2]| keys.into_iter().find_map(|key| holder.get(key)).unwrap_or(&Value::Null);
+        let (map, secret) = (either(CONFIG_MAP_KEYS), either(SECRET_KEYS));
         let of_map = map["name"].as_str().map(|name| (Self::ConfigMap(name.to_owned()), map["optional"] == true));
         let name = secret["secretName"].as_str().or(secret["name"].as_str());
         of_map.or(name.map(|name| (Self::Secret(name.to_owned()), secret["optional"] == true)))
@@ -46,8 +50,9 @@ impl KubernetesBroker {
         let volumes = self.spec.volumes.iter().flatten().map(|volume| &volume.0);
         let holders =
             volumes.flat_map(|volume| volume["projected"]["sources"].as_array().into_iter().flatten().chain([volume]));
+        let variables = self.spec.pod_template.env.iter().flatten().map(|variable| &variable.0["valueFrom"]);
         let mut sources = BTreeMap::new();
-        for (source, is_optional) in holders.filter_map(Source::in_holder) {
+        for (source, is_optional) in holders.chain(variables).filter_map(Source::in_holder) {
             *sources.entry(source).or_insert(true) &= is_optional;
         }
         sources
@@ -69,22 +74,27 @@ impl KubernetesBroker {
     }
 
     pub(super) fn mount_copies(&self, volume: &mut Value, template: &Template) {
-        let redirect = |holder: &mut Value, name_key: &str| {
-            let copy = Source::in_holder(holder).and_then(|(source, _)| self.copy_name(template, &source));
-            let Some((copy, holder)) = copy.zip(holder.as_object_mut()) else { return };
-            let mut options = holder
-                .shift_remove("configMap")
-                .filter(Value::is_object)
-                .or(holder.shift_remove("secret"))
-                .unwrap_or_default();
-            options.get_mut("name").map(Value::take);
-            options[name_key] = json!(copy);
-            holder.insert("secret".to_owned(), options);
-        };
         match volume.pointer_mut("/projected/sources").and_then(Value::as_array_mut) {
-            Some(sources) => sources.iter_mut().for_each(|source| redirect(source, "name")),
-            None => redirect(volume, "secretName"),
+            Some(sources) => sources.iter_mut().for_each(|source| self.redirect(source, template, "secret", "name")),
+            None => self.redirect(volume, template, "secret", "secretName"),
         }
+    }
+
+    pub(super) fn refer_to_copies(&self, variable: &mut Value, template: &Template) {
+        if let Some(holder) = variable.get_mut("valueFrom") {
+            self.redirect(holder, template, "secretKeyRef", "name");
+        }
+    }
+
+    /// Has the holder name the copy, at `key.name_key`.
+    fn redirect(&self, holder: &mut Value, template: &Template, key: &str, name_key: &str) {
+        let copy = Source::in_holder(holder).and_then(|(source, _)| self.copy_name(template, &source));
+        let Some((copy, holder)) = copy.zip(holder.as_object_mut()) else { return };
+        let mut removed = CONFIG_MAP_KEYS.into_iter().chain(SECRET_KEYS).filter_map(|key| holder.shift_remove(key));
+        let mut options = removed.find(Value::is_object).unwrap_or_default();
+        options.get_mut("name").map(Value::take);
+        options[name_key] = json!(copy);
+        holder.insert(key.to_owned(), options);
     }
 }
 

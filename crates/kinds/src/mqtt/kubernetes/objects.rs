@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::text::digest;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -38,6 +39,8 @@ pub struct Applied {
     /// JSON, for two reasons. Parts of it are the user's, and must reach the API server as they were written.
     /// And its hash, with the keys in this order, is stored in [`APPLIED`].
     pub spec: Value,
+    /// The user's, which [`Self::metadata`] has too.
+    pub annotations: Tags,
 }
 
 impl Applied {
@@ -46,7 +49,18 @@ impl Applied {
     }
 
     pub fn hash(&self) -> String {
-        digest(json!({"spec": self.spec}).to_string())
+        let mut content = json!({"spec": self.spec});
+        if !self.annotations.is_empty() {
+            content["annotations"] = json!(self.annotations);
+        }
+        digest(content.to_string())
+    }
+
+    pub fn annotated(mut self, annotations: Tags) -> Self {
+        self.annotations = annotations;
+        let all = self.annotations.clone().into_iter().chain([(APPLIED.to_owned(), self.hash())]);
+        self.metadata.annotations = Some(all.collect());
+        self
     }
 }
 
@@ -63,13 +77,9 @@ impl KubernetesBroker {
         format!("{}-headless", self.header.id.name)
     }
 
+    /// With a hash, so that it is not the name of another broker.
     pub fn trial_name(&self) -> String {
-        self.part_name("trial")
-    }
-
-    /// With a hash, so that it is not the name of another broker or of a user's Secret.
-    pub(super) fn part_name(&self, role: &str) -> String {
-        format!("{}-{role}-{:.5}", self.header.id.name, digest(&self.header.id.name))
+        format!("{}-trial-{:.5}", self.header.id.name, digest(&self.header.id.name))
     }
 
     fn metadata(&self, name: &str, content: &Value) -> ObjectMeta {
@@ -84,7 +94,7 @@ impl KubernetesBroker {
 
     pub(super) fn applied(&self, kind: ObjectKind, name: &str, mut spec: Value) -> Applied {
         drop_nulls(&mut spec);
-        Applied { kind, metadata: self.metadata(name, &json!({"spec": spec})), spec }
+        Applied { kind, metadata: self.metadata(name, &json!({"spec": spec})), spec, annotations: Tags::new() }
     }
 
     pub(super) fn generated_secret(&self) -> Secret {
@@ -95,12 +105,6 @@ impl KubernetesBroker {
         let mut metadata = self.metadata(name, &json!({"immutable": true}));
         metadata.labels.get_or_insert_default().insert(REVISION_LABEL.to_owned(), revision.to_owned());
         Secret { metadata, immutable: Some(true), data: Some(data), ..Secret::default() }
-    }
-
-    pub(super) fn replicas_secret(&self, count: u32) -> Secret {
-        let data = [("count".to_owned(), ByteString(count.to_string().into()))];
-        let metadata = self.metadata(&self.part_name("replicas"), &json!({}));
-        Secret { metadata, data: Some(data.into()), ..Secret::default() }
     }
 
     pub(super) fn selector(&self) -> Value {

@@ -8,7 +8,7 @@ use brokerkeeper_core::text::joined;
 use brokerkeeper_core::{admission, ownership};
 use k8s_openapi::Metadata;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::drift::{Author, Difference};
 use super::objects::{Applied, BROKER_LABEL, ObjectKind};
@@ -108,6 +108,10 @@ impl<'a> Planner<'a> {
             current_version: Some(self.seen.revision().unwrap_or_default().to_owned()),
             health: if is_on_trial { Health::Disrupted } else { self.seen.health() },
             disrupted_at: self.seen.ready_since(),
+            // For the scale subresource.
+            ack_status: Some(Box::new(
+                json!({"replicas": self.seen.pods.len(), "selector": format!("{BROKER_LABEL}={}", id.name)}),
+            )),
             endpoints: endpoints.into_iter().filter_map(|(name, urls)| Some((name.to_owned(), urls?))).collect(),
             ..Facts::default()
         }
@@ -173,9 +177,9 @@ impl<'a> Planner<'a> {
         }
         if is_running {
             self.note_what_is_left_alone(&revision);
-            if self.layout == Layout::Second {
-                self.publish_replicas();
-            }
+        }
+        if self.layout == Layout::Second {
+            self.publish_members();
         }
         if admission::first_holds(&self.plan.steps, &self.broker.header, self.context)
             .is_some_and(|holds| holds.is_empty())
@@ -190,7 +194,7 @@ impl<'a> Planner<'a> {
     fn note_what_is_left_alone(&mut self, revision: &Revision) {
         let wanted = self.broker.stateful_set(&revision.template, self.broker.spec.replicas, self.claim_size());
         let live = self.seen.stateful_set.iter().filter(|live| live.applied_hash() == Some(&wanted.hash()));
-        for difference in live.flat_map(|live| drift::between(&wanted.spec, live)) {
+        for difference in live.flat_map(|live| drift::between(&wanted, live)) {
             let who = match difference.author {
                 _ if self.is_drift(&difference) => continue,
                 Author::Controller(name) => name,
@@ -230,7 +234,7 @@ impl<'a> Planner<'a> {
             self.is_drift(difference)
                 || (is_edit && difference.author == Author::Admission && difference.path == drift::REPLICAS)
         };
-        drift::between(&wanted.spec, live).into_iter().filter(counts).map(|difference| difference.path).collect()
+        drift::between(wanted, live).into_iter().filter(counts).map(|difference| difference.path).collect()
     }
 
     /// `None` if it is as wanted. The impact is for the caller to raise: putting back what we had applied is a repair.
@@ -246,7 +250,7 @@ impl<'a> Planner<'a> {
         let mut step = Step::new(title, "Apply", if is_repair { Impact::Repair } else { Impact::None }, thing, changes);
         step.because.extend((!drifted.is_empty()).then(|| format!("It differs in {}.", joined(&drifted))));
         // A controller will change it again, and that fight has to end.
-        let mut differences = live.iter().flat_map(|live| drift::between(&wanted.spec, live));
+        let mut differences = live.iter().flat_map(|live| drift::between(&wanted, live));
         let is_contested =
             is_repair && differences.any(|difference| matches!(difference.author, Author::Controller(_)));
         step.own_aim = is_contested.then(|| Key::of((wanted.name(), &drifted)));

@@ -83,6 +83,8 @@ impl Planner<'_> {
             storage: _,
             storage_class_name: _,
             service_type: _,
+            service_template: _,
+            pod_template,
             cluster_domain,
             agent_image,
             resources,
@@ -104,7 +106,14 @@ impl Planner<'_> {
             ("volumes", json!(volumes)),
             ("volumeMounts", json!(volume_mounts)),
         ];
-        for (field, mut value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+        let Value::Object(more) = json!(pod_template) else { return };
+        let more = more.into_iter().map(|(field, value)| (format!("podTemplate.{field}"), value));
+        for (field, mut value) in fields
+            .into_iter()
+            .map(|(field, value)| (field.to_owned(), value))
+            .chain(more)
+            .filter(|(_, value)| !value.is_null())
+        {
             value.sort_all_objects();
             inputs.set(&format!("spec.kubernetes.{field}"), Some(digest(value.to_string())));
         }

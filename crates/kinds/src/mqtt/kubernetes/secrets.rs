@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{Chain, Change, Impact, Step};
+use brokerkeeper_core::plan::{Change, Impact, Step};
 use brokerkeeper_core::text::joined;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -123,19 +123,5 @@ impl Planner<'_> {
         let version = live.and_then(|live| live.metadata.resource_version.clone());
         let call = Call::Generate { secret: self.broker.generated_secret(), keys, restored, version };
         self.plan.push(&mut self.rollout, step.approved_as(revision.rollout_key).sending(Some(call)));
-    }
-
-    /// The operator never connects to a broker. The pods remove from EMQX's cluster those that the count leaves out.
-    pub fn publish_replicas(&mut self) {
-        let Some(count) = self.seen.replicas().filter(|_| self.broker.broker.engine == Engine::Emqx) else { return };
-        let mut secret = self.broker.replicas_secret(count);
-        let live = secret.metadata.name.as_ref().and_then(|name| self.seen.own_secret(name));
-        let told = live.and_then(|live| secret_text(live, "count"));
-        if told != Some(count.to_string()) {
-            self.own(&mut secret.metadata);
-            let changes = vec![Change::new("pods", told, count)];
-            let step = Step::new("Tell the pods their number", "Apply", Impact::Repair, self.location(), changes);
-            self.plan.push(&mut Chain::default(), step.sending(Some(Call::Publish(secret))));
-        }
     }
 }

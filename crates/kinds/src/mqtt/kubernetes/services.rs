@@ -7,18 +7,18 @@ use brokerkeeper_core::plan::{Chain, Effect, Impact, Key, Step, Wait};
 use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
+use super::exposure::Exposure;
 use super::objects::{Applied, ObjectKind, REVISION_LABEL};
 use super::observation::{Live, label};
 use super::plan::Planner;
 use super::revision::{LAYOUT, Revision};
-use crate::mqtt::bundle::Inputs;
-
-const DEFAULT_TYPE: &str = "ClusterIP";
+use crate::mqtt::bundle::{Inputs, WITH_IPV6};
 
 struct Port {
     protocol: String,
     /// Every pod that has it names it, so a Service can leave out those that lack it.
     is_named: bool,
+    takes_ipv6: bool,
 }
 
 type Ports = BTreeMap<u16, Port>;
@@ -31,19 +31,26 @@ impl Planner<'_> {
     pub fn services(&mut self, revision: &Revision) {
         let (broker, seen, ports) = (self.broker, self.seen, self.served_ports(revision));
         // EMQX's nodes find each other through this name before any of them is ready.
-        let spec = json!({
+        let mut spec = json!({
             "clusterIP": "None",
             "publishNotReadyAddresses": true,
             "selector": broker.selector(),
             "ports": listed(&ports, seen.headless_service.as_ref()),
         });
+        // Here, and not on the Service that a load balancer may publish.
+        for (name, port) in broker.broker.monitoring_ports().filter(|(_, port)| !ports.contains_key(port)) {
+            spec["ports"]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|ports| ports.push(json!({"name": name, "port": port, "targetPort": name})));
+        }
         let headless = broker.applied(ObjectKind::Service, &broker.headless_name(), spec);
         let headless = self.apply(headless, seen.headless_service.as_ref()).map(|step| self.as_upkeep(step));
         let budget = self.apply(broker.budget(), seen.budget.as_ref());
         for step in headless.into_iter().chain(self.client_service(&ports)).chain(budget) {
             self.plan.push(&mut Chain::default(), step);
         }
-        let lacks_address = |live: &Live<Service>| type_of(live) == "LoadBalancer" && addresses(live).is_empty();
+        let lacks_address = |live: &Live<Service>| live.spec["type"] == "LoadBalancer" && addresses(live).is_empty();
         if seen.service.as_ref().is_some_and(lacks_address) {
             self.wait.get_or_insert(Wait::new("the load balancer to get an address; the Service's events may say why"));
         }
@@ -54,23 +61,28 @@ impl Planner<'_> {
         if self.seen.stateful_set.is_some() { Step { impact: Impact::Repair, ..step } } else { step }
     }
 
-    fn service_of(&self, ports: &Ports, service_type: Option<&str>) -> Applied {
+    fn service_of(&self, ports: &Ports, exposure: &Exposure) -> Applied {
+        let families = ports.values().any(|port| port.takes_ipv6).then_some("PreferDualStack");
         let ports = listed(ports, self.seen.service.as_ref());
-        let spec = json!({"type": service_type, "selector": self.broker.selector(), "ports": ports});
-        self.broker.applied(ObjectKind::Service, &self.broker.header.id.name, spec)
+        let mut spec =
+            json!({"type": null, "selector": self.broker.selector(), "ports": ports, "ipFamilyPolicy": families});
+        let annotations = exposure.fill_in(&mut spec);
+        self.broker.applied(ObjectKind::Service, &self.broker.header.id.name, spec).annotated(annotations)
     }
 
     fn client_service(&self, ports: &Ports) -> Vec<Step> {
-        let (live, wanted_type) = (self.seen.service.as_ref(), self.broker.spec.service_type.as_deref());
-        let Some(step) = self.apply(self.service_of(ports, wanted_type), live) else { return Vec::new() };
-        let is_edit = step.impact != Impact::Repair;
-        let Some(live) = live.filter(|live| is_edit && type_of(live) != wanted_type.unwrap_or(DEFAULT_TYPE)) else {
+        let (live, wanted) = (self.seen.service.as_ref(), Exposure::declared(&self.broker.spec));
+        let Some(step) = self.apply(self.service_of(ports, &wanted), live) else { return Vec::new() };
+        let present = live.filter(|_| step.impact != Impact::Repair).map(|live| (live, Exposure::of(live)));
+        let Some((impact, (live, present))) =
+            present.and_then(|present| Some((wanted.impact_after(&present.1)?, present)))
+        else {
             return vec![self.as_upkeep(step)];
         };
-        let approval = Key::of((&live.object.metadata.uid, type_of(live), wanted_type));
-        let edit = Step { impact: Impact::Outage, ..step.with(Effect::CUTS_OFF_CLIENTS).approved_as(approval) };
+        let approval = Key::of((&live.object.metadata.uid, present.meaning(), wanted.meaning()));
+        let edit = Step { impact, ..step.with(Effect::CUTS_OFF_CLIENTS).approved_as(approval) };
         // While the edit is held, the ports and the selector are still kept right.
-        let for_now = self.service_of(ports, Some(type_of(live)));
+        let for_now = self.service_of(ports, &present);
         let is_broken = numbers(&for_now.spec) != numbers(&live.spec) || !self.drift(&for_now, live).is_empty();
         let is_held = admission::is_held_for_long(&edit, &self.broker.header, self.context);
         let upkeep = self.apply(for_now, Some(live)).filter(|_| is_broken && is_held);
@@ -97,7 +109,14 @@ impl Planner<'_> {
         let Some(live) = &self.seen.service else { return ports_in(&revision.inputs) };
         let port = |port: &Value| {
             let protocol = port["name"].as_str()?.split('-').next()?.to_owned();
-            Some((port["port"].as_u64()?.try_into().ok()?, Port { protocol, is_named: port["targetPort"].is_string() }))
+            Some((
+                port["port"].as_u64()?.try_into().ok()?,
+                Port {
+                    protocol,
+                    is_named: port["targetPort"].is_string(),
+                    takes_ipv6: live.spec["ipFamilyPolicy"] == "PreferDualStack",
+                },
+            ))
         };
         live.spec["ports"].as_array().into_iter().flatten().filter_map(port).collect()
     }
@@ -105,7 +124,11 @@ impl Planner<'_> {
 
 fn ports_in(inputs: &Inputs) -> Ports {
     let listener = |(field, value): (&String, &String)| {
-        let port = Port { protocol: value.split(' ').next()?.to_owned(), is_named: inputs.0.contains_key(LAYOUT) };
+        let port = Port {
+            protocol: value.split(' ').next()?.to_owned(),
+            is_named: inputs.0.contains_key(LAYOUT),
+            takes_ipv6: value.ends_with(WITH_IPV6),
+        };
         Some((field.strip_prefix("spec.listeners.")?.parse().ok()?, port))
     };
     inputs.0.iter().filter_map(listener).collect()
@@ -114,16 +137,12 @@ fn ports_in(inputs: &Inputs) -> Ports {
 /// A target that is a number stays one, since a load balancer's controller would make its target group anew.
 fn listed(ports: &Ports, live: Option<&Live<Service>>) -> Value {
     let live = || live.and_then(|live| live.spec["ports"].as_array()).into_iter().flatten();
-    let entry = |(number, Port { protocol, is_named }): (&u16, &Port)| {
+    let entry = |(number, Port { protocol, is_named, .. }): (&u16, &Port)| {
         let is_numbered = live().any(|port| port["port"] == *number && port["targetPort"] == *number);
         let target = (*is_named && !is_numbered).then(|| port_name(*number));
         json!({"name": format!("{protocol}-{number}"), "port": number, "targetPort": target})
     };
     ports.iter().map(entry).collect()
-}
-
-fn type_of(live: &Live<Service>) -> &str {
-    live.object.spec.as_ref().and_then(|spec| spec.type_.as_deref()).unwrap_or(DEFAULT_TYPE)
 }
 
 /// Of its load balancer.

@@ -11,11 +11,14 @@ use serde_json::Value;
 use super::objects::REVISION_LABEL;
 use super::observation::{condition, label};
 use super::plan::Planner;
+use super::template::OWN_CONTAINERS;
 
 const LONGEST_START: SignedDuration = SignedDuration::from_mins(10);
 /// The kubelet keeps so many bytes of a log, and may cut a secret in two.
 const KEPT_OF_A_LOG: usize = 2000;
 const LONGEST_QUOTE: usize = 700;
+const LONGEST_LINE: usize = 300;
+const SHORTEST_WORD: usize = 4;
 const STARTING: [&str; 3] = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
 
 pub struct Symptom {
@@ -94,12 +97,14 @@ impl Planner<'_> {
                 is_failure: true,
             });
         }
-        let end = state.terminated.as_ref().or(container.last_state.as_ref()?.terminated.as_ref())?;
+        let end = state.terminated.as_ref().or_else(|| container.last_state.as_ref()?.terminated.as_ref())?;
         let has_done_its_work = container.ready && state.terminated.is_some();
         if has_done_its_work || self.age(end.finished_at.as_ref()) > LONGEST_START {
             return None;
         }
-        let words = self.quote(pod, end.message.as_deref().or(end.reason.as_deref()).unwrap_or_default());
+        // Of a sidecar's secrets we know nothing.
+        let log = end.message.as_deref().filter(|_| OWN_CONTAINERS.contains(&name.as_str()));
+        let words = self.quote(pod, log.or(end.reason.as_deref()).unwrap_or_default());
         let text = format!("`{name}` exited with {}: {words}", end.exit_code);
         Some(Symptom { text, is_failure: container.restart_count >= tolerance.restarts })
     }
@@ -111,7 +116,9 @@ impl Planner<'_> {
         };
         let whole_lines = if log.len() < KEPT_OF_A_LOG { log } else { log.split_once('\n').unwrap_or_default().1 };
         let hidden = secrets.iter().fold(whole_lines.to_owned(), |text, secret| text.replace(secret, "(hidden)"));
-        let line = hidden.split_whitespace().collect::<Vec<_>>().join(" ");
+        // Erlang gives the reason first, and then a stack of any length.
+        let lines = hidden.lines().map(|line| format!("{:.LONGEST_LINE$}", line.trim()));
+        let line = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
         line[line.ceil_char_boundary(line.len().saturating_sub(LONGEST_QUOTE))..].to_owned()
     }
 
@@ -119,23 +126,33 @@ impl Planner<'_> {
     fn secrets_of(&self, revision: &str) -> Option<Vec<String>> {
         let launch = self.launch_of(revision)?;
         let named = launch["revision"]["secrets"].as_object().into_iter().flat_map(|secrets| secrets.values());
-        let named = named.flat_map(|secret| {
-            let whole = secret["value"].as_str().unwrap_or_default();
-            let part =
-                secret["jsonKey"].as_str().and_then(|key| serde_json::from_str::<Value>(whole).ok()?.get(key).cloned());
-            [Some(whole.to_owned()), part.and_then(|part| part.as_str().map(str::to_owned))]
-        });
         let generated = launch["generated"].as_object().into_iter().flat_map(|values| values.values());
         let mounted = self.broker.mounted_secrets().into_iter().filter_map(|name| self.seen.named_secrets.get(&name));
         let mounted = mounted.flat_map(|secret| secret.data.iter().flatten());
-        let values: Vec<String> = (named.flatten())
+        let values: Vec<String> = (named.flat_map(texts_of))
             .chain(generated.filter_map(Value::as_str).map(str::to_owned))
             .chain(mounted.map(|(_, bytes)| String::from_utf8_lossy(&bytes.0).into_owned()))
             .collect();
         let lines = values.iter().flat_map(|value| value.lines()).map(str::trim).filter(|line| !line.is_empty());
+        // An engine quotes one word of a setting, and that may be the password.
+        let config = launch["revision"]["secrets"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(field, _)| field.starts_with("spec.extraConfigFrom"));
+        let config: Vec<String> = config.flat_map(|(_, secret)| texts_of(secret)).collect();
+        let words = config.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || "\"=,{}[]".contains(c)));
+        let lines = lines.chain(words.filter(|word| word.len() >= SHORTEST_WORD));
         let as_json = |line: &str| Value::from(line).to_string().trim_matches('"').to_owned();
         let mut secrets: Vec<String> = lines.flat_map(|line| [line.to_owned(), as_json(line)]).collect();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Some(secrets)
     }
+}
+
+/// All of a stored secret, and the part of it that its `jsonKey` picks.
+fn texts_of(secret: &Value) -> impl Iterator<Item = String> {
+    let whole = secret["value"].as_str().unwrap_or_default();
+    let part = |key| Some(serde_json::from_str::<Value>(whole).ok()?.get(key)?.as_str()?.to_owned());
+    [whole.to_owned()].into_iter().chain(secret["jsonKey"].as_str().and_then(part))
 }

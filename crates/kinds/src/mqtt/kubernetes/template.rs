@@ -3,19 +3,23 @@
 use serde_json::{Value, json};
 
 use super::KubernetesBroker;
+use super::members::MEMBERS_KEY;
 use super::mounts::Source;
 use super::objects::{BROKER_LABEL, REVISION_LABEL, TRIAL_LABEL};
 use super::services::port_name;
 use crate::mqtt::bundle::CONFIG_DIRECTORY;
-use crate::mqtt::spec::{Engine, FreeForm, KubernetesSpec};
+use crate::mqtt::spec::{Engine, FreeForm, KubernetesSpec, PodTemplateSpec};
 
-pub const OWN_VOLUMES: [&str; 5] = ["revision", "rendered", "data", STATE, REPLICAS];
+pub const OWN_VOLUMES: [&str; 5] = ["revision", "rendered", "data", STATE, CLUSTER];
+pub const OWN_CONTAINERS: [&str; 3] = ["broker", "check", "render"];
 const STATE: &str = "brokerkeeper-state";
-const REPLICAS: &str = "brokerkeeper-replicas";
+const CLUSTER: &str = "brokerkeeper-cluster";
 const AGENT_IMAGE: &str = "python:3.13.1-alpine";
 const VOUCH: &str = "exec python3 /revision/agent.py /rendered vouch";
 const UNPACK: &str =
     "cat /revision/launch.json >/rendered/launch.json && exec python3 /revision/agent.py /rendered unpack";
+const PREPARE: &str =
+    "cat /revision/launch.json >/rendered/launch.json && exec python3 /revision/agent.py /rendered prepare";
 
 /// Any change to a template restarts the pods, so a released layout is never changed. Pods keep theirs until the next rollout.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +38,10 @@ pub struct Template {
 }
 
 fn push(list: &mut Value, item: Value) {
-    list.as_array_mut().into_iter().for_each(|items| items.push(item.clone()));
+    match list {
+        Value::Array(items) => items.push(item),
+        _ => *list = json!([item]),
+    }
 }
 
 impl KubernetesBroker {
@@ -45,7 +52,37 @@ impl KubernetesBroker {
             self.extend_to_second_layout(&mut pod, template);
         }
         let labels = json!({BROKER_LABEL: self.header.id.name, REVISION_LABEL: template.revision});
-        json!({"metadata": {"labels": labels}, "spec": pod})
+        let mut whole = json!({"metadata": {"labels": labels}, "spec": pod});
+        self.add_users_parts(&mut whole, template);
+        whole
+    }
+
+    /// A field that is left out adds nothing.
+    fn add_users_parts(&self, whole: &mut Value, template: &Template) {
+        let PodTemplateSpec {
+            labels,
+            annotations,
+            image_pull_secrets,
+            service_account_name,
+            env,
+            priority_class_name,
+            termination_grace_period_seconds,
+            sidecars,
+        } = &self.spec.pod_template;
+        labels.iter().flatten().for_each(|(key, value)| whole["metadata"]["labels"][key] = json!(value));
+        whole["metadata"]["annotations"] = json!(annotations);
+        let pod = &mut whole["spec"];
+        pod["imagePullSecrets"] = json!(image_pull_secrets);
+        pod["priorityClassName"] = json!(priority_class_name);
+        pod["terminationGracePeriodSeconds"] = json!(termination_grace_period_seconds);
+        if let Some(account) = service_account_name {
+            (pod["serviceAccountName"], pod["automountServiceAccountToken"]) = (json!(account), Value::Null);
+        }
+        for FreeForm(mut variable) in env.iter().flatten().cloned() {
+            self.refer_to_copies(&mut variable, template);
+            push(&mut pod["containers"][0]["env"], variable);
+        }
+        sidecars.iter().flatten().for_each(|sidecar| push(&mut pod["containers"], sidecar.0.clone()));
     }
 
     /// The same, but for what would take it to the clients, the data or the cluster.
@@ -61,11 +98,24 @@ impl KubernetesBroker {
         pod["topologySpreadConstraints"].take();
         pod["affinity"].get_mut("podAntiAffinity").map(Value::take);
         pod["containers"][1]["command"][2] = json!(format!("{VOUCH} trial"));
-        if self.broker.engine == Engine::Emqx {
-            pod["containers"][0]["env"] = json!([
-                {"name": "EMQX_NODE_NAME", "value": "emqx@127.0.0.1"},
-                {"name": "EMQX_CLUSTER__DISCOVERY_STRATEGY", "value": "manual"},
-            ]);
+        if let Some(command) = &self.bundle.trial_command {
+            pod["containers"][0]["args"] = json!(command);
+        }
+        if let Some(variables) =
+            pod["containers"][0]["env"].as_array_mut().filter(|_| self.broker.engine == Engine::Emqx)
+        {
+            variables.retain(|variable| !variable["name"].as_str().is_some_and(|name| name.starts_with("EMQX_")));
+            variables.push(json!({"name": "EMQX_NODE_NAME", "value": "emqx@127.0.0.1"}));
+        }
+        let render = &mut pod["initContainers"][0];
+        render["command"][2] = json!(format!("{PREPARE} trial"));
+        // A bridge may stand in a directory that the configuration includes.
+        let is_included = |mount: &&FreeForm| {
+            self.broker.engine == Engine::Mosquitto
+                && mount.0["mountPath"].as_str().is_some_and(|path| self.broker.may_configure(path))
+        };
+        for mount in self.spec.volume_mounts.iter().flatten().filter(is_included) {
+            push(&mut render["volumeMounts"], mount.0.clone());
         }
         self.keep_from_data(pod);
         whole
@@ -90,9 +140,13 @@ impl KubernetesBroker {
         for volume in pod["volumes"].as_array_mut().into_iter().flatten() {
             self.mount_copies(volume, template);
         }
+        pod["initContainers"][0]["command"][2] = json!(PREPARE);
         let broker = &mut pod["containers"][0];
         let ports = self.broker.listeners.keys().map(|port| json!({"name": port_name(*port), "containerPort": port}));
         broker["ports"] = ports.collect();
+        for (name, port) in self.broker.monitoring_ports() {
+            push(&mut broker["ports"], json!({"name": name, "containerPort": port}));
+        }
         broker["readinessProbe"].take();
         // The agent asks for a restart with this file. So an agent that is down never takes the broker with it.
         let take_request = format!("! rm {CONFIG_DIRECTORY}/.restart 2>/dev/null");
@@ -104,9 +158,13 @@ impl KubernetesBroker {
         push(&mut pod["volumes"], json!({"name": STATE, "emptyDir": {}}));
         push(&mut pod["containers"][1]["volumeMounts"], json!({"name": STATE, "mountPath": "/state"}));
         if self.broker.engine == Engine::Emqx {
-            let count = json!({"secretName": self.part_name("replicas"), "optional": true});
-            push(&mut pod["volumes"], json!({"name": REPLICAS, "secret": count}));
-            push(&mut pod["containers"][1]["volumeMounts"], json!({"name": REPLICAS, "mountPath": "/replicas"}));
+            let items = json!([{"key": MEMBERS_KEY, "path": "members.json"}]);
+            let secret = json!({"secretName": self.generated_name(), "items": items, "optional": true});
+            push(&mut pod["volumes"], json!({"name": CLUSTER, "secret": secret}));
+            let mount = json!({"name": CLUSTER, "mountPath": "/cluster"});
+            push(&mut pod["containers"][1]["volumeMounts"], mount.clone());
+            push(&mut pod["initContainers"][0]["volumeMounts"], mount);
+            push(&mut pod["initContainers"][0]["volumeMounts"], json!({"name": "data", "mountPath": "/data"}));
         }
     }
 
@@ -122,6 +180,8 @@ impl KubernetesBroker {
             storage,
             storage_class_name: _,
             service_type: _,
+            service_template: _,
+            pod_template: _,
             cluster_domain: _,
             agent_image,
             resources,

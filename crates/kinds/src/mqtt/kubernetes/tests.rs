@@ -2,10 +2,12 @@
 
 use brokerkeeper_core::plan::Plan;
 use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::planning::{WINDOW, lines, plan_of};
+use crate::planning::{REQUIRED, WINDOW, lines, plan_of};
 
 fn manifest(annotations: &str, edits: &[(&str, &str)]) -> String {
     let text = format!(
@@ -17,7 +19,8 @@ fn manifest(annotations: &str, edits: &[(&str, &str)]) -> String {
 }
 
 fn live<T: DeserializeOwned>(applied: &Applied) -> Option<Live<T>> {
-    serde_json::from_value(json!({"metadata": applied.metadata, "spec": applied.spec})).unwrap()
+    let metadata = ObjectMeta { uid: Some(applied.name().to_owned()), ..applied.metadata.clone() };
+    serde_json::from_value(json!({"metadata": metadata, "spec": applied.spec})).unwrap()
 }
 
 /// As the API server would.
@@ -33,11 +36,20 @@ fn take_first_step(plan: &Plan, seen: &mut Observation) {
         }
         Call::Create(secret) => seen.own_secrets.push(secret.clone()),
         Call::Apply(applied) => match (applied.kind, applied.name()) {
-            (ObjectKind::StatefulSet, _) => seen.stateful_set = live(applied),
+            (ObjectKind::StatefulSet, "edge") => seen.stateful_set = live(applied),
+            (ObjectKind::StatefulSet, _) => seen.trial = live(applied),
             (ObjectKind::Service, "edge") => seen.service = live(applied),
             (ObjectKind::Service, _) => seen.headless_service = live(applied),
             _ => seen.budget = live(applied),
         },
+        Call::Patch { kind: ObjectKind::Secret, name, patch } => {
+            let members = ByteString(patch["stringData"]["_members"].as_str().unwrap().into());
+            seen.named_secrets.get_mut(name).unwrap().data.as_mut().unwrap().insert("_members".into(), members);
+        }
+        Call::Delete { kind: ObjectKind::Secret, name, .. } => {
+            seen.own_secrets.retain(|secret| secret.metadata.name.as_ref() != Some(name))
+        }
+        Call::Delete { kind: ObjectKind::StatefulSet, .. } => seen.trial = None,
         _ => panic!("{}", plan.steps[0]),
     }
 }
@@ -46,37 +58,71 @@ fn planned(seen: &Observation, annotations: &str, edits: &[(&str, &str)]) -> Pla
     plan_of(&manifest(annotations, edits), |broker, context| plan(broker, seen, context))
 }
 
+/// Takes the steps that nothing holds.
+fn go_on(seen: &mut Observation, annotations: &str, edits: &[(&str, &str)]) -> Plan {
+    loop {
+        let plan = planned(seen, annotations, edits);
+        match plan.steps.first() {
+            Some(step) if step.holds.is_empty() => take_first_step(&plan, seen),
+            _ => return plan,
+        }
+    }
+}
+
+fn pod(name: &str, owner: &str, revision: &str, status: Value) -> Pod {
+    let owners = json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": owner, "uid": owner}]);
+    let metadata = json!({"name": name, "labels": {"brokerkeeper.dev/revision": revision}, "ownerReferences": owners});
+    serde_json::from_value(json!({"metadata": metadata, "spec": {"nodeName": "a", "containers": []}, "status": status}))
+        .unwrap()
+}
+
+fn ready() -> Value {
+    json!({"conditions": [{"type": "Ready", "status": "True"}, {"type": "ContainersReady", "status": "True"}]})
+}
+
+/// As the StatefulSet's controller and the kubelet would.
+fn settle(seen: &mut Observation) {
+    let revision = seen.revision().unwrap().to_owned();
+    seen.pods =
+        (0..seen.replicas().unwrap_or(1)).map(|at| pod(&format!("edge-{at}"), "edge", &revision, ready())).collect();
+}
+
+fn run_trial(seen: &mut Observation, status: Value) {
+    let trial = seen.trial.as_ref().unwrap();
+    let revision = trial.spec["template"]["metadata"]["labels"]["brokerkeeper.dev/revision"].as_str().unwrap();
+    seen.trial_pods = vec![pod("trial-0", trial.object.metadata.uid.as_ref().unwrap(), revision, status)];
+}
+
+fn crashed(log: &str) -> Value {
+    let state = json!({"terminated": {"exitCode": 1, "message": log}});
+    json!({"containerStatuses": [{"name": "broker", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state}]})
+}
+
 fn serving() -> Observation {
     let mut seen = Observation::default();
-    while let plan = planned(&seen, "", &[])
-        && !plan.steps.is_empty()
-    {
-        take_first_step(&plan, &mut seen);
-    }
-    let ready = json!({"metadata": {}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
-    Observation { pods: vec![serde_json::from_value(ready).unwrap(); 5], ..seen }
+    go_on(&mut seen, "", &[]);
+    settle(&mut seen);
+    seen
 }
 
 fn outside_the_window(edits: &[(&str, &str)]) -> Vec<String> {
     lines(&planned(&serving(), WINDOW, edits))
 }
 
+fn ports(seen: &Observation) -> Value {
+    seen.service.as_ref().unwrap().spec["ports"].as_array().unwrap().iter().map(|port| port["port"].clone()).collect()
+}
+
 const NEW_PORT: (&str, &str) = ("1883", "1884");
+const TRY: &str = "Try the revision in a pod of its own [window]";
+const REPLACE: &str = "Apply the StatefulSet edge [window] [pending]";
 
 #[test]
 fn a_new_port_a_new_type_and_fewer_pods_all_wait() {
     assert_eq!(outside_the_window(&[("ClusterIP", "NodePort")]), ["Apply the Service edge [window]"]);
     assert_eq!(outside_the_window(&[("replicas: 5", "replicas: 1")]), ["Apply the StatefulSet edge [window]"]);
     assert_eq!(outside_the_window(&[("replicas: 5,", "")]), ["Apply the StatefulSet edge [window]"]);
-    assert_eq!(
-        outside_the_window(&[NEW_PORT]),
-        [
-            "Store the revision",
-            "Apply the StatefulSet edge [window]",
-            "Apply the Service edge-headless [window]",
-            "Apply the Service edge [window]"
-        ]
-    );
+    assert_eq!(outside_the_window(&[NEW_PORT]), ["Store the revision", TRY, REPLACE]);
 }
 
 #[test]
@@ -85,25 +131,88 @@ fn more_pods_do_not_wait_and_take_no_new_template_along() {
     assert_eq!(outside_the_window(&[more]), ["Apply the StatefulSet edge"]);
     assert_eq!(
         outside_the_window(&[more, (", nodeSelector: {pool: a}", "")]),
-        ["Add pods", "Apply the StatefulSet edge [window]"]
+        ["Store the revision", "Add pods", TRY, REPLACE]
     );
 }
 
 #[test]
-fn once_the_pods_have_the_new_port_the_service_follows_even_after_the_window() {
+fn the_service_has_both_ports_during_the_rollout_even_after_the_window_and_with_its_type_held() {
+    let (mut seen, edits) = (serving(), [NEW_PORT, ("ClusterIP", "NodePort")]);
+    go_on(&mut seen, "", &[NEW_PORT]);
+    run_trial(&mut seen, ready());
+    take_first_step(&planned(&seen, "", &[NEW_PORT]), &mut seen);
+    let approval = go_on(&mut seen, WINDOW, &edits).steps[0].approval;
+    assert_eq!(ports(&seen), json!([1883, 1884]));
+
+    settle(&mut seen);
+    assert_eq!(go_on(&mut seen, WINDOW, &edits).steps[0].approval, approval);
+    assert_eq!((ports(&seen), &seen.service.unwrap().spec["type"]), (json!([1884]), &json!("ClusterIP")));
+}
+
+#[test]
+fn a_service_that_is_gone_comes_back_with_the_port_that_the_pods_serve_though_a_trial_has_failed() {
     let mut seen = serving();
-    (0..2).for_each(|_| take_first_step(&planned(&seen, "", &[NEW_PORT]), &mut seen));
-    assert_eq!(
-        lines(&planned(&seen, WINDOW, &[NEW_PORT]))[..2],
-        ["Apply the Service edge-headless", "Apply the Service edge"]
-    );
+    go_on(&mut seen, "", &[NEW_PORT]);
+    run_trial(&mut seen, crashed("no"));
+    seen.service = None;
+    assert_eq!(go_on(&mut seen, "", &[NEW_PORT]).refusals.len(), 1);
+    assert_eq!(ports(&seen), json!([1883]));
 }
 
 #[test]
-fn a_service_that_is_gone_comes_back_with_the_port_that_the_pods_serve() {
-    let mut seen = Observation { service: None, ..serving() };
-    (0..2).for_each(|_| take_first_step(&planned(&seen, WINDOW, &[NEW_PORT]), &mut seen));
-    assert_eq!(seen.service.unwrap().spec["ports"][0]["port"], 1883);
+fn a_failed_revision_is_not_applied_when_the_pods_are_down_for_a_moment() {
+    let mut seen = serving();
+    let revision = seen.revision().unwrap().to_owned();
+    go_on(&mut seen, "", &[NEW_PORT]);
+    run_trial(&mut seen, crashed("no"));
+    seen.pods.clear();
+    assert!(go_on(&mut seen, "", &[NEW_PORT]).refusals[0].reason.ends_with("No pod is ready."));
+    assert_eq!(seen.revision().unwrap(), revision);
+}
+
+#[test]
+fn the_brokers_words_hold_no_secret() {
+    let (mut seen, edit) =
+        (serving(), [("version:", "extraConfigFrom: [{secretKeyRef: {name: more, key: text}}], version:")]);
+    let text = ByteString(r#"connectors.mqtt.up {password = "hunter2"}"#.into());
+    seen.named_secrets
+        .insert("more".into(), Secret { data: Some([("text".into(), text)].into()), ..Secret::default() });
+    go_on(&mut seen, "", &edit);
+    run_trial(&mut seen, crashed("bad value: hunter2\ncookie: _cookie"));
+    let reason = planned(&seen, "", &edit).refusals.remove(0).reason;
+    assert!(reason.contains("exited with 1: bad value: (hidden) cookie: (hidden)."), "{reason}");
+}
+
+#[test]
+fn the_trial_pod_has_no_client_no_data_and_no_peer() {
+    let volumes = "storage: 1Gi, affinity: {podAntiAffinity: {}}, volumes: [{name: logs, persistentVolumeClaim: {claimName: logs}}],
+        volumeMounts: [{name: logs, mountPath: /logs}], replicas";
+    let mut seen = Observation::default();
+    go_on(&mut seen, "", &[("replicas", volumes)]);
+    go_on(&mut seen, "", &[("replicas", volumes), NEW_PORT]);
+    let (trial, set) = (seen.trial.unwrap().spec.to_string(), seen.stateful_set.unwrap().spec.to_string());
+    for word in ["brokerkeeper.dev/broker", "volumeClaimTemplates", "claimName", "EMQX_CLUSTER", "podAntiAffinity"] {
+        assert!(set.contains(word) && !trial.contains(word), "{word}");
+    }
+}
+
+#[test]
+fn pods_go_one_at_a_time_after_the_rollout_and_under_one_approval() {
+    let (mut seen, edits) = (serving(), [NEW_PORT, ("replicas: 5", "replicas: 2")]);
+    let token = go_on(&mut seen, REQUIRED, &edits).steps[0].approval;
+    let approved = format!("{REQUIRED}, brokerkeeper.dev/approved-plan: plan-{token}");
+    go_on(&mut seen, &approved, &edits);
+    run_trial(&mut seen, ready());
+    take_first_step(&planned(&seen, &approved, &edits), &mut seen);
+    seen.pods[3].status = None;
+    for count in [5, 4, 3, 2] {
+        assert!(go_on(&mut seen, &approved, &edits).busy.is_some());
+        assert_eq!(seen.replicas(), Some(count));
+        settle(&mut seen);
+    }
+    assert!(go_on(&mut seen, &approved, &edits).is_in_sync());
+    let members = secret_text(&seen.named_secrets["edge-generated"], "_members").unwrap();
+    assert_eq!(members, r#"{"count":2,"removed":{"2":0,"3":0,"4":0}}"#);
 }
 
 #[test]
@@ -117,15 +226,10 @@ fn the_approval_of_a_new_user_does_not_move_when_the_password_is_generated() {
     assert_eq!(approvals(&planned(&seen, "", &edit).steps), approvals(&before.steps[1..]));
 }
 
+/// A release that changes this restarts every broker. It needs a further layout instead.
 #[test]
-fn the_approval_of_a_new_type_does_not_move_when_the_pods_get_a_new_port() {
-    let (mut seen, edits) = (serving(), [NEW_PORT, ("ClusterIP", "NodePort")]);
-    let approval = planned(&seen, "", &edits).steps[3].approval;
-    (0..3).for_each(|_| take_first_step(&planned(&seen, "", &edits), &mut seen));
-    assert_eq!(planned(&seen, "", &edits).steps[0].approval, approval);
-
-    // If the window has closed meanwhile, the port follows alone.
-    take_first_step(&planned(&seen, WINDOW, &edits), &mut seen);
-    let spec = seen.service.unwrap().spec;
-    assert_eq!((&spec["ports"][0]["port"], &spec["type"]), (&json!(1884), &json!("ClusterIP")));
+fn the_second_layout_does_not_change() {
+    let seen = serving();
+    let set = seen.stateful_set.as_ref().unwrap();
+    assert_eq!((seen.revision().unwrap(), set.applied_hash().unwrap()), ("a322d551fcc50636", "2c47c29a7571356e"));
 }

@@ -2,40 +2,73 @@
 
 use brokerkeeper_core::text::joined;
 
-use super::{File, files, path, topic_list};
-use crate::mqtt::broker::Broker;
-use crate::mqtt::bundle::{Bundle, Encoding, Piece};
+use super::{File, files, path, quoted_list};
+use crate::mqtt::broker::{Broker, DASHBOARD_FIELD, DASHBOARD_PORT, JWT_SECRET_FIELD, Jwt, JwtKey, Listener};
+use crate::mqtt::bundle::{Bundle, Encoding, Metrics, Piece};
 use crate::mqtt::spec::Protocol;
 
 const DATA_DIRECTORY: &str = "/opt/emqx/data";
+const PROGRAM: &str = "/opt/emqx/bin/emqx";
+const MAIN_FILE: &str = "/opt/emqx/etc/emqx.conf";
+/// Its listeners take the user from the client's certificate.
+const ZONE: &str = "client_certificates";
+/// By default it would trust any server.
+const VERIFIED: &str = "ssl {enable = true, verify = verify_peer, cacertfile = \"/etc/ssl/certs/ca-certificates.crt\"}";
 
 pub fn bundle(broker: &Broker) -> Bundle {
     // The agent sets the users through the API.
     let mut api_key = File::default();
     api_key.text("brokerkeeper:").piece(Piece::Random { random: "api" }).line("");
+    let mut files = files([("emqx.conf", config(broker)), ("acl.conf", acl(broker)), ("api-key", api_key)]);
+    if broker.dashboard_password.is_some() {
+        files.insert(
+            "dashboard-password".to_owned(),
+            vec![Piece::Secret { secret: DASHBOARD_FIELD.into(), encoding: Encoding::Raw }],
+        );
+    }
     Bundle {
-        command: vec!["/opt/emqx/bin/emqx".into(), "foreground".into()],
+        command: command(broker),
+        trial_command: Some(trial_command()),
         uid: 1000,
         data_directory: DATA_DIRECTORY,
-        placed_files: [("emqx.conf", "/opt/emqx/etc/emqx.conf")].into(),
-        files: files([("emqx.conf", config(broker)), ("acl.conf", acl(broker)), ("api-key", api_key)]),
+        placed_files: [("emqx.conf", MAIN_FILE)].into(),
+        files,
+        metrics: broker.metrics_port.map(|port| Metrics { port, source: DASHBOARD_PORT }),
         ..Bundle::default()
     }
+}
+
+/// The data directory keeps the dashboard's password, and only EMQX's own command resets it. The agent asks with a file.
+fn command(broker: &Broker) -> Vec<String> {
+    if broker.dashboard_password.is_none() {
+        return vec![PROGRAM.into(), "foreground".into()];
+    }
+    let (request, password) = (path(".reset-password"), path("dashboard-password"));
+    let reset = format!("{PROGRAM} ctl admins passwd admin \"`cat {password}`\" >/dev/null 2>&1; rm -f {request}");
+    in_a_shell(format!("while sleep 2; do if [ -e {request} ]; then {reset}; fi; done & exec {PROGRAM} foreground"))
+}
+
+/// All of the configuration is checked. What would reach out is then dropped: in HOCON, a number replaces a block.
+fn trial_command() -> Vec<String> {
+    let dropped =
+        ["connectors", "actions", "sources", "bridges", "cluster"].map(|key| format!("\\n{key}=0\\n{key}={{}}"));
+    in_a_shell(format!(
+        "{PROGRAM} check_config && printf '{}' >>{MAIN_FILE} && exec {PROGRAM} foreground",
+        dropped.concat()
+    ))
+}
+
+fn in_a_shell(script: String) -> Vec<String> {
+    vec!["sh".into(), "-c".into(), script]
 }
 
 fn config(broker: &Broker) -> File {
     let mut file = File::default();
     file.line("node.name = \"emqx@127.0.0.1\"").line(format!("node.data_dir = \"{DATA_DIRECTORY}\""));
     file.text("node.cookie = \"").piece(Piece::Random { random: "cookie" }).line("\"");
-    file.line("dashboard.listeners.http.bind = \"127.0.0.1:18083\"");
-    file.text("dashboard.default_password = \"").piece(Piece::Random { random: "dashboard" }).line("\"");
-    file.line(format!("api_key.bootstrap_file = \"{}\"", path("api-key")));
+    dashboard(broker, &mut file);
     listeners(broker, &mut file);
-    if broker.allow_anonymous {
-        file.line("authentication = []");
-    } else {
-        file.line("authentication = [{\n  mechanism = password_based\n  backend = built_in_database\n  user_id_type = username\n}]");
-    }
+    authentication(broker, &mut file);
     // `all` misses the topics that start with `$` in some versions. But rules of the user's own may rest on the denial.
     let allows_all = broker.acl.is_empty() && !broker.may_configure("authorization");
     file.line(format!("authorization.no_match = {}", if allows_all { "allow" } else { "deny" }));
@@ -51,8 +84,56 @@ fn config(broker: &Broker) -> File {
     let states = broker.plugins.iter().map(|plugin| format!("{{name_vsn = \"{}\", enable = true}}", plugin.name));
     file.line(format!("plugins.install_dir = \"{}\"", path("plugins")))
         .line(format!("plugins.states = [{}]", joined(states)));
-    file.line(&broker.extra_config);
+    file.users_own(broker);
     file
+}
+
+fn dashboard(broker: &Broker, file: &mut File) {
+    let address = if broker.dashboard_password.is_some() { "0.0.0.0" } else { "127.0.0.1" };
+    file.line(format!("dashboard.listeners.http.bind = \"{address}:{DASHBOARD_PORT}\""))
+        .text("dashboard.default_password = ");
+    if broker.dashboard_password.is_some() {
+        file.secret(DASHBOARD_FIELD, Encoding::Json)
+            .line("\ndashboard.default_username = admin\nprometheus.enable_basic_auth = true");
+    } else {
+        file.text("\"").piece(Piece::Random { random: "dashboard" }).line("\"");
+    }
+    file.line(format!("api_key.bootstrap_file = \"{}\"", path("api-key")));
+}
+
+/// The declared users come first, so that no token and no server can stand in for one of them.
+fn authentication(broker: &Broker, file: &mut File) {
+    if broker.allow_anonymous {
+        file.line("authentication = []");
+        return;
+    }
+    file.text("authentication = [{\n  mechanism = password_based\n  backend = built_in_database\n  user_id_type = username\n}");
+    if let Some(Jwt { key, claims }) = &broker.jwt {
+        // A token's own `acl` would overrule the manifest's.
+        file.line(", {\n  mechanism = jwt\n  from = password\n  acl_claim_name = brokerkeeper_unused");
+        match key {
+            JwtKey::Public(name) => {
+                file.line(format!("  use_jwks = false\n  algorithm = public-key\n  public_key = \"{}\"", path(name)))
+            }
+            JwtKey::Shared(_) => file
+                .text("  use_jwks = false\n  algorithm = hmac-based\n  secret = ")
+                .secret(JWT_SECRET_FIELD, Encoding::Json)
+                .line(""),
+            JwtKey::Jwks(url) => file.line(format!("  use_jwks = true\n  endpoint = \"{url}\"\n  {VERIFIED}")),
+        };
+        file.line("  verify_claims.sub = \"${username}\"");
+        claims.iter().for_each(|(name, value)| _ = file.line(format!("  verify_claims.{name} = \"{value}\"")));
+        file.text("}");
+    }
+    if let Some(url) = &broker.login_url {
+        file.line(format!(", {{\n  mechanism = password_based\n  backend = http\n  method = post\n  url = \"{url}\""));
+        file.line("  body {username = \"${username}\", password = \"${password}\", clientid = \"${clientid}\"}");
+        if url.starts_with("https:") {
+            file.line(format!("  {VERIFIED}"));
+        }
+        file.text("}");
+    }
+    file.line("]");
 }
 
 /// EMQX has a listener named `default` of each type, unless it is switched off.
@@ -64,20 +145,41 @@ fn listeners(broker: &Broker, file: &mut File) {
         if declared.is_empty() {
             file.line(format!("listeners.{kind}.default.enable = false"));
         }
-        for (position, (port, listener)) in declared.into_iter().enumerate() {
-            let key = if position == 0 {
-                format!("listeners.{kind}.default")
-            } else {
-                format!("listeners.{kind}.port{port}")
-            };
-            file.line(format!("{key}.enable = true")).line(format!("{key}.bind = \"0.0.0.0:{port}\""));
-            file.line(format!("{key}.enable_authn = {}", !broker.allow_anonymous));
-            if let Some((certificate, private_key)) = &listener.tls {
-                file.line(format!("{key}.ssl_options.certfile = \"{}\"", path(certificate)));
-                file.line(format!("{key}.ssl_options.keyfile = \"{}\"", path(private_key)));
+        for (position, (port, declared)) in declared.into_iter().enumerate() {
+            let name = if position == 0 { "default".to_owned() } else { format!("port{port}") };
+            for (key, value) in settings_of(*port, declared, broker) {
+                file.line(format!("listeners.{kind}.{name}.{key} = {value}"));
             }
         }
     }
+    if broker.listeners.values().any(|listener| listener.client_certificates.is_some()) {
+        file.line(format!("zones.{ZONE}.mqtt.peer_cert_as_username = cn"));
+    }
+}
+
+fn settings_of(port: u16, listener: &Listener, broker: &Broker) -> Vec<(&'static str, String)> {
+    let Listener { protocol: _, tls, tls_versions, client_certificates, takes_ipv6 } = listener;
+    let file = |name: &str| format!("\"{}\"", path(name));
+    let mut settings = vec![
+        ("enable", true.to_string()),
+        ("bind", format!("\"{}:{port}\"", if *takes_ipv6 { "[::]" } else { "0.0.0.0" })),
+        ("enable_authn", (!broker.allow_anonymous && client_certificates.is_none()).to_string()),
+    ];
+    if let Some((certificate, key)) = tls {
+        settings.extend([("ssl_options.certfile", file(certificate)), ("ssl_options.keyfile", file(key))]);
+    }
+    if !tls_versions.is_empty() {
+        settings.push(("ssl_options.versions", quoted_list(tls_versions.iter().rev().map(|version| version.name()))));
+    }
+    if let Some(clients) = client_certificates {
+        settings.extend([
+            ("ssl_options.cacertfile", file(&clients.ca)),
+            ("ssl_options.verify", "verify_peer".to_owned()),
+            ("ssl_options.fail_if_no_peer_cert", true.to_string()),
+            ("zone", ZONE.to_owned()),
+        ]);
+    }
+    settings
 }
 
 /// Erlang terms.
@@ -89,7 +191,7 @@ fn acl(broker: &Broker) -> File {
             "{{{}, {who}, {}, {}}}.",
             rule.verdict(),
             rule.action(["publish", "subscribe", "all"]),
-            topic_list(rule)
+            quoted_list(&rule.topics)
         ));
     }
     file.line(if broker.acl.is_empty() { "{allow, all}." } else { "{deny, all}." });

@@ -6,8 +6,8 @@ mod nanomq;
 
 use brokerkeeper_core::text::joined;
 
-use super::broker::{Broker, Content};
-use super::bundle::{Bundle, CONFIG_DIRECTORY, Encoding, Piece};
+use super::broker::{Broker, Content, Listener, secret_config_field};
+use super::bundle::{Bundle, CONFIG_DIRECTORY, Demands, Encoding, Piece};
 use super::spec::Engine;
 
 pub fn bundle(broker: &Broker) -> Bundle {
@@ -31,8 +31,19 @@ pub fn bundle(broker: &Broker) -> Bundle {
         users: broker.users.keys().cloned().collect(),
         allow_anonymous: broker.allow_anonymous,
         denial: super::acl::denial(broker),
+        demands: broker.listeners.iter().filter_map(|(port, listener)| Some((*port, demands(listener)?))).collect(),
         ..bundle
     }
+}
+
+fn demands(listener: &Listener) -> Option<Demands> {
+    let demands = Demands {
+        needs_certificate: listener.client_certificates.is_some(),
+        certificate: listener.client_certificates.as_ref().and_then(|clients| clients.check.clone()),
+        tls_versions: listener.tls_versions.iter().map(|version| version.name()).collect(),
+        ipv6: listener.takes_ipv6,
+    };
+    Some(demands).filter(|demands| *demands != Demands::default())
 }
 
 /// A file being written.
@@ -58,7 +69,19 @@ impl File {
     }
 
     fn password(&mut self, user: &str, encoding: Encoding) -> &mut Self {
-        self.piece(Piece::Secret { secret: format!("spec.users.{user}"), encoding })
+        self.secret(&format!("spec.users.{user}"), encoding)
+    }
+
+    fn secret(&mut self, field: &str, encoding: Encoding) -> &mut Self {
+        self.piece(Piece::Secret { secret: field.to_owned(), encoding })
+    }
+
+    /// The end of an engine's main file.
+    fn users_own(&mut self, broker: &Broker) {
+        self.line(&broker.extra_config);
+        for index in 0..broker.secret_config.len() {
+            self.secret(&secret_config_field(index), Encoding::Raw).line("");
+        }
     }
 }
 
@@ -71,6 +94,6 @@ fn files<const N: usize>(files: [(&str, File); N]) -> std::collections::BTreeMap
 }
 
 /// A list of strings that JSON, HOCON and Erlang all read alike, since topics have no quote or backslash.
-fn topic_list(rule: &super::acl::Rule) -> String {
-    format!("[{}]", joined(rule.topics.iter().map(|topic| format!("\"{topic}\""))))
+fn quoted_list(topics: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    format!("[{}]", joined(topics.into_iter().map(|topic| format!("\"{topic}\""))))
 }

@@ -1,9 +1,9 @@
 //! NanoMQ. Its defaults are open, so every key about access is written out.
 
-use super::{File, files, path, topic_list};
+use super::{File, files, path, quoted_list};
 use crate::mqtt::broker::Broker;
-use crate::mqtt::bundle::{Bundle, Encoding};
-use crate::mqtt::spec::Protocol;
+use crate::mqtt::bundle::{Bundle, Encoding, Metrics};
+use crate::mqtt::spec::{Access, Protocol};
 
 pub fn bundle(broker: &Broker) -> Bundle {
     let mut passwords = File::default();
@@ -14,24 +14,36 @@ pub fn bundle(broker: &Broker) -> Bundle {
     acl.line("rules = [");
     for rule in &broker.acl {
         let (user, action) = (rule.user.as_deref().unwrap_or("#"), rule.action(["publish", "subscribe", "pubsub"]));
-        acl.line(format!(
-            r#"  {{"permit": "{}", "username": "{user}", "action": "{action}", "topics": {}}}"#,
-            rule.verdict(),
-            topic_list(rule)
-        ));
+        let mut write = |action: &str, topics: String| {
+            let permit = rule.verdict();
+            acl.line(format!(
+                r#"  {{"permit": "{permit}", "username": "{user}", "action": "{action}", "topics": {topics}}}"#
+            ));
+        };
+        write(action, quoted_list(&rule.topics));
+        if rule.access != Access::Publish {
+            // Unlike the other engines, it matches a shared subscription as it is written.
+            write("subscribe", quoted_list(rule.topics.iter().map(|topic| format!("$share/+/{topic}"))));
+        }
     }
     acl.line("]");
+    let metrics = broker.metrics_port.map(|port| Metrics { port, source: broker.spare_port(18084) });
     Bundle {
         command: vec!["nanomq".into(), "start".into(), "--conf".into(), path("nanomq.conf")],
         uid: 1000,
         data_directory: "/var/lib/nanomq",
-        files: files([("nanomq.conf", config(broker)), ("passwords.conf", passwords), ("acl.conf", acl)]),
+        files: files([
+            ("nanomq.conf", config(broker, metrics.as_ref())),
+            ("passwords.conf", passwords),
+            ("acl.conf", acl),
+        ]),
+        metrics,
         ..Bundle::default()
     }
 }
 
 /// With no `http_server` block, the HTTP API stays off.
-fn config(broker: &Broker) -> File {
+fn config(broker: &Broker, metrics: Option<&Metrics>) -> File {
     let mut file = File::default();
     for (port, listener) in &broker.listeners {
         let (name, suffix) = match listener.protocol {
@@ -51,8 +63,12 @@ fn config(broker: &Broker) -> File {
     let has = |protocol| broker.listeners.values().any(|listener| listener.protocol == protocol);
     if has(Protocol::Tls) && !has(Protocol::Wss) {
         // With TLS it always opens this listener, by default to everybody.
-        let port = (8086..).find(|port| !broker.listeners.contains_key(port)).unwrap_or_default();
+        let port = broker.spare_port(8086);
         file.line(format!("listeners.wss {{\n  bind = \"127.0.0.1:{port}/mqtt\"\n}}"));
+    }
+    if let Some(Metrics { source, .. }) = metrics {
+        file.line(format!("http_server {{\n  ip_addr = \"127.0.0.1\"\n  port = {source}\n  auth_type = basic"));
+        file.text("  username = brokerkeeper\n  password = ").secret("api", Encoding::Quoted).line("\n}");
     }
     file.line("log {\n  to = [console]\n  level = warn\n}");
     file.line("auth {").line(format!("  allow_anonymous = {}", broker.allow_anonymous));
@@ -64,6 +80,12 @@ fn config(broker: &Broker) -> File {
     if !broker.acl.is_empty() {
         file.line(format!("  acl = {{include \"{}\"}}", path("acl.conf")));
     }
-    file.line("}").line(&broker.extra_config);
+    if let Some(url) = &broker.login_url {
+        file.line(format!("  http_auth {{\n    auth_req {{\n      url = \"{url}\"\n      method = \"POST\""));
+        file.line("      headers.content-type = \"application/json\"");
+        file.line("      params = {clientid = \"%c\", username = \"%u\", password = \"%P\"}\n    }");
+        file.line("    timeout = 5s\n    connect_timeout = 5s\n  }");
+    }
+    file.line("}").users_own(broker);
     file
 }

@@ -1,0 +1,75 @@
+//! Reads `spec.listeners`.
+
+use std::collections::BTreeMap;
+
+use brokerkeeper_core::manifest::Document;
+
+use super::broker::{ClientCertificates, Content, Listener};
+use super::manifest::{check_file, insert_once, limited};
+use super::spec::{ClientCertificatesSpec, ListenerSpec};
+
+type Files = BTreeMap<String, Content>;
+
+pub fn read(document: &mut Document, specs: Option<Vec<ListenerSpec>>, files: &Files) -> BTreeMap<u16, Listener> {
+    let mut listeners = BTreeMap::new();
+    let specs = limited(document, "spec.listeners", specs.or_else(|| Some(vec![ListenerSpec::default()])));
+    document.require("spec.listeners", !specs.is_empty());
+    for (index, spec) in specs.into_iter().enumerate() {
+        let field = format!("spec.listeners[{index}]");
+        let (port, listener) = read_one(document, &field, spec, files);
+        insert_once(document, &format!("{field}.port"), &mut listeners, port, listener);
+    }
+    listeners
+}
+
+fn read_one(document: &mut Document, field: &str, spec: ListenerSpec, files: &Files) -> (u16, Listener) {
+    let ListenerSpec { protocol, port, certificate, key, tls_versions, client_certificates, ipv6 } = spec;
+    let (field, protocol) = (|name: &str| format!("{field}.{name}"), protocol.unwrap_or_default());
+    if protocol.is_encrypted() {
+        for (name, file) in [("certificate", &certificate), ("key", &key)] {
+            document.require(&field(name), file.is_some());
+            check_file(document, &field(name), file, files);
+        }
+        document.require(&field("tlsVersions"), tls_versions.as_ref().is_none_or(|versions| !versions.is_empty()));
+    } else {
+        let of_tls = [
+            ("certificate", certificate.is_some()),
+            ("key", key.is_some()),
+            ("tlsVersions", tls_versions.is_some()),
+            ("clientCertificates", client_certificates.is_some()),
+        ];
+        for (name, _) in of_tls.into_iter().filter(|(_, is_there)| *is_there) {
+            let message = format!("has no use on a {} listener", protocol.name());
+            document.problem(&field(name), message, "Write protocol: tls or wss, or remove it.");
+        }
+    }
+    let listener = Listener {
+        protocol,
+        tls: certificate.zip(key),
+        tls_versions: tls_versions.into_iter().flatten().collect(),
+        client_certificates: client_certificates
+            .map(|spec| read_clients(document, &field("clientCertificates"), spec, files)),
+        takes_ipv6: ipv6.unwrap_or(false),
+    };
+    (port.unwrap_or(protocol.default_port()), listener)
+}
+
+fn read_clients(
+    document: &mut Document,
+    field: &str,
+    spec: ClientCertificatesSpec,
+    files: &Files,
+) -> ClientCertificates {
+    let ClientCertificatesSpec { ca, revocation_list, check_certificate, check_key } = spec;
+    let named = [
+        ("ca", &ca, true),
+        ("revocationList", &revocation_list, false),
+        ("checkCertificate", &check_certificate, check_key.is_some()),
+        ("checkKey", &check_key, check_certificate.is_some()),
+    ];
+    for (name, file, is_required) in named {
+        document.require(&format!("{field}.{name}"), file.is_some() || !is_required);
+        check_file(document, &format!("{field}.{name}"), file, files);
+    }
+    ClientCertificates { ca: ca.unwrap_or_default(), revocation_list, check: check_certificate.zip(check_key) }
+}
