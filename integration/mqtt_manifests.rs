@@ -28,26 +28,31 @@ fn each_engine_gets_its_own_files() {
     for (engine, version, emqx) in
         [("mosquitto", "2.0.20", Value::Null), ("nanomq", "0.24.6", Value::Null), ("emqx", "5.8.6", emqx)]
     {
-        let aws = Aws::new();
-        aws.control(Control::Assume { arn: "key".into(), properties: String::new() });
-        aws.sync(&full.clone().with("engine", engine).with("version", version).with("emqx", emqx)).succeeds();
-        let bundle = &revision_in(&aws.user_data())["bundle"];
-        let text = |pieces: &Value| {
-            pieces
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|piece| piece.as_str().map_or_else(|| format!("<{piece}>"), str::to_owned))
-                .collect::<String>()
-        };
-        let files: String = bundle["files"]
-            .as_object()
+        let manifest = full.clone().with("engine", engine).with("version", version).with("emqx", emqx);
+        insta::assert_snapshot!(engine, rendering_of(&manifest));
+    }
+}
+
+fn rendering_of(manifest: &Manifest) -> String {
+    let aws = Aws::new();
+    aws.control(Control::Assume { arn: "key".into(), properties: String::new() });
+    aws.sync(manifest).succeeds();
+    let bundle = &revision_in(&aws.user_data())["bundle"];
+    let text = |pieces: &Value| {
+        pieces
+            .as_array()
             .unwrap()
             .iter()
-            .map(|(name, pieces)| format!("\n--- {name}\n{}", text(pieces)))
-            .collect();
-        insta::assert_snapshot!(engine, format!("{} {}{files}", bundle["image"], bundle["command"]));
-    }
+            .map(|piece| piece.as_str().map_or_else(|| format!("<{piece}>"), str::to_owned))
+            .collect::<String>()
+    };
+    let files: String = bundle["files"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, pieces)| format!("\n--- {name}\n{}", text(pieces)))
+        .collect();
+    format!("{} {}{files}", bundle["image"], bundle["command"])
 }
 
 #[test]
@@ -142,4 +147,26 @@ fn a_bundle_past_the_limit_of_user_data_goes_through_secrets_manager() {
     aws.run("plan", &large.with_user("dashboard")).says("user `dashboard` added");
     aws.sync(&telemetry()).succeeds();
     assert!(aws.calls("DeleteSecret")[0].resource.contains("/bundles/"));
+}
+
+#[test]
+fn each_engine_gets_what_it_has_for_a_fleet_of_devices() {
+    let (pem, secret) = (json!({"name": "pem", "content": "-"}), json!({"secretsManager": "key"}));
+    let tls = json!({"protocol": "tls", "certificate": "pem", "key": "pem", "tlsVersions": ["TLSv1.3"], "ipv6": true,
+        "clientCertificates": {"ca": "pem"}});
+    let common =
+        (telemetry().with("files", [pem]).with("metrics.port", 9883).with("extraConfigFrom", [secret.clone()]))
+            .plus("acl", json!({"allow": "all", "topics": ["units/${username}", "ids/${clientid}"]}))
+            .with_volume();
+    let nanomq = (common.clone().with("engine", "nanomq").with("version", "0.23.10").with("users", Value::Null))
+        .with("authentication.http.url", "http://logins.example.com");
+    let emqx = (common.clone().with("engine", "emqx").with("version", "5.8.9").plus("listeners", tls.clone()))
+        .with(
+            "authentication",
+            json!({"jwt": {"secretFrom": secret, "issuer": "us"}, "http": {"url": "http://logins.example.com"}}),
+        )
+        .with("emqx.dashboard.passwordFrom", secret);
+    for (engine, manifest) in [("mosquitto", common.plus("listeners", tls)), ("nanomq", nanomq), ("emqx", emqx)] {
+        insta::assert_snapshot!(format!("{engine}_for_devices"), rendering_of(&manifest));
+    }
 }

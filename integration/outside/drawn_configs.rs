@@ -30,7 +30,7 @@ const LINES: [&str; 19] = [
     "acl_file /etc/brokerkeeper/other",
     "per_listener_settings true",
     "protocol websockets",
-    "certfile /etc/brokerkeeper/other",
+    "certfile /etc/brokerkeeper/other\nkeyfile /etc/brokerkeeper/other",
     "include_dir /etc/brokerkeeper",
 ];
 

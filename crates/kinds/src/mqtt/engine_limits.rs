@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use brokerkeeper_core::manifest::Document;
 
+use super::acl::CLIENT_ID;
 use super::broker::{Broker, DASHBOARD_PORT, Listener};
 use super::spec::{Engine, Protocol, TlsVersion};
 
@@ -35,7 +36,12 @@ pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec
     }
     match broker.engine {
         Engine::Mosquitto => {}
-        Engine::Nanomq => check_nanomq(document, broker),
+        Engine::Nanomq => {
+            check_nanomq(document, broker);
+            let notice = "spec.acl: In NanoMQ, a client whose id is a wildcard gets the topics of every ${clientid}.";
+            let has_client_id = broker.acl.iter().flat_map(|rule| &rule.topics).any(|topic| topic.contains(CLIENT_ID));
+            notices.extend(has_client_id.then(|| notice.to_owned()));
+        }
         Engine::Emqx => notices.extend(check_emqx(document, broker, demands.nodes)),
     }
     notices

@@ -93,8 +93,10 @@ def prove() -> None:
 
 def silence() -> OSError | None:
     """Why the broker does not answer, if it does not."""
+    listeners = load("bundle")["listeners"]
     try:
-        probe(int(next(iter(load("bundle")["listeners"]))))
+        # A TLS listener would log an error each time.
+        probe(int(min(listeners, key=lambda port: listeners[port] != "tcp")))
     except OSError as error:
         return error
     return None

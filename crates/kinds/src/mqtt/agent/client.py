@@ -93,7 +93,7 @@ class Client:
     def ask(self, kind: int, body: bytes) -> tuple[int, bytes]:
         """Sends a packet, and gives the next one. A closed connection reads as DISCONNECT."""
         packet, left = bytes([kind]), len(body)
-        while left:
+        while left or len(packet) == 1:
             left, digit = divmod(left, 128)
             packet += bytes([digit | (0x80 if left else 0)])
         packet += body

@@ -52,8 +52,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def serve_metrics() -> None:
-    # Read now, while it still may.
+    # These read files, which later it may not.
     load("secrets")
+    HOST.encode("idna")
     server = ThreadingHTTPServer((os.environ.get("SCRATCH_ADDRESS", ""), load("bundle")["metrics"]["port"]), Handler)
     if os.getuid() == 0:
         os.setgid(NOBODY)

@@ -47,9 +47,14 @@ pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSe
     let protocol = if matches!(last.protocol, Protocol::Ws | Protocol::Wss) { "websockets" } else { "mqtt" };
     let mut notices = BTreeSet::new();
     for line in broker.extra_config.lines() {
-        let (mut words, first) = (line.split_whitespace(), line.trim_start_matches(' ').split(' ').next().unwrap_or_default());
-        if broker.image.contains(":2.0") && !line.starts_with('#') && (first.starts_with('#') || first.trim_end().contains('\t')) {
-            let message = "has an indented comment, or a tab beside an option, and Mosquitto 2.0 does not start with either";
+        let (mut words, first) =
+            (line.split_whitespace(), line.trim_start_matches(' ').split(' ').next().unwrap_or_default());
+        if broker.image.contains(":2.0")
+            && !line.starts_with('#')
+            && (first.starts_with('#') || first.trim_end().contains('\t'))
+        {
+            let message =
+                "has an indented comment, or a tab beside an option, and Mosquitto 2.0 does not start with either";
             document.problem(FIELD, message, "Start a comment at the left edge, and use spaces.");
         }
         let Some(key) = words.next().filter(|key| !key.starts_with('#')) else { continue };

@@ -3,6 +3,7 @@
 use brokerkeeper_core::text::joined;
 
 use super::{File, files, path, quoted_list};
+use crate::mqtt::acl::{CLIENT_ID, USERNAME};
 use crate::mqtt::broker::{Broker, DASHBOARD_FIELD, DASHBOARD_PORT, JWT_SECRET_FIELD, Jwt, JwtKey, Listener};
 use crate::mqtt::bundle::{Bundle, Encoding, Metrics, Piece};
 use crate::mqtt::spec::Protocol;
@@ -185,6 +186,12 @@ fn settings_of(port: u16, listener: &Listener, broker: &Broker) -> Vec<(&'static
 /// Erlang terms.
 fn acl(broker: &Broker) -> File {
     let mut file = File::default();
+    for (placeholder, field) in [(USERNAME, "username"), (CLIENT_ID, "clientid")] {
+        // It would put such a name into the filter as a wildcard. Mosquitto turns these clients down by itself.
+        if broker.acl.iter().flat_map(|rule| &rule.topics).any(|topic| topic.contains(placeholder)) {
+            file.line(format!("{{deny, {{{field}, {{re, \"[+#]\"}}}}, all, [\"#\"]}}."));
+        }
+    }
     for rule in &broker.acl {
         let who = rule.user.as_ref().map_or_else(|| "all".to_owned(), |user| format!("{{username, \"{user}\"}}"));
         file.line(format!(
