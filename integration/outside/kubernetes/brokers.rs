@@ -228,7 +228,7 @@ fn each_field_reaches_the_objects_or_is_refused_by_name() {
         kubernetes.apply(&base.clone().with("kubernetes.serviceType", service_type).with(&path, value));
         after_the_trial(&kubernetes, &path, || shown().contains(sign));
         kubernetes.apply(&base);
-        after_the_trial(&kubernetes, "the way back", || !shown().contains(sign));
+        after_the_trial(&kubernetes, &format!("the way back from {path}"), || !shown().contains(sign));
     }
 }
 
@@ -376,9 +376,11 @@ fn objects_are_owned_but_not_the_data_and_not_once_they_are_to_be_retained() {
 
     // The operator first hears of the policy when the broker is being deleted.
     drop(operator);
-    kubernetes.kubectl("annotate mqttbroker edge services.k8s.aws/deletion-policy=retain");
+    kubernetes.kubectl("annotate mqttbroker edge services.k8s.aws/read-only=true");
     kubernetes.kubectl("delete mqttbroker edge --wait=false");
     let _operator = kubernetes.operator("");
+    kubernetes.wait_for_message("mqttbroker/edge", "Kubernetes would delete them with it");
+    kubernetes.kubectl("annotate mqttbroker edge services.k8s.aws/deletion-policy=retain services.k8s.aws/read-only-");
     kubernetes.kubectl("wait --for delete mqttbroker/edge --timeout 120s");
     let (owned, others) = owned();
     assert_eq!((owned, others.as_array().unwrap().len()), (0, 7));
@@ -402,7 +404,7 @@ fn the_examples_converge_are_scaled_by_kubectl_and_read_by_argo_cds_check() {
     kubernetes.wait_for_message("mqttbroker/emqx-metrics", "to be ready");
     assert_eq!(health(&kubernetes, "emqx-metrics"), "Progressing");
     for name in ["emqx-eks", "emqx-tls"] {
-        kubernetes.wait_for_message(&format!("mqttbroker/{name}"), "to be ready");
+        kubernetes.kubectl(&format!("wait --for create service/{name}"));
         kubernetes.set_status(&format!("service {name}"), json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}));
         roll_out(&kubernetes, name);
     }

@@ -44,9 +44,13 @@ fn pods_that_do_not_come_up_keep_their_place_and_hold_the_next_wave() {
     let brokers = [("a", 1), ("b", 1), ("c", 2)].map(|(name, wave)| on_kubernetes(name).in_wave(wave));
     kubernetes.apply(&brokers);
     ["a", "b", "c"].into_iter().for_each(|name| roll_out(&kubernetes, name));
-    let generations = || kubernetes.kubectl("get statefulsets -o jsonpath={.items[*].metadata.generation}");
+    let generations = || kubernetes.kubectl("get statefulsets a b c -o jsonpath={.items[*].metadata.generation}");
 
     kubernetes.apply(&brokers.map(|broker| broker.with_user("added")));
+    kubernetes.wait_for("the first broker", || {
+        kubelet(&kubernetes, |_| false);
+        generations() == "2 1 1"
+    });
     kubernetes.wait_for_message("mqttbroker/a", "to be ready (0 of 1)");
     kubernetes.wait_for_message("mqttbroker/b", "its turn under --max-disruptions 1");
     kubernetes.wait_for_message("mqttbroker/c", "wave 1 to finish");

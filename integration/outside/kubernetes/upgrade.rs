@@ -88,6 +88,7 @@ fn what_a_release_made_on_kubernetes_is_in_sync_with_no_write() {
         kubernetes.converge(&edge);
         assert_eq!(kubernetes.get("statefulset/edge")["spec"], set["spec"]);
         kubernetes.apply(&edge.annotated("brokerkeeper.dev/rollout", "1"));
+        kubernetes.wait_for_message("mqttbroker/edge", "the trial pod");
         roll_out(&kubernetes, "edge");
         assert_eq!(kubernetes.get("statefulset/edge")["metadata"]["ownerReferences"][0]["name"], "edge");
     }

@@ -2,6 +2,7 @@
 //!
 //! `revision` says what is to run, `secrets` stores it, `trial` proves it, `pods` rolls it out, and `services` is the way to it.
 
+use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Health, Impact, Key, Plan, Refusal, Step, Wait};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
@@ -102,7 +103,7 @@ impl<'a> Planner<'a> {
         let endpoints =
             [("service", Some(urls(&format!("{}.{}.svc", id.name, id.namespace)))), ("loadBalancer", balancer)];
         let ready = self.seen.pods.iter().filter(|pod| is_ready(pod)).count();
-        let is_on_trial = self.seen.trial.is_some() && matches!(self.verdict(), Verdict::Open(_));
+        let is_on_trial = self.seen.trial.is_some() && !matches!(self.verdict(), Verdict::Failed(_));
         Facts {
             state: Some(format!("{ready} of {} ready", self.seen.replicas().unwrap_or(1))),
             current_version: Some(self.seen.revision().unwrap_or_default().to_owned()),
@@ -122,10 +123,12 @@ impl<'a> Planner<'a> {
     fn teardown(mut self) -> Plan {
         let header = &self.broker.header;
         // The guard may be newer than the last sync.
-        if !header.read_only {
-            self.align_owners(false);
-        }
-        if !self.plan.steps.is_empty() {
+        self.align_owners(false);
+        if header.read_only && !self.plan.steps.is_empty() {
+            let reason = "It is read-only, but it owns its objects, so Kubernetes would delete them with it.";
+            let help = "Replace the annotation with a deletion policy, or delete it with --cascade=orphan.";
+            return self.plan.refused(Refusal::new(Cause::ReadOnly, Annotation::READ_ONLY.field(), reason, help));
+        } else if !self.plan.steps.is_empty() {
             return self.plan;
         }
         let (generated, keeps_data) = (self.generated_object(), self.keeps_data());

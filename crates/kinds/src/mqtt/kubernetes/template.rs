@@ -76,7 +76,9 @@ impl KubernetesBroker {
         pod["priorityClassName"] = json!(priority_class_name);
         pod["terminationGracePeriodSeconds"] = json!(termination_grace_period_seconds);
         if let Some(account) = service_account_name {
-            (pod["serviceAccountName"], pod["automountServiceAccountToken"]) = (json!(account), Value::Null);
+            // The API server fills in each from the other, so one that we did not apply could never be removed.
+            (pod["serviceAccountName"], pod["serviceAccount"]) = (json!(account), json!(account));
+            pod["automountServiceAccountToken"].take();
         }
         for FreeForm(mut variable) in env.iter().flatten().cloned() {
             self.refer_to_copies(&mut variable, template);
