@@ -60,7 +60,8 @@ fn a_change_from_our_address_to_theirs_and_back_is_a_rollout() {
     aws.run("sync --exit-when-held", &closed(&ours)).says("approved-plan=");
     assert_eq!(holder(&aws, &id), aws.estate().running);
     aws.sync(&ours).succeeds();
-    assert_eq!((holder(&aws, &id).len(), aws.estate().address_holders), (0, aws.estate().running));
+    let after = aws.estate();
+    assert_eq!((holder(&aws, &id).len(), after.address_holders), (0, after.running));
 }
 
 #[test]

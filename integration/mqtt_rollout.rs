@@ -131,7 +131,7 @@ fn a_revision_that_fails_is_removed_and_not_launched_again() {
         .says("did not start: it failed while checking the broker")
         .says("| Unknown configuration variable")
         .says("goes on serving");
-    assert_eq!(aws.writes(), ["RunInstances", "CreateTags", "TerminateInstances"]);
+    assert_eq!(aws.writes(), ["RunInstances", "CreateTags", "TerminateInstances", "CreateSecret"]);
     assert_eq!(aws.estate(), before);
 
     aws.advance(48 * HOUR);
@@ -156,7 +156,8 @@ fn a_revision_that_fails_on_the_volume_gives_it_back() {
             "CreateTags",
             "TerminateInstances",
             "AttachVolume",
-            "StartInstances"
+            "StartInstances",
+            "CreateSecret"
         ]
     );
     assert_eq!(aws.estate(), before);

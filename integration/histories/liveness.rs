@@ -34,7 +34,10 @@ pub fn judge(stage: &Stage, reports: &BTreeMap<Part, Report>) -> Result<(), Brok
             (Fate::Dropped, _) if is_stuck || part == Part::Configuration => {}
             _ => {
                 let is_retained = fate == Fate::Dropped || desired.retains_volume || desired.volume.is_none();
-                let left = items.iter().find(|item| item.kind != "volume" || !is_retained);
+                let keeps_data = is_retained && items.iter().any(|item| item.kind == "volume");
+                let is_data =
+                    |item: &Item| item.kind == "volume" || (item.kind == "secret" && item.id.contains("/users/"));
+                let left = items.iter().find(|item| !keeps_data || !is_data(item));
                 require(left.is_none(), NOTHING_LEFT, left)?;
             }
         }

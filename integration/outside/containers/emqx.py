@@ -26,7 +26,9 @@ from typing import Any
 NAME, BOOTED = os.environ["EMQX_NODE_NAME"], time.time()
 DATA = Path("/opt/emqx/data/mnesia/state.json")
 JOINS_AFTER = 7
-state: dict[str, Any] = json.loads(DATA.read_text()) if DATA.exists() else {"users": {}, "retained": {}, "nodes": {NAME: 1}}
+state: dict[str, Any] = (
+    json.loads(DATA.read_text()) if DATA.exists() else {"users": {}, "retained": {}, "nodes": {NAME: 1}}
+)
 lock = threading.Lock()
 
 
@@ -109,7 +111,9 @@ class Mqtt(socketserver.StreamRequestHandler):
                 self.wfile.write(b"\x40\2" + body[end : end + 2])
             elif kind == 8:
                 message = state["retained"].get(body[4:-1].decode(), "").encode()
-                self.wfile.write(b"\x90\3" + body[:2] + b"\0" + bytes([0x31, len(body) - 3 + len(message)]) + body[2:-1] + message)
+                self.wfile.write(
+                    b"\x90\3" + body[:2] + b"\0" + bytes([0x31, len(body) - 3 + len(message)]) + body[2:-1] + message
+                )
 
 
 def main() -> None:

@@ -37,10 +37,7 @@ impl Instance {
         let name = format!("instance-{}", aws.calls("RunInstances").len());
         let root = aws.write(&format!("{name}/user-data"), aws.user_data()).parent().unwrap().to_owned();
         let mut command = script(aws, "machine");
-        command
-            .env("SCRATCH_ROOT", &root)
-            .env("SCRATCH_PATIENCE", setting("PATIENCE").unwrap_or(15).to_string())
-            .env("IMAGE_ARCHIVE", image_archive(engine));
+        command.env("SCRATCH_ROOT", &root).env("SCRATCH_PATIENCE", "15").env("IMAGE_ARCHIVE", image_archive(engine));
         command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", format!("http://{METADATA}")).stdin(Stdio::piped());
         let mut this = Self { root, command, boot: None };
         this.start();

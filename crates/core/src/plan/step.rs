@@ -85,6 +85,9 @@ pub struct Step {
     /// It only records how far a rollout has got.
     #[serde(skip)]
     pub is_bookkeeping: bool,
+    /// It is over with its reply, so whatever keeps the resource busy afterwards is not its work.
+    #[serde(skip)]
+    pub is_instant: bool,
     /// AWS has tried this very change.
     #[serde(skip)]
     pub failed_before: Option<Box<Operation>>,
@@ -146,6 +149,7 @@ impl Step {
             cost: Cost::NONE,
             spreads: None,
             is_bookkeeping: false,
+            is_instant: false,
             failed_before: None,
             is_retry: false,
             needs: None,

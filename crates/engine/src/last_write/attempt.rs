@@ -97,7 +97,7 @@ impl Attempt {
     }
 
     pub fn judge(&mut self, plan: &Plan, now: Timestamp) -> Verdict {
-        if plan.busy.is_some() {
+        if plan.busy.is_some() && !self.step.is_instant {
             return self.judge_while_busy(plan, now);
         }
         let still_needed = plan.steps.iter().any(|step| (step.key, step.batch) == (self.step.key, self.step.batch));

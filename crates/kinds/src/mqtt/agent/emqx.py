@@ -14,7 +14,10 @@ USERS = "authentication/password_based%3Abuilt_in_database/users"
 
 
 def call(method: str, path: str, body: object = None) -> Any:
-    headers, data = {**api_login(), "Content-Type": "application/json"}, None if body is None else json.dumps(body).encode()
+    headers, data = (
+        {**api_login(), "Content-Type": "application/json"},
+        None if body is None else json.dumps(body).encode(),
+    )
     return json.loads(fetch_nearby(method, f"http://{HOST}:18083/api/v5/{path}", headers, data) or "null")
 
 

@@ -46,7 +46,9 @@ def fetch(field: str, pin: dict[str, Any]) -> str:
     if field.startswith("spec.users.") and not value.isprintable():
         raise Failure(f"the password of {field} has a line break or another control character")
     if field.startswith("spec.emqx.dashboard.") and not re.fullmatch(r"(?=.*[A-Za-z])(?=.*\d)[!-~]{8,64}", value):
-        raise Failure(f"the password of {field} needs 8 to 64 ASCII characters, with a letter and a digit, and no space")
+        raise Failure(
+            f"the password of {field} needs 8 to 64 ASCII characters, with a letter and a digit, and no space"
+        )
     # Saved on Windows, it would start with a mark that no engine skips.
     return value.lstrip("\ufeff").replace("\r\n", "\n") if field.startswith("spec.extraConfigFrom") else value
 

@@ -26,7 +26,9 @@ def of_mosquitto(port: int) -> bytes:
         while kind >> 4 == PUBLISH:
             end = 2 + int.from_bytes(body[:2], "big")
             if number := re.fullmatch(rb"(-?[\d.]+)( seconds)?", body[end:]):
-                lines.append((b"mosquitto_" + re.sub(rb"\W", b"_", body[2:end].removeprefix(b"$SYS/broker/")), number[1]))
+                lines.append(
+                    (b"mosquitto_" + re.sub(rb"\W", b"_", body[2:end].removeprefix(b"$SYS/broker/")), number[1])
+                )
             kind, body = client.receive()
     return b"".join(b"%s %s\n" % line for line in dict(lines).items())
 
@@ -39,7 +41,11 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.split("?")[0] != "/metrics":
             return self.send_error(404)
         try:
-            page = fetch_nearby("GET", f"http://{HOST}:{port}/{PATHS[engine]}", api_login()) if engine in PATHS else of_mosquitto(port)
+            page = (
+                fetch_nearby("GET", f"http://{HOST}:{port}/{PATHS[engine]}", api_login())
+                if engine in PATHS
+                else of_mosquitto(port)
+            )
         except OSError:
             return self.send_error(503)
         self.send_response(200)

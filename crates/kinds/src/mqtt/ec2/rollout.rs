@@ -110,7 +110,10 @@ impl<'a> Planner<'a> {
 
     /// Adds the next step for instances.
     pub fn roll(&mut self, step: Step) {
-        self.plan.push(&mut self.rollout, Step { is_bookkeeping: step.impact == Impact::Tag, ..step });
+        self.plan.push(
+            &mut self.rollout,
+            Step { is_bookkeeping: step.is_bookkeeping || step.impact == Impact::Tag, ..step },
+        );
     }
 
     /// Gives those that were serving a moment ago. They may still hold the Elastic IP, so they go last.

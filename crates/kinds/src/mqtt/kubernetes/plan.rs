@@ -3,7 +3,9 @@
 //! `revision` says what is to run, `secrets` stores it, `trial` proves it, `pods` rolls it out, and `services` is the way to it.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Health, Impact, Key, Plan, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{
+    Cause, Chain, Change, Context, Estimate, Facts, Health, Impact, Key, Plan, Refusal, Step, Wait,
+};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
 use brokerkeeper_core::{admission, ownership};
@@ -44,6 +46,8 @@ pub fn plan(broker: &KubernetesBroker, seen: &Observation, context: &Context) ->
     }
     let result = planner.converge();
     planner.plan.refusals.extend(result.err());
+    // Or the rest of a rollout would be taken for the harmless step that was sent during it.
+    planner.plan.steps.iter_mut().for_each(|step| step.is_instant = step.estimate == Estimate::ONE_CALL);
     planner.plan
 }
 
