@@ -192,11 +192,9 @@ fn check_expressible(document: &mut Document, rules: &[Rule], engine: Engine, cl
     }
     let allowed: Allowed = by_user.into_iter().map(|(user, filters)| (user, Filters::new(filters))).collect();
     let effort = Effort::of(MOST_COMPARISONS);
-    for index in 0..rules.len() {
-        let (field, fault) = (
-            format!("spec.acl[{index}]"),
-            inexpressible(rules, index, &allowed, engine, is_exact.then_some(clients), &declared[index], &effort),
-        );
+    for (index, as_declared) in declared.iter().enumerate() {
+        let field = format!("spec.acl[{index}]");
+        let fault = inexpressible(rules, index, &allowed, engine, is_exact.then_some(clients), as_declared, &effort);
         if effort.is_spent() {
             let message =
                 format!("takes more than the limit of {MOST_COMPARISONS} comparisons to check against the other rules");
