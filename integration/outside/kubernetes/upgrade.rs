@@ -70,16 +70,16 @@ fn what_a_release_made_on_kubernetes_is_in_sync_with_no_write() {
         kubernetes.aws.replay(tape);
         let operator = kubernetes.operator("");
         operator.wait_for_states(&["in-sync"; 3]);
-        kubernetes.assert_quiet(10);
-        // The first release left the ZooKeeper strings, and some notices, out of the status.
-        let is_status = |write: &String| {
-            ["/clusters/orders/status", "/mqttbrokers/core/status", "/mqttbrokers/edge/status"]
-                .iter()
-                .any(|path| write.contains(path))
-        };
-        let (status, others): (Vec<_>, Vec<_>) = kubernetes.writes().into_iter().partition(is_status);
-        assert_eq!((others, kubernetes.aws.writes()), (vec![], vec![]));
-        assert!(status.len() <= 3);
+        (0..5).for_each(|_| kubernetes.aws.wait_for_polls());
+        // The first release left the ZooKeeper strings, and some notices, out of the status. Each is written once,
+        // some time after the page says "in sync".
+        let mut writes = kubernetes.writes();
+        for path in ["/clusters/orders/status", "/mqttbrokers/core/status", "/mqttbrokers/edge/status"] {
+            if let Some(first) = writes.iter().position(|write| write.contains(path)) {
+                writes.remove(first);
+            }
+        }
+        assert_eq!((writes, kubernetes.aws.writes()), (vec![], vec![]));
 
         // An edit that fails, and is taken back, leaves the pods of that release alone too.
         let ([_, edge, _], set) = (resources(), kubernetes.get("statefulset/edge"));
