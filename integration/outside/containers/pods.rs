@@ -132,8 +132,11 @@ fn a_broker_that_hangs_is_not_ready_and_is_restarted() {
         .succeeds();
         node.wait_for_message(EDGE, "to be ready (0 of 1");
         node.wait_for_message(EDGE, "It matches its manifest.");
-        let containers = node.get("pod/edge-0")["status"]["containerStatuses"].take();
-        assert_eq!(json!([containers[0]["name"], containers[0]["restartCount"]]), json!(["broker", 1]));
+        // The kubelet may report that the pod is ready before it reports the restart.
+        node.wait_for("the restart", || {
+            let containers = node.get("pod/edge-0")["status"]["containerStatuses"].take();
+            json!([containers[0]["name"], containers[0]["restartCount"]]) == json!(["broker", 1])
+        });
         node.client_of("vehicle");
     });
 }
