@@ -147,7 +147,7 @@ fn the_manuals_first_broker_serves_its_generated_password() {
     contained(|| {
         let node = Node::start("mosquitto");
         node.apply(include_str!("../../../manifests/examples/mqtt/sandbox.yaml"));
-        node.kubectl("wait --for=condition=Ready mqttbroker/sandbox --timeout=200s");
+        node.wait_until_ready("mqttbroker/sandbox");
         let app = node.client("sandbox").as_user("app", &secret_text(&node, "sandbox-generated", "app"));
         node.wait_for("the Service", || app.publish("hello", "1").is_empty());
         assert!(node.client("sandbox").as_user("app", "wrong").publish("hello", "1").contains("Refused"));
