@@ -20,6 +20,7 @@ mod process;
 mod safety;
 mod script;
 mod stage;
+mod unusable;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

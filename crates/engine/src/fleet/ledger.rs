@@ -71,6 +71,8 @@ impl Ledger {
 
     pub fn enrol(&mut self, declared: &Declared, engine: &Engine) {
         let is_edit = self.enrolled.replace(declared.clone()).is_some();
+        let mut earlier: HashMap<_, _> = self.entries.drain(..).map(|entry| (entry.id.clone(), entry)).collect();
+        let last_group = |id| earlier.get(id).and_then(|entry| entry.group.clone());
         let staying = declared
             .manifests
             .resources
@@ -80,7 +82,7 @@ impl Ledger {
             .map(|resource| {
                 (resource.wave(&declared.peers), &resource.header().id, group_of(&**resource, declared, engine))
             })
-            .chain(declared.manifests.unusable.iter().map(|(id, wave)| (*wave, id, None)))
+            .chain(declared.manifests.unusable.iter().map(|(id, wave)| (*wave, id, last_group(id))))
             .map(|(wave, id, group)| (wave.unwrap_or(0), id, group))
             .collect();
         let mut users = HashMap::<Group, usize>::new();
@@ -92,12 +94,12 @@ impl Ledger {
         });
         wanted.sort_by_key(|(wave, id, _)| (*wave, *id));
 
-        let mut earlier: HashMap<_, _> = self.entries.drain(..).map(|entry| (entry.id.clone(), entry)).collect();
         for (wave, id, group) in wanted {
             let version = declared.version(id);
             let mut entry = earlier.remove(id).unwrap_or_else(|| Entry::new(id.clone()));
             if version.is_none() {
-                (entry.stance, entry.can_answer, entry.owes_answer) = (Some(Stance::unusable()), false, false);
+                let stance = entry.stance.take().unwrap_or_default().into_unusable();
+                (entry.stance, entry.can_answer, entry.owes_answer) = (Some(stance), false, false);
             } else if entry.version != version {
                 (entry.is_current, entry.can_answer, entry.edited_at) = (false, true, is_edit.then(Instant::now));
             }
@@ -110,6 +112,9 @@ impl Ledger {
     /// True if that was the last answer to the roll call.
     pub fn post(&mut self, id: &ResourceId, Post { version, since, stance, now, is_idle, can_answer }: Post) -> bool {
         let Some(entry) = self.places.get(id).map(|place| &mut self.entries[*place]) else { return false };
+        // The manifest became unusable during that turn, which is then its last.
+        let (stance, can_answer) =
+            if entry.version.is_none() { (stance.into_unusable(), false) } else { (stance, can_answer) };
         let has_recovered = stance.is_well() && entry.stance.as_ref().is_some_and(|earlier| !earlier.is_well());
         // Any time at all, once a look has succeeded, says that its history has been read.
         let well_since = [

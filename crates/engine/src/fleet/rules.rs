@@ -164,9 +164,12 @@ impl Trial<'_> {
 
 fn hold_past_limit(members: &[Member], limit: usize, holds: &mut [Vec<FleetHold>]) {
     let mut taken = members.iter().filter(|member| member.stance.is_disrupting || member.stance.is_unread).count();
-    let lost = members.iter().filter(|member| member.stance.is_disrupting && member.stance.is_out_of_sight).count();
-    let outlook = if lost >= limit { Outlook::Stalled } else { Outlook::Passing };
-    let full = hold(FleetRule::Limit, format!("its turn under --max-disruptions {limit}"), outlook);
+    let lost = members.iter().filter(|member| member.stance.is_disrupting && member.stance.is_out_of_sight);
+    let outlook = if lost.clone().count() >= limit { Outlook::Stalled } else { Outlook::Passing };
+    let mut keepers =
+        lost.filter_map(|member| Some(format!(" ({} keeps a place, and {})", member.id, member.stance.trouble?.what)));
+    let reason = format!("its turn under --max-disruptions {limit}{}", keepers.next().unwrap_or_default());
+    let full = hold(FleetRule::Limit, reason, outlook);
     // Another process may take a second try for failed, and give its turn away.
     let rank = |stance: &Stance| if stance.is_under_way { 0 } else { 1 + u8::from(stance.repeats_next) };
     for turn in 0..3 {

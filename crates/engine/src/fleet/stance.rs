@@ -12,7 +12,7 @@ pub struct Stance {
     pub is_unsettled: bool,
     /// No read has succeeded yet, so anything may be going on.
     pub is_unread: bool,
-    /// Its calls fail in a way that does not pass, so the rest is as it was last seen.
+    /// Its calls fail in a way that does not pass, or its manifest is unusable, so the rest is as it was last seen.
     pub is_out_of_sight: bool,
     pub has_disruptions_to_come: bool,
     /// It takes up a place under the limit.
@@ -67,9 +67,11 @@ fn want(step: &Step, plan: &Plan, can_send: bool) -> Option<Want> {
 }
 
 impl Stance {
-    pub fn unusable() -> Self {
+    /// Nobody looks at such a resource, so it keeps the place and the trial that it had, and begins none.
+    pub fn into_unusable(self) -> Self {
         let trouble = Trouble { what: "cannot be used as it stands", is_being_mended: false, is_secondary: false };
-        Self { trouble: Some(trouble), ..Self::default() }
+        let wants = self.wants.map(|want| Want { can_go: false, ..want });
+        Self { trouble: Some(trouble), is_out_of_sight: true, is_ready: false, wants, ..self }
     }
 
     /// `sent` is a write that AWS has, or may have, and has not finished.
