@@ -103,7 +103,7 @@ impl Reconciler {
 
     fn log(&self, step: &Step, result: &Result<Receipt, CallError>) {
         let goal = match self.goal {
-            Goal::Present => format!("AWS differs from the manifest at {}.", self.resource.header().origin),
+            Goal::Present => format!("What exists differs from the manifest at {}.", self.resource.header().origin),
             Goal::Absent => "The manifest was given to delete.".to_owned(),
             Goal::Pruned => "No manifest names it.".to_owned(),
         };
