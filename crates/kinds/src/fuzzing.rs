@@ -48,10 +48,12 @@ mod tests {
     fn text_stays_text_in_every_field_of_every_engine() {
         let mut taken = 0;
         for choice in 0..36 {
-            for piece in PIECES {
-                taken += usize::from(renderers(&[&[choice], format!("a{piece}b").as_bytes()].concat()));
+            let texts =
+                PIECES.iter().flat_map(|piece| [format!("a{piece}b"), format!("{piece}z"), format!("z{piece}")]);
+            for text in texts.chain([String::new()]) {
+                taken += usize::from(renderers(&[&[choice], text.as_bytes()].concat()));
             }
         }
-        assert!(taken > 150, "only {taken} were rendered");
+        assert!(taken > 450, "only {taken} were rendered");
     }
 }

@@ -11,9 +11,10 @@ use super::ec2::Ec2Broker;
 use crate::load;
 
 const PLAIN: &str = "plainmarker";
-/// What each field that the text can go into has otherwise.
+/// What each field that the text can go into has otherwise. The user sorts before any device, as Mosquitto's ACL is
+/// in the order of names.
 const VALUES: [&str; 12] =
-    ["user", "topic", "certificate", "plugin", "ca", "list", "device", "level", "issuer", "audience", "jwks", "server"];
+    ["0", "topic", "certificate", "plugin", "ca", "list", "device", "level", "issuer", "audience", "jwks", "server"];
 
 /// The first byte picks the engine and the field, and the rest is the text. False if the text is refused.
 pub fn check_rendering(bytes: &[u8]) -> bool {
@@ -22,9 +23,18 @@ pub fn check_rendering(bytes: &[u8]) -> bool {
     };
     let (engine, field) =
         (["mosquitto", "nanomq", "emqx"][usize::from(choice) % 3], usize::from(choice) / 3 % VALUES.len());
-    let (Some(plain), Some(found)) = (render(engine, field, PLAIN), render(engine, field, text)) else { return false };
+    // A text that is also another field's, or a placeholder, rightly changes more than its place.
+    let is_taken = VALUES.contains(&text)
+        || ["key", USERNAME, CLIENT_ID].iter().any(|word| text.split('/').any(|level| level == *word));
+    if is_taken || !has_field(engine, VALUES[field]) {
+        return false;
+    }
+    let Some(plain) = render(engine, field, PLAIN) else { panic!("{engine} refuses a plain {}", VALUES[field]) };
+    let Some(found) = render(engine, field, text) else { return false };
     assert!(plain.contains(PLAIN));
     assert_eq!(found, plain.replace(PLAIN, text), "the text changed more than its own place");
+    // A level is only the end of its topic, so it may be empty or begin with a space.
+    let text = if VALUES[field] == "level" { &format!("a/{text}") } else { text };
     for line in plain.lines().filter(|line| line.contains(PLAIN)) {
         let breaks_out = match line.split(PLAIN).next().unwrap_or_default().matches('"').count() % 2 {
             1 => text.contains(['"', '\\']) || text.contains("${"),
@@ -36,25 +46,22 @@ pub fn check_rendering(bytes: &[u8]) -> bool {
     true
 }
 
+fn has_field(engine: &str, field: &str) -> bool {
+    match field {
+        "plugin" | "issuer" | "audience" | "jwks" => engine == "emqx",
+        "list" => engine == "mosquitto",
+        "ca" | "device" => engine != "nanomq",
+        "server" => engine != "mosquitto",
+        _ => true,
+    }
+}
+
 /// The files that the engine reads, one after the other.
 fn render(engine: &str, field: usize, text: &str) -> Option<String> {
     let mut values = VALUES;
     values[field] = text;
     let [user, topic, certificate, plugin, ca, list, device, level, issuer, audience, jwks, server] = values;
     let (is_emqx, is_mosquitto, is_nanomq) = (engine == "emqx", engine == "mosquitto", engine == "nanomq");
-    let has_field = match VALUES[field] {
-        "plugin" | "issuer" | "audience" | "jwks" => is_emqx,
-        "list" => is_mosquitto,
-        "ca" | "device" => !is_nanomq,
-        "server" => !is_mosquitto,
-        _ => true,
-    };
-    // A text that is also another field's, or a placeholder, rightly changes more than its place.
-    let is_taken = VALUES.contains(&text)
-        || ["key", USERNAME, CLIENT_ID].iter().any(|word| text.split('/').any(|level| level == *word));
-    if !has_field || is_taken {
-        return None;
-    }
     // NanoMQ takes a server only in place of users.
     let has_users = !is_nanomq || VALUES[field] != "server";
     let clients = json!({"ca": ca, "revocationList": is_mosquitto.then_some(list)});
