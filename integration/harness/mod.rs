@@ -6,6 +6,7 @@ mod ec2;
 mod fleet;
 mod kafka;
 mod manifest;
+mod ports;
 mod process;
 mod tape;
 
@@ -21,6 +22,7 @@ pub use ec2::*;
 pub use fleet::*;
 pub use kafka::*;
 pub use manifest::*;
+pub use ports::spare_port;
 pub use process::*;
 pub use serde_json::{Value, json};
 pub use tape::Tape;

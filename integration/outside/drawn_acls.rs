@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
 use fastrand::Rng;
 
@@ -135,7 +135,7 @@ fn text(text: &str) -> Vec<u8> {
 
 /// With no password file, Mosquitto takes any user's name.
 fn start(aws: &Aws, acl: &str) -> (Running, u16) {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = spare_port();
     let settings = "user root\nallow_anonymous true\nacl_file acl\npersistence true\ncheck_retain_source false\nset_tcp_nodelay true";
     aws.write("mosquitto.conf", format!("{settings}\nlistener {port} 127.0.0.1\n"));
     aws.write("acl", acl);

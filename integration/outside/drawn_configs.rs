@@ -1,8 +1,6 @@
 //! Drawn listeners and `extraConfig` on a real Mosquitto. What `validate` accepts starts and serves as declared, and what
 //! it refuses does not.
 
-use std::net::TcpListener;
-
 use fastrand::Rng;
 
 use super::installed;
@@ -42,8 +40,7 @@ struct Draw {
 }
 
 fn draw(rng: &mut Rng) -> Draw {
-    let sockets: Vec<_> = (0..rng.usize(1..4)).map(|_| TcpListener::bind((HOST, 0)).unwrap()).collect();
-    let mut ports: Vec<u16> = sockets.iter().map(|socket| socket.local_addr().unwrap().port()).collect();
+    let mut ports: Vec<u16> = (0..rng.usize(1..4)).map(|_| spare_port()).collect();
     ports.sort();
     let mut lines = rng.choose_multiple(LINES, 2);
     // Of two values for one option, only the last would count.

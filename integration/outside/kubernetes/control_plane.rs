@@ -34,9 +34,7 @@ impl Kubernetes {
 
     /// Off loopback, it has all that pods need of a control plane.
     pub fn at(address: &'static str, prepare: impl FnOnce(&Self), flags: &str) -> Self {
-        let ports = [(); 3]
-            .map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap())
-            .map(|listener| listener.local_addr().unwrap().port());
+        let ports = [(); 3].map(|()| spare_port());
         let mut this = Self { aws: Aws::new(), address, ports, api_server: None, others: Vec::new() };
         this.aws.write("tokens.csv", "admin-token,admin,admin,system:masters\n");
         let rules =
@@ -117,8 +115,17 @@ impl Kubernetes {
             "--authorization-mode RBAC --token-auth-file tokens.csv --audit-policy-file audit.json --audit-log-path audit.log",
             "--service-account-issuer https://localhost --service-account-key-file accounts.key --service-account-signing-key-file accounts.key",
         ].join(" ");
-        self.api_server = Some(self.tool("kube-apiserver", &flags, ""));
-        self.wait_for("the API server", || self.tool("kubectl", "get --raw /readyz", "").finish().code == Some(0));
+        let mut server = self.tool("kube-apiserver", &flags, "");
+        self.wait_for("the API server", || {
+            assert!(
+                !server.has_ended(),
+                "the API server ended:\n{}\netcd:\n{}",
+                server.stderr(),
+                self.others[0].stderr()
+            );
+            self.tool("kubectl", "get --raw /readyz", "").finish().code == Some(0)
+        });
+        self.api_server = Some(server);
     }
 
     /// Unhurried, since each try starts kubectl.
