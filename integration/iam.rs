@@ -94,12 +94,39 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
     assert_eq!(reads.collect::<BTreeSet<_>>(), direct_actions(READS));
 }
 
+fn ecs_template() -> Value {
+    serde_saphyr::from_str(include_str!("../manifests/ecs/service.yaml")).unwrap()
+}
+
 #[test]
 fn the_ecs_template_holds_the_same_policies() {
-    let template: Value = serde_saphyr::from_str(include_str!("../manifests/ecs/service.yaml")).unwrap();
+    let template = ecs_template();
     let of = |path: &str| {
         template.pointer(&format!("/Resources/{path}/PolicyDocument/Statement")).unwrap().as_array().unwrap().clone()
     };
     assert_eq!(of("TaskRole/Properties/Policies/1"), statements(READS));
     assert_eq!([of("TaskRole/Properties/Policies/1"), of("WritePolicy/Properties")].concat(), statements(FULL));
+}
+
+#[test]
+fn the_ecs_template_can_run_an_arm_image_in_a_public_subnet() {
+    let template = ecs_template();
+    for (path, wanted) in [
+        ("Task/Properties/RuntimePlatform/CpuArchitecture", "ARM64"),
+        ("Service/Properties/NetworkConfiguration/AwsvpcConfiguration/AssignPublicIp", "ENABLED"),
+    ] {
+        let parameter = template.pointer(&format!("/Resources/{path}/Ref")).unwrap().as_str().unwrap();
+        assert!(template["Parameters"][parameter]["AllowedValues"].as_array().unwrap().contains(&json!(wanted)));
+    }
+}
+
+/// The simulator evaluates no policy, so this only holds the statement in place.
+#[test]
+fn a_customers_default_ebs_key_may_be_used_through_ec2() {
+    let is_for_ec2 =
+        |statement: &Value| statement["Condition"]["StringLike"]["kms:ViaService"] == "ec2.*.amazonaws.com";
+    let statement = statements(FULL).into_iter().find(is_for_ec2).unwrap();
+    for action in ["kms:CreateGrant", "kms:Decrypt", "kms:GenerateDataKeyWithoutPlaintext"] {
+        assert!(statement["Action"].as_array().unwrap().contains(&json!(action)), "{action}");
+    }
 }

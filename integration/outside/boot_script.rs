@@ -1,9 +1,20 @@
 //! The boot script as it is launched, and the part of it that only EMQX uses.
 
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use super::installed;
 use crate::harness::*;
+
+fn agent(aws: &Aws, bundle: &Value, secrets: &Value) -> Command {
+    aws.write("launch.json", "{}");
+    aws.write("bundle.json", bundle.to_string());
+    aws.write("secrets.json", secrets.to_string());
+    let mut command = aws.program(installed("bin/python"));
+    command.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/crates/kinds/src/mqtt/agent/agent.py"), "."]);
+    command.env("SCRATCH_PATIENCE", "1");
+    command
+}
 
 #[test]
 #[ignore = "needs shellcheck: run integration/run"]
@@ -37,18 +48,10 @@ fn emqx_gets_exactly_the_declared_users_and_a_plugin_that_has_failed_fails_the_c
     runtime.spawn(async { axum::serve(listener, api).await });
 
     let bundle = json!({"engine": "emqx", "users": ["added", "vehicle"], "allowAnonymous": false, "plugins": [{"name": "broken-1.0"}]});
-    aws.write("launch.json", "{}");
-    aws.write("bundle.json", bundle.to_string());
-    aws.write(
-        "secrets.json",
-        json!({"api": "key", "spec.users.added": "first", "spec.users.vehicle": "new"}).to_string(),
-    );
-    run(aws
-        .program(installed("bin/python"))
-        .args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/crates/kinds/src/mqtt/agent/agent.py"), ".", "prove"])
-        .envs([("SCRATCH_ADDRESS", "127.0.83.1"), ("SCRATCH_PATIENCE", "1")]))
-    .exits(1)
-    .says("EMQX's plugins: broken-1.0 does not run");
+    let secrets = json!({"api": "key", "spec.users.added": "first", "spec.users.vehicle": "new"});
+    run(agent(&aws, &bundle, &secrets).arg("prove").env("SCRATCH_ADDRESS", "127.0.83.1"))
+        .exits(1)
+        .says("EMQX's plugins: broken-1.0 does not run");
     assert_eq!(
         requests.lock().unwrap()[..5],
         [
@@ -59,4 +62,31 @@ fn emqx_gets_exactly_the_declared_users_and_a_plugin_that_has_failed_fails_the_c
             r#"PUT /users/vehicle {"password": "new", "is_superuser": false}"#,
         ]
     );
+}
+
+fn bundle_of_an_anonymous_emqx(aws: &Aws) -> Value {
+    let emqx = telemetry().with("engine", "emqx").with("version", "5.8.9");
+    aws.sync(&emqx.with("users", Value::Null).with("acl", Value::Null).with("allowAnonymous", true)).succeeds();
+    crate::mqtt_manifests::revision_in(&aws.user_data())["bundle"].take()
+}
+
+#[test]
+#[ignore = "needs Python: run integration/run"]
+fn an_anonymous_emqx_does_not_pass_before_its_api_is_up() {
+    let aws = Aws::new();
+    let bundle = bundle_of_an_anonymous_emqx(&aws);
+    run(agent(&aws, &bundle, &json!({"api": "key"})).arg("prove").env("SCRATCH_ADDRESS", "127.0.83.2"))
+        .exits(1)
+        .says("EMQX's API");
+}
+
+#[test]
+#[ignore = "needs Python: run integration/run"]
+fn on_an_instance_emqx_is_told_to_keep_its_cluster_ports_on_loopback() {
+    let aws = Aws::new();
+    let bundle = bundle_of_an_anonymous_emqx(&aws);
+    run(agent(&aws, &bundle, &json!({})).args(["docker-arguments", "/data"]))
+        .succeeds()
+        .says("EMQX_RPC__LISTEN_ADDRESS=127.0.0.1")
+        .says("inet_dist_use_interface {127,0,0,1}");
 }
