@@ -1,6 +1,7 @@
 //! What `validate` knows of each engine. `outside/drawn_acls.rs` puts it to a real Mosquitto.
 
 use crate::harness::*;
+use crate::mqtt_manifests::rendering_of;
 
 fn emqx() -> Manifest {
     telemetry().with("engine", "emqx").with("version", "5.9.1")
@@ -62,7 +63,14 @@ fn what_cannot_work_is_refused() {
         (with_tls(nanomq(), "wss", 8084), "wss only beside tls"),
         (emqx().with("version", "5.7.1"), "5.7.2 or later"),
         (cluster(emqx()), "needs a licence"),
+        (cluster(emqx()).with("extraConfig", "# Include the license.key later."), "needs a licence"),
         (emqx().plus("listeners", json!({"port": 18083})), "EMQX uses itself"),
+        (emqx().plus("listeners", json!({"port": 5369})), "EMQX uses itself"),
+        (
+            (emqx().plus("listeners", json!({"protocol": "ws"})))
+                .with("extraConfig", "listeners.ws.default.websocket.mqtt_path = \"/devices\""),
+            "check at boot",
+        ),
         (emqx().with("extraConfig", "listeners.tcp.default.proxy_protocol = true"), "check at boot"),
         (emqx().with("extraConfig", "mqtt {"), "leaves a bracket open"),
     ] {
@@ -70,6 +78,7 @@ fn what_cannot_work_is_refused() {
     }
     aws.run("validate", &cluster(emqx().with("version", "5.8.9"))).succeeds();
     aws.run("validate", &cluster(emqx().with("emqx.licenseKey", "LICENCE"))).succeeds();
+    aws.run("validate", &cluster(emqx().with("extraConfig", "license {key = evaluation}"))).succeeds();
 }
 
 #[test]
@@ -101,7 +110,12 @@ fn what_does_less_than_it_seems_to_is_a_notice() {
     let secret_file = json!([{"name": "more", "contentFrom": {"secretsManager": "more"}}]);
     for (manifest, notice) in [
         (nanomq().with_volume(), "NanoMQ keeps nothing there"),
+        (nanomq().with_volume().with("extraConfig", "# sqlite {}"), "without a sqlite block"),
+        (nanomq().with_volume().with("extraConfig", "sqlite {}"), "end the version with -full"),
         (emqx().with_volume(), "sessions only with durable_sessions"),
+        (emqx().with_volume().with("extraConfig", "# durable_sessions.enable = true"), "sessions only with"),
+        (emqx().with_volume().with("extraConfig", "durable_sessions {enable = false}"), "sessions only with"),
+        (emqx().with_volume().with("extraConfig", "retainer.backend.storage_type = ram"), "no retained message"),
         (emqx().with("version", "5.8.9"), "takes any password"),
         (
             emqx().with("files", secret_file).with("extraConfig", "include \"/etc/brokerkeeper/more\""),
@@ -113,7 +127,43 @@ fn what_does_less_than_it_seems_to_is_a_notice() {
     ] {
         aws.run("validate", &manifest).succeeds().says(notice);
     }
-    aws.run("validate", &emqx().with_volume().with("extraConfig", "retainer.backend.storage_type = ram")).succeeds();
+    let included = (emqx().with_volume().with("files", json!([{"name": "more", "content": "enable = true"}])))
+        .with("extraConfig", "durable_sessions {include \"/etc/brokerkeeper/more\"}");
+    aws.run("validate", &included).succeeds().never_says("sessions only with");
+}
+
+#[test]
+fn a_word_in_a_comment_or_a_value_changes_nothing_that_emqx_is_given() {
+    let rendered = |text: &str| rendering_of(&emqx().with_volume().with("acl", Value::Null).with("extraConfig", text));
+    for text in [
+        "",
+        "# retainer.backend.storage_type = ram\n# authorization.sources will include a database",
+        "rule_engine.rules.r.sql = \"SELECT payload.storage_type, payload.authorization FROM t\"",
+        "authorization.cache.ttl = 1m",
+    ] {
+        let files = rendered(text);
+        assert!(files.contains("\nretainer.backend.storage_type = disc\n"), "{files}");
+        // Or 5.8.6 denies the topics that start with `$`.
+        assert!(files.contains("\nauthorization.no_match = allow\n"), "{files}");
+    }
+}
+
+#[test]
+fn what_rules_of_the_users_own_do_not_match_is_denied() {
+    let files = json!([
+        {"name": "inline", "content": "sources = [{type = built_in_database}]"},
+        {"name": "secret", "contentFrom": {"secretsManager": "key"}},
+    ]);
+    for (field, value) in [
+        ("extraConfig", json!("authorization.sources = [{type = built_in_database}]")),
+        ("extraConfig", json!("authorization = ${elsewhere}")),
+        ("extraConfig", json!("authorization {include \"/etc/brokerkeeper/inline\"}")),
+        ("extraConfig", json!("include \"/etc/brokerkeeper/secret\"")),
+        ("extraConfigFrom", json!([{"secretsManager": "key"}])),
+    ] {
+        let files = rendering_of(&emqx().with("acl", Value::Null).with("files", files.clone()).with(field, value));
+        assert!(files.contains("\nauthorization.no_match = deny\n"), "{files}");
+    }
 }
 
 #[test]

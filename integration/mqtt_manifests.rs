@@ -33,7 +33,7 @@ fn each_engine_gets_its_own_files() {
     }
 }
 
-fn rendering_of(manifest: &Manifest) -> String {
+pub fn rendering_of(manifest: &Manifest) -> String {
     let aws = Aws::new();
     aws.control(Control::Assume { arn: "key".into(), properties: String::new() });
     aws.sync(manifest).succeeds();

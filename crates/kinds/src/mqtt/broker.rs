@@ -106,9 +106,9 @@ pub struct Plugin {
 }
 
 impl Broker {
-    /// Whether the user's own configuration has this word, or includes text that might.
-    pub fn may_configure(&self, word: &str) -> bool {
-        [word, "include"].iter().any(|word| self.extra_config.contains(word)) || !self.secret_config.is_empty()
+    /// Whether the user's own configuration names this path, or includes text that might.
+    pub fn may_configure(&self, path: &str) -> bool {
+        [path, "include"].iter().any(|word| self.extra_config.contains(word)) || !self.secret_config.is_empty()
     }
 
     /// Whether a client can be a user that the manifest does not list.

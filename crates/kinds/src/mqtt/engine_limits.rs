@@ -6,6 +6,7 @@ use brokerkeeper_core::manifest::Document;
 
 use super::acl::CLIENT_ID;
 use super::broker::{Broker, DASHBOARD_PORT, Listener};
+use super::extra_config::look_up;
 use super::spec::{Engine, Protocol, TlsVersion};
 
 /// Its dashboard, Erlang's distribution, and the calls between nodes.
@@ -48,14 +49,18 @@ pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec
 }
 
 fn loss_on_a_volume(broker: &Broker) -> Option<&'static str> {
+    let value = |key: &str| look_up(broker, key).value;
     match broker.engine {
-        Engine::Nanomq if !broker.extra_config.contains("sqlite") => {
+        Engine::Nanomq if value("sqlite").is_none() => {
             Some("NanoMQ keeps nothing there without a sqlite block, which its plain image lacks")
         }
         Engine::Nanomq if !broker.image.ends_with("-full") && !broker.image.ends_with("-slim") => {
             Some("NanoMQ's plain image has no SQLite, so it keeps nothing there; end the version with -full")
         }
-        Engine::Emqx if !broker.extra_config.contains("durable_sessions") => {
+        Engine::Emqx if value("retainer.backend.storage_type").as_deref() == Some("ram") => {
+            Some("EMQX keeps no retained message there while extraConfig sets storage_type to ram")
+        }
+        Engine::Emqx if value("durable_sessions.enable").as_deref() != Some("true") => {
             Some("EMQX keeps retained messages there, but sessions only with durable_sessions in extraConfig")
         }
         _ => None,
@@ -175,7 +180,7 @@ fn check_emqx(document: &mut Document, broker: &Broker, nodes: u32) -> Option<St
             "Use EMQX 5.7.2 or later.",
         );
     }
-    let may_have_licence = broker.license.is_some() || broker.may_configure("license");
+    let may_have_licence = broker.license.is_some() || look_up(broker, "license.key").may_be_set();
     if nodes > 1 && version >= EMQX_5_9 && !may_have_licence {
         let message = "needs a licence from EMQX 5.9 on; without one, all nodes but one crash";
         document.problem("spec.kubernetes.replicas", message, "Add spec.emqx.license, or write 1.");

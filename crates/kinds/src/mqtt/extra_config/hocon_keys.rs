@@ -5,12 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use brokerkeeper_core::manifest::Document;
 
 use super::hocon::{self, Item};
-use super::{FIELD, Files, refuse_override};
-use crate::mqtt::broker::{Broker, Content};
-use crate::mqtt::bundle::{Bundle, CONFIG_DIRECTORY, Piece};
+use super::{FIELD, Files, MOST_INCLUDES, inline_text, refuse_override};
+use crate::mqtt::broker::Broker;
+use crate::mqtt::bundle::{Bundle, Piece};
 use crate::mqtt::spec::Engine;
-
-const MOST_INCLUDES: usize = 32;
 
 struct Guard<'a> {
     broker: &'a Broker,
@@ -61,14 +59,13 @@ impl Guard<'_> {
     fn follow(&mut self, document: &mut Document, scope: &[String], file: &str) {
         self.includes += 1;
         self.files.check_key(document, "include", file);
-        let name = file.strip_prefix(CONFIG_DIRECTORY).map(|name| name.trim_start_matches('/'));
-        match name.and_then(|name| self.broker.files.get(name)) {
+        match inline_text(self.broker, file) {
             _ if self.includes > MOST_INCLUDES => {
                 let message = format!("includes more than the limit of {MOST_INCLUDES} files");
                 document.problem(FIELD, message, "Join some, and let none include itself.");
             }
-            Some(Content::Text(text)) => self.check_text(document, text, scope),
-            _ => {
+            Some(text) => self.check_text(document, text, scope),
+            None => {
                 _ = self.notices.insert(format!(
                     "{FIELD} includes {file}, which is not read here and could override the users and the ACL."
                 ))

@@ -2,6 +2,7 @@
 
 mod hocon;
 mod hocon_keys;
+mod lookup;
 mod mosquitto;
 
 use std::collections::BTreeSet;
@@ -9,11 +10,14 @@ use std::path::Path;
 
 use brokerkeeper_core::manifest::Document;
 
-use super::broker::Broker;
+pub use lookup::look_up;
+
+use super::broker::{Broker, Content};
 use super::bundle::{Bundle, CONFIG_DIRECTORY};
 use super::spec::Engine;
 
 const FIELD: &str = "spec.extraConfig";
+const MOST_INCLUDES: usize = 32;
 
 /// `mounts` are the paths of the user's own volumes. Gives notices.
 pub fn check(document: &mut Document, broker: &Broker, bundle: &Bundle, mounts: &[&str]) -> BTreeSet<String> {
@@ -41,6 +45,14 @@ fn check_has_no_secret(document: &mut Document, text: &str) {
                 "Keep those lines in a secret, and name it in extraConfigFrom.",
             );
         }
+    }
+}
+
+/// The text of an included file, where the manifest holds it.
+fn inline_text<'a>(broker: &'a Broker, path: &str) -> Option<&'a str> {
+    match broker.files.get(path.strip_prefix(CONFIG_DIRECTORY)?.trim_start_matches('/'))? {
+        Content::Text(text) => Some(text),
+        _ => None,
     }
 }
 

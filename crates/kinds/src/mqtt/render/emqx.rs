@@ -6,6 +6,7 @@ use super::{File, files, path, quoted_list};
 use crate::mqtt::acl::{CLIENT_ID, USERNAME};
 use crate::mqtt::broker::{Broker, DASHBOARD_FIELD, DASHBOARD_PORT, JWT_SECRET_FIELD, Jwt, JwtKey, Listener};
 use crate::mqtt::bundle::{Bundle, Encoding, Metrics, Piece};
+use crate::mqtt::extra_config::look_up;
 use crate::mqtt::spec::Protocol;
 
 const DATA_DIRECTORY: &str = "/opt/emqx/data";
@@ -71,9 +72,10 @@ fn config(broker: &Broker) -> File {
     listeners(broker, &mut file);
     authentication(broker, &mut file);
     // `all` misses the topics that start with `$` in some versions. But rules of the user's own may rest on the denial.
-    let allows_all = broker.acl.is_empty() && !broker.may_configure("authorization");
+    let allows_all = broker.acl.is_empty() && !look_up(broker, "authorization.sources").may_be_set();
     file.line(format!("authorization.no_match = {}", if allows_all { "allow" } else { "deny" }));
-    if broker.has_volume && !broker.extra_config.contains("storage_type") {
+    // The user's own value comes later, and wins.
+    if broker.has_volume {
         file.line("retainer.backend.storage_type = disc");
     }
     file.line(format!("authorization.sources = [{{type = file, enable = true, path = \"{}\"}}]", path("acl.conf")));
