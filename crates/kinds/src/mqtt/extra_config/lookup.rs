@@ -10,6 +10,8 @@ pub struct Lookup {
     pub value: Option<String>,
     has_unread_text: bool,
     includes: usize,
+    /// Those being read. One that includes itself is refused elsewhere, and need not be read again for each key.
+    open_files: Vec<String>,
 }
 
 /// `key` is a path with dots.
@@ -34,8 +36,13 @@ impl Lookup {
             }
             Item::Include(scope, file) => {
                 self.includes += 1;
-                match inline_text(broker, file).filter(|_| self.includes <= MOST_INCLUDES) {
-                    Some(text) => self.read(broker, key, text, scope),
+                let is_followed = self.includes <= MOST_INCLUDES && !self.open_files.iter().any(|open| open == file);
+                match inline_text(broker, file).filter(|_| is_followed) {
+                    Some(text) => {
+                        self.open_files.push(file.to_owned());
+                        self.read(broker, key, text, scope);
+                        self.open_files.pop();
+                    }
                     None => self.has_unread_text = true,
                 }
             }
