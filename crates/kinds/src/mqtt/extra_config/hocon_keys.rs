@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use brokerkeeper_core::manifest::Document;
 
 use super::hocon::{self, Item};
-use super::{FIELD, Files, MOST_INCLUDES, inline_text, refuse_override};
+use super::includes::{self, Entry, MOST_INCLUDES, Reach};
+use super::{FIELD, Files, refuse_override};
 use crate::mqtt::broker::Broker;
 use crate::mqtt::bundle::{Bundle, Piece};
 use crate::mqtt::spec::Engine;
@@ -15,15 +16,20 @@ struct Guard<'a> {
     files: &'a Files<'a>,
     /// What we write ourselves.
     rendered: BTreeMap<Vec<String>, String>,
-    includes: usize,
     notices: BTreeSet<String>,
 }
 
 /// Gives notices.
 pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSet<String> {
-    let mut guard =
-        Guard { broker, files, rendered: rendered(broker, files.bundle), includes: 0, notices: BTreeSet::new() };
-    guard.check_text(document, &broker.extra_config, &[]);
+    let mut guard = Guard { broker, files, rendered: rendered(broker, files.bundle), notices: BTreeSet::new() };
+    includes::walk(broker, &mut |entry| match entry {
+        Entry::Setting(path, value) => guard.check_setting(document, path, value),
+        Entry::Include(file, reach) => guard.check_include(document, file, reach),
+        Entry::Fault(fault) => {
+            let message = format!("{fault}, or a file that it includes does");
+            document.problem(FIELD, message, "Write plain HOCON, one key a line.");
+        }
+    });
     guard.notices
 }
 
@@ -42,30 +48,15 @@ fn rendered(broker: &Broker, bundle: &Bundle) -> BTreeMap<Vec<String>, String> {
 }
 
 impl Guard<'_> {
-    fn check_text(&mut self, document: &mut Document, text: &str, scope: &[String]) {
-        let read = hocon::walk(text, scope, &mut |item| match item {
-            Item::Setting(path, value) => self.check_setting(document, path, value),
-            Item::Include(scope, file) => self.follow(document, scope, file),
-        });
-        if let Err(fault) = read {
-            document.problem(
-                FIELD,
-                format!("{fault}, or a file that it includes does"),
-                "Write plain HOCON, one key a line.",
-            );
-        }
-    }
-
-    fn follow(&mut self, document: &mut Document, scope: &[String], file: &str) {
-        self.includes += 1;
+    fn check_include(&mut self, document: &mut Document, file: &str, reach: Reach) {
         self.files.check_key(document, "include", file);
-        match inline_text(self.broker, file) {
-            _ if self.includes > MOST_INCLUDES => {
+        match reach {
+            Reach::Read => {}
+            Reach::PastTheLimit => {
                 let message = format!("includes more than the limit of {MOST_INCLUDES} files");
                 document.problem(FIELD, message, "Join some, and let none include itself.");
             }
-            Some(text) => self.check_text(document, text, scope),
-            None => {
+            Reach::NotInManifest => {
                 _ = self.notices.insert(format!(
                     "{FIELD} includes {file}, which is not read here and could override the users and the ACL."
                 ))

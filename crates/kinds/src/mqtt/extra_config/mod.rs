@@ -2,6 +2,7 @@
 
 mod hocon;
 mod hocon_keys;
+mod includes;
 mod lookup;
 mod mosquitto;
 
@@ -17,7 +18,6 @@ use super::bundle::{Bundle, CONFIG_DIRECTORY};
 use super::spec::Engine;
 
 const FIELD: &str = "spec.extraConfig";
-const MOST_INCLUDES: usize = 32;
 
 /// `mounts` are the paths of the user's own volumes. Gives notices.
 pub fn check(document: &mut Document, broker: &Broker, bundle: &Bundle, mounts: &[&str]) -> BTreeSet<String> {

@@ -1,0 +1,55 @@
+//! The added text of EMQX or NanoMQ, with each file that the manifest holds read where it is included.
+
+use super::hocon::{self, Item};
+use super::inline_text;
+use crate::mqtt::broker::Broker;
+
+pub const MOST_INCLUDES: usize = 32;
+
+pub enum Entry<'a> {
+    Setting(&'a [String], &'a str),
+    /// Comes before what the file sets.
+    Include(&'a str, Reach),
+    /// Why the rest of a text cannot be read.
+    Fault(&'static str),
+}
+
+pub enum Reach {
+    Read,
+    NotInManifest,
+    PastTheLimit,
+}
+
+pub fn walk(broker: &Broker, visit: &mut dyn FnMut(Entry)) {
+    Reader { broker, visit, includes: 0 }.read(&broker.extra_config, &[]);
+}
+
+struct Reader<'a> {
+    broker: &'a Broker,
+    visit: &'a mut dyn FnMut(Entry),
+    includes: usize,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, text: &str, scope: &[String]) {
+        let read = hocon::walk(text, scope, &mut |item| match item {
+            Item::Setting(path, value) => (self.visit)(Entry::Setting(path, value)),
+            Item::Include(scope, file) => self.follow(scope, file),
+        });
+        if let Err(fault) = read {
+            (self.visit)(Entry::Fault(fault));
+        }
+    }
+
+    fn follow(&mut self, scope: &[String], file: &str) {
+        self.includes += 1;
+        match inline_text(self.broker, file) {
+            _ if self.includes > MOST_INCLUDES => (self.visit)(Entry::Include(file, Reach::PastTheLimit)),
+            None => (self.visit)(Entry::Include(file, Reach::NotInManifest)),
+            Some(text) => {
+                (self.visit)(Entry::Include(file, Reach::Read));
+                self.read(text, scope);
+            }
+        }
+    }
+}
