@@ -97,7 +97,7 @@ fn with_storage_they_do_too_an_old_pod_changes_nothing_back_and_the_last_node_re
         node.apply(&manifest(round));
         node.wait_for_message(EDGE, "to be ready (1 of 3");
         for container in ["broker", "check"] {
-            node.tool("kubectl", &format!("exec -i edge-0 -c {container} -- sh"), "kill 1").finish();
+            node.in_container(container, "kill 1");
         }
         node.wait_for("the restart", || {
             let states = "{.status.containerStatuses[*].restartCount}{.status.containerStatuses[*].ready}";

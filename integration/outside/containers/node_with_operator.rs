@@ -81,6 +81,11 @@ impl Node {
         client
     }
 
+    /// Of the pod `edge-0`. The script may end that container, and so has no exit code to check.
+    pub fn in_container(&self, container: &str, script: &str) {
+        self.tool("kubectl", &format!("exec -i edge-0 -c {container} -- sh"), script).finish();
+    }
+
     pub fn revision(&self) -> String {
         self.get(EDGE)["status"]["currentVersion"].as_str().unwrap().to_owned()
     }

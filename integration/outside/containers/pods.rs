@@ -1,12 +1,14 @@
 //! Mosquitto under a real kubelet.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::contained;
 use super::node_with_operator::{EDGE, Node};
 use crate::harness::*;
 use crate::outside::installed;
 use crate::outside::kubernetes::brokers::{on_kubernetes, secret_text};
+
+const SECONDS_FOR_TWO_PROBES: u8 = 10;
 
 fn edge() -> Manifest {
     on_kubernetes("edge").with("kubernetes.storage", Value::Null)
@@ -137,6 +139,32 @@ fn a_broker_that_hangs_is_not_ready_and_is_restarted() {
             let containers = node.get("pod/edge-0")["status"]["containerStatuses"].take();
             json!([containers[0]["name"], containers[0]["restartCount"]]) == json!(["broker", 1])
         });
+        node.client_of("vehicle");
+    });
+}
+
+#[test]
+#[ignore = "needs a kubelet: run integration/run"]
+fn a_container_that_restarts_is_not_ready_until_the_broker_has_been_checked_again() {
+    contained(|| {
+        let node = Node::start("mosquitto");
+        node.converge(&edge());
+        let states = |fields: &str| node.kubectl(&format!("get pod edge-0 -o jsonpath={fields}"));
+        // The next agent blocks on its first read, as one that starts slowly on a busy node.
+        node.in_container("check", "cd /rendered && mv launch.json kept && mkfifo launch.json");
+        for (container, restarts) in [("check", "0 1"), ("broker", "1 1")] {
+            node.in_container(container, "kill 1");
+            node.wait_for("the restart", || {
+                states("{.status.containerStatuses[?(@.started==true)].restartCount}") == restarts
+            });
+        }
+        for _ in 0..SECONDS_FOR_TWO_PROBES {
+            assert_eq!(states("{.status.containerStatuses[*].ready}"), "false false");
+            std::thread::sleep(Duration::from_secs(1));
+        }
+
+        node.in_container("check", "cd /rendered && cat kept >launch.json && mv kept launch.json");
+        node.wait_for("both", || states("{.status.containerStatuses[*].ready}") == "true true");
         node.client_of("vehicle");
     });
 }

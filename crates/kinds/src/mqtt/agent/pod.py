@@ -15,10 +15,12 @@ from files import unpack
 from home import CONFIG, HOME, LAUNCH, LONGEST_SILENCE, PERIOD, eventually, load
 from metrics import serve_metrics
 
-READY = HOME / "checked"
+IS_FIRST_LAYOUT = not Path("/state").is_dir()
+# It is touched at each answer of the broker. A container is ready only if that was after its own start.
+READY = HOME / "checked" if IS_FIRST_LAYOUT else CONFIG / ".ready"
 RESTART = CONFIG / ".restart"
-# It outlasts a reboot of the node. Pods of the first layout have no such volume.
-STATE = Path("/state") if Path("/state").is_dir() else HOME
+# The volume outlasts a reboot of the node.
+STATE = HOME if IS_FIRST_LAYOUT else Path("/state")
 MISSES_WHILE_READY = 3
 
 
@@ -58,8 +60,12 @@ def watch(is_member: bool) -> None:
         error = silence()
         if isinstance(error, ConnectionRefusedError):
             return
-        misses = misses + 1 if error else 0
-        if is_member and not error:
+        if error:
+            misses += 1
+            continue
+        misses = 0
+        READY.touch()
+        if is_member:
             with suppress(OSError):
                 cluster.remove_departed()
 

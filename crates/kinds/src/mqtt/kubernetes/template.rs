@@ -44,6 +44,12 @@ fn push(list: &mut Value, item: Value) {
     }
 }
 
+/// The agent's file outlasts a container, so it counts only if it is newer than `/dev`, which is made for each.
+fn checked_since_start(config_directory: &str, failure_threshold: u32) -> Value {
+    let command = ["sh", "-c", &format!("test {config_directory}/.ready -nt /dev")];
+    json!({"exec": {"command": command}, "periodSeconds": 5, "timeoutSeconds": 5, "failureThreshold": failure_threshold})
+}
+
 impl KubernetesBroker {
     /// It names both the revision and the user's mounts, so no pod can have one without the other.
     pub(super) fn pod_template(&self, template: &Template) -> Value {
@@ -149,13 +155,13 @@ impl KubernetesBroker {
         for (name, port) in self.broker.monitoring_ports() {
             push(&mut broker["ports"], json!({"name": name, "containerPort": port}));
         }
-        broker["readinessProbe"].take();
+        // Only its first success matters: the agent, and not a slow probe, says when a busy broker has stopped serving.
+        broker["readinessProbe"] = checked_since_start(CONFIG_DIRECTORY, 60);
         // The agent asks for a restart with this file. So an agent that is down never takes the broker with it.
         let take_request = format!("! rm {CONFIG_DIRECTORY}/.restart 2>/dev/null");
         broker["livenessProbe"] =
             json!({"exec": {"command": ["sh", "-c", take_request]}, "timeoutSeconds": 120, "failureThreshold": 1});
-        pod["containers"][1]["readinessProbe"]["timeoutSeconds"] = json!(5);
-        pod["containers"][1]["readinessProbe"]["failureThreshold"] = json!(2);
+        pod["containers"][1]["readinessProbe"] = checked_since_start("/rendered/config", 2);
 
         push(&mut pod["volumes"], json!({"name": STATE, "emptyDir": {}}));
         push(&mut pod["containers"][1]["volumeMounts"], json!({"name": STATE, "mountPath": "/state"}));
