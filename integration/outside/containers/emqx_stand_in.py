@@ -50,16 +50,20 @@ def others() -> list[str]:
 
 
 def write(table: str, key: str, value: object) -> None:
+    store(table, key, value)
     for host in others():
         ask(host, [table, key, value])
-    store(table, key, value)
 
 
 def join(hosts: list[str]) -> None:
-    peers = [peer for peer in map(ask, hosts) if peer and peer["booted"] < BOOTED]
-    if peers:
-        state.update(min(peers, key=lambda peer: float(peer["booted"]))["state"])
-        write("nodes", NAME, 1)
+    """In one step, as in EMQX. Of two nodes that join at once, the second is told of the first."""
+    older = [(peer["booted"], host) for host in hosts if (peer := ask(host)) and peer["booted"] < BOOTED]
+    with lock:
+        oldest = older and ask(min(older)[1], ["nodes", NAME, 1])
+        if not oldest:
+            return
+        state.update(oldest["state"])
+    write("nodes", NAME, 1)
 
 
 def runs(node: str) -> bool:
