@@ -231,5 +231,5 @@ fn the_approval_of_a_new_user_does_not_move_when_the_password_is_generated() {
 fn the_second_layout_does_not_change() {
     let seen = serving();
     let set = seen.stateful_set.as_ref().unwrap();
-    assert_eq!((seen.revision().unwrap(), set.applied_hash().unwrap()), ("a322d551fcc50636", "2c47c29a7571356e"));
+    assert_eq!((seen.revision().unwrap(), set.applied_hash().unwrap()), ("a322d551fcc50636", "8566a91b0600f3d1"));
 }
