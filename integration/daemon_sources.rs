@@ -19,7 +19,7 @@ fn a_broken_edit_keeps_the_last_good_set_and_never_prunes() {
         wait_until(told, || daemon.status()["sourceError"].as_str().is_some_and(|error| error.contains(told)));
         aws.wait_for_polls();
     }
-    assert!(daemon.get("/metrics").contains("brokerkeeper_source_ok{} 0"));
+    assert!(daemon.get("/metrics").contains("brokerkeeper_source_ok 0"));
     aws.update("PUT", "monitoring", json!({"enhancedMonitoring": "PER_BROKER"}));
     wait_until("the repair", || aws.writes() == ["UpdateMonitoring"; 2]);
 

@@ -14,7 +14,7 @@ fn an_orphan_is_a_notice_that_costs_no_call() {
     wait_until("the notice", || daemon.status()["notices"] == json!([notice]));
     aws.delete_by_hand("old");
     wait_until("its end", || daemon.status()["notices"] == json!([]));
-    assert!(daemon.get("/metrics").contains("brokerkeeper_prune_held{} 0"));
+    assert!(daemon.get("/metrics").contains("brokerkeeper_prune_held 0"));
 }
 
 #[test]

@@ -123,7 +123,7 @@ pub fn remarks(step: &Step) -> impl Iterator<Item = (&'static str, String)> {
     let takes = (step.estimate != Estimate::ONE_CALL).then(|| ("takes", step.estimate.to_string()));
     let costs =
         step.cost.cents().filter(|cents| *cents != 0).map(|cents| ("costs", format!("{} a month", dollars(cents))));
-    let failed = step.failed_before.iter().map(|operation| ("has failed before", operation.to_string()));
+    let failed = step.earlier_failure.iter().map(|failure| ("has failed before", failure.operation.to_string()));
     (effects.into_iter().chain(takes).chain(costs).chain(failed).chain(reasons))
         .chain(step.holds.iter().map(|hold| ("waits for", hold.wait().to_string())))
 }

@@ -1,12 +1,15 @@
 //! Prometheus metrics. Only a resource that is not in sync, or has certificates, has series of its own.
 
-use std::fmt::Write;
-
 use brokerkeeper_aws::client::CallCounts;
 use brokerkeeper_core::plan::{Expiry, FailureCause, State};
 use brokerkeeper_core::text::printable;
 use brokerkeeper_kinds::KINDS;
 use jiff::Timestamp;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 
 use super::status_store::{Row, Status};
 
@@ -16,27 +19,27 @@ const LONGEST_REASON: usize = 1000;
 type Labels = Vec<(&'static str, String)>;
 
 pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
-    let mut page = String::new();
+    let mut registry = Registry::with_prefix("brokerkeeper");
+    // The library ends each help text with a full stop, and each counter's name with `_total`.
     let mut family = |name: &str, help: &str, samples: Vec<(Labels, i64)>| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(page, "# HELP brokerkeeper_{name} {help}\n# TYPE brokerkeeper_{name} {kind}");
+        let (gauges, counters) = (Family::<Labels, Gauge>::default(), Family::<Labels, Counter>::default());
         for (labels, value) in samples {
-            let labels: Vec<String> = labels
-                .iter()
-                .map(|(key, text)| {
-                    format!("{key}=\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-                })
-                .collect();
-            let _ = writeln!(page, "brokerkeeper_{name}{{{}}} {value}", labels.join(","));
+            gauges.get_or_create(&labels).set(value);
+            counters.get_or_create(&labels).inc_by(value.unsigned_abs());
+        }
+        match name.strip_suffix("_total") {
+            Some(name) => registry.register(name, help, counters),
+            None => registry.register(name, help, gauges),
         }
     };
+
     let by_state = KINDS.iter().flat_map(|kind| {
         State::ALL.map(|state| {
             let number = rows.iter().filter(|row| row.report.id.kind == kind.name && row.report.state == state).count();
             (vec![("kind", kind.name.to_owned()), ("state", state.code())], number as i64)
         })
     });
-    family("resources", "Resources, by kind and state.", by_state.collect());
+    family("resources", "Resources, by kind and state", by_state.collect());
 
     let unsettled = || rows.iter().filter(|row| !row.report.state.is_done());
     let named = |row: &Row| vec![("kind", row.report.id.kind.to_owned()), ("resource", row.report.id.path())];
@@ -46,7 +49,7 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
             (row.report.plan.steps.len() + row.report.running.iter().len() + row.report.plan.refusals.len()) as i64,
         )
     };
-    family("drift", "Steps and refusals between a resource and its manifest.", unsettled().map(drift).collect());
+    family("drift", "Steps and refusals between a resource and its manifest", unsettled().map(drift).collect());
     // Failed calls are left out: an outage of AWS would give every resource a series.
     let stopped = unsettled().filter(|row| row.report.state.is_error() && row.report.cause != Some(FailureCause::Call));
     let with_reason = |row: &Row| {
@@ -55,18 +58,18 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
     };
     family(
         "failure",
-        "1 for a resource that is refused or has failed, with the reason.",
+        "1 for a resource that is refused or has failed, with the reason",
         stopped.take(MOST_REASONS).map(with_reason).collect(),
     );
     family(
         "unmanaged",
-        "1 for a custom resource that cannot be used as it stands, so that nothing looks after what it declares.",
+        "1 for a custom resource that cannot be used as it stands, so that nothing looks after what it declares",
         rows.iter().filter(|row| row.report.is_unmanaged).map(|row| (named(row), 1)).collect(),
     );
     let is_unlisted = |kind: &str| (vec![("kind", kind.to_owned())], status.unlisted_kinds.contains_key(kind).into());
     family(
         "kind_unlisted",
-        "1 for a kind that the operator cannot list, so that it sees no edit to it.",
+        "1 for a kind that the operator cannot list, so that it sees no edit to it",
         KINDS.iter().map(|kind| is_unlisted(kind.name)).collect(),
     );
     let of_expiries = |pick: fn(&Expiry) -> Timestamp| {
@@ -77,12 +80,12 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
     };
     family(
         "certificate_expiry_timestamp_seconds",
-        "When a broker's certificate or revocation list stops being valid.",
+        "When a broker's certificate or revocation list stops being valid",
         of_expiries(|expiry| expiry.at),
     );
     family(
         "certificate_renewal_timestamp_seconds",
-        "From when that file is due to be renewed.",
+        "From when that file is due to be renewed",
         of_expiries(|expiry| expiry.renew_from),
     );
     let busy_for = |row: &Row| {
@@ -94,19 +97,19 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
             busy_for(row).unwrap_or(0),
         ))
     };
-    family("step_seconds", "How long the running step has taken so far.", unsettled().filter_map(step_time).collect());
+    family("step_seconds", "How long the running step has taken so far", unsettled().filter_map(step_time).collect());
     family(
         "busy_seconds",
-        "How long AWS has been at work on a resource: by its own records, or else since this process first saw it.",
+        "How long AWS has been at work on a resource: by its own records, or else since this process first saw it",
         unsettled().filter_map(|row| Some((named(row), busy_for(row)?))).collect(),
     );
     let limit = |row: &Row| Some((named(row), row.report.plan.facts.activity.as_ref()?.overdue_after_seconds()));
-    family("busy_limit_seconds", "After how long that work is overdue.", unsettled().filter_map(limit).collect());
+    family("busy_limit_seconds", "After how long that work is overdue", unsettled().filter_map(limit).collect());
     let unrecorded = unsettled()
         .filter(|row| row.report.plan.facts.activity.as_ref().is_some_and(|activity| !activity.is_start_known));
     family(
         "busy_without_start",
-        "1 where AWS does not record when that work began.",
+        "1 where AWS does not record when that work began",
         unrecorded.map(|row| (named(row), 1)).collect(),
     );
 
@@ -128,10 +131,10 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
     family("aws_calls_total", "Calls to AWS.", of_calls(|counts| counts.calls));
     family(
         "aws_errors_total",
-        "Calls to AWS that failed, apart from throttles and reads of what is not there.",
+        "Calls to AWS that failed, apart from throttles and reads of what is not there",
         of_calls(|counts| counts.errors),
     );
-    family("aws_throttles_total", "Calls to AWS that were throttled.", of_calls(|counts| counts.throttles));
+    family("aws_throttles_total", "Calls to AWS that were throttled", of_calls(|counts| counts.throttles));
 
     let alone = |value: i64| vec![(Labels::new(), value)];
     family(
@@ -141,13 +144,16 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
     );
     family(
         "source_ok",
-        "1 when the manifests as they stand now are the ones in use.",
+        "1 when the manifests as they stand now are the ones in use",
         alone((status.source_error.is_none() && status.manifests_loaded_at.is_some()).into()),
     );
     family(
         "prune_held",
-        "1 when something that no manifest names is not being deleted.",
+        "1 when something that no manifest names is not being deleted",
         alone(status.prune_note.is_some().into()),
     );
+    let mut page = String::new();
+    // Writing to a string cannot fail.
+    let _ = prometheus_text::encode(&mut page, &registry);
     page
 }

@@ -2,9 +2,8 @@
 
 pub mod client;
 mod driver;
-mod existing;
-mod found;
 pub mod import;
+mod kind;
 mod last_change;
 mod mqtt;
 mod msk;

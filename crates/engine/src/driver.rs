@@ -8,7 +8,7 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::manifest::Kind;
 use brokerkeeper_core::ownership::{RESOURCE, Tags};
 use brokerkeeper_core::plan::{Action, Context, Doomed, Facts, Key, Operation, Plan};
-use brokerkeeper_core::resource::{Header, Place, Resource, ResourceId};
+use brokerkeeper_core::resource::{Claim, Header, Place, Resource, ResourceId};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -134,7 +134,7 @@ pub struct Existing {
     pub arn: String,
     pub tags: Tags,
     /// `None` for a kind that has no name in AWS.
-    pub claim: Option<String>,
+    pub claim: Option<Claim>,
     /// As [`Resource::site`] gives it.
     pub site: Option<String>,
     /// For an entry of an ownership record: the name of its cluster.
@@ -152,6 +152,29 @@ pub struct Existing {
 }
 
 impl Existing {
+    /// Describes a whole resource that nothing sets apart. `stand_in` makes the resource that can delete it.
+    pub fn new<R: Resource>(
+        kind: &'static Kind,
+        arn: &str,
+        tags: &Tags,
+        stand_in: impl FnOnce(Header) -> R + Send + 'static,
+    ) -> Self {
+        Self {
+            kind,
+            arn: arn.to_owned(),
+            tags: tags.clone(),
+            claim: None,
+            site: None,
+            cluster: None,
+            stays_by_default: false,
+            version: None,
+            age: None,
+            is_being_deleted: false,
+            doomed: Doomed::named(arn),
+            stand_in: Box::new(|header| Arc::new(stand_in(header))),
+        }
+    }
+
     /// Of the manifest that made it, as far as its tags tell.
     pub(crate) fn header(&self, place: &Place) -> Option<Header> {
         let (namespace, name) = self.tags.get(RESOURCE)?.split_once('/')?;
@@ -211,16 +234,8 @@ impl<'a> Look<'a> {
         Context { now: self.remote.now(), ..self.context.clone() }
     }
 
-    /// Awaits the reads of one resource's own, unless its plan is parked and the listings show nothing new.
-    pub async fn in_detail<E>(
-        &self,
-        outline: &Plan,
-        detailed: impl Future<Output = Result<Plan, E>>,
-    ) -> Result<Sighting, E> {
-        let outline = Key::of((outline, &outline.busy));
-        if self.parked_outline == Some(outline) {
-            return Ok(Sighting::Unchanged);
-        }
-        Ok(Sighting::Planned { plan: Box::new(detailed.await?), outline: Some(outline) })
+    /// Returns whether the shared listings gave this very outline before, for a plan that is now waiting for long.
+    pub fn is_parked_on(&self, outline: Key) -> bool {
+        self.parked_outline == Some(outline)
     }
 }

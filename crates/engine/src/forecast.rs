@@ -161,7 +161,7 @@ impl Calendar {
             let window = header.window.as_ref().filter(|_| step.impact.needs_window());
             return window.and_then(|window| window.next_opening(start)).unwrap_or(start);
         }
-        let proven = group.cloned().zip(step.spreads).and_then(|revision| self.proven.get(&revision));
+        let proven = group.cloned().zip(step.spread.revision).and_then(|revision| self.proven.get(&revision));
         let start = start.max(self.wave_opens).max(*proven.unwrap_or(&start));
         if !step.takes_brokers_down() {
             return start;
@@ -175,7 +175,7 @@ impl Calendar {
         if step.impact.is_disruptive() {
             self.next_wave_opens = self.next_wave_opens.max(soaked);
         }
-        if let Some(revision) = group.cloned().zip(step.spreads) {
+        if let Some(revision) = group.cloned().zip(step.spread.revision) {
             self.proven.entry(revision).or_insert(soaked);
         }
         // The place that was free last, so that a resource keeps its own from step to step.

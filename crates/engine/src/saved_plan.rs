@@ -50,7 +50,7 @@ impl SavedPlan {
     pub fn of(owner: &str, declared: &Declared, reports: &[Report]) -> Self {
         let step = |step: &Step| SavedStep {
             key: step.key.to_string(),
-            parts: step.parts.iter().map(Key::to_string).collect(),
+            parts: step.delivery.parts().iter().map(Key::to_string).collect(),
             call: step.call.into(),
             title: step.title.clone(),
         };
@@ -84,12 +84,12 @@ impl SavedPlan {
     /// A rollout that goes wrong has to be cleared up, by steps that no plan could foresee.
     pub(crate) fn check_step(&self, id: &ResourceId, step: &Step, facts: &Facts) -> Result<(), Refusal> {
         let saved = self.resources.get(&name_of(id)).map_or(&[][..], |resource| &resource.steps);
-        let is_clearing_up = step.is_bookkeeping || (step.impact == Impact::Repair && facts.health != Health::Well);
+        let is_clearing_up = step.is_bookkeeping() || (step.impact == Impact::Repair && facts.health != Health::Well);
         let has_part = |part: &Key| saved.iter().any(|saved| saved.parts.contains(&part.to_string()));
-        let is_regrouped = !step.parts.is_empty() && step.parts.iter().all(has_part);
+        let is_regrouped = !step.delivery.parts().is_empty() && step.delivery.parts().iter().all(has_part);
         if saved.iter().any(|saved| saved.key == step.key.to_string())
             || is_regrouped
-            || (step.is_bookkeeping && step.impact == Impact::Tag)
+            || (step.is_bookkeeping() && step.impact == Impact::Tag)
             || (is_clearing_up && !saved.is_empty())
         {
             return Ok(());

@@ -45,14 +45,6 @@ pub fn api_resource(kind: ObjectKind) -> ApiResource {
     }
 }
 
-/// The role of an earlier release lacks some reads.
-fn if_allowed<T>(read: Result<T, KubeError>) -> Result<Option<T>, KubeError> {
-    match read {
-        Err(error) if error.class == ErrorClass::Denied => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 impl OnKubernetes {
     fn id(&self) -> &ResourceId {
         &self.broker.header().id
@@ -87,9 +79,9 @@ impl OnKubernetes {
         let mut seen = Observation {
             trial_pods: if trial.is_some() { pods.labelled(TRIAL_LABEL, name).await? } else { Vec::new() },
             trial,
-            config_maps: if_allowed(self.config_maps().await)?,
-            claims: if_allowed(self.kube.typed(&self.id().namespace).labelled(BROKER_LABEL, name).await)?,
-            rejections: None,
+            config_maps: self.config_maps().await?,
+            claims: self.kube.typed(&self.id().namespace).labelled(BROKER_LABEL, name).await?,
+            rejections: BTreeMap::new(),
             own_secrets,
             named_secrets,
             headless_service: self.live(ObjectKind::Service, &self.broker.headless_name()).await?,
@@ -100,7 +92,7 @@ impl OnKubernetes {
             // Last, so that a revision which the StatefulSet has given up is not in a pod that we have missed.
             pods: pods.labelled(BROKER_LABEL, name).await?,
         };
-        seen.rejections = if_allowed(self.rejections(&seen).await)?;
+        seen.rejections = self.rejections(&seen).await?;
         Ok(seen)
     }
 

@@ -94,33 +94,3 @@ fn what_a_release_made_on_kubernetes_is_in_sync_with_no_write() {
         assert_eq!(kubernetes.get("statefulset/edge")["metadata"]["ownerReferences"][0]["name"], "edge");
     }
 }
-
-#[test]
-#[ignore = "needs Kubernetes: run integration/run"]
-fn under_the_role_of_the_first_release_its_kinds_work_and_events_are_recorded() {
-    let kubernetes = Kubernetes::start();
-    let mut roles = kubernetes.get("clusterroles")["items"].as_array().unwrap().clone();
-    roles.retain(|role| role["metadata"]["name"].as_str().unwrap().contains("brokerkeeper"));
-    let roles = json!({"apiVersion": "v1", "kind": "List", "items": roles}).to_string();
-    let new_kinds = ["topics", "kafkausers", "replicators"];
-    let roles = roles.replace("configmaps", "others").replace("persistentvolumeclaims", "others");
-    let roles = roles.replace(r#"["events"],"verbs":["list"]"#, r#"["others"],"verbs":["list"]"#);
-    let old_roles =
-        new_kinds.iter().fold(roles.replace(r#","events.k8s.io""#, ""), |roles, kind| roles.replace(kind, "others"));
-    kubernetes.tool("kubectl", "replace -f -", &old_roles).finish().succeeds();
-    let operator = kubernetes.operator("");
-    kubernetes.apply(ORDERS);
-    kubernetes.wait_until_ready("cluster/orders");
-    assert_eq!(kubernetes.kubectl("get events -o jsonpath={.items[*].reason}"), "CreateClusterV2");
-    assert_eq!(operator.logged("events go to the core API group").len(), 1);
-    assert_eq!(operator.logged("not allowed; update the operator's role").len(), new_kinds.len());
-
-    let edge = on_kubernetes("edge").with("kubernetes.volumes", json!([{"name": "ca", "configMap": {"name": "ca"}}]));
-    for version in ["2.0.20", "2.0.21"] {
-        kubernetes.apply(&edge.clone().with("version", version));
-        roll_out(&kubernetes, "edge");
-    }
-    assert!(kubernetes.get("mqttbroker/edge")["status"]["notices"].to_string().contains("may not get configmaps"));
-    kubernetes.apply(&edge.with("kubernetes.storage", "2Gi"));
-    kubernetes.wait_for_message("mqttbroker/edge", "once its role may list and patch persistentvolumeclaims");
-}

@@ -4,6 +4,7 @@ mod account;
 mod batch;
 mod clock;
 mod credentials;
+#[cfg(feature = "ec2")]
 pub mod ec2;
 mod error;
 mod iam_token;
@@ -51,6 +52,7 @@ pub struct Aws {
     autoscaling: OnceLock<aws_sdk_applicationautoscaling::Client>,
     kafka: OnceLock<aws_sdk_kafka::Client>,
     kms: OnceLock<aws_sdk_kms::Client>,
+    #[cfg(feature = "ec2")]
     ec2: OnceLock<aws_sdk_ec2::Client>,
     pricing: OnceLock<aws_sdk_pricing::Client>,
     secrets_manager: OnceLock<aws_sdk_secretsmanager::Client>,
@@ -86,6 +88,7 @@ impl Aws {
             autoscaling: OnceLock::new(),
             kafka: OnceLock::new(),
             kms: OnceLock::new(),
+            #[cfg(feature = "ec2")]
             ec2: OnceLock::new(),
             pricing: OnceLock::new(),
             secrets_manager: OnceLock::new(),
@@ -99,6 +102,7 @@ impl Aws {
     client!(autoscaling, aws_sdk_applicationautoscaling);
     client!(kafka, aws_sdk_kafka);
     client!(kms, aws_sdk_kms);
+    #[cfg(feature = "ec2")]
     client!(ec2, aws_sdk_ec2);
     client!(pricing, aws_sdk_pricing);
     client!(secrets_manager, aws_sdk_secretsmanager);

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use super::{brokers, record};
 use crate::client::{Aws, Batch, Listing, PerKey, Writer};
+use crate::kind::sent_by;
 
 struct Item {
     acls: Vec<Grant>,
@@ -59,7 +60,9 @@ pub async fn usage(aws: &Aws, door: &Door, count: u32, since: Instant) -> Result
     shared(aws, door).usage.get(since, || brokers::read(aws, door, move |admin| admin.usage(count).boxed())).await
 }
 
-pub async fn send(call: &AclCall, aws: &Writer<'_>) -> Result<Receipt, CallError> {
+sent_by!(AclCall, send);
+
+async fn send(call: &AclCall, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     let AclCall { door, acls, is_removal, keeps_closed, edits } = call;
     let item =
         Item { acls: acls.clone(), is_removal: *is_removal, keeps_closed: *keeps_closed, permit: aws.permit.clone() };

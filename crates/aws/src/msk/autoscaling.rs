@@ -12,6 +12,7 @@ use brokerkeeper_kinds::msk::cluster::autoscaling::{Call, Scaling};
 use tokio::time::Instant;
 
 use crate::client::{Aws, AwsError, Listing, Writer};
+use crate::kind::sent_by;
 
 pub async fn of(aws: &Aws, arn: &str, since: Instant) -> Result<Option<Scaling>, AwsError> {
     Ok(aws.shared::<Listing<HashMap<String, Scaling>>>().get(since, || list(aws)).await?.get(arn).cloned())
@@ -49,7 +50,9 @@ async fn list(aws: &Aws) -> Result<HashMap<String, Scaling>, AwsError> {
     Ok(targets)
 }
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     // The SDK's builders have the same methods, and no trait in common.
     macro_rules! write {
         ($action:literal, $request:expr, $arn:expr) => {{

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 
 use super::topic_calls;
 use crate::client::{Aws, PerKey, Writer};
+use crate::kind::sent_by;
 use crate::secrets;
 
 /// An IAM token lasts 15 minutes, and a broker closes a connection that has been idle for ten.
@@ -121,7 +122,9 @@ pub async fn inside(aws: &Aws, door: &Door, count: u32) -> Result<Inside, CallEr
     read(aws, door, |admin| admin.inside(brokers.clone()).boxed()).await
 }
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     let (change, permit) = (call.write.clone(), aws.permit.clone());
     write(aws, &call.door, |admin| async move { admin.write(&change, &|| permit.holds()).await }.boxed()).await?;
     Ok(Receipt::default())

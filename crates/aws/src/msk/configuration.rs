@@ -5,48 +5,92 @@ use std::sync::Arc;
 
 use aws_sdk_kafka::primitives::Blob;
 use aws_sdk_kafka::types as sdk;
-use brokerkeeper_core::error::ErrorClass;
+use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::ownership::OWNER;
-use brokerkeeper_core::plan::Facts;
-use brokerkeeper_core::plan::Plan;
-use brokerkeeper_core::resource::Goal;
-use brokerkeeper_core::resource::ResourceId;
-use brokerkeeper_engine::driver::{Look, Receipt};
-use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
-use brokerkeeper_kinds::msk::cluster::Observed;
-use brokerkeeper_kinds::msk::configuration::KIND;
-use brokerkeeper_kinds::msk::configuration::{Call, Configuration, Properties, Revision, Stored, User, plan};
+use brokerkeeper_core::plan::{Context, Facts, Plan};
+use brokerkeeper_core::resource::{Goal, ResourceId};
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
+use brokerkeeper_kinds::msk::cluster::{Observed, Observed as Cluster};
+use brokerkeeper_kinds::msk::configuration::{
+    Call, Configuration, KIND, Observation, Properties, Revision, Stored, User, plan,
+};
 use brokerkeeper_kinds::msk::names::{name_in, set_of};
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::cluster::fleet;
 use crate::client::{Aws, AwsError, Listing, Memo, Writer, all_readable, timestamp};
-use crate::found::Imported;
+use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
-pub async fn observe_and_plan(wanted: &Configuration, aws: &Aws, look: &Look<'_>) -> Result<Plan, AwsError> {
-    let mut stored = find(aws, look.since, &wanted.name).await?;
-    let outline = plan(wanted, stored.as_ref(), &[], &look.context());
-    let Some(found) = stored.as_mut().filter(|_| !outline.steps.is_empty()) else { return Ok(outline) };
-    // Another tool may have stored a revision without the line that names the owner.
-    for number in (1..found.latest.number).rev() {
-        if found.owner.is_none() {
-            let earlier = properties(aws, &Revision { number, ..found.latest.clone() }).await?;
-            found.owner = earlier.and_then(|earlier| earlier.owner().cloned());
+impl ManagedKind for Configuration {
+    type Observation<'a> = Observation;
+
+    async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation, CallError> {
+        Ok(Observation { stored: find(aws, look.since, &self.name).await?, users: Vec::new() })
+    }
+
+    fn plan(&self, seen: &Observation, context: &Context) -> Plan {
+        plan(self, seen, context)
+    }
+
+    fn detail(&self, seen: &Observation, outline: &Plan, _: &Look) -> Detail {
+        Detail::Needed.only_if(seen.stored.is_some() && !outline.steps.is_empty())
+    }
+
+    async fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        _: &Plan,
+        seen: &mut Observation,
+    ) -> Result<(), CallError> {
+        let (Reader { aws, look, .. }, Some(found)) = (reader, &mut seen.stored) else { return Ok(()) };
+        // Another tool may have stored a revision without the line that names the owner.
+        for number in (1..found.latest.number).rev() {
+            if found.owner.is_none() {
+                let earlier = properties(aws, &Revision { number, ..found.latest.clone() }).await?;
+                found.owner = earlier.and_then(|earlier| earlier.owner().cloned());
+            }
         }
+        if found.owner.is_none() || look.context().goal != Goal::Present {
+            let runs_it =
+                |cluster: &&Arc<Observed>| cluster.configuration().is_some_and(|its| its.arn == found.latest.arn);
+            let user = |cluster: &Arc<Observed>| User {
+                name: cluster.name.clone(),
+                is_deleting: cluster.state == "DELETING",
+                owner: cluster.tags.get(OWNER).cloned(),
+            };
+            seen.users.extend(fleet(aws, look.since).await?.by_name.values().filter(runs_it).map(user));
+        }
+        Ok(())
     }
-    let mut users = Vec::new();
-    if found.owner.is_none() || look.context().goal != Goal::Present {
-        let uses_it =
-            |cluster: &&Arc<Observed>| cluster.configuration().is_some_and(|running| running.arn == found.latest.arn);
-        let user = |cluster: &Arc<Observed>| User {
-            name: cluster.name.clone(),
-            is_deleting: cluster.state == "DELETING",
-            owner: cluster.tags.get(OWNER).cloned(),
+
+    fn is_listed(_: &Aws) -> bool {
+        false
+    }
+
+    /// A configuration has no tags, so it is never pruned.
+    async fn existing(_: &Aws, _: &Search<'_>) -> Result<Vec<Existing>, CallError> {
+        Ok(Vec::new())
+    }
+
+    async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
+        let imported = |(name, stored): (String, Stored)| {
+            let spec = json!({
+                "name": name,
+                "description": stored.description,
+                "kafkaVersions": stored.kafka_versions,
+                "serverProperties": stored.properties.text(),
+            });
+            let tags = stored.owner.map(|owner| (OWNER.to_owned(), owner)).into_iter().collect();
+            Imported::new(&KIND, &name, &stored.latest.arn.unwrap_or_default(), &tags, Ok(spec))
         };
-        users.extend(fleet(aws, look.since).await?.by_name.values().filter(uses_it).map(user));
+        Ok(all(importer.aws)
+            .await?
+            .into_iter()
+            .filter(|(_, stored)| stored.state != "DELETING")
+            .map(imported)
+            .collect())
     }
-    Ok(plan(wanted, stored.as_ref(), &users, &look.context()))
 }
 
 type ByName = BTreeMap<String, sdk::Configuration>;
@@ -124,7 +168,9 @@ pub async fn running(aws: &Aws, cluster: &Cluster) -> Result<Option<Properties>,
     }
 }
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     let kafka = aws.kafka();
     Ok(match call {
         Call::Create { name, text, description, kafka_versions } => {
@@ -150,46 +196,27 @@ pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     })
 }
 
-/// Those whose latest revision names this owner.
-pub async fn owned(aws: &Aws, owner: &str) -> Result<Vec<(ResourceId, Facts)>, AwsError> {
-    let (since, mut owned) = (Instant::now(), Vec::new());
+async fn all(aws: &Aws) -> Result<Vec<(String, Stored)>, AwsError> {
+    let (since, mut all) = (Instant::now(), Vec::new());
     for name in list(aws, since).await?.keys() {
-        let Some(stored) = find(aws, since, name).await?.filter(|stored| stored.owner.as_deref() == Some(owner)) else {
-            continue;
-        };
-        let (namespace, name) =
-            stored.properties.resource().and_then(|path| path.split_once('/')).unwrap_or(("default", name));
-        let id = ResourceId { kind: KIND.name, namespace: namespace.to_owned(), name: name.to_owned() };
-        let current_version = Some(stored.latest.number.to_string());
-        owned.push((
-            id,
-            Facts { arn: stored.latest.arn, state: Some(stored.state), current_version, ..Facts::default() },
-        ));
+        all.extend(find(aws, since, name).await?.map(|stored| (name.clone(), stored)));
     }
-    Ok(owned)
+    Ok(all)
 }
 
-pub async fn import(aws: &Aws) -> Result<Vec<Imported>, AwsError> {
-    let (since, mut manifests) = (Instant::now(), Vec::new());
-    for name in list(aws, since).await?.keys() {
-        if let Some(stored) = find(aws, since, name).await?.filter(|stored| stored.state != "DELETING") {
-            let spec = json!({
-                "name": name,
-                "description": stored.description,
-                "kafkaVersions": stored.kafka_versions,
-                "serverProperties": stored.properties.text(),
-            });
-            let (arn, tags) =
-                (stored.latest.arn.unwrap_or_default(), stored.owner.map(|owner| (OWNER.to_owned(), owner)));
-            manifests.push(Imported {
-                name: name.clone(),
-                arn,
-                tags: tags.into_iter().collect(),
-                is_ambiguous: false,
-                annotations: Vec::new(),
-                spec: Ok(spec),
-            });
-        }
-    }
-    Ok(manifests)
+/// Finds the configurations whose latest revision names this owner.
+pub async fn owned(aws: &Aws, owner: &str) -> Result<Vec<(ResourceId, Facts)>, AwsError> {
+    let described = |(name, stored): (String, Stored)| {
+        let path = stored.properties.resource().and_then(|path| path.split_once('/'));
+        let (namespace, name) = path.unwrap_or(("default", &name));
+        let id = ResourceId { kind: KIND.name, namespace: namespace.to_owned(), name: name.to_owned() };
+        let current_version = Some(stored.latest.number.to_string());
+        (id, Facts { arn: stored.latest.arn, state: Some(stored.state), current_version, ..Facts::default() })
+    };
+    Ok(all(aws)
+        .await?
+        .into_iter()
+        .filter(|(_, stored)| stored.owner.as_deref() == Some(owner))
+        .map(described)
+        .collect())
 }

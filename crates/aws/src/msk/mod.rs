@@ -5,6 +5,7 @@ pub mod autoscaling;
 pub mod brokers;
 pub mod cluster;
 pub mod configuration;
+#[cfg_attr(not(feature = "ec2"), path = "network_unchecked.rs")]
 mod network;
 pub mod record;
 pub mod recorded;

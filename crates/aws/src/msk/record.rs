@@ -16,6 +16,7 @@ use brokerkeeper_kinds::msk::names;
 use tokio::time::{Instant, sleep};
 
 use crate::client::{Aws, AwsError, Batch, Listing, Looks, PerKey, Writer, all_readable};
+use crate::kind::sent_by;
 
 const LIST: &str = "ssm:GetParametersByPath";
 const PUT: &str = "ssm:PutParameter";
@@ -198,7 +199,9 @@ async fn commit(aws: &Writer<'_>, cluster: &str, edits: Vec<Edit>) -> Result<(),
     store.batch.join((edits, aws.permit.clone()), &looks, send).await
 }
 
-pub async fn send(Call { cluster, edit }: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
+sent_by!(Call, send);
+
+async fn send(Call { cluster, edit }: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     commit(aws, cluster, vec![edit.clone()]).await.map(|()| Receipt::default())
 }
 

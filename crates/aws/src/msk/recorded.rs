@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use brokerkeeper_core::plan::Doomed;
-use brokerkeeper_core::resource::{Header, Resource};
 use brokerkeeper_engine::driver::{Existing, Kinds, Search};
 use brokerkeeper_kinds::msk::cluster::Observed;
 use brokerkeeper_kinds::msk::contents::record::{Entry, Subject};
@@ -35,29 +33,20 @@ pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, A
 }
 
 fn of_entry(cluster: &Observed, subject: &Subject, entry: &Entry) -> Existing {
-    let (kind, arn) = match subject {
-        Subject::Topic(name) => (&topic::KIND, topic::arn_of(&cluster.arn, name)),
-        Subject::Principal(name) => (&user::KIND, format!("{}/{name}", cluster.arn)),
-    };
-    let (of, thing, stored) = (cluster.arn.clone(), subject.clone(), entry.clone());
-    let stand_in = move |header: Header| -> Arc<dyn Resource> {
-        match thing {
-            Subject::Topic(name) => Arc::new(Topic::stand_in(header, &of, &name, &stored)),
-            Subject::Principal(name) => Arc::new(KafkaUser::principal_stand_in(header, &of, &name, &stored)),
-        }
+    let (of, stored, tags) = (cluster.arn.clone(), entry.clone(), entry.tags());
+    let existing = match subject.clone() {
+        Subject::Topic(name) => Existing::new(&topic::KIND, &topic::arn_of(&of, &name), &tags, move |header| {
+            Topic::stand_in(header, &of, &name, &stored)
+        }),
+        Subject::Principal(name) => Existing::new(&user::KIND, &format!("{of}/{name}"), &tags, move |header| {
+            KafkaUser::principal_stand_in(header, &of, &name, &stored)
+        }),
     };
     Existing {
-        kind,
-        doomed: Doomed::named(&arn),
-        arn,
-        tags: entry.tags(),
         claim: Some(subject.claim(&cluster.name)),
-        site: None,
         cluster: Some(cluster.name.clone()),
         stays_by_default: matches!(subject, Subject::Topic(_)) && !entry.is_deletable(),
         version: entry.deletion_policy.clone(),
-        age: None,
-        is_being_deleted: false,
-        stand_in: Box::new(stand_in),
+        ..existing
     }
 }

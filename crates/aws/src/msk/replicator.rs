@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use aws_sdk_kafka::operation::describe_replicator::DescribeReplicatorOutput;
 use aws_sdk_kafka::types as sdk;
-use brokerkeeper_core::plan::Doomed;
-use brokerkeeper_core::resource::Goal;
-use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search, Sighting};
-use brokerkeeper_kinds::msk::cluster::contents::ReplicatorInUse;
+use brokerkeeper_core::error::CallError;
+use brokerkeeper_core::plan::{Context, Plan};
+use brokerkeeper_core::resource::{Claim, Goal};
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
+use brokerkeeper_kinds::msk::cluster::ClusterClient;
 use brokerkeeper_kinds::msk::cluster::observation::Reading;
-use brokerkeeper_kinds::msk::names;
 use brokerkeeper_kinds::msk::replicator::spec::{End, Groups, Logs, ReplicatorSpec, Topics};
 use brokerkeeper_kinds::msk::replicator::{Call, KIND, Observation, Observed, Replicator, plan};
 use futures::future::try_join_all;
@@ -17,35 +17,98 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{cluster, tags};
-use crate::client::{Aws, AwsError, Listing, Session, Writer, all_readable, if_found, timestamp};
-use crate::found::Imported;
+use crate::client::{Aws, AwsError, Listing, Writer, all_readable, if_found, timestamp};
+use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
 type Replicators = Vec<Arc<Observed>>;
 
-pub async fn observe_and_plan(
-    wanted: &Replicator,
-    aws: &Aws,
-    session: &Session,
-    look: &Look<'_>,
-) -> Result<Sighting, AwsError> {
-    let (context, replicators) = (look.context(), list(aws, look.since).await?);
-    // A delete must not need the source's region, which may be the one that is down.
-    let [source, target] = if context.goal == Goal::Present {
-        let at_source = session.at(wanted.source.place(context.peers))?;
-        [
-            cluster::host(&wanted.source, context.peers, &at_source, look.woken_at).await?,
-            cluster::host(&wanted.target, context.peers, aws, look.woken_at).await?,
-        ]
-    } else {
-        [&wanted.source, &wanted.target].map(|link| link.host(context.peers, None))
-    };
-    let mut seen = Observation { replicators, source, target, source_policy: Reading::default() };
-    if let Some(arn) = seen.remote_source_of_new(wanted, &context) {
-        let at_source = session.at(wanted.source.place(context.peers))?;
-        let policy = cluster::policy(&at_source, arn).await;
-        seen.source_policy = cluster::reading(policy.map(|stored| Arc::new(stored.map(|stored| stored.policy))));
+impl ManagedKind for Replicator {
+    type Observation<'a> = Observation<'a>;
+
+    async fn observe<'a>(
+        &'a self,
+        Reader { aws, session, look, .. }: Reader<'a>,
+    ) -> Result<Observation<'a>, CallError> {
+        let (Context { peers, goal, .. }, replicators) = (look.context(), list(aws, look.since).await?);
+        // A delete must not need the source's region, which may be the one that is down.
+        let [source, target] = if goal == Goal::Present {
+            let source =
+                cluster::host(&self.source, peers, &*session.at(self.source.place(peers))?, look.woken_at).await?;
+            [source, cluster::host(&self.target, peers, aws, look.woken_at).await?]
+        } else {
+            [&self.source, &self.target].map(|link| link.host(peers, None))
+        };
+        Ok(Observation { replicators, source, target, source_policy: Reading::default() })
     }
-    Ok(plan(wanted, &seen, &look.context()).into())
+
+    fn plan(&self, seen: &Observation, context: &Context) -> Plan {
+        plan(self, seen, context)
+    }
+
+    fn detail(&self, seen: &Observation, _: &Plan, look: &Look) -> Detail {
+        Detail::Needed.only_if(seen.remote_source_of_new(self, &look.context()).is_some())
+    }
+
+    async fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        _: &Plan,
+        seen: &mut Observation<'a>,
+    ) -> Result<(), CallError> {
+        let context = reader.look.context();
+        let Some(arn) = seen.remote_source_of_new(self, &context) else { return Ok(()) };
+        let policy = cluster::policy(&*reader.session.at(self.source.place(context.peers))?, arn).await;
+        seen.source_policy = cluster::reading(policy.map(|stored| Arc::new(stored.map(|stored| stored.policy))));
+        Ok(())
+    }
+
+    fn is_listed(aws: &Aws) -> bool {
+        aws.shared::<Listing<Replicators>>().is_used()
+    }
+
+    async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
+        let existing = |found: &Arc<Observed>| {
+            let kept = found.clone();
+            Existing {
+                claim: Some(Claim::new("replicator", &found.name)),
+                version: found.version.clone(),
+                age: aws.age_of(found.created),
+                is_being_deleted: found.state == "DELETING",
+                ..Existing::new(&KIND, &found.arn, &found.tags, move |header| Self::stand_in(header, &kept))
+            }
+        };
+        let all = list(aws, search.since).await?;
+        Ok(all.iter().filter(|found| (search.is_wanted)(KIND.family, &found.tags)).map(existing).collect())
+    }
+
+    async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
+        let imported = |found: &Arc<Observed>| {
+            let spec = match found.state.as_str() {
+                "DELETING" | "FAILED" => Err(format!("it is {}", found.state)),
+                _ if found.spec.source.cluster_arn.is_none() => Err("its source is not an MSK cluster".to_owned()),
+                _ => Ok(json!(ReplicatorSpec { name: Some(found.name.clone()), ..found.spec.clone() })),
+            };
+            Imported::new(&KIND, &found.name, &found.arn, &found.tags, spec)
+        };
+        let all = list(importer.aws, importer.since).await;
+        let all = all.map_err(|error| importer.notices.push(format!("Replicators are left out. {error}")));
+        Ok(all.unwrap_or_default().iter().map(imported).collect())
+    }
+
+    /// The listing also has the replicators of other regions that copy from the cluster.
+    async fn clients_of(aws: &Aws, cluster: &str, since: Instant) -> Result<Vec<ClusterClient>, CallError> {
+        let listed = aws.shared::<Listing<Vec<sdk::ReplicatorSummary>>>().get(since, || summaries(aws)).await?;
+        let uses_it = |found: &&sdk::ReplicatorSummary| {
+            let mut ends =
+                found.kafka_clusters_summary().iter().filter_map(|end| end.amazon_msk_cluster()?.msk_cluster_arn());
+            found.replicator_state != Some(sdk::ReplicatorState::Deleting) && ends.any(|arn| arn == cluster)
+        };
+        let client = |found: &sdk::ReplicatorSummary| {
+            let arn = found.replicator_resource_arn().or(found.replicator_arn())?;
+            Some(ClusterClient { claim: Claim::new("replicator", found.replicator_name()?), arn: arn.to_owned() })
+        };
+        Ok(all_readable(LIST, listed.iter().filter(uses_it).map(client))?)
+    }
 }
 
 const LIST: &str = "kafka:ListReplicators";
@@ -58,21 +121,6 @@ async fn summaries(aws: &Aws) -> Result<Vec<sdk::ReplicatorSummary>, AwsError> {
         |page| (page.replicators.unwrap_or_default(), page.next_token),
     )
     .await
-}
-
-/// Those of any region that copy from the cluster or to it, and are not being deleted.
-pub async fn using(aws: &Aws, cluster: &str, since: Instant) -> Result<Vec<ReplicatorInUse>, AwsError> {
-    let listed = aws.shared::<Listing<Vec<sdk::ReplicatorSummary>>>().get(since, || summaries(aws)).await?;
-    let uses_it = |found: &&sdk::ReplicatorSummary| {
-        let mut ends =
-            found.kafka_clusters_summary().iter().filter_map(|end| end.amazon_msk_cluster()?.msk_cluster_arn());
-        found.replicator_state != Some(sdk::ReplicatorState::Deleting) && ends.any(|arn| arn == cluster)
-    };
-    let in_use = |found: &sdk::ReplicatorSummary| {
-        let arn = found.replicator_resource_arn().or(found.replicator_arn())?;
-        Some(ReplicatorInUse { name: found.replicator_name.clone()?, arn: arn.to_owned() })
-    };
-    all_readable(LIST, listed.iter().filter(uses_it).map(in_use))
 }
 
 /// The listing has no tags or settings, so each replicator costs one more call. It also has references to those of
@@ -233,7 +281,9 @@ fn flow(spec: &ReplicatorSpec) -> sdk::ReplicationInfo {
         .build()
 }
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     Ok(match call {
         Call::Create { name, spec, tags } => {
             let request = (aws.kafka().create_replicator().replicator_name(name))
@@ -264,46 +314,4 @@ pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             aws.write("kafka:DeleteReplicator", request.send()).await?.into()
         }
     })
-}
-
-pub fn is_listed(aws: &Aws) -> bool {
-    aws.shared::<Listing<Replicators>>().is_used()
-}
-
-pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, AwsError> {
-    let existing = |found: Arc<Observed>| Existing {
-        kind: &KIND,
-        arn: found.arn.clone(),
-        tags: found.tags.clone(),
-        claim: Some(names::claim("replicator", &found.name)),
-        site: None,
-        version: found.version.clone(),
-        age: aws.age_of(found.created),
-        cluster: None,
-        stays_by_default: false,
-        is_being_deleted: found.state == "DELETING",
-        doomed: Doomed::named(&found.arn),
-        stand_in: Box::new(move |header| Arc::new(Replicator::stand_in(header, &found))),
-    };
-    let all = list(aws, search.since).await?;
-    Ok(all.iter().filter(|found| (search.is_wanted)(KIND.family, &found.tags)).cloned().map(existing).collect())
-}
-
-pub async fn import(aws: &Aws) -> Result<Vec<Imported>, AwsError> {
-    let imported = |found: &Arc<Observed>| {
-        let spec = match found.state.as_str() {
-            "DELETING" | "FAILED" => Err(format!("it is {}", found.state)),
-            _ if found.spec.source.cluster_arn.is_none() => Err("its source is not an MSK cluster".to_owned()),
-            _ => Ok(json!(ReplicatorSpec { name: Some(found.name.clone()), ..found.spec.clone() })),
-        };
-        Imported {
-            name: found.name.clone(),
-            arn: found.arn.clone(),
-            tags: found.tags.clone(),
-            is_ambiguous: false,
-            annotations: Vec::new(),
-            spec,
-        }
-    };
-    Ok(list(aws, Instant::now()).await?.iter().map(imported).collect())
 }

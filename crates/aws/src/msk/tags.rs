@@ -7,13 +7,16 @@ use brokerkeeper_engine::driver::Receipt;
 use brokerkeeper_kinds::msk::tags::Call;
 
 use crate::client::{AwsError, Writer};
+use crate::kind::sent_by;
 use crate::secrets;
 
 pub fn to_sdk(tags: &Tags) -> Option<HashMap<String, String>> {
     Some(tags.clone().into_iter().collect())
 }
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     let is_secret = |arn: &str| arn.contains(":secretsmanager:");
     Ok(match call {
         Call::Remove { arn, keys } if is_secret(arn) => {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::error::{CallError, ErrorClass};
-use brokerkeeper_core::plan::Impact;
+use brokerkeeper_core::plan::{Context, Impact, Plan};
 use brokerkeeper_core::resource::Goal;
-use brokerkeeper_engine::driver::{Look, Receipt, Sighting};
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
 use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
 use brokerkeeper_kinds::msk::cluster::handling::LOGIN;
 use brokerkeeper_kinds::msk::cluster::observation::Reading;
@@ -23,39 +23,121 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{brokers, cluster, configuration, record, topic_calls, user};
+use super::{brokers, cluster, configuration, record, recorded, topic_calls, user};
 use crate::client::{Aws, AwsError, Listings, Writer, all_readable, if_found};
-use crate::found::Imported;
+use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
-pub async fn observe_and_plan(topic: &Topic, aws: &Aws, look: &Look<'_>) -> Result<Sighting, CallError> {
-    let context = look.context();
-    let looks = record::looks(aws, topic.link.name(context.peers).unwrap_or_default());
-    let _looking = looks.enter();
-    let mut seen = Observation::of(cluster::host(&topic.link, context.peers, aws, look.since).await?);
-    let (Some(found), Some(door)) = (seen.host.cluster.clone(), seen.host.door(topic.login.as_ref())) else {
-        return Ok(plan(topic, &seen, &context).into());
-    };
-    seen.record = record::read(aws, &found.arn, look.woken_at).await?;
-    seen.properties = configuration::running(aws, &found).await?;
-    match Box::pin(observe_by_kafka(topic, aws, look, &door, &mut seen)).await {
-        Ok(()) => {}
-        // AWS's calls refuse a cluster that is not ACTIVE, and its brokers may be restarting.
-        Err(_) if seen.host.busy().is_some() => (seen.route, seen.topic) = (Route::None, None),
-        Err(error) if error.is_unreached && has_topic_calls(&found) => {
-            (seen.route, seen.topic) = (Route::Aws(error.text), None);
-            Box::pin(observe_by_aws(topic, aws, look, &door.arn, &mut seen)).await.map_err(passing)?;
+impl ManagedKind for Topic {
+    type Observation<'a> = Observation<'a>;
+
+    async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation<'a>, CallError> {
+        let mut seen = Observation::of(cluster::host(&self.link, look.context().peers, aws, look.since).await?);
+        let Some((found, door)) = reachable(self, &seen) else { return Ok(seen) };
+        seen.record = record::read(aws, &found.arn, look.woken_at).await?;
+        seen.properties = configuration::running(aws, &found).await?;
+        match Box::pin(snapshot(aws, &door, look.woken_at)).await {
+            Ok(all) => seen.take_from(&all, &self.name, Route::Kafka),
+            Err(error) => Box::pin(observe_without_kafka(self, aws, look, error, &mut seen)).await?,
         }
-        Err(_) if topic.while_login_is_behind(&context).is_some() => (seen.route, seen.topic) = (Route::None, None),
-        Err(error) => return Err(error),
+        Ok(seen)
     }
-    if let Some(settings) = found.settings().filter(|_| needs_brokers(topic, &seen, &context)) {
-        seen.inside = match Box::pin(brokers::inside(aws, &door, settings.brokers)).await {
-            Ok(inside) => Reading::Made(inside.into()),
-            Err(error) if error.class.is_transient() && !error.is_unreached => return Err(error),
-            Err(error) => Reading::Failed(error.text),
-        };
+
+    fn plan(&self, seen: &Observation, context: &Context) -> Plan {
+        plan(self, seen, context)
     }
-    Ok(plan(topic, &seen, &look.context()).into())
+
+    fn detail(&self, seen: &Observation, outline: &Plan, look: &Look) -> Detail {
+        Detail::Needed.only_if(is_in_doubt(self, seen, outline, look) || needs_brokers(self, seen, &look.context()))
+    }
+
+    async fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        outline: &Plan,
+        seen: &mut Observation<'a>,
+    ) -> Result<(), CallError> {
+        let (Reader { aws, look, .. }, Some((found, door))) = (reader, reachable(self, seen)) else { return Ok(()) };
+        let is_in_doubt = is_in_doubt(self, seen, outline, look);
+        if is_in_doubt
+            && seen.route == Route::Kafka
+            && let Err(error) = observe_alone(self, aws, &door, seen).await
+        {
+            observe_without_kafka(self, aws, look, error, seen).await?;
+        }
+        if is_in_doubt && matches!(seen.route, Route::Aws(_)) {
+            let kept =
+                aws.shared::<Listings<(String, String), Option<Observed>>>().of((door.arn.clone(), self.name.clone()));
+            let described = kept.get(look.since, || describe(aws, &door.arn, &self.name)).await;
+            seen.topic = Option::clone(&*described.map_err(passing)?);
+        }
+        if let Some(settings) = found.settings().filter(|_| needs_brokers(self, seen, &look.context())) {
+            seen.inside = match brokers::inside(aws, &door, settings.brokers).await {
+                Ok(inside) => Reading::Made(inside.into()),
+                Err(error) if error.class.is_transient() && !error.is_unreached => return Err(error),
+                Err(error) => Reading::Failed(error.text),
+            };
+        }
+        Ok(())
+    }
+
+    fn is_listed(_: &Aws) -> bool {
+        true
+    }
+
+    /// The ownership records have the principals too, and one read finds both.
+    async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
+        Ok(recorded::existing(aws, search).await?)
+    }
+
+    async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
+        let Importer { aws, since, .. } = *importer;
+        cluster::import_inside(importer, "topics", |cluster| async move { import(aws, &cluster, since).await }).await
+    }
+}
+
+fn reachable(topic: &Topic, seen: &Observation) -> Option<(Arc<Cluster>, Door)> {
+    seen.host.cluster.clone().zip(seen.host.door(topic.login.as_ref()))
+}
+
+/// Returns whether the topic must be read by itself. One that matches its cluster's shared listing costs no call.
+fn is_in_doubt(topic: &Topic, seen: &Observation, outline: &Plan, look: &Look) -> bool {
+    // Each write would have the whole cluster listed again, so after one the topic is read by itself.
+    let has_written = look.since != look.woken_at;
+    match seen.route {
+        Route::None => false,
+        Route::Kafka => {
+            let differs = !outline.refusals.is_empty() || outline.steps.iter().any(|step| step.impact != Impact::Tag);
+            has_written || seen.topic.is_none() || differs
+        }
+        // AWS's listing has no configs.
+        Route::Aws(_) => {
+            let had_configs = seen.record.get(&topic.subject()).is_some_and(|entry| !entry.configs.is_empty());
+            let may_differ = had_configs || !topic.configs.is_empty() || !outline.is_in_sync();
+            has_written || look.context().goal != Goal::Present || (seen.topic.is_some() && may_differ)
+        }
+    }
+}
+
+/// Decides what a failed read of the brokers means: a wait, a read through AWS's calls, or that very error.
+async fn observe_without_kafka(
+    topic: &Topic,
+    aws: &Aws,
+    look: &Look<'_>,
+    error: CallError,
+    seen: &mut Observation<'_>,
+) -> Result<(), CallError> {
+    (seen.route, seen.topic) = (Route::None, None);
+    match seen.host.cluster.clone() {
+        // AWS's calls refuse a cluster that is not ACTIVE, and its brokers may be restarting.
+        _ if seen.host.busy().is_some() => {}
+        Some(found) if error.is_unreached && has_topic_calls(&found) => {
+            let listed = list(aws, &found.arn, look.woken_at).await.map_err(passing)?;
+            seen.take_from(&listed, &topic.name, Route::Aws(error.text));
+        }
+        _ if topic.while_login_is_behind(&look.context()).is_some() => {}
+        _ => return Err(error),
+    }
+    Ok(())
 }
 
 async fn snapshot(aws: &Aws, door: &Door, since: Instant) -> Result<Arc<Snapshot>, CallError> {
@@ -63,24 +145,7 @@ async fn snapshot(aws: &Aws, door: &Door, since: Instant) -> Result<Arc<Snapshot
     aws.shared::<Listings<Door, Snapshot, CallError>>().of(door.clone()).get(since, read).await
 }
 
-/// A topic that matches the cluster's snapshot costs nothing more. One that is to be written, or has been, is read by itself.
-async fn observe_by_kafka(
-    topic: &Topic,
-    aws: &Aws,
-    look: &Look<'_>,
-    door: &Door,
-    seen: &mut Observation<'_>,
-) -> Result<(), CallError> {
-    let all = snapshot(aws, door, look.woken_at).await?;
-    (seen.route, seen.topic) = (Route::Kafka, all.topics.get(&topic.name).cloned().flatten());
-    (seen.inherited, seen.colliding) = (all.inherited.clone(), all.colliding_with(&topic.name).cloned());
-    let is_as_declared = || {
-        let plan = plan(topic, seen, &look.context());
-        plan.refusals.is_empty() && plan.steps.iter().all(|step| step.impact == Impact::Tag)
-    };
-    if seen.topic.is_some() && look.since == look.woken_at && is_as_declared() {
-        return Ok(());
-    }
+async fn observe_alone(topic: &Topic, aws: &Aws, door: &Door, seen: &mut Observation<'_>) -> Result<(), CallError> {
     let read = brokers::read(aws, door, |admin| {
         let name = topic.name.clone();
         async move { admin.topics(Some(&name)).await }.boxed()
@@ -97,28 +162,6 @@ fn hidden(name: &str) -> CallError {
         LOGIN.key
     );
     CallError { is_unreached: true, ..CallError::new(ErrorClass::Denied, text) }
-}
-
-async fn observe_by_aws(
-    topic: &Topic,
-    aws: &Aws,
-    look: &Look<'_>,
-    arn: &str,
-    seen: &mut Observation<'_>,
-) -> Result<(), AwsError> {
-    // Each write would have the whole cluster listed again, so after one the topic is read by itself.
-    let (listed, has_written) = (list(aws, arn, look.woken_at).await?, look.since > look.woken_at);
-    (seen.topic, seen.colliding) =
-        (listed.topics.get(&topic.name).cloned().flatten(), listed.colliding_with(&topic.name).cloned());
-    let has_configs =
-        !topic.configs.is_empty() || seen.record.get(&topic.subject()).is_some_and(|entry| !entry.configs.is_empty());
-    let is_in_doubt = || has_configs || !plan(topic, seen, &look.context()).is_in_sync();
-    if has_written || look.context().goal != Goal::Present || (seen.topic.is_some() && is_in_doubt()) {
-        let described =
-            aws.shared::<Listings<(String, String), Option<Observed>>>().of((arn.to_owned(), topic.name.clone()));
-        seen.topic = Option::clone(&*described.get(look.since, || describe(aws, arn, &topic.name)).await?);
-    }
-    Ok(())
 }
 
 /// AWS rejects these reads from the moment that an update begins, which its listing shows later.
@@ -179,7 +222,9 @@ pub async fn own_configs(
     Ok(all)
 }
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     let write = async {
         if call.is_by_aws {
             return Ok(send_to_aws(call, aws).await?);
@@ -251,7 +296,7 @@ async fn with_own_configs(
     topics.into_iter().map(|(name, found)| found.ok_or_else(|| hidden(&name)).map(|found| (name, found))).collect()
 }
 
-pub async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
+async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
     let (record, login) =
         (record::read(aws, &cluster.arn, since).await?, user::login_on_record(aws, cluster, since).await?);
     let profile = Profile::of(cluster, configuration::running(aws, cluster).await?.as_ref(), &Configs::new());
@@ -264,7 +309,8 @@ pub async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<
             "replicationFactor": (found.factors[0] == found.factors[1]).then_some(found.factors[0]),
             "configs": found.configs,
         });
-        let mut imported = Imported::inside(cluster, &name, spec).on_record(record.get(&Subject::Topic(name)));
+        let mut imported =
+            Imported::inside(&topic::KIND, cluster, &name, spec).on_record(record.get(&Subject::Topic(name)));
         imported.annotations.extend(login.clone().map(|login| (LOGIN.key, login)));
         imported
     };

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::{Context, Doomed, Facts};
+use brokerkeeper_core::plan::{Context, Doomed, Facts, Plan};
 use brokerkeeper_core::resource::{Goal, Peers, Resource};
-use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search, Sighting};
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
 use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
 use brokerkeeper_kinds::msk::cluster::handling::LOGIN;
 use brokerkeeper_kinds::msk::cluster::observation::Reading;
@@ -24,7 +24,7 @@ use tokio::time::Instant;
 
 use super::{acls, cluster, configuration, record};
 use crate::client::{Aws, AwsError, Listing, Listings, Memo, Writer, if_found, timestamp};
-use crate::found::Imported;
+use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 use crate::secrets::{self, version_labelled};
 
 /// By name.
@@ -61,48 +61,110 @@ async fn describe(aws: &Aws, id: &str) -> Result<Option<Secret>, AwsError> {
     Ok(secrets::describe(aws, id).await?.map(|found| secret!(found, version_ids_to_stages)))
 }
 
-/// A converged user costs only its share of the listings, and two calls if it has `passwordFrom`.
-pub async fn observe_and_plan(user: &KafkaUser, aws: &Aws, look: &Look<'_>) -> Result<Sighting, CallError> {
-    let Context { peers, goal, owner, .. } = look.context();
-    let looks = record::looks(aws, user.link.name(peers).unwrap_or_default());
-    let (_looking, secrets) = (looks.enter(), list(aws, look.woken_at).await?);
-    let (host, name) = (cluster::host(&user.link, peers, aws, look.since).await?, user.secret_name(peers));
-    let listed = |name: &Option<String>| secrets.get(name.as_ref()?).cloned();
-    let namesake = user.namesake_secret(peers);
-    let mut seen = Observation {
-        secret: listed(&name),
-        namesake: listed(&namesake),
-        secrets: secrets.clone(),
-        ..Observation::of(host)
-    };
-    if seen.secret.is_none() && goal != Goal::Pruned && seen.host.check_named().is_ok() {
-        for former in secrets.values().filter(|secret| ownership::is_ours(&secret.tags, user.header(), owner)) {
-            let is_live = describe(aws, &former.arn).await?.is_some_and(|secret| !secret.is_deleted);
-            seen.former_secret = seen.former_secret.or(is_live.then(|| former.name.clone()));
+impl ManagedKind for KafkaUser {
+    type Observation<'a> = Observation<'a>;
+
+    /// A converged user costs only its share of the listings, and two calls if it has `passwordFrom`.
+    async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation<'a>, CallError> {
+        let (Context { peers, goal, owner, .. }, secrets) = (look.context(), list(aws, look.woken_at).await?);
+        let (host, name) = (cluster::host(&self.link, peers, aws, look.since).await?, self.secret_name(peers));
+        let listed = |name: &Option<String>| secrets.get(name.as_ref()?).cloned();
+        let (secret, namesake) = (listed(&name), listed(&self.namesake_secret(peers)));
+        let mut seen = Observation { secret, namesake, secrets: secrets.clone(), ..Observation::of(host) };
+        if seen.secret.is_none() && goal != Goal::Pruned && seen.host.check_named().is_ok() {
+            for former in secrets.values().filter(|secret| ownership::is_ours(&secret.tags, self.header(), owner)) {
+                let is_live = describe(aws, &former.arn).await?.is_some_and(|secret| !secret.is_deleted);
+                seen.former_secret = seen.former_secret.or(is_live.then(|| former.name.clone()));
+            }
         }
-    }
-    let source = user.scram().and_then(|scram| scram.source.as_ref()).filter(|_| goal == Goal::Present);
-    if let Some(source) = source {
-        seen.source = describe(aws, &source.id).await?;
-    }
-    // The listing may show an earlier password, which is just what a source that was rolled back would match.
-    let is_read_alone =
-        seen.secret.is_none() || source.is_some() || look.since > look.woken_at || goal != Goal::Present;
-    if let Some(name) = name.as_ref().filter(|_| is_read_alone) {
-        seen.secret = describe(aws, name).await?;
-    }
-    observe_cluster(user, aws, look, &mut seen).await?;
-    if !plan(user, &seen, &look.context()).is_in_sync() {
-        if let Some(name) = name.filter(|_| !is_read_alone) {
+        if let Some(source) = self.scram().and_then(|scram| scram.source.as_ref()).filter(|_| goal == Goal::Present) {
+            seen.source = describe(aws, &source.id).await?;
+        }
+        if let Some(name) = name.filter(|_| !is_listing_enough(self, &seen, look)) {
             seen.secret = describe(aws, &name).await?;
-            observe_cluster(user, aws, look, &mut seen).await?;
         }
-        if let Some(name) = namesake {
+        observe_cluster(self, aws, look, &mut seen).await?;
+        Ok(seen)
+    }
+
+    fn plan(&self, seen: &Observation, context: &Context) -> Plan {
+        plan(self, seen, context)
+    }
+
+    fn detail(&self, _: &Observation, outline: &Plan, _: &Look) -> Detail {
+        Detail::Needed.only_if(!outline.is_in_sync())
+    }
+
+    async fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        _: &Plan,
+        seen: &mut Observation<'a>,
+    ) -> Result<(), CallError> {
+        let (Reader { aws, look, .. }, peers) = (reader, reader.look.context().peers);
+        if let Some(name) = self.secret_name(peers).filter(|_| is_listing_enough(self, seen, look)) {
+            seen.secret = describe(aws, &name).await?;
+            observe_cluster(self, aws, look, seen).await?;
+        }
+        if let Some(name) = self.namesake_secret(peers) {
             seen.namesake = describe(aws, &name).await?;
         }
-        observe_usage(user, aws, look, &mut seen).await?;
+        observe_usage(self, aws, look, seen).await
     }
-    Ok(plan(user, &seen, &look.context()).into())
+
+    fn is_listed(aws: &Aws) -> bool {
+        aws.shared::<Listing<Secrets>>().is_used()
+    }
+
+    async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
+        let existing = |secret: &Secret| {
+            let ((cluster, name), tags) = (names_in(&secret.name)?, secret.tags.clone());
+            let (cluster, name) = (cluster.to_owned(), name.to_owned());
+            Some(Existing {
+                claim: Some(Self::claim_of(&cluster, &name)),
+                version: secret.version.clone(),
+                age: aws.age_of(secret.created),
+                is_being_deleted: secret.is_deleted,
+                doomed: Doomed { names: vec![secret.arn.clone(), secret.name.clone()], can_stay_behind: false },
+                ..Existing::new(&KIND, &secret.arn, &secret.tags, move |header| {
+                    Self::stand_in(header, &cluster, &name, &tags)
+                })
+            })
+        };
+        let all = list(aws, search.since).await?;
+        Ok(all.values().filter(|secret| (search.is_wanted)(KIND.family, &secret.tags)).filter_map(existing).collect())
+    }
+
+    async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
+        let Importer { aws, since, .. } = *importer;
+        cluster::import_inside(importer, "users", |cluster| async move { import(aws, &cluster, since).await }).await
+    }
+
+    fn endpoints(&self, aws: &Aws, facts: &Facts) -> impl Async<BTreeMap<String, String>> {
+        cluster::endpoints(aws, facts.cluster.as_deref())
+    }
+
+    /// A password that was copied is left out, or a manifest could have any secret written into its namespace.
+    async fn credentials(&self, aws: &Aws, _: &str, facts: &Facts) -> Result<BTreeMap<String, String>, CallError> {
+        let Some((scram, arn)) = self.scram().zip(facts.arn.as_ref()) else { return Ok(BTreeMap::new()) };
+        let mut login = BTreeMap::from([("username".to_owned(), scram.name.clone())]);
+        if let Some(secret) = describe(aws, arn).await?.filter(|secret| !is_copied(secret)) {
+            let fields: Value =
+                serde_json::from_str(&secrets::value(aws, arn, secret.version.as_ref()).await?.unwrap_or_default())
+                    .unwrap_or_default();
+            login.extend(fields["password"].as_str().map(|password| ("password".to_owned(), password.to_owned())));
+        }
+        Ok(login)
+    }
+}
+
+/// Returns whether the listing can tell that the user is in sync. It may show an earlier password, which is just what
+/// a source that was rolled back would match.
+fn is_listing_enough(user: &KafkaUser, seen: &Observation, look: &Look) -> bool {
+    let Context { peers, goal, .. } = look.context();
+    let is_listed = user.secret_name(peers).is_some_and(|name| seen.secrets.contains_key(&name));
+    let is_copy = user.scram().is_some_and(|scram| scram.source.is_some());
+    is_listed && !is_copy && look.since <= look.woken_at && goal == Goal::Present
 }
 
 async fn observe_cluster(
@@ -216,7 +278,9 @@ fn may_be_too_soon(error: AwsError) -> AwsError {
     AwsError { class: if error.class == ErrorClass::Rejected { ErrorClass::TooSoon } else { error.class }, ..error }
 }
 
-pub async fn send(call: &SecretCall, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+sent_by!(SecretCall, send);
+
+async fn send(call: &SecretCall, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     let client = aws.secrets_manager();
     Ok(match call {
         SecretCall::Create { name, key, password, tags } => {
@@ -246,19 +310,6 @@ pub async fn send(call: &SecretCall, aws: &Writer<'_>) -> Result<Receipt, AwsErr
     })
 }
 
-/// A password that was copied is left out, or a manifest could have any secret written into its namespace.
-pub async fn credentials(user: &KafkaUser, aws: &Aws, facts: &Facts) -> Result<BTreeMap<String, String>, AwsError> {
-    let Some((scram, arn)) = user.scram().zip(facts.arn.as_ref()) else { return Ok(BTreeMap::new()) };
-    let mut login = BTreeMap::from([("username".to_owned(), scram.name.clone())]);
-    if let Some(secret) = describe(aws, arn).await?.filter(|secret| !is_copied(secret)) {
-        let fields: Value =
-            serde_json::from_str(&secrets::value(aws, arn, secret.version.as_ref()).await?.unwrap_or_default())
-                .unwrap_or_default();
-        login.extend(fields["password"].as_str().map(|password| ("password".to_owned(), password.to_owned())));
-    }
-    Ok(login)
-}
-
 pub async fn policy(user: &KafkaUser, peers: &Peers, aws: &Aws) -> Result<Value, CallError> {
     let (host, refused) = (cluster::host(&user.link, peers, aws, Instant::now()).await?, |text| {
         CallError::new(ErrorClass::Rejected, text)
@@ -268,37 +319,6 @@ pub async fn policy(user: &KafkaUser, peers: &Peers, aws: &Aws) -> Result<Value,
         .cluster
         .ok_or_else(|| refused("The cluster does not exist, and a policy needs its ARN. Sync it first.".to_owned()))?;
     Ok(iam::policy(&user.rules, &found.arn))
-}
-
-pub fn is_listed(aws: &Aws) -> bool {
-    aws.shared::<Listing<Secrets>>().is_used()
-}
-
-pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, AwsError> {
-    let existing = |secret: &Secret| {
-        let ((cluster, name), tags) = (names_in(&secret.name)?, secret.tags.clone());
-        let (claim, cluster, name) = (KafkaUser::claim_of(cluster, name), cluster.to_owned(), name.to_owned());
-        Some(Existing {
-            kind: &KIND,
-            arn: secret.arn.clone(),
-            tags: tags.clone(),
-            claim: Some(claim),
-            site: None,
-            version: secret.version.clone(),
-            age: aws.age_of(secret.created),
-            cluster: None,
-            stays_by_default: false,
-            is_being_deleted: secret.is_deleted,
-            doomed: Doomed { names: vec![secret.arn.clone(), secret.name.clone()], can_stay_behind: false },
-            stand_in: Box::new(move |header| Arc::new(KafkaUser::stand_in(header, &cluster, &name, &tags))),
-        })
-    };
-    Ok(list(aws, search.since)
-        .await?
-        .values()
-        .filter(|secret| (search.is_wanted)(KIND.family, &secret.tags))
-        .filter_map(existing)
-        .collect())
 }
 
 /// The login that the cluster's topics and users were last managed with.
@@ -312,7 +332,7 @@ pub async fn login_on_record(aws: &Aws, cluster: &Cluster, since: Instant) -> Re
 }
 
 /// A secret of somebody else's does not say whose it is, so its user is imported as a principal.
-pub async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
+async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
     if !cluster.settings().is_some_and(|settings| settings.authentication.uses_acls()) {
         return Ok(Vec::new());
     }
@@ -329,7 +349,7 @@ pub async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<
     let imported = |name: &str, acls: &BTreeSet<_>, mut spec: Value| {
         (spec["clusterARN"], spec["acl"]) = (cluster.arn.as_str().into(), json!(rules::as_rules(acls)));
         let is_whole = !spec["acl"].is_null();
-        let mut imported = Imported::inside(cluster, name, spec);
+        let mut imported = Imported::inside(&KIND, cluster, name, spec);
         imported.annotations.extend(login.clone().map(|login| (LOGIN.key, login)));
         imported.spec = imported
             .spec

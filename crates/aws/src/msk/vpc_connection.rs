@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use brokerkeeper_core::plan::{Context, Doomed};
+use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::error::CallError;
+use brokerkeeper_core::plan::{Context, Plan};
 use brokerkeeper_core::resource::Goal;
-use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search, Sighting};
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
 use brokerkeeper_kinds::msk::names::{self, set_of};
 use brokerkeeper_kinds::msk::network::Placement;
 use brokerkeeper_kinds::msk::vpc_connection::{Call, KIND, Observation, Observed, VpcConnection, plan};
@@ -12,32 +14,80 @@ use futures::future::try_join_all;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::cluster::fleet;
-use super::{network, tags};
+use super::{cluster, network, tags};
 use crate::client::{Aws, AwsError, Listing, Writer, all_readable, if_found, timestamp};
-use crate::found::Imported;
+use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
-pub async fn observe_and_plan(wanted: &VpcConnection, aws: &Aws, look: &Look<'_>) -> Result<Sighting, AwsError> {
-    let Context { peers, goal, .. } = look.context();
-    let named = match wanted.target_name(peers) {
-        Some(name) => fleet(aws, look.since).await?.by_name.get(name).cloned(),
-        None => None,
-    };
-    let mut seen =
-        Observation { connections: list(aws, look.since).await?, target: wanted.target(peers, named), network: None };
-    let outline = plan(wanted, &seen, &look.context());
-    if goal != Goal::Present || outline.facts.arn.is_some() {
-        return Ok(outline.into());
+impl ManagedKind for VpcConnection {
+    type Observation<'a> = Observation;
+
+    async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation, CallError> {
+        let peers = look.context().peers;
+        let target = self.target(peers, cluster::named(self.target_name(peers), aws, look.since).await?);
+        Ok(Observation { connections: list(aws, look.since).await?, target, network: None })
     }
-    let detailed = async {
-        seen.network = Some(network::read(&wanted.placement, aws).await?);
-        Ok(plan(wanted, &seen, &look.context()))
-    };
-    look.in_detail(&outline, detailed).await
+
+    fn plan(&self, seen: &Observation, context: &Context) -> Plan {
+        plan(self, seen, context)
+    }
+
+    fn detail(&self, _: &Observation, outline: &Plan, look: &Look) -> Detail {
+        Detail::UnlessParked.only_if(look.context().goal == Goal::Present && outline.facts.arn.is_none())
+    }
+
+    async fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        _: &Plan,
+        seen: &mut Observation,
+    ) -> Result<(), CallError> {
+        seen.network = Some(network::read(&self.placement, reader.aws).await?);
+        Ok(())
+    }
+
+    fn is_listed(aws: &Aws) -> bool {
+        aws.shared::<Listing<Vec<Observed>>>().is_used()
+    }
+
+    async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
+        let existing = |found: &Observed| {
+            let target_arn = found.target_arn.clone();
+            Existing {
+                site: Some(found.site()),
+                age: aws.age_of(found.created),
+                is_being_deleted: found.state == "DELETING",
+                ..Existing::new(&KIND, &found.arn, &found.tags, |header| Self::stand_in(header, target_arn))
+            }
+        };
+        let all = list(aws, search.since).await?;
+        Ok(all.iter().filter(|found| (search.is_wanted)(KIND.family, &found.tags)).map(existing).collect())
+    }
+
+    async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
+        let all = list(importer.aws, importer.since).await?;
+        let imported = |found: &Observed| {
+            let spec = json!({
+                "authentication": found.authentication,
+                "targetClusterARN": found.target_arn,
+                "vpcID": found.vpc,
+                "clientSubnets": found.placement.subnets,
+                "securityGroups": found.placement.groups,
+            });
+            let is_usable = ["AVAILABLE", "CREATING"].contains(&found.state.as_str());
+            let spec = is_usable.then_some(spec).ok_or_else(|| format!("it is {}", found.state));
+            let name =
+                format!("{}-{}", names::name_in(&found.target_arn, "cluster").unwrap_or("connection"), found.vpc);
+            // Only its ARN tells it from another that connects the same things.
+            let has_twin = all.iter().filter(|other| other.route() == found.route()).count() > 1;
+            let arn = has_twin.then(|| (Annotation::ADOPTION_FIELDS.key, json!({"arn": found.arn}).to_string()));
+            Imported { annotations: Vec::from_iter(arn), ..Imported::new(&KIND, &name, &found.arn, &found.tags, spec) }
+        };
+        Ok(all.iter().map(imported).collect())
+    }
 }
 
 /// Oldest first. The listing has no tags, so each connection costs one more call.
-pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<Vec<Observed>>, AwsError> {
+async fn list(aws: &Aws, since: Instant) -> Result<Arc<Vec<Observed>>, AwsError> {
     let read = || async {
         let listed = aws.read_pages(
             "kafka:ListVpcConnections",
@@ -68,7 +118,9 @@ async fn describe(aws: &Aws, arn: String) -> Result<Option<Observed>, AwsError> 
     }))
 }
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     Ok(match call {
         Call::Create { target_arn, authentication, vpc, placement, tags } => {
             let request = (aws.kafka().create_vpc_connection().target_cluster_arn(target_arn))
@@ -83,54 +135,4 @@ pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             aws.write("kafka:DeleteVpcConnection", aws.kafka().delete_vpc_connection().arn(arn).send()).await?.into()
         }
     })
-}
-
-pub fn is_listed(aws: &Aws) -> bool {
-    aws.shared::<Listing<Vec<Observed>>>().is_used()
-}
-
-pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, AwsError> {
-    let existing = |found: &Observed| {
-        let target_arn = found.target_arn.clone();
-        Existing {
-            kind: &KIND,
-            arn: found.arn.clone(),
-            tags: found.tags.clone(),
-            claim: None,
-            site: Some(found.site()),
-            version: None,
-            age: aws.age_of(found.created),
-            cluster: None,
-            stays_by_default: false,
-            is_being_deleted: found.state == "DELETING",
-            doomed: Doomed::named(&found.arn),
-            stand_in: Box::new(move |header| Arc::new(VpcConnection::stand_in(header, target_arn))),
-        }
-    };
-    let all = list(aws, search.since).await?;
-    Ok(all.iter().filter(|found| (search.is_wanted)(KIND.family, &found.tags)).map(existing).collect())
-}
-
-pub async fn import(aws: &Aws) -> Result<Vec<Imported>, AwsError> {
-    let all = list(aws, Instant::now()).await?;
-    let imported = |found: &Observed| Imported {
-        name: format!("{}-{}", names::name_in(&found.target_arn, "cluster").unwrap_or("connection"), found.vpc),
-        tags: found.tags.clone(),
-        arn: found.arn.clone(),
-        is_ambiguous: all.iter().filter(|other| other.route() == found.route()).count() > 1,
-        annotations: Vec::new(),
-        spec: ["AVAILABLE", "CREATING"]
-            .contains(&found.state.as_str())
-            .then(|| {
-                json!({
-                    "authentication": found.authentication,
-                    "targetClusterARN": found.target_arn,
-                    "vpcID": found.vpc,
-                    "clientSubnets": found.placement.subnets,
-                    "securityGroups": found.placement.groups,
-                })
-            })
-            .ok_or_else(|| format!("it is {}", found.state)),
-    };
-    Ok(all.iter().map(imported).collect())
 }

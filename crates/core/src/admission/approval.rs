@@ -9,24 +9,20 @@ use crate::plan::{Hold, Step};
 use crate::resource::Header;
 
 const PREFIX: &str = "plan";
-/// Of a key in format 1, which hashed only the call and the changes as they were shown.
-const OLD_KEY_LENGTH: usize = 8;
 
-/// `None` if the step is approved.
+/// Returns the hold that makes the step wait for its token, or `None` if the manifest has that token.
 pub fn hold(step: &Step, header: &Header) -> Option<Hold> {
-    let (key, parts) = (step.approval.to_string(), || header.approved_plan.split('-'));
-    if parts().any(|part| part == key) {
-        return None;
-    }
-    let is_old = |part: &str| part.len() == OLD_KEY_LENGTH && part.bytes().all(|byte| byte.is_ascii_hexdigit());
-    Some(Hold::Approval { token: format!("{PREFIX}-{key}").into(), has_old_token: parts().any(is_old) })
+    let key = step.gating.approval.to_string();
+    let is_approved = header.approved_plan.split('-').any(|part| part == key);
+    (!is_approved).then(|| Hold::Approval { token: format!("{PREFIX}-{key}").into() })
 }
 
 /// The token replaces the one that is there, so it repeats the steps that are approved already.
 pub fn ask_for_all_at_once(steps: &mut [Step], needs_approval: impl Fn(&Step) -> bool) {
     let mut seen = HashSet::new();
-    let keys = steps.iter().filter(|step| needs_approval(step) && seen.insert(step.approval));
-    let whole: Arc<str> = keys.fold(PREFIX.to_owned(), |token, step| format!("{token}-{}", step.approval)).into();
+    let keys = steps.iter().filter(|step| needs_approval(step) && seen.insert(step.gating.approval));
+    let whole: Arc<str> =
+        keys.fold(PREFIX.to_owned(), |token, step| format!("{token}-{}", step.gating.approval)).into();
     for hold in steps.iter_mut().flat_map(|step| &mut step.holds) {
         if let Hold::Approval { token, .. } = hold {
             *token = whole.clone();

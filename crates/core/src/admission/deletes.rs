@@ -1,6 +1,6 @@
 //! The guard that every delete passes, whatever its kind and whoever asked for it.
 //!
-//! 1. A whole resource goes only if [`plan_delete`](crate::ownership::plan_delete) found nothing that forbids it.
+//! 1. A whole resource goes only if [`may_delete`](crate::ownership::may_delete) found nothing that forbids it.
 //! 2. A resource that stays gives up only parts that hold no data.
 //! 3. Nothing goes that a manifest which stays refers to.
 //! 4. Nothing goes that another manifest of its namespace declares too, as when a custom resource is renamed.
@@ -17,7 +17,7 @@ pub fn guard(plan: &mut Plan, header: &Header, context: &Context) {
     }
     let Plan { steps, refusals, notices, may_delete, .. } = plan;
     let is_leaving = context.goal != Goal::Present;
-    let whole = if is_leaving { vec![header.id.to_string(), header.claim.clone()] } else { Vec::new() };
+    let whole = if is_leaving { vec![header.id.to_string(), header.claim.to_string()] } else { Vec::new() };
     let is_duplicate = |other: &&Header| {
         (&other.claim, &other.id.namespace, &other.place) == (&header.claim, &header.id.namespace, &header.place)
             && other.id != header.id

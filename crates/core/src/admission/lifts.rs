@@ -10,15 +10,15 @@ use crate::resource::Approval;
 pub fn keep_outgoing_approval(steps: &mut [Step], context: &Context, asks: impl Fn(Approval, &Step) -> bool) {
     let Some(outgoing) = steps.iter().filter_map(|step| step.gating.lifts).max() else { return };
     steps.sort_by_key(|step| step.gating.lifts.is_none());
-    let guarded: Vec<_> = steps.iter().filter(|step| asks(outgoing, step)).map(|step| step.approval).collect();
+    let guarded: Vec<_> = steps.iter().filter(|step| asks(outgoing, step)).map(|step| step.gating.approval).collect();
     for step in steps {
         step.gating.outgoing = step.gating.outgoing.max(outgoing);
         if step.gating.lifts.is_none_or(|lifted| lifted == Approval::Automatic) {
             continue;
         }
         // `kubectl apply` may bring the rest of the edit a moment later.
-        step.confirm_after_lag = true;
-        (step.gating.needs_consent, step.approval) = (!guarded.is_empty(), Key::of((step.key, &guarded)));
+        step.delivery.confirm_after_lag = true;
+        (step.gating.needs_consent, step.gating.approval) = (!guarded.is_empty(), Key::of((step.key, &guarded)));
         let covered = context.standings.covered.clone();
         step.holds.extend(covered.map(|id| Hold::Peer {
             id,

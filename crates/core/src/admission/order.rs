@@ -25,7 +25,7 @@ fn delay_of(hold: &Hold) -> Delay {
 pub fn put_held_steps_last(steps: &mut [Step]) {
     let (mut delays, mut longest) = (HashMap::<Key, Delay>::new(), Delay::None);
     for step in &*steps {
-        let inherited = match &step.needs {
+        let inherited = match &step.gating.needs {
             Some(needs) => needs.iter().filter_map(|key| delays.get(key).copied()).max().unwrap_or_default(),
             None => longest,
         };

@@ -86,11 +86,11 @@ fn a_token_approves_the_steps_that_asked_for_it_and_keeps_them_approved_when_one
 }
 
 #[test]
-fn a_token_of_the_first_release_approves_nothing_and_the_wait_says_so() {
+fn a_part_of_a_token_approves_nothing() {
     let restart = step("restart", Impact::Restart);
     let mut case = Case::new(|header| header.approval = Approval::Required);
     case.header.approved_plan = format!("plan-{:.8}", restart.key.to_string());
-    assert!(case.admit(vec![restart])[0].holds[0].wait().reason.contains("earlier release"));
+    assert_eq!(case.admit(vec![restart])[0].holds[0].code(), "approval");
 }
 
 #[test]

@@ -9,13 +9,17 @@ use serde_json::{Value, json};
 
 use super::Document;
 use crate::annotation::Annotation;
-use crate::resource::Resource;
+use crate::resource::{Home, Resource};
+
+/// This is the API version of the kinds that ACK does not have.
+pub const API_VERSION: &str = "brokerkeeper.dev/v1alpha1";
 
 pub struct Kind {
     pub api_version: &'static str,
     pub name: &'static str,
     /// Kinds of one family declare the same thing in AWS.
     pub family: &'static str,
+    pub home: Home,
     /// Beside the common ones.
     pub annotations: &'static [Annotation],
     pub spec_schema: fn() -> Value,

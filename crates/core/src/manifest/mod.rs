@@ -6,6 +6,7 @@ mod kind;
 mod limits;
 mod node;
 mod problem;
+mod reference;
 mod shape;
 mod source;
 mod yaml;
@@ -14,12 +15,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use document::Document;
-pub use kind::{Kind, schema_of};
+pub use kind::{API_VERSION, Kind, schema_of};
 pub use limits::MAX_FILE_BYTES;
 pub use problem::{Problem, Problems, near_miss};
+pub use reference::{Reference, references_in};
 pub use source::{Source, digest_of, gather};
 
-use crate::resource::{Header, Resource, Unusable};
+use crate::resource::{Header, Home, Resource, Unusable};
 use limits::{MAX_PROBLEMS, MAX_VALUES, MAX_VALUES_IN_A_MANIFEST, VALUES_IN_A_HEADER};
 use node::Node;
 use problem::{Report, closest};
@@ -35,7 +37,7 @@ pub struct Manifests {
     /// For the operator: resources that exist, and that it cannot use as they stand.
     pub unusable: Vec<Unusable>,
     /// For the operator: the kinds that it cannot list.
-    pub unlisted: Vec<&'static str>,
+    pub unlisted: Vec<(&'static str, Home)>,
     /// Files with no document at all, which is also how a file looks while it is being written.
     pub empty_files: Vec<String>,
     /// What is well formed, and must not be created all the same.
@@ -204,7 +206,7 @@ impl Loader {
         let mut document = Document::new(kind, root, report);
         let Some(resource) = (kind.read)(&mut document) else { return };
         let header = resource.header();
-        let keys = [(header.id.to_string(), "metadata.name"), (header.claim.clone(), "spec.name")];
+        let keys = [(header.id.to_string(), "metadata.name"), (header.claim.to_string(), "spec.name")];
         for (key, field) in &keys {
             let mut earlier =
                 self.taken.get(key).into_iter().flatten().map(|&index| self.manifests.resources[index].header());

@@ -5,15 +5,10 @@ use crate::annotation::Annotation;
 use crate::plan::{Cause, Context, Plan, Refusal};
 use crate::resource::{Approval, Goal, Header};
 
-/// The plan for a resource that exists and is to go: `delete` is asked only if nothing forbids that.
-/// `tags` is `None` for a kind that has none.
-pub fn plan_delete(
-    plan: Plan,
-    tags: Option<&Tags>,
-    header: &Header,
-    context: &Context,
-    delete: impl FnOnce(Plan) -> Plan,
-) -> Plan {
+/// Decides whether a resource that exists may be deleted, and records a yes in the plan for admission to check.
+///
+/// It returns false, with a notice, for one that is meant to stay. `tags` is `None` for a kind that has none.
+pub fn may_delete(plan: &mut Plan, tags: Option<&Tags>, header: &Header, context: &Context) -> Result<bool, Refusal> {
     // A custom resource that is being deleted cannot be synced first, so its annotations count over the stored guards.
     let stored = tags.filter(|_| !context.is_operator);
     let tag = |key: &str| stored?.get(key).map(String::as_str);
@@ -24,11 +19,10 @@ pub fn plan_delete(
         (header.heir.is_some() || (is_pruned && tag(HAND_OVER).is_some()), "it is to be handed over"),
     ];
     if let Some((_, why)) = reasons_to_stay.iter().find(|(applies, _)| *applies) {
-        return Plan { notices: vec![format!("The {} stays in AWS: {why}.", header.claim)], busy: None, ..plan };
+        (plan.notices, plan.busy) = (vec![format!("The {} stays in AWS: {why}.", header.claim)], None);
+        return Ok(false);
     }
-    if let Some(Err(refusal)) = tags.map(|tags| check_may_change(tags, header, context)) {
-        return plan.refused(refusal);
-    }
+    tags.map_or(Ok(()), |tags| check_may_change(tags, header, context))?;
     let lift = "To delete it, first sync its manifest without the annotation.";
     let (guard, help) = match tag(PROTECTION) {
         value if header.protected || value.is_some_and(|value| value != UNTIL_APPROVED) => {
@@ -40,11 +34,14 @@ pub fn plan_delete(
         ),
         _ if tag(DELETION_POLICY).is_some() => (Annotation::DELETION_POLICY, lift),
         _ if tag(HAND_OVER).is_some() => (Annotation::HAND_OVER_TO, lift),
-        _ => return Plan { may_delete: true, ..delete(plan) },
+        _ => {
+            plan.may_delete = true;
+            return Ok(true);
+        }
     };
     let reason =
         format!("The {} is protected from deletion by this annotation or by the tag that stores it.", header.claim);
-    plan.refused(Refusal::new(Cause::Guarded, guard.field(), reason, help))
+    Err(Refusal::new(Cause::Guarded, guard.field(), reason, help))
 }
 
 /// A prune has only the tags to go by, and a read-only manifest writes none.

@@ -3,7 +3,7 @@
 
 use super::{OWNER, RESOURCE, Tags};
 use crate::annotation::Annotation;
-use crate::plan::{Cause, Context, Creation, Plan, Refusal};
+use crate::plan::{Cause, Context, Plan, Refusal, StepKind};
 use crate::resource::{Header, ResourceId, Whereabouts};
 
 /// The owner of a run that names none.
@@ -86,8 +86,8 @@ pub fn note_loss(lost: Option<&str>, header: &Header, plan: &mut Plan) {
         plan.notices.push(format!(
             "WARNING: {arn} {protected}is gone. What is made in its place is empty, and has new addresses and passwords."
         ));
-        let creates = plan.steps.iter_mut().filter(|step| step.creation == Creation::First);
-        creates.for_each(|step| step.creation = Creation::Again);
+        let creates = plan.steps.iter_mut().filter(|step| step.kind.creates());
+        creates.for_each(|step| step.kind = StepKind::Recreate);
     } else if header.protected {
         plan.notices.push(
             "It is protected from deletion, and does not exist. If it did, it is lost: the new one is empty."

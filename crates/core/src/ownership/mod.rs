@@ -5,11 +5,11 @@ pub mod identity;
 mod tag_changes;
 mod tags;
 
-pub use deletion::{check_guards_are_stored, plan_delete};
+pub use deletion::{check_guards_are_stored, may_delete};
 pub use tag_changes::{TagChanges, TagWrite};
 pub use tags::{
     APPROVAL, DELETION_POLICY, GUARDS, HAND_OVER, MOST_DECLARED_TAGS, MOST_TAGS, OWNER, PREFIX, PROTECTION, RESOURCE,
-    RETRIED, Tags, UNTIL_APPROVED, check_declared, offer_to, stored_approval, wanted_tags,
+    RETRIED, Tags, UNTIL_APPROVED, check_declared, free_tags, has_room_for, offer_to, stored_approval, wanted_tags,
 };
 
 use crate::annotation::Annotation;

@@ -104,13 +104,13 @@ impl TagChanges {
                 vec![Change::new(Annotation::APPROVAL.field(), current.get(APPROVAL).cloned(), value.as_str())];
             let store =
                 step("Store its approval", changes, TagWrite::Set([(APPROVAL.to_owned(), value.clone())].into()));
-            steps.push(chain.link(Step { is_bookkeeping: true, ..store }));
+            steps.push(chain.link(store.bookkeeping()));
         }
         if !self.lift.is_empty() {
             let changes = self.lift.iter().map(|key| change(key, None)).collect();
             let lift = step("Take its guard off", changes, TagWrite::Remove(self.lift.clone()));
             // What it shows does not tell the parts of one resource apart.
-            let lift = Step { own_aim: lift.aim(), ..lift };
+            let lift = lift.keeping_aim();
             steps.insert(0, lift.showing(self.lifted(current)).lifting(self.lifted_approval));
         }
         steps

@@ -35,6 +35,15 @@ pub const MOST_TAGS: usize = 50;
 pub const MOST_DECLARED_TAGS: usize = 45;
 const _: () = assert!(KEYS_FORMAT.len() + MOST_DECLARED_TAGS * MARK_LENGTH <= 255);
 
+/// Counts the tags that a resource can still take. AWS's own do not count toward its limit.
+pub fn free_tags(tags: &Tags) -> usize {
+    MOST_TAGS.saturating_sub(tags.keys().filter(|key| !key.starts_with("aws:")).count())
+}
+
+pub fn has_room_for(key: &str, tags: &Tags) -> bool {
+    tags.contains_key(key) || free_tags(tags) > 0
+}
+
 fn mark(key: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(key))[..MARK_LENGTH].to_owned()
 }

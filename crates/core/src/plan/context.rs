@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{FleetHold, Hold, Key, State};
-use crate::resource::{Goal, Header, Needs, Peers, ResourceId};
+use crate::resource::{Goal, Header, Home, Needs, Peers, ResourceId};
 
 #[derive(Clone)]
 pub struct Context<'a> {
@@ -130,8 +130,8 @@ impl Context<'_> {
     }
 
     /// For a step that would do harm if a manifest of one of these kinds existed unseen.
-    pub fn wait_while_unlisted(&self, kinds: &[&str]) -> Option<Hold> {
-        let kind = self.needs.peers().unlisted.iter().find(|kind| kinds.contains(kind))?;
+    pub fn wait_while_unlisted(&self, matters: impl Fn(&str, Home) -> bool) -> Option<Hold> {
+        let (kind, _) = self.needs.peers().unlisted.iter().find(|(kind, home)| matters(kind, *home))?;
         Some(Hold::for_a_person(format!("the operator to be able to list the kind {kind}")))
     }
 

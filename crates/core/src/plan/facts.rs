@@ -43,7 +43,7 @@ pub struct Facts {
     /// The revision of a shared configuration that it runs.
     #[serde(skip)]
     pub runs: Option<Key>,
-    /// As [`Step::sets`](super::Step::sets), for a rollout that has failed and so has no step.
+    /// As [`Spread::values`](super::Spread::values), for a rollout that has failed and so has no step.
     #[serde(skip)]
     pub failed_to_set: Vec<Key>,
     /// Of the certificates and revocation lists that a broker runs with.

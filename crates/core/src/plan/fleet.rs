@@ -47,8 +47,8 @@ impl FleetHold {
             FleetRule::Revocations => step.gating.revokes && step.follows_waves(),
             _ if step.gating.revokes => false,
             FleetRule::Wave => step.follows_waves(),
-            FleetRule::Failure(value) => step.follows_waves() && step.sets.contains(&value),
-            FleetRule::Canary => step.spreads.is_some(),
+            FleetRule::Failure(value) => step.follows_waves() && step.spread.values.contains(&value),
+            FleetRule::Canary => step.spread.revision.is_some(),
             FleetRule::Limit => step.takes_brokers_down(),
         };
         is_covered && self.until.is_none_or(|end| end > now)

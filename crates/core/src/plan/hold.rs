@@ -21,8 +21,6 @@ pub enum Hold {
     Approval {
         /// Approves every step of the plan that needs it.
         token: Arc<str>,
-        /// The manifest has a token of format 1, which named no resource.
-        has_old_token: bool,
     },
     Window {
         window: String,
@@ -119,10 +117,8 @@ impl Hold {
             Self::Paused => Wait::new(format!("the annotation {} to be removed", Annotation::PAUSED.key)),
             Self::Failed(failure) => Wait { until: failure.retry_at, ..Wait::new("another try, since it has failed") },
             Self::AfterFailure => Wait::new("the failed operation to be dealt with"),
-            Self::Approval { token, has_old_token } => {
-                let again = " (the value that it has is from an earlier release, and no longer approves anything)";
-                let (again, key) = (if *has_old_token { again } else { "" }, Annotation::APPROVED_PLAN.key);
-                Wait::new(format!("approval{again}: annotate it with {key}={token}"))
+            Self::Approval { token } => {
+                Wait::new(format!("approval: annotate it with {}={token}", Annotation::APPROVED_PLAN.key))
             }
             Self::Window { window, opens } => Wait::new(format!("the maintenance window ({window})")).until(*opens),
             Self::Cooldown { reason, until } => Wait::new(reason).until(*until),

@@ -3,6 +3,7 @@
 mod change;
 mod context;
 mod cost;
+mod delivery;
 mod estimate;
 mod facts;
 mod fleet;
@@ -18,6 +19,7 @@ pub use crate::key::Key;
 pub use change::Change;
 pub use context::{Context, Deferral, Failure, FailureCause, Standing, Standings};
 pub use cost::{Cost, Item};
+pub use delivery::{Action, Delivery, Doomed, Grouping, Registered, Repeat};
 pub use estimate::{Basis, Estimate};
 pub use facts::{Activity, Expiry, Facts, Health, Operation, OperationStep, Size};
 pub use fleet::{FleetHold, FleetRule, Outlook};
@@ -25,7 +27,7 @@ pub use hold::{Hold, Retry, Wait};
 pub use impact::{Effect, Impact};
 pub use refusal::{Cause, Refusal};
 pub use state::State;
-pub use step::{Action, Chain, Creation, Doomed, Gating, Guards, Repeat, Step};
+pub use step::{Chain, EarlierFailure, Gating, Guards, Spread, Step, StepKind};
 
 /// With no step, wait or refusal, the resource is in sync.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -57,6 +59,13 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Runs a planner's work, and keeps the refusal that ends it.
+    pub fn after(mut self, work: impl FnOnce(&mut Self) -> Result<(), Refusal>) -> Self {
+        let result = work(&mut self);
+        self.refusals.extend(result.err());
+        self
+    }
+
     pub fn refused(self, refusal: Refusal) -> Self {
         Self { refusals: vec![refusal], steps: Vec::new(), ..self }
     }
@@ -77,7 +86,7 @@ impl Plan {
     }
 
     pub fn creates(&self) -> bool {
-        self.steps.iter().any(|step| step.creation != Creation::No)
+        self.steps.iter().any(|step| step.kind.creates())
     }
 
     /// Adds a step that needs only the earlier steps of its chain.

@@ -1,64 +1,55 @@
 //! One write, as data.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::{Change, Cost, Effect, Estimate, Hold, Impact, Key, Operation};
+use super::{Action, Change, Cost, Delivery, Doomed, Effect, Estimate, Grouping, Hold, Impact, Key, Operation, Repeat};
 use crate::resource::{Approval, Window};
 use crate::text::joined;
 
-/// One call, with every value that it needs. Whoever sends it knows its type.
-pub trait Action: Any + fmt::Debug + Send + Sync {
-    /// `None` if it only changes settings, or adds something.
-    fn deletes(&self) -> Option<Doomed>;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StepKind {
+    Change,
+    /// The step brings the resource itself into being.
+    Create,
+    /// The step creates a resource that was known to exist, and that somebody else has deleted.
+    Recreate,
+    /// The step only keeps brokerkeeper's own records, such as how far a rollout has got.
+    Bookkeeping,
+}
 
-    /// Whether it waits for other resources' calls, to share one request with them.
-    fn is_batched(&self) -> bool {
-        false
+impl StepKind {
+    pub fn creates(self) -> bool {
+        matches!(self, Self::Create | Self::Recreate)
     }
 }
 
-/// What a call deletes.
-pub struct Doomed {
-    /// All that a manifest could call it.
-    pub names: Vec<String>,
-    /// The rest of its resource can go without it.
-    pub can_stay_behind: bool,
+/// What a step has in common with the steps of other resources, so that a failure on one holds the rest.
+#[derive(Clone, Debug, Default)]
+pub struct Spread {
+    /// This is the revision of a shared configuration that the step takes to the brokers.
+    pub revision: Option<Key>,
+    /// Each value that the step sets has a key, which is the same on any resource.
+    pub values: Vec<Key>,
 }
 
-impl Doomed {
-    pub fn named(name: &str) -> Self {
-        Self { names: vec![name.to_owned()], can_stay_behind: false }
-    }
-}
-
-/// Whether a step brings the resource itself into being.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Creation {
-    No,
-    First,
-    /// It was known to exist, and has gone without our doing.
-    Again,
-}
-
-/// What AWS does with a request that is sent twice.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Repeat {
-    /// A token or a unique name makes the second one harmless.
-    Idempotent,
-    /// It names the version that it was planned from, and is refused once that has changed.
-    Versioned,
-    /// AWS does it twice.
-    NotIdempotent,
+/// An operation in which AWS has tried this very change, and failed.
+#[derive(Clone, Debug)]
+pub struct EarlierFailure {
+    pub operation: Operation,
+    pub is_retry_requested: bool,
 }
 
 /// What admission needs to know of a step, beside its impact and its own manifest.
 #[derive(Clone, Debug, Default)]
 pub struct Gating {
+    /// A person approves this key. The steps of one rollout share it, and a change that is made again has a new one.
+    pub approval: Key,
+    /// These are the earlier steps that it needs. `None` means all of them.
+    pub needs: Option<Vec<Key>>,
     /// The edit does not spell out the harm, so the step waits for a token whatever the annotations say.
     pub needs_consent: bool,
     /// A person has asked for it to pass windows and waves.
@@ -96,59 +87,21 @@ pub struct Step {
     pub holds: Vec<Hold>,
     /// The thing in AWS, the call, the state that it starts from, and the content. The same from `plan` to `sync`.
     pub key: Key,
-    /// A key for each of its changes, where a hold decides whether they go in one call or in several.
-    #[serde(skip)]
-    pub parts: Vec<Key>,
-    /// Of the batch that goes next, for a step that is sent again and again until nothing of it is left.
-    #[serde(skip)]
-    pub batch: Option<Key>,
-    /// What a person approves. The steps of one rollout share it, and a change that is made a second time has a new one.
-    #[serde(skip)]
-    pub approval: Key,
     pub impact: Impact,
-    #[serde(skip)]
-    pub gating: Gating,
     pub can_be_undone: bool,
     pub estimate: Estimate,
     #[serde(rename = "monthlyCostChange")]
     pub cost: Cost,
-    /// The revision of a shared configuration that it takes to the brokers.
     #[serde(skip)]
-    pub spreads: Option<Key>,
-    /// A key for each value that it sets, which is the same on any resource. A failure with one holds the other steps that have it.
+    pub kind: StepKind,
     #[serde(skip)]
-    pub sets: Vec<Key>,
-    /// It only records how far a rollout has got.
+    pub gating: Gating,
     #[serde(skip)]
-    pub is_bookkeeping: bool,
-    /// It is over with its reply, so whatever keeps the resource busy afterwards is not its work.
+    pub spread: Spread,
     #[serde(skip)]
-    pub is_instant: bool,
-    /// AWS has tried this very change.
+    pub earlier_failure: Option<Box<EarlierFailure>>,
     #[serde(skip)]
-    pub failed_before: Option<Box<Operation>>,
-    /// Somebody has asked for another try since.
-    #[serde(skip)]
-    pub is_retry: bool,
-    /// The earlier steps that it needs. `None` is all of them.
-    #[serde(skip)]
-    pub needs: Option<Vec<Key>>,
-    #[serde(skip)]
-    pub repeat: Repeat,
-    /// AWS may go on rejecting it for hours, and that is a wait.
-    #[serde(skip)]
-    pub may_be_deferred: bool,
-    /// It would do harm if the reads behind it had missed a recent write.
-    #[serde(skip)]
-    pub confirm_after_lag: bool,
-    #[serde(skip)]
-    pub creation: Creation,
-    /// Where it is not the call and the values that it writes: what it would achieve. See [`Self::aim`].
-    #[serde(skip)]
-    pub own_aim: Option<Key>,
-    /// `None` while it needs a value that an earlier step will bring.
-    #[serde(skip)]
-    pub action: Option<Arc<dyn Action>>,
+    pub delivery: Delivery,
 }
 
 fn waits<S: Serializer>(holds: &[Hold], serializer: S) -> Result<S::Ok, S::Error> {
@@ -176,27 +129,15 @@ impl Step {
             because: Vec::new(),
             holds: Vec::new(),
             key,
-            parts: Vec::new(),
-            batch: None,
-            approval: key,
             impact,
-            gating: Gating::default(),
             can_be_undone: true,
             estimate: Estimate::ONE_CALL,
             cost: Cost::NONE,
-            spreads: None,
-            sets: Vec::new(),
-            is_bookkeeping: false,
-            is_instant: false,
-            failed_before: None,
-            is_retry: false,
-            needs: None,
-            repeat: Repeat::Idempotent,
-            may_be_deferred: false,
-            confirm_after_lag: false,
-            creation: Creation::No,
-            own_aim: None,
-            action: None,
+            kind: StepKind::Change,
+            gating: Gating { approval: key, ..Gating::default() },
+            spread: Spread::default(),
+            earlier_failure: None,
+            delivery: Delivery::default(),
         }
     }
 
@@ -206,11 +147,55 @@ impl Step {
     }
 
     pub fn approved_as(self, approval: Key) -> Self {
-        Self { approval, ..self }
+        Self { gating: Gating { approval, ..self.gating }, ..self }
+    }
+
+    /// Makes its approval depend on this too, so that a used token does not approve the same change again.
+    pub fn approved_with(self, occasion: impl Serialize) -> Self {
+        Self { gating: Gating { approval: Key::of((self.key, occasion)), ..self.gating }, ..self }
     }
 
     pub fn sending(self, action: Option<impl Action>) -> Self {
-        Self { action: action.map(|action| Arc::new(action) as _), ..self }
+        Self { delivery: Delivery { action: action.map(|action| Arc::new(action) as _), ..self.delivery }, ..self }
+    }
+
+    pub fn grouped(self, grouping: Grouping) -> Self {
+        Self { delivery: Delivery { grouping, ..self.delivery }, ..self }
+    }
+
+    pub fn repeated(self, repeat: Repeat) -> Self {
+        Self { delivery: Delivery { repeat, ..self.delivery }, ..self }
+    }
+
+    pub fn instant(self) -> Self {
+        Self { delivery: Delivery { is_instant: true, ..self.delivery }, ..self }
+    }
+
+    pub fn confirmed_after_lag(self, confirm_after_lag: bool) -> Self {
+        Self { delivery: Delivery { confirm_after_lag, ..self.delivery }, ..self }
+    }
+
+    pub fn aiming_at(self, aim: impl Into<Option<Key>>) -> Self {
+        Self { delivery: Delivery { aim: aim.into(), ..self.delivery }, ..self }
+    }
+
+    /// Aims at this very step, for one whose changes are alike on several objects.
+    pub fn aiming_at_itself(self) -> Self {
+        Self { delivery: Delivery { aim: Some(self.key), ..self.delivery }, ..self }
+    }
+
+    /// Keeps the aim that the step has now, for one whose changes are about to be replaced for people to read.
+    pub fn keeping_aim(self) -> Self {
+        let aim = self.aim();
+        self.aiming_at(aim)
+    }
+
+    pub fn bookkeeping(self) -> Self {
+        Self { kind: StepKind::Bookkeeping, ..self }
+    }
+
+    pub fn is_bookkeeping(&self) -> bool {
+        self.kind == StepKind::Bookkeeping
     }
 
     pub fn with(mut self, effect: Effect) -> Self {
@@ -239,7 +224,7 @@ impl Step {
 
     /// Makes it the step that takes guards off. It needs no other step, and no other needs it.
     pub fn lifting(mut self, approval: Approval) -> Self {
-        (self.gating.lifts, self.needs) = (Some(approval), Some(Vec::new()));
+        (self.gating.lifts, self.gating.needs) = (Some(approval), Some(Vec::new()));
         self.with(Effect::LIFTS_GUARD)
     }
 
@@ -265,7 +250,7 @@ impl Step {
 
     /// Whether it counts under `--max-disruptions`. A topic's shorter retention loses data, and takes no broker down.
     pub fn takes_brokers_down(&self) -> bool {
-        self.impact.needs_window() && !(self.impact == Impact::DataLoss && self.is_instant)
+        self.impact.needs_window() && !(self.impact == Impact::DataLoss && self.delivery.is_instant)
     }
 
     /// Whether it waits for earlier waves.
@@ -274,11 +259,11 @@ impl Step {
     }
 
     pub fn creating(self) -> Self {
-        Self { creation: Creation::First, ..self }
+        Self { kind: StepKind::Create, ..self }
     }
 
     pub fn doomed(&self) -> Option<Doomed> {
-        self.action.as_ref()?.deletes()
+        self.delivery.action.as_ref()?.deletes()
     }
 
     /// The same each time that it has to be done again. `None` for a repair, which is made however often it is needed.
@@ -287,11 +272,11 @@ impl Step {
         // What a removal achieves lies in the value that goes.
         let removed = || self.changes.iter().filter(|change| change.to.is_null()).map(|change| &change.from);
         let usual = || Key::of((self.call, values(), removed().collect::<Vec<_>>()));
-        self.own_aim.or(self.batch).or_else(|| (self.impact != Impact::Repair).then(usual))
+        self.delivery.aim.or(self.delivery.batch()).or_else(|| (self.impact != Impact::Repair).then(usual))
     }
 
     pub fn also_needs(&mut self, earlier: impl IntoIterator<Item = Key>) {
-        if let Some(needs) = &mut self.needs {
+        if let Some(needs) = &mut self.gating.needs {
             needs.extend(earlier);
         }
     }
@@ -327,7 +312,8 @@ impl Chain {
         self.0.push(step.key);
     }
 
-    pub fn link(&mut self, step: Step) -> Step {
-        Step { needs: Some(std::mem::replace(&mut self.0, vec![step.key])), ..step }
+    pub fn link(&mut self, mut step: Step) -> Step {
+        step.gating.needs = Some(std::mem::replace(&mut self.0, vec![step.key]));
+        step
     }
 }

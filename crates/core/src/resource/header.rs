@@ -1,6 +1,6 @@
 //! What every manifest has, whatever its kind.
 
-use super::{Place, ResourceId, Window};
+use super::{Claim, Place, ResourceId, Window};
 use crate::key::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,7 +62,7 @@ pub struct Header {
     /// What a saved plan knows it by. Unlike the digest, it is the same in every release. `None` with no manifest.
     pub fingerprint: Option<Key>,
     /// The thing in AWS that no other manifest may name, such as `cluster orders`.
-    pub claim: String,
+    pub claim: Claim,
     pub place: Place,
     /// The only account that it may be in.
     pub account: Option<String>,
@@ -98,7 +98,7 @@ impl Header {
 
     pub fn new(id: ResourceId) -> Self {
         Self {
-            claim: format!("{} {}", id.kind.to_lowercase(), id.path()),
+            claim: Claim::new(&id.kind.to_lowercase(), &id.path()),
             family: id.kind,
             id,
             origin: String::new(),
@@ -130,16 +130,6 @@ impl Header {
     /// Such a manifest needs no complete spec.
     pub fn never_creates(&self) -> bool {
         self.read_only || self.adoption == Adoption::Only || self.heir.is_some()
-    }
-
-    /// False only where the ARN has a name in it, and that is not the one which the manifest claims.
-    pub fn may_claim(&self, arn: &str) -> bool {
-        let (claimed_type, claimed_name) = self.claim.split_once(' ').unwrap_or_default();
-        let mut parts = arn.splitn(6, ':').last().unwrap_or_default().split('/');
-        let is_of_type = parts.next() == Some(claimed_type);
-        // A topic's ARN has its cluster first, and its claim has that last.
-        let name = if claimed_type == "topic" { parts.next_back() } else { parts.next() };
-        !is_of_type || name == claimed_name.split(' ').next()
     }
 }
 

@@ -1,5 +1,6 @@
 //! A manifest, once it has been read.
 
+mod claim;
 mod header;
 mod id;
 mod needs;
@@ -10,11 +11,12 @@ mod window;
 use std::any::Any;
 use std::sync::Arc;
 
+pub use claim::Claim;
 pub use header::{Adoption, Approval, Goal, Header, Heir, parse_wave};
 pub use id::{ResourceId, is_kubernetes_name};
 pub use needs::Needs;
 pub use peers::{Peers, Unusable};
-pub use place::{Place, Whereabouts, parse_account, parse_region, parse_role};
+pub use place::{Home, Place, Whereabouts, parse_account, parse_region, parse_role};
 pub use window::Window;
 
 /// A field whose value cannot work beside another manifest.
@@ -30,7 +32,7 @@ pub trait Resource: Any + Send + Sync {
     fn header(&self) -> &Header;
 
     /// Its claim in AWS's own names. Two manifests that spell their cluster differently have the same one.
-    fn identity(&self, _peers: &Peers) -> String {
+    fn identity(&self, _peers: &Peers) -> Claim {
         self.header().claim.clone()
     }
 
@@ -52,6 +54,11 @@ pub trait Resource: Any + Send + Sync {
     /// Manifests that use this one, and that some of its steps wait for all the same.
     fn awaits(&self, _peers: &Peers) -> Vec<ResourceId> {
         Vec::new()
+    }
+
+    /// Returns whether a cluster that is about to lock clients out waits for this resource first.
+    fn lets_clients_in(&self) -> bool {
+        false
     }
 
     /// Never lower than that of a cluster which it needs, or each would wait for the other.

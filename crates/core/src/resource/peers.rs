@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use super::{Header, Place, Resource, ResourceId};
+use super::{Claim, Header, Home, Place, Resource, ResourceId};
 
 /// A custom resource that exists, and that the operator cannot use as it stands.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Unusable {
 #[derive(Default)]
 pub struct Peers {
     by_id: HashMap<ResourceId, Arc<dyn Resource>>,
-    by_claim: HashMap<String, Vec<Arc<dyn Resource>>>,
+    by_claim: HashMap<Claim, Vec<Arc<dyn Resource>>>,
     /// By what they refer to. Made when it is first asked for.
     users: OnceLock<HashMap<ResourceId, Vec<ResourceId>>>,
     /// Those that the manifests name, and the default.
@@ -28,7 +28,7 @@ pub struct Peers {
     /// Manifests that exist, and that the run cannot use as they stand.
     pub unusable: BTreeSet<ResourceId>,
     /// The kinds that the operator cannot list, so that any manifest of theirs may exist.
-    pub unlisted: Vec<&'static str>,
+    pub unlisted: Vec<(&'static str, Home)>,
     /// What could be read of the unusable manifests. They keep their claims, and what they refer to.
     salvaged: Vec<Arc<dyn Resource>>,
     contents: OnceLock<Contents>,
@@ -37,7 +37,7 @@ pub struct Peers {
 /// The manifests of what is inside clusters, each list in the order of their names.
 #[derive(Default)]
 struct Contents {
-    by_identity: HashMap<String, Vec<Arc<dyn Resource>>>,
+    by_identity: HashMap<Claim, Vec<Arc<dyn Resource>>>,
     by_cluster: HashMap<String, Vec<Arc<dyn Resource>>>,
 }
 
@@ -52,7 +52,7 @@ impl Peers {
         peers
     }
 
-    pub fn with_unusable(self, unusable: &[Unusable], unlisted: &[&'static str]) -> Self {
+    pub fn with_unusable(self, unusable: &[Unusable], unlisted: &[(&'static str, Home)]) -> Self {
         Self {
             unlisted: unlisted.to_vec(),
             unusable: unusable.iter().map(|one| one.id.clone()).collect(),
@@ -82,7 +82,7 @@ impl Peers {
     }
 
     /// The manifests, usable or not, that declare this thing inside a cluster.
-    pub fn declaring<'a>(&'a self, identity: &str, place: &'a Place) -> impl Iterator<Item = &'a Header> + use<'a> {
+    pub fn declaring<'a>(&'a self, identity: &Claim, place: &'a Place) -> impl Iterator<Item = &'a Header> + use<'a> {
         let all = self.contents().by_identity.get(identity).into_iter().flatten();
         all.map(|resource| resource.header()).filter(|header| header.place.may_be(place))
     }
@@ -111,15 +111,17 @@ impl Peers {
     }
 
     pub fn declares(&self, id: &ResourceId) -> bool {
-        self.by_id.contains_key(id) || self.unusable.contains(id) || self.unlisted.contains(&id.kind)
+        self.by_id.contains_key(id)
+            || self.unusable.contains(id)
+            || self.unlisted.iter().any(|(kind, _)| *kind == id.kind)
     }
 
     pub fn get<T: Resource>(&self, id: &ResourceId) -> Option<&T> {
         (self.by_id.get(id)?.as_ref() as &dyn Any).downcast_ref()
     }
 
-    /// Those of one kind that refer to it, in the order of their names. No `refers_to` may ask this.
-    pub fn users_of<T: Resource>(&self, id: &ResourceId) -> impl Iterator<Item = &T> {
+    /// Returns the manifests that refer to this one, in the order of their names. No `refers_to` may ask this.
+    pub fn users_of<'a>(&'a self, id: &ResourceId) -> impl Iterator<Item = &'a Arc<dyn Resource>> + use<'a> {
         let users = self.users.get_or_init(|| {
             let mut users = HashMap::<_, Vec<_>>::new();
             for (user, resource) in &self.by_id {
@@ -128,11 +130,11 @@ impl Peers {
             users.values_mut().for_each(|users| users.sort());
             users
         });
-        users.get(id).into_iter().flatten().filter_map(|user| self.get(user))
+        users.get(id).into_iter().flatten().filter_map(|user| self.resource(user))
     }
 
     /// The manifest that owns the thing comes before one that only watches it.
-    pub fn claimant(&self, claim: &str, place: &Place) -> Option<&Header> {
+    pub fn claimant(&self, claim: &Claim, place: &Place) -> Option<&Header> {
         let all = self.by_claim.get(claim)?.iter().map(|resource| resource.header());
         all.filter(|header| header.place.may_be(place)).min_by_key(|header| header.read_only)
     }

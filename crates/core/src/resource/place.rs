@@ -21,6 +21,25 @@ impl Place {
     }
 }
 
+/// Where the resources of a kind live. The rules that hold across kinds go by this, and never by a kind's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    /// It is an MSK resource that needs no cluster.
+    Region,
+    /// It is an MSK resource that connects to a cluster, and so is deleted before the cluster.
+    BesideCluster,
+    /// It exists only in Kafka. One that holds data is deleted only when its own manifest says so.
+    InsideCluster { holds_data: bool },
+    /// It runs on instances or pods of its own. `kubectl scale` sets the field at this path.
+    OwnMachines { replicas_path: &'static str },
+}
+
+impl Home {
+    pub fn needs_a_cluster(self) -> bool {
+        matches!(self, Self::BesideCluster | Self::InsideCluster { .. })
+    }
+}
+
 /// Where a thing is, or was, known to be.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Whereabouts {

@@ -168,11 +168,11 @@ impl Ledger {
         let follows_a_wave =
             entry.role.wave > self.entries[0].role.wave && (waits_for_others || entry.role.name_in_kafka.is_some());
         let is_limited = waits_for_others && self.limit.is_some() && step.takes_brokers_down();
-        let is_shared = entry.role.group.is_some() && step.spreads.is_some();
-        let may_have_failed = waits_for_others && !step.sets.is_empty();
+        let is_shared = entry.role.group.is_some() && step.spread.revision.is_some();
+        let may_have_failed = waits_for_others && !step.spread.values.is_empty();
         let runs_it = |other: &Entry| {
             other.role.group == entry.role.group
-                && other.stance.as_ref().is_some_and(|stance| stance.runs == step.spreads)
+                && other.stance.as_ref().is_some_and(|stance| stance.runs == step.spread.revision)
         };
         let takes_a_turn = is_limited || (is_shared && !self.entries.iter().any(runs_it));
         let may_be_overtaken = takes_a_turn

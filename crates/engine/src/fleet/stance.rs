@@ -67,13 +67,13 @@ fn failure_of(step: &Step) -> Option<FailureCause> {
 }
 
 fn has_failed(step: &Step) -> bool {
-    step.failed_before.is_some() || failure_of(step) == Some(FailureCause::Operation)
+    step.earlier_failure.is_some() || failure_of(step) == Some(FailureCause::Operation)
 }
 
 fn want(step: &Step, plan: &Plan, can_send: bool) -> Option<Want> {
     let up_to_it = plan.steps.iter().take_while(|earlier| earlier.key != step.key).chain([step]);
     Some(Want {
-        revision: step.spreads?,
+        revision: step.spread.revision?,
         can_go: can_send && !up_to_it.flat_map(|step| &step.holds).any(|hold| is_own(hold) && hold.is_lasting()),
         was_rejected: failure_of(step).is_some(),
         has_failed: has_failed(step),
@@ -105,12 +105,12 @@ impl Stance {
         let can_send = (!is_busy || report.error.is_some()) && !report.state.is_error();
         let steps = || sent.into_iter().chain(&plan.steps);
         let disruptive = || steps().filter(|step| step.impact.is_disruptive());
-        let failed = steps().filter(|step| has_failed(step)).flat_map(|step| &step.sets);
+        let failed = steps().filter(|step| has_failed(step)).flat_map(|step| &step.spread.values);
         Self {
             revokes: disruptive().any(|step| step.gating.revokes),
             awaits: disruptive().flat_map(|step| &step.holds).find_map(|hold| Some(hold.wait().on?.kind)),
-            sets: steps().flat_map(|step| &step.sets).copied().collect(),
-            sets_next: next.map(|next| next.sets.clone()).unwrap_or_default(),
+            sets: steps().flat_map(|step| &step.spread.values).copied().collect(),
+            sets_next: next.map(|next| next.spread.values.clone()).unwrap_or_default(),
             failed_to_set: failed.chain(&facts.failed_to_set).copied().collect(),
             trouble: trouble(report, is_unsettled || (next.is_some() && !is_stuck)),
             is_unsettled,
@@ -119,8 +119,8 @@ impl Stance {
             has_disruptions_to_come: disruptive().next().is_some(),
             is_disrupting: sent.is_some_and(|sent| sent.takes_brokers_down()) || (is_under_way && is_at_work),
             is_ready: can_send && needs_place && next.is_some_and(|next| !next.holds.iter().any(is_own)),
-            spreads_next: next.is_some_and(|next| next.spreads.is_some()),
-            repeats_next: next.is_some_and(|next| next.failed_before.is_some()),
+            spreads_next: next.is_some_and(|next| next.spread.revision.is_some()),
+            repeats_next: next.is_some_and(|next| next.earlier_failure.is_some()),
             is_under_way,
             runs: facts.runs,
             wants: steps().find_map(|step| want(step, plan, can_send)),

@@ -55,9 +55,9 @@ pub enum Verdict {
 }
 
 impl Attempt {
-    pub fn new(step: Step, facts: &Facts, at: Timestamp, outcome: Outcome) -> Box<Self> {
+    pub fn new(mut step: Step, facts: &Facts, at: Timestamp, outcome: Outcome) -> Box<Self> {
         // Without its action, which may hold a whole bundle.
-        let step = Step { action: None, ..step };
+        step.delivery.action = None;
         Box::new(Self { step, arn: facts.arn.clone(), version: facts.current_version.clone(), at, outcome })
     }
 
@@ -97,10 +97,13 @@ impl Attempt {
     }
 
     pub fn judge(&mut self, plan: &Plan, now: Timestamp) -> Verdict {
-        if plan.busy.is_some() && !self.step.is_instant {
+        if plan.busy.is_some() && !self.step.delivery.is_instant {
             return self.judge_while_busy(plan, now);
         }
-        let still_needed = plan.steps.iter().any(|step| (step.key, step.batch) == (self.step.key, self.step.batch));
+        let still_needed = plan
+            .steps
+            .iter()
+            .any(|step| (step.key, step.delivery.batch()) == (self.step.key, self.step.delivery.batch()));
         let (facts, may_lag) = (&plan.facts, self.is_within(READ_LAG, now));
         let failed = |reason: &str| of_operation(&self.step, reason);
         let no_effect = || format!("AWS accepted {}, and it has not taken effect.", self.step);
@@ -156,9 +159,9 @@ impl Attempt {
         match &self.outcome {
             Outcome::Running { operation, .. } => Some(Wait::new(format!("the operation {operation}"))),
             Outcome::Accepted { .. } | Outcome::Completed | Outcome::Failed { .. } => Some(catching_up()),
-            Outcome::Unsure => {
-                (self.step.repeat == Repeat::NotIdempotent && self.is_unseen(now, poll_interval)).then(catching_up)
-            }
+            Outcome::Unsure => (self.step.delivery.repeat == Repeat::NotIdempotent
+                && self.is_unseen(now, poll_interval))
+            .then(catching_up),
             Outcome::Rejected { .. } | Outcome::TooSoon { .. } => None,
         }
     }

@@ -96,7 +96,7 @@ impl LastWrite {
             Outcome::Running { operation, is_a_guess: false }
         });
         self.contest.record(&step, now);
-        self.deferral.take_if(|_| step.may_be_deferred);
+        self.deferral.take_if(|_| step.delivery.may_be_deferred);
         self.attempt = Some(Attempt::new(step, facts, now, outcome));
     }
 
@@ -111,7 +111,7 @@ impl LastWrite {
             ErrorClass::Rejected => rejections == MOST_REJECTIONS || self.deferral.is_some(),
             class => class == ErrorClass::TooSoon,
         };
-        if step.may_be_deferred && is_put_off {
+        if step.delivery.may_be_deferred && is_put_off {
             self.deferral = Some(Deferral { at: now, message: error.message.clone() });
             return;
         }

@@ -27,8 +27,9 @@ impl OnRecord {
         let failed: Vec<_> = plan
             .steps
             .iter()
-            .filter(|step| !step.is_retry)
-            .filter_map(|step| Some((step, step.failed_before.as_ref()?)))
+            .filter_map(|step| {
+                Some((step, &step.earlier_failure.as_ref().filter(|one| !one.is_retry_requested)?.operation))
+            })
             .collect();
         for (arn, may_retry) in &mut self.failed {
             *may_retry |= failed.iter().all(|(_, operation)| *operation.arn != **arn);

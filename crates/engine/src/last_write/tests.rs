@@ -204,7 +204,7 @@ fn not_yet_is_believed_for_five_minutes() {
 fn a_lost_reply_delays_only_a_write_that_aws_would_take_twice() {
     let mut story = Story::new();
     assert_eq!(story.fails(ErrorClass::Unavailable, 1).after(0), "send");
-    story.plan.steps[0].repeat = Repeat::NotIdempotent;
+    story.plan.steps[0].delivery.repeat = Repeat::NotIdempotent;
     assert_eq!(story.fails(ErrorClass::Unavailable, 1).after(9), "wait");
     assert_eq!(story.after(1), "send");
 }
@@ -228,7 +228,7 @@ fn only_rejections_of_a_step_that_may_be_deferred_become_a_wait() {
     let mut story = Story::new();
     assert!(story.fails(ErrorClass::Rejected, 3).last_write.deferral.is_none());
     let mut story = Story::new();
-    story.plan.steps[0].may_be_deferred = true;
+    story.plan.steps[0].delivery.may_be_deferred = true;
     assert!(story.fails(ErrorClass::Rejected, 2).last_write.deferral.is_none());
     assert!(story.fails(ErrorClass::Rejected, 1).last_write.deferral.is_some());
 

@@ -68,7 +68,7 @@ pub async fn orphans(engine: &Engine, declared: &Declared, most_deletes: usize) 
         ));
     }
     for Header { id, claim, .. } in doomed {
-        let is_its_name = |name: &String| *name == id.name || claim.split(' ').nth(1) == Some(name);
+        let is_its_name = |name: &String| *name == id.name || **name == *claim.name;
         if let Some(skipped) = manifests.look_alikes.iter().find(|other| other.names.iter().flatten().any(is_its_name))
         {
             return refuse(format!(

@@ -44,7 +44,7 @@ impl Reconciler {
             *plan = Plan::default().refused(refusal);
         } else if plan.creates() {
             let lost = known.filter(|known| known.may_be(&here)).and_then(|known| known.arn.as_deref());
-            identity::note_loss(lost.filter(|arn| header.may_claim(arn)), header, plan);
+            identity::note_loss(lost.filter(|arn| header.claim.may_be(arn)), header, plan);
         }
         Ok(here)
     }

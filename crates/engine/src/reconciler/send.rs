@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use brokerkeeper_core::admission;
 use brokerkeeper_core::error::{CallError, ErrorClass};
-use brokerkeeper_core::plan::{Action, Creation, FailureCause, Health, Repeat, State, Step};
+use brokerkeeper_core::plan::{Action, FailureCause, Health, Repeat, State, Step, StepKind};
 use brokerkeeper_core::resource::Goal;
 
 use super::{Next, Reconciler, activity};
@@ -23,7 +23,7 @@ impl Reconciler {
     pub async fn send(&mut self, permit: &Permit) -> Next {
         let step = self.report.plan.steps.first().cloned();
         let (Some(action), Some(step), Ok(remote)) =
-            (step.as_ref().and_then(|step| step.action.clone()), step, self.remote())
+            (step.as_ref().and_then(|step| step.delivery.action.clone()), step, self.remote())
         else {
             return self.fail(
                 FailureCause::Bug,
@@ -31,7 +31,7 @@ impl Reconciler {
             );
         };
         let is_confirmed = self.paused_before.take() == Some(step.key);
-        if (step.repeat == Repeat::NotIdempotent || step.confirm_after_lag) && !is_confirmed {
+        if (step.delivery.repeat == Repeat::NotIdempotent || step.delivery.confirm_after_lag) && !is_confirmed {
             self.paused_before = Some(step.key);
             return self.pause();
         }
@@ -51,8 +51,8 @@ impl Reconciler {
         }
         let result = self.send_through_throttling(&step, &*action, &remote, permit).await;
         let may_have_arrived = result.as_ref().err().is_none_or(|error| error.class == ErrorClass::Unavailable);
-        if step.creation != Creation::No && may_have_arrived {
-            if step.creation == Creation::Again {
+        if step.kind.creates() && may_have_arrived {
+            if step.kind == StepKind::Recreate {
                 tracing::warn!(resource = %self.report.id, "it was deleted by somebody else, and is made again, empty");
             }
             self.remember_create();
@@ -99,7 +99,7 @@ impl Reconciler {
             permit.only_while(move || admission::gates(&gated, resource.header(), goal, clock.now()).is_empty());
         let permit = if action.deletes().is_some() { permit.to_delete() } else { permit };
         let mut pauses =
-            backoff(FIRST_RESEND_AFTER).take(if step.repeat == Repeat::Versioned { MOST_RESENDS } else { 0 });
+            backoff(FIRST_RESEND_AFTER).take(if step.delivery.repeat == Repeat::Versioned { MOST_RESENDS } else { 0 });
         loop {
             let result = remote.send(action, &permit).await;
             self.log(step, &result);

@@ -177,7 +177,7 @@ impl Scheduler {
                 self.standings.post(reconciler, false);
                 self.tell_fleet(reconciler, version, freshness.since, Some(&Next::Send));
                 // The calls that it is to share a request with may still be waiting for a place.
-                let action = reconciler.report.plan.steps.first().and_then(|step| step.action.as_ref());
+                let action = reconciler.report.plan.steps.first().and_then(|step| step.delivery.action.as_ref());
                 place.take_if(|_| action.is_some_and(|action| action.is_batched()));
                 match self.clear(reconciler) {
                     Ok(permit) => Box::pin(self.send(reconciler, declared, &permit)).await,

@@ -98,7 +98,7 @@ impl Edits {
 
     /// For each step of the rollout that clients notice.
     pub fn mark(&self, step: &mut Step) {
-        (step.sets, step.gating.revokes) = (self.values(), self.only_revoke);
+        (step.spread.values, step.gating.revokes) = (self.values(), self.only_revoke);
         step.gating.needs_consent |= self.needs_consent();
         if !self.newly_bound.is_empty() && !step.effects.is_empty() {
             let ports = joined(self.newly_bound.iter().map(|(port, _)| port));

@@ -27,8 +27,9 @@ mod validity;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use brokerkeeper_core::manifest::{Kind, schema_of};
+use brokerkeeper_core::manifest::{API_VERSION, Kind, schema_of};
 use brokerkeeper_core::plan::{Cause, Effect, Health, Plan};
+use brokerkeeper_core::resource::Home;
 
 #[cfg(any(test, fuzzing))]
 pub use rendering_check::check_rendering;
@@ -36,9 +37,10 @@ pub use rendering_check::check_rendering;
 const RECONNECT: Effect = Effect::new("reconnect", "clients are disconnected once, and reconnect to the same address");
 
 pub static KIND: Kind = Kind {
-    api_version: crate::API_VERSION,
+    api_version: API_VERSION,
     name: "MqttBroker",
     family: "MqttBroker",
+    home: Home::OwnMachines { replicas_path: ".spec.kubernetes.replicas" },
     annotations: &[manifest::ROLLOUT, kubernetes::TRIAL, gaps::ALLOW_OPEN_START],
     spec_schema: schema_of::<spec::MqttBrokerSpec>,
     document_schema: OnceLock::new(),

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::manifest::Document;
+use brokerkeeper_core::manifest::{Document, Reference};
 use brokerkeeper_core::plan::{Cause, Context, Hold, Key, Refusal, Wait};
-use brokerkeeper_core::resource::{Goal, Header, Peers, Place, Resource, ResourceId, Whereabouts};
+use brokerkeeper_core::resource::{Claim, Goal, Header, Peers, Place, Resource, ResourceId, Whereabouts};
 
 use super::cluster::settings::Methods;
 use super::cluster::{self, Cluster, Form, Observed};
 use super::contents::record::Subject;
-use super::names::{self, Reference};
+use super::names;
 use super::user::principal_of;
 
 pub struct Link {
@@ -56,7 +56,7 @@ impl Link {
             (None, Some(arn)) => return Some(Self::by_arn(header, prefix, arn)),
             (Some(Reference { from }), None) => {
                 document.require(&field("clusterRef.from.name"), from.name.is_some());
-                let namespace = from.namespace.filter(|name| !name.is_empty()).unwrap_or(header.id.namespace.clone());
+                let namespace = from.namespace_or(&header.id.namespace).to_owned();
                 return Some(Self {
                     to: Name::Manifest { namespace, name: from.name? },
                     prefix,
@@ -75,7 +75,7 @@ impl Link {
     }
 
     /// Of a thing inside the cluster, however a manifest spells the cluster.
-    pub fn identity(&self, subject: &Subject, peers: &Peers) -> String {
+    pub fn identity(&self, subject: &Subject, peers: &Peers) -> Claim {
         self.name(peers).map_or_else(|| subject.claim(&self.label()), |cluster| subject.claim(cluster))
     }
 
@@ -119,7 +119,7 @@ impl Link {
 
     pub fn declared<'a>(&self, peers: &'a Peers) -> Option<&'a Cluster> {
         match self.written_name() {
-            Some(name) => peers.get(&peers.claimant(&names::claim("cluster", name), &self.place)?.id),
+            Some(name) => peers.get(&peers.claimant(&Claim::new("cluster", name), &self.place)?.id),
             None => self.manifests().iter().find_map(|id| peers.get(id)),
         }
     }

@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod configuration;
 pub mod contents;
+mod life_cycle;
 pub mod link;
 pub mod names;
 pub mod network;

@@ -5,25 +5,7 @@ use std::collections::BTreeSet;
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::Document;
 use brokerkeeper_core::plan::Refusal;
-use brokerkeeper_core::resource::Header;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-/// A Kubernetes resource that stands for an id or an ARN.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default)]
-pub struct Reference {
-    pub from: Referent,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default)]
-pub struct Referent {
-    /// Its `metadata.name`.
-    pub name: Option<String>,
-    /// Its namespace; by default the manifest's own.
-    pub namespace: Option<String>,
-}
+use brokerkeeper_core::resource::{Claim, Header};
 
 pub fn unresolved(field: String) -> Refusal {
     Refusal::invalid(
@@ -78,12 +60,8 @@ pub fn read_name(
             "Use up to 64 letters, digits and hyphens, and start with a letter or digit.",
         );
     }
-    header.claim = claim(resource_type, &name);
+    header.claim = Claim::new(resource_type, &name);
     Some(name)
-}
-
-pub fn claim(resource_type: &str, name: &str) -> String {
-    format!("{resource_type} {name}")
 }
 
 /// Each item starts with `prefix` and is there once.

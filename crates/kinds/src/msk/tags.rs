@@ -1,7 +1,7 @@
 //! The steps that set and remove tags on an MSK resource.
 
 use brokerkeeper_core::ownership::{GUARDS, TagChanges, TagWrite, Tags, is_ours, wanted_tags};
-use brokerkeeper_core::plan::{Action, Chain, Context, Doomed, Impact, Plan, Refusal, Step};
+use brokerkeeper_core::plan::{Action, Chain, Context, Doomed, Impact, Plan, Step};
 use brokerkeeper_core::resource::{Goal, Header};
 
 /// Completes "Once".
@@ -27,14 +27,6 @@ pub fn steps(arn: &str, current: &Tags, changes: &TagChanges, chain: &mut Chain)
         };
         Step::new(title, action, Impact::Tag, arn, changes).sending(Some(call))
     })
-}
-
-/// For a resource that AWS has given up on. Its guards still change, or one that is protected could never be deleted.
-pub fn refuse_after_guards(arn: &str, current: &Tags, changes: &TagChanges, refusal: Refusal, plan: &mut Plan) {
-    plan.refusals.push(refusal);
-    if changes.changes_guards() {
-        plan.put_off_refusals(GUARDS_ARE_STORED, steps(arn, current, changes, &mut Chain::default()));
-    }
 }
 
 /// A guard that comes with a refused edit is stored all the same, since a prune would go by the tags.

@@ -1,12 +1,12 @@
 //! The CRDs that we make from the spec types, and those that the cluster has.
 
-use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::manifest::Kind;
-use brokerkeeper_kinds::{KINDS, mqtt};
+use brokerkeeper_core::resource::Home;
+use brokerkeeper_kinds::KINDS;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
 use serde_json::{Value, json};
 
-use crate::client::{Kube, call};
+use crate::client::Kube;
 
 /// Ours, or ACK's.
 pub(super) struct Installed {
@@ -18,38 +18,12 @@ fn name_of(kind: &Kind) -> String {
     format!("{}.{}", kind.plural(), kind.group_and_version().0)
 }
 
-/// Discovery needs no permission.
-async fn is_served(kube: &Kube, kind: &Kind) -> bool {
-    let listed =
-        call(|| format!("discover {}", kind.api_version), kube.0.list_api_group_resources(kind.api_version)).await;
-    match listed {
-        Ok(list) => list.resources.iter().any(|resource| resource.kind == kind.name),
-        Err(error) => error.class != ErrorClass::NotFound,
-    }
-}
-
 pub(super) async fn installed(kube: &Kube) -> Result<Vec<Installed>, String> {
-    let (mut installed, mut unread, mut denial) = (Vec::new(), Vec::new(), None);
+    let mut installed = Vec::new();
     for kind in KINDS {
         let (name, crds) = (name_of(kind), kube.cluster_wide::<CustomResourceDefinition>());
-        let crd = match kube.past_start(|| async { Ok(crds.get(&name).await?) }).await {
-            // The role of an earlier release does not name the kinds that came later.
-            Err(error) if error.class == ErrorClass::Denied => {
-                tracing::warn!(crd = name, "not allowed; update the operator's role to use this kind");
-                denial.get_or_insert(error);
-                // Resources of the kind may exist all the same, and its watch will tell that they are not seen.
-                if is_served(kube, kind).await {
-                    unread.push(Installed { kind, status_schema: JSONSchemaProps::default() });
-                }
-                continue;
-            }
-            other => other.map_err(|error| error.to_string())?,
-        };
-        match crd
-            .into_iter()
-            .flat_map(|crd| crd.spec.versions)
-            .find(|version| version.name == kind.group_and_version().1)
-        {
+        let crd = kube.past_start(|| async { Ok(crds.get(&name).await?) }).await.map_err(|error| error.to_string())?;
+        match crd.into_iter().flat_map(|crd| crd.spec.versions).find(|one| one.name == kind.group_and_version().1) {
             Some(version) => {
                 let status = version.schema.and_then(|schema| schema.open_api_v3_schema?.properties?.remove("status"));
                 installed.push(Installed { kind, status_schema: status.unwrap_or_default() });
@@ -57,11 +31,10 @@ pub(super) async fn installed(kube: &Kube) -> Result<Vec<Installed>, String> {
             None => tracing::warn!(crd = name, "not installed; install it and restart the operator to use this kind"),
         }
     }
-    match denial {
-        _ if !installed.is_empty() => Ok(installed.into_iter().chain(unread).collect()),
-        Some(error) => Err(error.to_string()),
-        None => Err("No CRD is installed: run brokerkeeper crds | kubectl apply -f -".to_owned()),
+    if installed.is_empty() {
+        return Err("No CRD is installed: run brokerkeeper crds | kubectl apply -f -".to_owned());
     }
+    Ok(installed)
 }
 
 pub fn all() -> Vec<Value> {
@@ -73,9 +46,9 @@ fn definition(kind: &Kind) -> Value {
     let mut spec = (kind.spec_schema)();
     make_structural(&mut spec);
     let mut subresources = json!({"status": {}});
-    if kind.name == mqtt::KIND.name {
+    if let Home::OwnMachines { replicas_path } = kind.home {
         subresources["scale"] = json!({
-            "specReplicasPath": ".spec.kubernetes.replicas",
+            "specReplicasPath": replicas_path,
             "statusReplicasPath": ".status.replicas",
             "labelSelectorPath": ".status.selector",
         });

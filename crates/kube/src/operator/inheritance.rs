@@ -1,9 +1,7 @@
 //! The annotations that a resource gets from its status and its Namespace, in ACK's order. No I/O.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::resource::{ResourceId, Whereabouts};
-use brokerkeeper_kinds::mqtt;
-use brokerkeeper_kinds::msk::topic;
+use brokerkeeper_core::resource::{Home, ResourceId, Whereabouts};
 use serde_json::Value;
 
 use super::Settings;
@@ -15,16 +13,15 @@ const DELETION_POLICY: &str = "kafka.services.k8s.aws/deletion-policy";
 const TEAM: &str = "services.k8s.aws/team-id";
 const ENDPOINT: &str = "services.k8s.aws/endpoint-url";
 
-/// `is_acks_to_delete` is true for a resource that ACK made, and that is being deleted.
 pub fn inherit(
     manifest: &mut Value,
     id: &ResourceId,
+    home: Home,
     namespace: &Namespace,
-    is_acks_to_delete: bool,
     settings: &Settings,
 ) -> Result<(), Fault> {
     // What is inside a cluster has to be where the cluster is.
-    let is_of_msk = id.kind != mqtt::KIND.name;
+    let is_of_msk = !matches!(home, Home::OwnMachines { .. });
     let of_namespace =
         |key: &str| namespace.annotations.get(key).filter(|value| is_of_msk && !value.is_empty()).cloned();
     let in_status = manifest["status"]["ackResourceMetadata"]["arn"].as_str().and_then(Whereabouts::of);
@@ -37,7 +34,10 @@ pub fn inherit(
         (Annotation::REGION.key, region.filter(|region| *region != settings.default_region)),
         (Annotation::ACCOUNT.key, of_namespace(Annotation::ACCOUNT.key)),
         // Only its own manifest has a topic deleted.
-        (Annotation::DELETION_POLICY.key, of_namespace(DELETION_POLICY).filter(|_| id.kind != topic::KIND.name)),
+        (
+            Annotation::DELETION_POLICY.key,
+            of_namespace(DELETION_POLICY).filter(|_| home != Home::InsideCluster { holds_data: true }),
+        ),
         // It has no effect, and the reader says so.
         (ENDPOINT, of_namespace(ENDPOINT)),
     ];
@@ -59,12 +59,6 @@ pub fn inherit(
         return Err(Fault::Invalid(format!(
             "The Namespace has {TEAM}, which brokerkeeper cannot look up. Give it {} too, and allow that account's role.",
             Annotation::ACCOUNT.key
-        )));
-    }
-    if is_acks_to_delete && namespace.is_forbidden && lacks(Annotation::DELETION_POLICY) {
-        return Err(Fault::Pending(format!(
-            "Its Namespace may say retain, and the operator may not get namespaces. Allow that, or annotate this with {}.",
-            Annotation::DELETION_POLICY.key
         )));
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::manifest::{Kind, Problems, Source};
+use brokerkeeper_core::manifest::{Kind, Problems, Source, references_in};
 use brokerkeeper_core::resource::{Resource, ResourceId, is_kubernetes_name, parse_role};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
@@ -84,12 +84,14 @@ pub fn manifest_of(kind: &Kind, id: &ResourceId, object: &DynamicObject) -> Valu
 /// A delete needs no reference, and what they name may be gone already.
 pub async fn read(
     kube: &Kube,
+    kind: &Kind,
     id: &ResourceId,
     mut manifest: Value,
     is_deleting: bool,
     roles: &[RoleGrant],
 ) -> Result<Arc<dyn Resource>, Fault> {
     if !is_deleting {
+        check_references(kind, id, &manifest)?;
         resolve(kube, id, &mut manifest).await?;
     }
     let invalid = |problems: Problems| {
@@ -112,12 +114,13 @@ pub async fn read(
     }
 }
 
+/// Refuses a reference to another namespace, whose resources the author of this one may have no right to.
+fn check_references(kind: &Kind, id: &ResourceId, manifest: &Value) -> Result<(), Fault> {
+    let references = references_in("spec", &manifest["spec"], &kind.schema()["properties"]["spec"]);
+    references.iter().try_for_each(|(field, reference)| name_in(id, field, reference).map(drop))
+}
+
 async fn resolve(kube: &Kube, id: &ResourceId, manifest: &mut Value) -> Result<(), Fault> {
-    for field in ["targetClusterRef", "clusterRef", "source.clusterRef", "target.clusterRef"] {
-        if let Some(target) = manifest.pointer(&format!("/spec/{}", field.replace('.', "/"))) {
-            name_in(id, field, target)?;
-        }
-    }
     for path in REFERRERS {
         let Some(parent) = manifest.pointer_mut(path).and_then(Value::as_object_mut) else { continue };
         for (field, target, service, plural, pointer) in REFERENCES {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use brokerkeeper_core::error::{CallError, ErrorClass};
+use brokerkeeper_core::error::CallError;
 use k8s_openapi::api::core::v1;
 use kube::ResourceExt;
 use tokio::time::Instant;
@@ -15,8 +15,6 @@ pub struct Namespace {
     /// Only ACK's.
     pub annotations: BTreeMap<String, String>,
     pub is_terminating: bool,
-    /// The role of the first release does not allow the read.
-    pub is_forbidden: bool,
 }
 
 type Read = Result<Arc<Namespace>, CallError>;
@@ -31,31 +29,14 @@ impl Namespaces {
             return known.clone();
         }
         let (at, objects) = (Instant::now(), kube.cluster_wide::<v1::Namespace>());
-        let found = match kube.past_start(|| async { Ok(objects.get(name).await?.unwrap_or_default()) }).await {
-            Ok(found) => {
-                let acks = found.annotations().iter().filter(|(key, _)| key.contains("services.k8s.aws/"));
-                Ok(Namespace {
-                    annotations: acks.map(|(key, value)| (key.clone(), value.clone())).collect(),
-                    is_terminating: found.metadata.deletion_timestamp.is_some(),
-                    is_forbidden: false,
-                })
-            }
-            Err(error) if error.class == ErrorClass::Denied => {
-                // A permission that goes must not move a resource or take its guard off.
-                let known = self.0.get(name).and_then(|(_, known)| known.as_ref().ok());
-                let annotations = known.map(|known| known.annotations.clone()).unwrap_or_default();
-                Ok(Namespace { annotations, is_terminating: false, is_forbidden: true })
-            }
-            Err(error) => Err(error),
-        };
-        let found = found.map(Arc::new);
-        let earlier = self.0.insert(name.to_owned(), (at, found.clone()));
-        if earlier.is_none() && found.as_ref().is_ok_and(|found| found.is_forbidden) {
-            tracing::warn!(
-                namespace = name,
-                "its annotations are not read until the operator's role allows it to get namespaces"
-            );
-        }
+        let found = kube.past_start(|| async { Ok(objects.get(name).await?.unwrap_or_default()) }).await.map(|found| {
+            let acks = found.annotations().iter().filter(|(key, _)| key.contains("services.k8s.aws/"));
+            Arc::new(Namespace {
+                annotations: acks.map(|(key, value)| (key.clone(), value.clone())).collect(),
+                is_terminating: found.metadata.deletion_timestamp.is_some(),
+            })
+        });
+        self.0.insert(name.to_owned(), (at, found.clone()));
         found
     }
 

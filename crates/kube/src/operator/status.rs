@@ -6,7 +6,6 @@ use brokerkeeper_core::plan::{Cause, State, Step};
 use brokerkeeper_core::resource::{Adoption, Header};
 use brokerkeeper_core::text::{joined, printable, time};
 use brokerkeeper_engine::report::Report;
-use brokerkeeper_kinds::msk::API_VERSION;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
 use serde_json::{Map, Value, json};
 
@@ -87,19 +86,9 @@ pub fn of_report(
     status
 }
 
-fn own_notices(entry: &Entry, header: &Header) -> impl Iterator<Item = String> {
-    let is_forbidden = entry.namespace.as_ref().is_some_and(|namespace| namespace.is_forbidden);
-    let notices = [
-        (
-            is_forbidden && entry.kind.api_version == API_VERSION,
-            "The annotations of its Namespace are not read, since the operator may not get namespaces.",
-        ),
-        (
-            header.adoption == Adoption::Only && !header.read_only && !entry.has_spec(),
-            "Unlike ACK, brokerkeeper does not fill in the spec, and watches only what it declares. `brokerkeeper import` prints one.",
-        ),
-    ];
-    notices.into_iter().filter(|(applies, _)| *applies).map(|(_, notice)| notice.to_owned())
+fn own_notices(entry: &Entry, header: &Header) -> Option<String> {
+    let notice = "Unlike ACK, brokerkeeper does not fill in the spec, and watches only what it declares. `brokerkeeper import` prints one.";
+    (header.adoption == Adoption::Only && !header.read_only && !entry.has_spec()).then(|| notice.to_owned())
 }
 
 /// The API server does not store them, so they would differ for ever.

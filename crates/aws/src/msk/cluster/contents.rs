@@ -1,26 +1,27 @@
-//! The reads of what a cluster's delete or edit would do to its topics and replicators. Only such a plan makes them.
+//! The reads of what a cluster's delete or edit would do to its topics and clients. Only such a plan makes them.
 
+use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::resource::Goal;
-use brokerkeeper_engine::driver::Look;
 use brokerkeeper_kinds::msk::cluster::observation::Reading;
 use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Observed, contents};
 use brokerkeeper_kinds::msk::link::Door;
 
-use crate::client::{Aws, AwsError};
-use crate::msk::{record, replicator, topic};
+use crate::kind::Reader;
+use crate::msk::{record, topic};
 
-pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut Observation) -> Result<(), AwsError> {
+pub async fn observe(cluster: &Cluster, reader: Reader<'_>, seen: &mut Observation) -> Result<(), CallError> {
+    let Reader { aws, look, clients_of, .. } = reader;
     let Some(found) = seen.cluster.clone().filter(|found| found.state != "DELETING") else { return Ok(()) };
     if look.context().goal != Goal::Present {
         seen.record = Some(record::read(aws, &found.arn, look.since).await?);
-        seen.replicators = replicator::using(aws, &found.arn, look.since).await?;
+        seen.clients = clients_of(aws, &found.arn, look.since).await?;
         return Ok(());
     }
     let Some((start, target)) = cluster.start_and_target(seen).filter(|_| Observed::is_up(&found.state)) else {
         return Ok(());
     };
     if contents::turns_iam_off(&start, &target) {
-        seen.replicators = replicator::using(aws, &found.arn, look.since).await?;
+        seen.clients = clients_of(aws, &found.arn, look.since).await?;
     }
     if !contents::shortened(&start, &target, seen).is_empty() {
         let own = topic::own_configs(aws, &found, &Door::to(&found, cluster.handling.login.as_ref()), look.since).await;

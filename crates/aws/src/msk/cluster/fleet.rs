@@ -43,15 +43,12 @@ pub async fn fleet(aws: &Aws, since: Instant) -> Result<Arc<Fleet>, AwsError> {
     aws.shared::<Listing<Fleet>>().get(since, read).await
 }
 
-/// `aws` is of the cluster's region.
-pub async fn host<'a>(link: &'a Link, peers: &'a Peers, aws: &Aws, since: Instant) -> Result<Host<'a>, AwsError> {
-    let named = match link.name(peers) {
-        Some(name) => fleet(aws, since).await?.by_name.get(name).cloned(),
-        None => None,
-    };
-    Ok(link.host(peers, named))
+pub async fn named(name: Option<&str>, aws: &Aws, since: Instant) -> Result<Option<Arc<Observed>>, AwsError> {
+    let Some(name) = name else { return Ok(None) };
+    Ok(fleet(aws, since).await?.by_name.get(name).cloned())
 }
 
-pub fn is_listed(aws: &Aws) -> bool {
-    aws.shared::<Listing<Fleet>>().is_used()
+/// `aws` must be that of the cluster's region.
+pub async fn host<'a>(link: &'a Link, peers: &'a Peers, aws: &Aws, since: Instant) -> Result<Host<'a>, AwsError> {
+    Ok(link.host(peers, named(link.name(peers), aws, since).await?))
 }

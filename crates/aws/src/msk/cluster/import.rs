@@ -1,45 +1,31 @@
-//! The clusters that exist, for `import` and `--prune`.
+//! The clusters that exist, for `import`.
 
 use std::sync::Arc;
 
-use brokerkeeper_core::plan::Doomed;
-use brokerkeeper_engine::driver::{Existing, Search};
+use brokerkeeper_core::error::CallError;
+use brokerkeeper_core::manifest::Kind;
+use brokerkeeper_core::ownership::OWNER;
+use brokerkeeper_kinds::msk::cluster::autoscaling::AUTOSCALING;
 use brokerkeeper_kinds::msk::cluster::observation::{Observed, Shape};
-use brokerkeeper_kinds::msk::cluster::{Cluster, KIND, SERVERLESS_KIND, fields, serverless};
+use brokerkeeper_kinds::msk::cluster::{KIND, SERVERLESS_KIND, fields, serverless};
 use brokerkeeper_kinds::msk::{names, user};
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::{fleet, observe};
-use crate::client::{Aws, AwsError};
-use crate::found::Imported;
+use crate::kind::{Async, Imported, Importer};
+use crate::msk::autoscaling;
 
-pub async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, AwsError> {
-    let existing = |found: &Arc<Observed>| {
-        let name = found.name.clone();
-        Existing {
-            kind: if matches!(found.shape, Shape::Serverless(_)) { &SERVERLESS_KIND } else { &KIND },
-            arn: found.arn.clone(),
-            tags: found.tags.clone(),
-            claim: Some(names::claim("cluster", &name)),
-            site: None,
-            version: found.version.clone(),
-            age: aws.age_of(found.created),
-            cluster: None,
-            stays_by_default: false,
-            is_being_deleted: found.state == "DELETING",
-            doomed: Doomed::named(&found.arn),
-            stand_in: Box::new(move |header| Arc::new(Cluster::stand_in(header, name))),
-        }
-    };
-    let fleet = fleet(aws, search.since).await?;
-    Ok(fleet.by_name.values().filter(|found| (search.is_wanted)(KIND.family, &found.tags)).map(existing).collect())
+/// Brokers to which there is no route take seconds to say so.
+const CLUSTERS_AT_ONCE: usize = 16;
+
+pub fn kind_of(found: &Observed) -> &'static Kind {
+    if matches!(found.shape, Shape::Serverless(_)) { &SERVERLESS_KIND } else { &KIND }
 }
 
-pub async fn manifests(aws: &Aws, serverless: bool) -> Result<Vec<Imported>, AwsError> {
-    let (fleet, mut manifests) = (fleet(aws, Instant::now()).await?, Vec::new());
-    let of_this_kind = fleet.by_name.values().filter(|found| matches!(found.shape, Shape::Serverless(_)) == serverless);
-    for found in of_this_kind {
+pub async fn clusters(Importer { aws, since, notices, .. }: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
+    let mut manifests = Vec::new();
+    for found in fleet(aws, *since).await?.by_name.values() {
         let mut spec = spec_of(found);
         if let Some(spec) = spec.as_mut().ok().filter(|_| Observed::is_up(&found.state)) {
             if found.settings().is_some_and(|settings| settings.authentication.scram) {
@@ -50,10 +36,37 @@ pub async fn manifests(aws: &Aws, serverless: bool) -> Result<Vec<Imported>, Aws
             spec["policy"] =
                 observe::policy(aws, &found.arn).await?.map(|stored| stored.policy.pretty()).unwrap_or_default().into();
         }
-        let (name, arn, tags) = (found.name.clone(), found.arn.clone(), found.tags.clone());
-        manifests.push(Imported { name, arn, tags, is_ambiguous: false, annotations: Vec::new(), spec });
+        manifests.push(Imported::new(kind_of(found), &found.name, &found.arn, &found.tags, spec));
+    }
+    for cluster in manifests.iter_mut().filter(|cluster| cluster.kind.name == KIND.name) {
+        match autoscaling::of(aws, &cluster.arn, *since).await {
+            Ok(scaling) => {
+                cluster.annotations.extend(scaling.and_then(|one| Some((AUTOSCALING.key, one.as_annotation()?))))
+            }
+            Err(error) => {
+                notices.push(format!("Storage autoscaling is left out. {error}"));
+                break;
+            }
+        }
     }
     Ok(manifests)
+}
+
+/// Imports what is inside each cluster. That may need a route to the brokers, and is left out without one.
+pub async fn inside<F: Async<Vec<Imported>>>(
+    Importer { aws, owner, since, notices }: &mut Importer<'_>,
+    what: &str,
+    import: impl Fn(Arc<Observed>) -> F,
+) -> Result<Vec<Imported>, CallError> {
+    let is_theirs = |found: &Observed| found.tags.get(OWNER).zip(*owner).is_some_and(|(found, owner)| found != owner);
+    let mut clusters = Vec::from_iter(fleet(aws, *since).await?.by_name.values().cloned());
+    clusters.retain(|found| Observed::is_up(&found.state) && !is_theirs(found));
+    let reads = Vec::from_iter(clusters.iter().cloned().map(import));
+    let results: Vec<_> = stream::iter(reads).buffered(CLUSTERS_AT_ONCE).collect().await;
+    let found = clusters.iter().zip(results).filter_map(|(cluster, found)| {
+        found.map_err(|error| notices.push(format!("Cluster {}: Its {what} are left out. {error}", cluster.name))).ok()
+    });
+    Ok(found.flatten().collect())
 }
 
 fn spec_of(found: &Observed) -> Result<Value, String> {

@@ -12,9 +12,9 @@ mod send;
 mod to_sdk;
 mod versions;
 
-pub use fleet::{fleet, host, is_listed};
-pub use import::{existing, manifests as import};
-pub use observe::{endpoints, endpoints_of, observe_and_plan, policy, secrets};
-pub use operations::{history, progress};
+pub use fleet::{fleet, host, named};
+pub use import::inside as import_inside;
+pub use observe::{endpoints, policy, secrets};
+pub use operations::progress;
 pub use partitions::{reading, reassignment};
-pub use send::{attach, detach, send};
+pub use send::{attach, detach};

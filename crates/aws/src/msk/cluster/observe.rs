@@ -3,61 +3,107 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use brokerkeeper_core::error::ErrorClass;
-use brokerkeeper_core::ownership;
-use brokerkeeper_core::ownership::OWNER;
-use brokerkeeper_core::plan::{Facts, Plan, Refusal};
-use brokerkeeper_core::resource::{Approval, Goal, Resource};
-use brokerkeeper_engine::driver::{Look, Sighting};
+use brokerkeeper_core::error::{CallError, ErrorClass};
+use brokerkeeper_core::ownership::{self, OWNER};
+use brokerkeeper_core::plan::{Context, Facts, Operation, Plan, Refusal};
+use brokerkeeper_core::resource::{Approval, Claim, Goal, Resource};
+use brokerkeeper_engine::driver::{Existing, Look, Search};
 use brokerkeeper_kinds::msk::cluster::autoscaling::is_of_interest;
 use brokerkeeper_kinds::msk::cluster::observation::StoredPolicy;
 use brokerkeeper_kinds::msk::cluster::policy::Policy;
 use brokerkeeper_kinds::msk::cluster::settings::Settings;
 use brokerkeeper_kinds::msk::cluster::values::KafkaVersion;
 use brokerkeeper_kinds::msk::cluster::{
-    CONFIGURATION, Cluster, Form, HAD_POLICY, Observation, Observed, plan, serverless,
+    CONFIGURATION, Cluster, Form, HAD_POLICY, KIND, Observation, Observed, plan, serverless,
 };
 use brokerkeeper_kinds::msk::configuration::{Followed, Running, Stored, name_to_follow};
-use brokerkeeper_kinds::msk::names;
 use tokio::time::Instant;
 
+use super::fleet::{Fleet, fleet};
 use super::versions::{self, Upgrades, upgrades};
-use super::{contents, fleet, from_sdk, operations, partitions};
-use crate::client::{Aws, AwsError, if_found};
+use super::{contents, from_sdk, import, operations, partitions};
+use crate::client::{Aws, AwsError, Listing, if_found};
+use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader};
 use crate::msk::{autoscaling, configuration, network};
 
-pub async fn observe_and_plan(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> Result<Sighting, AwsError> {
-    let mut seen = observe_listing(cluster, aws, look).await?;
-    if look.wants_health {
-        Box::pin(partitions::observe_health(cluster, aws, &mut seen)).await;
-    }
-    let outline = plan(cluster, &seen, &look.context());
-    // That may last for days, and the listing shows its end.
-    if outline.steps.is_empty() && seen.cluster.as_ref().is_some_and(|found| found.has_mixed_brokers()) {
-        return Ok(outline.into());
-    }
-    if !outline.is_in_sync() {
-        let detailed = async {
-            observe_detail(cluster, aws, look, &outline, &mut seen).await?;
-            Ok(plan(cluster, &seen, &look.context()))
-        };
-        return look.in_detail(&outline, Box::pin(detailed)).await;
-    }
-    // The listing may not show yet that an update away from the manifest has begun.
-    let reads_operations = look.doubts_listing || look.wants_history;
-    let Some(found) = seen.cluster.clone().filter(|found| reads_operations && found.settings().is_some()) else {
-        return Ok(outline.into());
-    };
-    if look.doubts_listing && cluster.policy.is_none() && !found.tags.contains_key(HAD_POLICY) {
-        seen.policy = Box::pin(policy(aws, &found.arn)).await.unwrap_or_default();
-    }
-    match Box::pin(operations::read(aws, &found.arn, &mut seen)).await {
-        Ok(()) => Ok(plan(cluster, &seen, &look.context()).into()),
-        Err(error) if error.class == ErrorClass::Denied => {
-            let notice = format!("An update that has only just begun would not show. {error}");
-            Ok(Plan { notices: [outline.notices, vec![notice]].concat(), ..outline }.into())
+impl ManagedKind for Cluster {
+    type Observation<'a> = Observation;
+
+    async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation, CallError> {
+        let mut seen = observe_listing(self, aws, look).await?;
+        if look.wants_health {
+            Box::pin(partitions::observe_health(self, aws, &mut seen)).await;
         }
-        Err(error) => Err(error),
+        Ok(seen)
+    }
+
+    fn plan(&self, seen: &Observation, context: &Context) -> Plan {
+        plan(self, seen, context)
+    }
+
+    fn detail(&self, seen: &Observation, outline: &Plan, look: &Look) -> Detail {
+        match &seen.cluster {
+            // A move to Express brokers may last for days, and the listing shows its end.
+            Some(found) if found.has_mixed_brokers() && outline.steps.is_empty() => Detail::NotNeeded,
+            // The listing may not show yet that an update away from the manifest has begun.
+            found if outline.is_in_sync() => {
+                let has_operations = found.as_ref().is_some_and(|found| found.settings().is_some());
+                Detail::Needed.only_if(has_operations && (look.doubts_listing || look.wants_history))
+            }
+            _ => Detail::UnlessParked,
+        }
+    }
+
+    async fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        outline: &Plan,
+        seen: &mut Observation,
+    ) -> Result<(), CallError> {
+        let Some(found) = seen.cluster.clone().filter(|_| outline.is_in_sync()) else {
+            return observe_for_a_write(self, reader, outline, seen).await;
+        };
+        if reader.look.doubts_listing && self.policy.is_none() && !found.tags.contains_key(HAD_POLICY) {
+            seen.policy = policy(reader.aws, &found.arn).await.unwrap_or_default();
+        }
+        match operations::read(reader.aws, &found.arn, seen).await {
+            Err(error) if error.class == ErrorClass::Denied => seen.unread_operations = Some(error.to_string()),
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn is_listed(aws: &Aws) -> bool {
+        aws.shared::<Listing<Fleet>>().is_used()
+    }
+
+    async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
+        let existing = |found: &Arc<Observed>| {
+            let name = found.name.clone();
+            Existing {
+                claim: Some(Claim::new("cluster", &name)),
+                version: found.version.clone(),
+                age: aws.age_of(found.created),
+                is_being_deleted: found.state == "DELETING",
+                ..Existing::new(import::kind_of(found), &found.arn, &found.tags, |header| Self::stand_in(header, name))
+            }
+        };
+        let fleet = fleet(aws, search.since).await?;
+        Ok(fleet.by_name.values().filter(|found| (search.is_wanted)(KIND.family, &found.tags)).map(existing).collect())
+    }
+
+    fn import(importer: &mut Importer) -> impl Async<Vec<Imported>> {
+        import::clusters(importer)
+    }
+
+    /// A serverless cluster has no size, and no operations.
+    async fn history(&self, aws: &Aws, facts: &Facts) -> Result<Vec<Operation>, CallError> {
+        let Some(arn) = facts.arn.as_ref().filter(|_| facts.size.is_some()) else { return Ok(Vec::new()) };
+        Ok(operations::history(aws, arn).await?)
+    }
+
+    async fn endpoints(&self, aws: &Aws, facts: &Facts) -> Result<BTreeMap<String, String>, CallError> {
+        endpoints(aws, facts.arn.as_deref().filter(|_| facts.state.as_deref().is_some_and(Observed::is_up))).await
     }
 }
 
@@ -76,7 +122,7 @@ async fn observe_listing(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> Resul
             other.tags.get(OWNER).is_some_and(|owner| owner == context.owner)
                 && other.state != "DELETING"
                 && other.settings().is_some() == cluster.provisioned().is_some()
-                && context.peers.claimant(&names::claim("cluster", &other.name), &cluster.header().place).is_none()
+                && context.peers.claimant(&Claim::new("cluster", &other.name), &cluster.header().place).is_none()
         };
         seen.renamed_from = made_by_it.find(is_orphan).map(|other| other.name.clone());
     }
@@ -102,7 +148,7 @@ async fn observe_attachments(
     if context.goal != Goal::Present {
         return Ok(());
     }
-    seen.knowledge.has_users = cluster.users(context.peers).next().is_some();
+    seen.knowledge.has_users = !cluster.awaits(context.peers).is_empty();
     if let Some(name) = &cluster.follows {
         (seen.followed, seen.configuration_refusal) = (None, None);
         let name_in_aws = name_to_follow(context.peers, cluster.header(), name);
@@ -161,17 +207,17 @@ async fn running<'a>(
 }
 
 /// All that a write depends on.
-async fn observe_detail(
+async fn observe_for_a_write(
     cluster: &Cluster,
-    aws: &Aws,
-    look: &Look<'_>,
+    reader: Reader<'_>,
     outline: &Plan,
     seen: &mut Observation,
-) -> Result<(), AwsError> {
+) -> Result<(), CallError> {
+    let Reader { aws, look, .. } = reader;
     // The operations come first: one that ends between the two reads then shows in the second.
     // While the cluster is busy, only these depend on them: the token that approves its steps, the way to KRaft, and
     // whether a change that others are to get has failed on it. While it restarts, the fleet remembers that.
-    let spreads = outline.steps.iter().any(|step| !step.sets.is_empty());
+    let spreads = outline.steps.iter().any(|step| !step.spread.values.is_empty());
     let needs_operations = |found: &Arc<Observed>| {
         let needs_history = cluster.header().approval != Approval::Automatic
             || outline.steps.iter().any(|step| step.gating.needs_consent || step.gating.lifts.is_some())
@@ -215,7 +261,7 @@ async fn observe_detail(
     }
     // An edit's outline has no step where its order depends on what has only now been learnt.
     if look.context().goal == Goal::Present || !outline.steps.is_empty() {
-        Box::pin(contents::observe(cluster, aws, look, seen)).await?;
+        Box::pin(contents::observe(cluster, reader, seen)).await?;
     }
     Box::pin(partitions::observe(cluster, aws, look, seen)).await;
     Ok(())
@@ -293,15 +339,8 @@ pub async fn policy(aws: &Aws, arn: &str) -> Result<Option<StoredPolicy>, AwsErr
     }))
 }
 
-pub async fn endpoints(aws: &Aws, facts: &Facts) -> Result<BTreeMap<String, String>, AwsError> {
-    let Some(arn) = facts.arn.as_ref().filter(|_| facts.state.as_deref().is_some_and(Observed::is_up)) else {
-        return Ok(BTreeMap::new());
-    };
-    endpoints_of(aws, arn).await
-}
-
-pub async fn endpoints_of(aws: &Aws, arn: &str) -> Result<BTreeMap<String, String>, AwsError> {
-    Ok(from_sdk::endpoints(
-        aws.read("kafka:GetBootstrapBrokers", || aws.kafka().get_bootstrap_brokers().cluster_arn(arn).send()).await?,
-    ))
+pub async fn endpoints(aws: &Aws, cluster: Option<&str>) -> Result<BTreeMap<String, String>, CallError> {
+    let Some(arn) = cluster else { return Ok(BTreeMap::new()) };
+    let read = aws.read("kafka:GetBootstrapBrokers", || aws.kafka().get_bootstrap_brokers().cluster_arn(arn).send());
+    Ok(from_sdk::endpoints(read.await?))
 }

@@ -13,13 +13,15 @@ use brokerkeeper_kinds::msk::user::is_alias;
 
 use super::to_sdk::{self, number};
 use crate::client::{Aws, AwsError, Writer, timestamp};
-use crate::msk::record;
-use crate::msk::tags;
+use crate::kind::sent_by;
+use crate::msk::{record, tags};
 use crate::secrets;
 
 const NEW_FOR: Duration = Duration::from_mins(5);
 
-pub async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+sent_by!(Call, send);
+
+async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     let kafka = aws.kafka();
     Ok(match call {
         Call::Create { name, tags, new } => {

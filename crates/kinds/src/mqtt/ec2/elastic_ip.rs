@@ -55,7 +55,7 @@ impl<'a> Planner<'a> {
             }
             _ => return,
         };
-        self.plan.push(&mut Chain::default(), Step { is_bookkeeping: true, ..step });
+        self.plan.push(&mut Chain::default(), step.bookkeeping());
     }
 
     /// Of the user's own address, if the instance is for one. `None` stands for the next instance.
@@ -127,7 +127,7 @@ impl<'a> Planner<'a> {
                 let allocate = allocate.sending(Some(Call::AllocateAddress { tags: self.tags_with([]) }));
                 self.plan.push(
                     &mut self.allocation,
-                    Step { repeat: Repeat::NotIdempotent, ..allocate.costing(Cost::of(Item::PublicAddress, 1)) },
+                    allocate.costing(Cost::of(Item::PublicAddress, 1)).repeated(Repeat::NotIdempotent),
                 );
             }
             (None, Some(address)) => {

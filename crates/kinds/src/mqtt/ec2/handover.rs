@@ -218,10 +218,7 @@ impl<'a> Planner<'a> {
             }
             (None, Some(address)) => self.roll(record(group, address)),
             (None, None) => {
-                self.roll(Step {
-                    repeat: Repeat::NotIdempotent,
-                    ..assign("Take a private address that will last", None)
-                });
+                self.roll(assign("Take a private address that will last", None).repeated(Repeat::NotIdempotent));
                 self.roll(record(None, "(that address)"));
             }
         }

@@ -85,7 +85,7 @@ impl Planner<'_> {
             [serving.revision(), ""].map(|revision| self.broker.last_good_name(self.context.owner, revision));
         let stale = self.seen.own_secrets.iter().filter(|(other, _)| other.starts_with(&prefix) && **other != name);
         for step in delete_secrets(stale, self.broker, self.context) {
-            self.plan.push(&mut chain, Step { impact: Impact::Repair, is_bookkeeping: true, ..step });
+            self.plan.push(&mut chain, Step { impact: Impact::Repair, ..step }.bookkeeping());
         }
         let (action, call) = match self.seen.own_secrets.get(&name) {
             Some(stored) if stored.is_deleted => {
@@ -100,8 +100,7 @@ impl Planner<'_> {
         };
         let shown = Change::new("secret", Value::Null, name.as_str());
         let step = self.location.step("Keep a copy of the revision that serves", action, Impact::Repair, &name, shown);
-        self.plan
-            .push(&mut chain, Step { is_bookkeeping: true, ..step.costing(Cost::of(Item::Secret, 1)).sending(call) });
+        self.plan.push(&mut chain, step.costing(Cost::of(Item::Secret, 1)).sending(call).bookkeeping());
     }
 
     fn packed_with_its_launch(&self, serving: &Instance) -> Option<String> {

@@ -120,13 +120,13 @@ impl Planner<'_> {
                     arn: stored.arn.clone(),
                     tags: [(tag::REMOVED.to_owned(), "true".to_owned())].into(),
                 };
-                self.plan.push(&mut chain, Step { is_bookkeeping: true, ..mark.sending(Some(call)) });
+                self.plan.push(&mut chain, mark.sending(Some(call)).bookkeeping());
             }
             // A saved plan cannot foresee that a revision's copy is deleted, so that is bookkeeping.
             let is_copy = name.starts_with(&copies);
             self.plan.push(
                 &mut chain,
-                if is_copy { Step { impact: Impact::Repair, is_bookkeeping: true, ..delete } } else { delete },
+                if is_copy { Step { impact: Impact::Repair, ..delete }.bookkeeping() } else { delete },
             );
         }
     }

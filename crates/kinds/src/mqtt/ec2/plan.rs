@@ -200,7 +200,7 @@ impl<'a> Planner<'a> {
             // The held edit is not in this plan, so the approval that guards it must stay.
             self.plan.steps.retain(|step| step.gating.lifts.is_none());
         }
-        let is_noticed = |step: &&mut Step| step.approval == self.rollout_key && step.impact.is_disruptive();
+        let is_noticed = |step: &&mut Step| step.gating.approval == self.rollout_key && step.impact.is_disruptive();
         self.plan.steps.iter_mut().filter(is_noticed).for_each(|step| self.edits.mark(step));
         if failure.is_none() && self.fallback.is_none() {
             self.close_old_ports();

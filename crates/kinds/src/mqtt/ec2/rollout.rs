@@ -121,10 +121,7 @@ impl<'a> Planner<'a> {
 
     /// Adds the next step for instances.
     pub fn roll(&mut self, step: Step) {
-        self.plan.push(
-            &mut self.rollout,
-            Step { is_bookkeeping: step.is_bookkeeping || step.impact == Impact::Tag, ..step },
-        );
+        self.plan.push(&mut self.rollout, if step.impact == Impact::Tag { step.bookkeeping() } else { step });
     }
 
     /// Gives those that were serving a moment ago. They may still hold the Elastic IP, so they go last.
@@ -143,7 +140,7 @@ impl<'a> Planner<'a> {
         // To end one revision over and over is to fight whoever launches it.
         let is_foreign = instance.revision() != self.target() && !instance.is_checked();
         let own_aim = is_foreign.then(|| self.location.key(("end", instance.revision())));
-        self.roll(Step { confirm_after_lag: true, own_aim, ..teardown::terminate(title, instance, Impact::Repair) });
+        self.roll(teardown::terminate(title, instance, Impact::Repair).confirmed_after_lag(true).aiming_at(own_aim));
     }
 
     /// Someone may have changed its type or its groups since the launch.

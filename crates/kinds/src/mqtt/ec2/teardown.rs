@@ -14,7 +14,10 @@ use super::plan::{Location, pending};
 
 pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Plan) -> Plan {
     let tags = seen.group().map(|group| &group.tags).or(seen.volume().map(|volume| &volume.tags));
-    ownership::plan_delete(plan, tags, &broker.header, context, |mut plan| {
+    plan.after(|plan| {
+        if !ownership::may_delete(plan, tags, &broker.header, context)? {
+            return Ok(());
+        }
         let (holdings, location) = (&seen.holdings, Location::of(broker, context));
         let left = holdings.instances.iter().find(|instance| instance.state != "terminated");
         let hold = pending(left.map(|instance| format!("{} to be terminated", instance.id)));
@@ -40,7 +43,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
                 Step::new("Delete the security group", "DeleteSecurityGroup", Impact::None, &group.id, changes);
             let delete = delete.held(hold.clone()).sending(Some(Call::DeleteGroup { id: group.id.clone() }));
             // A part that is listed only after the group has gone would be left behind.
-            steps.push(Step { confirm_after_lag: true, ..delete });
+            steps.push(delete.confirmed_after_lag(true));
         }
         let mut last = Chain::default();
         let whole = location.key(("delete", seen.group().map(|group| &group.id)));
@@ -63,7 +66,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
                 ));
             }
         }
-        plan
+        Ok(())
     })
 }
 

@@ -110,7 +110,7 @@ fn a_handover_that_has_begun_is_held_by_nothing() {
 
 #[test]
 fn keys_and_the_approval_are_the_same_before_and_after_the_launch() {
-    let keys = |plan: Plan| plan.steps.iter().map(|step| (step.key, step.approval)).collect::<Vec<_>>();
+    let keys = |plan: Plan| plan.steps.iter().map(|step| (step.key, step.gating.approval)).collect::<Vec<_>>();
     let before = keys(planned(REQUIRED, |_, _| ()));
     assert_eq!(keys(planned(REQUIRED, launched)), before[1..]);
     assert_eq!(before[0].1, before[1].1);

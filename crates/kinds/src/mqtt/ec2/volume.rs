@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brokerkeeper_core::plan::{Cause, Chain, Change, Cost, Deferral, Impact, Item, Refusal, Step};
+use brokerkeeper_core::plan::{Cause, Chain, Change, Cost, Deferral, Delivery, Impact, Item, Refusal, Step};
 use brokerkeeper_core::text::joined;
 use serde_json::Value;
 
@@ -62,7 +62,7 @@ impl Planner<'_> {
         let shown = Change::new(SIZE, Value::Null, size);
         let create = self.location.step("Create an empty data volume", "CreateVolume", Impact::None, size, shown);
         // A read that lags the launch number would give another token.
-        self.prepare(Step { confirm_after_lag: true, ..create.costing(Cost::of(Item::Volume, size)).sending(call) });
+        self.prepare(create.costing(Cost::of(Item::Volume, size)).sending(call).confirmed_after_lag(true));
     }
 
     fn grow_volume(&mut self, volume: &Volume, size: u32) {
@@ -76,7 +76,10 @@ impl Planner<'_> {
         .held(self.context.deferral.and_then(put_off))
         .held(pending((volume.state == "creating").then(|| format!("the volume {} to be available", volume.id))))
         .sending(Some(Call::GrowVolume { id: volume.id.clone(), size }));
-        self.plan.push(&mut Chain::default(), Step { may_be_deferred: true, ..grow });
+        self.plan.push(
+            &mut Chain::default(),
+            Step { delivery: Delivery { may_be_deferred: true, ..grow.delivery }, ..grow },
+        );
     }
 
     fn check_volume(&self, volume: &Volume) -> Result<(), Refusal> {

@@ -25,7 +25,7 @@ impl Planner<'_> {
         if wanted < stored {
             self.plan.steps.push(step("Take its guard off").lifting(stored));
         } else {
-            self.plan.push(&mut Chain::default(), Step { is_bookkeeping: true, ..step("Store its approval") });
+            self.plan.push(&mut Chain::default(), step("Store its approval").bookkeeping());
         }
     }
 }

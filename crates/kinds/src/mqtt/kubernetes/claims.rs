@@ -27,21 +27,13 @@ impl<'a> Planner<'a> {
         live.map_or(declared, Value::as_str)
     }
 
-    /// Whether a claim may outlast the broker.
-    pub fn keeps_data(&self) -> bool {
-        self.seen.claims.as_ref().map_or(self.broker.spec.storage.is_some(), |claims| !claims.is_empty())
-    }
-
     pub fn check_claims(&self) -> Result<(), Refusal> {
         let Some(live) = self.claim_template() else { return Ok(()) };
         let (size, class) = (json!(self.broker.spec.storage), json!(self.broker.spec.storage_class_name));
         let (has, wants) = (quantity(size_in(live)), quantity(&size));
-        let mut help =
+        let help =
             "Write the old value, or change the claims by hand and delete the StatefulSet with --cascade=orphan.";
         let change = if has.is_some() != wants.is_some() || wants < has {
-            Change::new(FIELD, size_in(live).clone(), size)
-        } else if wants > has && self.seen.claims.is_none() {
-            help = "The operator grows them once its role may list and patch persistentvolumeclaims.";
             Change::new(FIELD, size_in(live).clone(), size)
         } else if has.is_some() && live["storageClassName"] != class {
             Change::new("spec.kubernetes.storageClassName", live["storageClassName"].clone(), class)
@@ -57,7 +49,7 @@ impl<'a> Planner<'a> {
         let names: Vec<String> = (0..self.seen.replicas().unwrap_or(0))
             .map(|ordinal| format!("data-{}-{ordinal}", self.broker.header.id.name))
             .collect();
-        for claim in self.seen.claims.iter().flatten() {
+        for claim in &self.seen.claims {
             if let Some(name) = claim.metadata.name.as_ref().filter(|name| names.contains(name)) {
                 self.grow_claim(name, claim, size);
             }
@@ -75,7 +67,7 @@ impl<'a> Planner<'a> {
             let call = Call::Patch { kind: ObjectKind::PersistentVolumeClaim, name: name.to_owned(), patch };
             let step = Step::new(format!("Grow the claim {name}"), "Patch", Impact::None, &claim.metadata.uid, changes);
             let whole = Key::of((self.location(), FIELD, size));
-            let step = Step { own_aim: Some(step.key), ..step.irreversible().approved_as(whole) };
+            let step = step.irreversible().approved_as(whole).aiming_at_itself();
             self.plan.push(&mut Chain::default(), step.sending(Some(call)));
         } else if quantity(&status["capacity"]["storage"]) < wants {
             let said =

@@ -100,43 +100,17 @@ impl KubernetesBroker {
 }
 
 impl Planner<'_> {
-    /// The copy that the pods have of a ConfigMap. Those come first among a revision's copies, by name.
-    fn running_copy(&self, source: &Source) -> Result<Option<Copy>, Refusal> {
-        let (inputs, any) = (self.running_inputs().unwrap_or_default(), Source::ConfigMap(String::new()).field());
-        let mut copied = inputs.0.iter().filter(|(field, _)| field.starts_with(&any)).enumerate();
-        let Some((index, (_, version))) = copied.find(|(_, (field, _))| **field == source.field()) else {
-            return Ok(None);
-        };
-        let name = format!("{}-{index}", self.broker.revision_name(self.seen.revision().unwrap_or_default()));
-        let secret = self.seen.own_secret(&name).ok_or_else(|| {
-            let reason = format!("The copy of {} is gone, and the operator may not get configmaps.", source.field());
-            Refusal::invalid("spec.kubernetes.volumes", reason, "Grant that to its role.")
-        })?;
-        Ok(Some(Copy {
-            source: source.clone(),
-            data: secret.data.clone().unwrap_or_default(),
-            version: version.clone(),
-        }))
-    }
-
     /// A Secret's uid salts its version, so that the version gives nothing away.
-    pub fn copies(&mut self) -> Result<Vec<Copy>, Refusal> {
+    pub fn copies(&self) -> Result<Vec<Copy>, Refusal> {
         let mut copies = Vec::new();
         for (source, is_optional) in self.broker.sources() {
-            let found = match (&source, &self.seen.config_maps) {
-                (Source::ConfigMap(name), None) => {
-                    self.plan.notices.push(format!(
-                        "An edit to the ConfigMap {name} starts no rollout, since the operator may not get configmaps."
-                    ));
-                    copies.extend(self.running_copy(&source)?);
-                    continue;
-                }
-                (Source::ConfigMap(name), Some(maps)) => maps.get(name).map(|map| {
+            let found = match &source {
+                Source::ConfigMap(name) => self.seen.config_maps.get(name).map(|map| {
                     let texts =
                         map.data.iter().flatten().map(|(key, text)| (key.clone(), ByteString(text.clone().into())));
                     (None, texts.chain(map.binary_data.clone().into_iter().flatten()).collect())
                 }),
-                (Source::Secret(name), _) => (self.seen.named_secrets.get(name))
+                Source::Secret(name) => (self.seen.named_secrets.get(name))
                     .map(|secret| (secret.metadata.uid.as_ref(), secret.data.clone().unwrap_or_default())),
             };
             let Some((salt, data)) = found.or(is_optional.then(Default::default)) else {

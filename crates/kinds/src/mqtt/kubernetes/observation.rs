@@ -30,11 +30,11 @@ pub struct Observation {
     pub pods: Vec<Pod>,
     pub trial: Option<Live<StatefulSet>>,
     pub trial_pods: Vec<Pod>,
-    /// Those that it mounts, by name. This and the next two are `None` where the operator may not read them.
-    pub config_maps: Option<BTreeMap<String, ConfigMap>>,
-    pub claims: Option<Vec<PersistentVolumeClaim>>,
+    /// Those that it mounts, by name.
+    pub config_maps: BTreeMap<String, ConfigMap>,
+    pub claims: Vec<PersistentVolumeClaim>,
     /// Why a StatefulSet that lacks a pod could not make it, by the set's uid.
-    pub rejections: Option<BTreeMap<String, String>>,
+    pub rejections: BTreeMap<String, String>,
 }
 
 /// An object that we apply.

@@ -54,7 +54,7 @@ impl Planner<'_> {
         let patch = json!({"metadata": {"resourceVersion": object.resource_version, "ownerReferences": owners}});
         let step =
             Step::new(format!("Set the owner of the {kind:?} {name}"), "Patch", Impact::Tag, &object.uid, changes);
-        let step = Step { own_aim: Some(step.key), ..step };
+        let step = step.aiming_at_itself();
         self.plan.push(&mut Chain::default(), step.sending(Some(Call::Patch { kind, name, patch })));
     }
 }

@@ -48,7 +48,7 @@ pub fn plan(broker: &KubernetesBroker, seen: &Observation, context: &Context) ->
     let result = planner.converge();
     planner.plan.refusals.extend(result.err());
     // Or the rest of a rollout would be taken for the harmless step that was sent during it.
-    planner.plan.steps.iter_mut().for_each(|step| step.is_instant = step.estimate == Estimate::ONE_CALL);
+    planner.plan.steps.iter_mut().for_each(|step| step.delivery.is_instant = step.estimate == Estimate::ONE_CALL);
     say_if_down(planner.plan)
 }
 
@@ -141,7 +141,7 @@ impl<'a> Planner<'a> {
         } else if !self.plan.steps.is_empty() {
             return self.plan;
         }
-        let (generated, keeps_data) = (self.generated_object(), self.keeps_data());
+        let (generated, keeps_data) = (self.generated_object(), !self.seen.claims.is_empty());
         let passwords =
             generated.filter(|secret| !keeps_data && self.is_ours(secret) && secret.deletion_timestamp.is_none());
         let step = |(kind, object)| {
@@ -157,7 +157,12 @@ impl<'a> Planner<'a> {
             "goes too, so a broker of the same name will have new passwords"
         };
         let notices = vec![format!("The Secret {} {fate}.", self.broker.generated_name())];
-        ownership::plan_delete(self.plan, None, header, self.context, |plan| Plan { steps, notices, ..plan })
+        self.plan.after(|plan| {
+            if ownership::may_delete(plan, None, header, self.context)? {
+                (plan.steps, plan.notices) = (steps, notices);
+            }
+            Ok(())
+        })
     }
 
     fn converge(&mut self) -> Result<(), Refusal> {
@@ -283,7 +288,7 @@ impl<'a> Planner<'a> {
         let mut differences = live.iter().flat_map(|live| drift::between(&wanted, live));
         let is_contested =
             is_repair && differences.any(|difference| matches!(difference.author, Author::Controller(_)));
-        step.own_aim = is_contested.then(|| Key::of((wanted.name(), &drifted)));
+        step.delivery.aim = is_contested.then(|| Key::of((wanted.name(), &drifted)));
         self.own(&mut wanted.metadata);
         Some(step.sending(Some(Call::Apply(wanted))))
     }

@@ -82,7 +82,7 @@ impl Planner<'_> {
             {
                 step = step.with(Effect::CUTS_OFF_CLIENTS);
             }
-            step = Step { own_aim: step.aim(), ..step.showing(revision.edits.for_people()) };
+            step = step.keeping_aim().showing(revision.edits.for_people());
         }
         let step = self.in_rollout(revision, step.with(RECONNECT));
         let trial = if self.broker.tries_revisions && self.seen.revision() != Some(revision.name()) {
@@ -127,13 +127,13 @@ impl Planner<'_> {
         // It may be the very reason that the others never settle.
         let never_served = match last {
             Some(pod) => pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_none()) && !is_ready(pod),
-            None => self.seen.rejections.as_ref().is_some_and(|rejections| !rejections.is_empty()),
+            None => !self.seen.rejections.is_empty(),
         };
         let has_failed = last.filter(|pod| !is_ready(pod)).and_then(|pod| self.symptom(pod, Tolerance::OF_A_MEMBER));
         let may_go = self.seen.is_settled() || never_served || has_failed.is_some_and(|symptom| symptom.is_failure);
         let hold = (!may_go).then(|| Hold::Pending("all pods to be ready, before one goes".to_owned()));
         let shown = vec![Change::new("spec.kubernetes.replicas", left + 1, left)];
-        let step = Step { estimate: Estimate::minutes(1), own_aim: step.aim(), ..step.showing(shown) };
+        let step = Step { estimate: Estimate::minutes(1), ..step.keeping_aim().showing(shown) };
         Some(self.as_edit(step.with(FEWER_PODS).held(hold)))
     }
 

@@ -83,7 +83,7 @@ impl Planner<'_> {
             .and_then(|name| self.inputs_of(name))
     }
 
-    /// A ConfigMap that could not be read at the last rollout is mounted directly. It gets its copy with the next.
+    /// Running pods may mount a ConfigMap directly. They get a copy only with their next rollout, so that none restarts for it.
     fn keep_direct_mounts(&self, inputs: &Inputs, copies: &mut Vec<Copy>) {
         let Some(running) = (!copies.is_empty()).then(|| self.running_inputs()).flatten() else { return };
         let (mut as_before, mut inputs) = (copies.clone(), inputs.clone());

@@ -117,11 +117,8 @@ impl Planner<'_> {
         };
         let approval = Key::of((&live.object.metadata.uid, present.meaning(), wanted.meaning()));
         let shown = wanted.changes_from(&present);
-        let edit = Step {
-            impact,
-            own_aim: step.aim(),
-            ..step.showing(shown).with(Effect::CUTS_OFF_CLIENTS).approved_as(approval)
-        };
+        let edit =
+            Step { impact, ..step.keeping_aim().showing(shown).with(Effect::CUTS_OFF_CLIENTS).approved_as(approval) };
         let edit = self.taking_off(&going, edit);
         // While the edit is held, the ports and the selector are still kept right.
         let for_now = self.service_of(&self.published(ports, &present, |port| live.has_port(port)), &present);
@@ -136,7 +133,7 @@ impl Planner<'_> {
         for port in ports {
             let is_by_default =
                 self.broker.broker.listeners.get(port).is_some_and(|listener| !listener.is_exposed.is_declared);
-            step.approval = Key::of((step.approval, port));
+            step.gating.approval = Key::of((step.gating.approval, port));
             step.gating.needs_consent |= is_by_default;
             step.changes.push(Change::new(
                 format!("port {port}"),

@@ -49,12 +49,8 @@ impl Planner<'_> {
 
     /// For a StatefulSet that lacks a pod.
     pub fn rejection_of_pods(&self, set: &StatefulSet) -> Option<Symptom> {
-        let text = match &self.seen.rejections {
-            Some(rejections) => rejections.get(set.metadata.uid.as_ref()?)?.clone(),
-            None if self.age(set.metadata.creation_timestamp.as_ref()) < SignedDuration::from_secs(30) => return None,
-            None => "it is missing, and the operator may not list events to see why".to_owned(),
-        };
-        Some(Symptom { text: format!("a pod cannot be made: {text}"), is_failure: self.seen.rejections.is_some() })
+        let text = self.seen.rejections.get(set.metadata.uid.as_ref()?)?;
+        Some(Symptom { text: format!("a pod cannot be made: {text}"), is_failure: true })
     }
 
     /// No pod serves, and the template that they have will not bring one back. A pod that has lost its node comes back.

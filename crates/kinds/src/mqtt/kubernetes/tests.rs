@@ -27,7 +27,7 @@ fn live<T: DeserializeOwned>(applied: &Applied) -> Option<Live<T>> {
 
 /// As the API server would.
 fn take_first_step(plan: &Plan, seen: &mut Observation) {
-    let action = plan.steps[0].action.as_deref().unwrap() as &dyn std::any::Any;
+    let action = plan.steps[0].delivery.action.as_deref().unwrap() as &dyn std::any::Any;
     match action.downcast_ref().unwrap() {
         Call::Generate { secret, keys, .. } => {
             let secret = seen.named_secrets.entry("edge-generated".into()).or_insert(secret.clone());
@@ -158,11 +158,11 @@ fn the_service_has_both_ports_during_the_rollout_even_after_the_window_and_with_
     go_on(&mut seen, "", &[NEW_PORT]);
     run_trial(&mut seen, ready());
     take_first_step(&planned(&seen, "", &[NEW_PORT]), &mut seen);
-    let approval = go_on(&mut seen, WINDOW, &edits).steps[0].approval;
+    let approval = go_on(&mut seen, WINDOW, &edits).steps[0].gating.approval;
     assert_eq!(ports(&seen), json!([1883, 1884]));
 
     settle(&mut seen);
-    assert_eq!(go_on(&mut seen, WINDOW, &edits).steps[0].approval, approval);
+    assert_eq!(go_on(&mut seen, WINDOW, &edits).steps[0].gating.approval, approval);
     assert_eq!((ports(&seen), &seen.service.unwrap().spec["type"]), (json!([1884]), &json!("ClusterIP")));
 }
 
@@ -216,7 +216,7 @@ fn the_trial_pod_has_no_client_no_data_and_no_peer() {
 #[test]
 fn pods_go_one_at_a_time_after_the_rollout_and_under_one_approval() {
     let (mut seen, edits) = (serving(), [NEW_PORT, ("replicas: 5", "replicas: 2")]);
-    let token = go_on(&mut seen, REQUIRED, &edits).steps[0].approval;
+    let token = go_on(&mut seen, REQUIRED, &edits).steps[0].gating.approval;
     let approved = format!("{REQUIRED}, brokerkeeper.dev/approved-plan: plan-{token}");
     go_on(&mut seen, &approved, &edits);
     run_trial(&mut seen, ready());
@@ -238,7 +238,7 @@ fn the_approval_of_a_new_user_does_not_move_when_the_password_is_generated() {
     let before = planned(&seen, "", &edit);
     take_first_step(&before, &mut seen);
     let approvals = |steps: &[brokerkeeper_core::plan::Step]| {
-        steps.iter().map(|step| (step.key, step.approval)).collect::<Vec<_>>()
+        steps.iter().map(|step| (step.key, step.gating.approval)).collect::<Vec<_>>()
     };
     assert_eq!(approvals(&planned(&seen, "", &edit).steps), approvals(&before.steps[1..]));
 }
@@ -271,20 +271,6 @@ fn an_approval_that_goes_with_an_edit_holds_for_it_and_the_approver_reads_words(
     assert_eq!(lines(&plan)[..2], ["Take its guard off [approval]", "Try the revision in a pod of its own [approval]"]);
     let words = plan.steps[2].in_words();
     assert!(words.contains("(image emqx/emqx:5.8.6 -> emqx/emqx:5.8.7, users.new added)"), "{words}");
-}
-
-#[test]
-fn a_permission_that_comes_and_goes_changes_no_revision() {
-    let edit = [("replicas", "volumes: [{name: ca, configMap: {name: ca}}], replicas")];
-    let map = serde_json::from_value(json!({"data": {"ca.pem": "text"}})).unwrap();
-    let granted = Some(BTreeMap::from([("ca".to_owned(), map)]));
-    for (first, then) in [(granted.clone(), None), (None, granted)] {
-        let mut seen = Observation { config_maps: first, ..Observation::default() };
-        go_on(&mut seen, "", &edit);
-        settle(&mut seen);
-        seen.config_maps = then;
-        assert!(planned(&seen, "", &edit).is_in_sync());
-    }
 }
 
 #[test]
@@ -324,7 +310,7 @@ fn plaintext_beside_tls_stays_off_a_load_balancer_and_leaves_a_running_one_only_
     let mut seen = started(&[hidden[0], hidden[1], ("1883}", "1883, exposed: true}")]);
     let held = go_on(&mut seen, "", &hidden);
     assert_eq!((lines(&held), ports(&seen)), (vec!["Apply the Service edge [approval]".into()], json!([1883, 8883])));
-    go_on(&mut seen, &format!("brokerkeeper.dev/approved-plan: plan-{}", held.steps[0].approval), &hidden);
+    go_on(&mut seen, &format!("brokerkeeper.dev/approved-plan: plan-{}", held.steps[0].gating.approval), &hidden);
     assert_eq!(ports(&seen), json!([8883]));
 }
 

@@ -97,7 +97,7 @@ pub fn policy_step(cluster: &Cluster, seen: &Observation, location: Key) -> Opti
     let step = step.showing(vec![change.of_document(Policy::lines_between(current, declared))]);
     let opens = declared.is_some_and(Policy::lets_everyone_in) && !current.is_some_and(Policy::lets_everyone_in);
     let step = if opens { step.with(OPENS_TO_EVERYONE) } else { step };
-    Some(Step { approval: Key::of((step.key, version)), repeat, ..step })
+    Some(step.approved_with(version).repeated(repeat))
 }
 
 /// It never takes the room of a declared tag, or of one that guards the cluster.

@@ -162,7 +162,7 @@ pub(super) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first:
     if let Some(found) = found.filter(has_no_mark).filter(|_| !steps.is_empty() && !cluster.header.read_only) {
         let mark = TagChanges::setting([(HAD_AUTOSCALING.to_owned(), "true".to_owned())].into());
         let mark = tags::steps(&found.arn, &found.tags, &mark, &mut first.clone());
-        plan.steps.extend(mark.into_iter().map(|step| Step { is_bookkeeping: true, ..step }));
+        plan.steps.extend(mark.into_iter().map(|step| step.bookkeeping()));
     }
     steps.into_iter().for_each(|step| plan.push(&mut chain, step));
 }
@@ -171,7 +171,7 @@ pub(super) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first:
 pub(super) fn precede_delete(cluster: &Cluster, found: &Observed, seen: &Observation, plan: &mut Plan) {
     let is_declared = is_of_interest(cluster, found);
     if let Some(current) = seen.scaling.value().and_then(Option::as_ref) {
-        plan.steps.iter_mut().for_each(|delete| delete.needs = (!is_declared).then(Vec::new));
+        plan.steps.iter_mut().for_each(|delete| delete.gating.needs = (!is_declared).then(Vec::new));
         plan.steps.insert(0, removal(&found.arn, current));
     } else if let Some(error) = seen.scaling.failure().filter(|_| is_declared) {
         let hold = Hold::unread(format!("its storage autoscaling to be read ({error})"), Retry::Soon);

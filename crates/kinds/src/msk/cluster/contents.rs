@@ -1,4 +1,4 @@
-//! What a cluster's topics and replicators mean for the cluster's own plan.
+//! What a cluster's topics and clients mean for the cluster's own plan.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
@@ -6,7 +6,7 @@ use brokerkeeper_core::plan::{Cause, Context, Effect, Impact, Plan, Refusal, Ste
 use brokerkeeper_core::resource::{Goal, Header, Resource, ResourceId};
 use brokerkeeper_core::text::some_of;
 
-use super::observation::{Observation, Observed};
+use super::observation::{ClusterClient, Observation, Observed};
 use super::settings::Settings;
 use super::target::Findings;
 use super::{Cluster, fields};
@@ -15,15 +15,10 @@ use crate::msk::link::Door;
 use crate::msk::partitions::factor_tags;
 use crate::msk::topic::configs::{self, Configs};
 use crate::msk::topic::{self, Topic, profile, rules};
-use crate::msk::{names, user};
+use crate::msk::user;
 
 const DELETES_RECORDS: Effect =
     Effect::new("data-loss", "topics that inherit their retention may lose records within minutes of the restart");
-
-pub struct ReplicatorInUse {
-    pub name: String,
-    pub arn: String,
-}
 
 fn topics<'a>(cluster: &'a Cluster, context: &'a Context) -> impl Iterator<Item = &'a Topic> {
     context.peers.inside(&cluster.name, &cluster.header.place)
@@ -76,15 +71,13 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
         return Err(Refusal::new(Cause::InUse, "metadata.name", reason, help));
     }
     let goes_first = |header: &Header| is_leaving(&header.id, context) && !header.outlives_its_manifest();
-    let stays = |replicator: &&ReplicatorInUse| {
-        let declared = context.peers.claimant(&names::claim("replicator", &replicator.name), &Default::default());
-        !declared.is_some_and(goes_first)
-    };
-    let staying: Vec<_> = seen.replicators.iter().filter(stays).map(|replicator| &replicator.arn).collect();
+    let stays =
+        |client: &&ClusterClient| !context.peers.claimant(&client.claim, &Default::default()).is_some_and(goes_first);
+    let staying: Vec<_> = seen.clients.iter().filter(stays).map(|client| &client.arn).collect();
     if staying.is_empty() {
         return Ok(());
     }
-    let reason = format!("A replicator that stays copies from it or to it: {}.", some_of(&staying));
+    let reason = format!("A resource that stays still uses the cluster: {}.", some_of(&staying));
     let help = format!("Delete that first, without {}: retain.", Annotation::DELETION_POLICY.key);
     Err(Refusal::new(Cause::InUse, "metadata.name", reason, help))
 }
@@ -112,14 +105,10 @@ pub(super) fn check_update(
     context: &Context,
     findings: &mut Findings,
 ) {
-    if turns_iam_off(start, target) && !seen.replicators.is_empty() {
-        let names: Vec<_> = seen.replicators.iter().map(|replicator| &replicator.name).collect();
-        let reason = format!("The replicator {} logs in with IAM, and would stop copying.", some_of(&names));
-        findings.refuse(
-            "clientAuthentication.sasl.iam.enabled",
-            reason,
-            "Keep IAM on, or delete the replicator first.",
-        );
+    if turns_iam_off(start, target) && !seen.clients.is_empty() {
+        let clients: Vec<_> = seen.clients.iter().map(|client| &client.claim).collect();
+        let reason = format!("The {} logs in with IAM, and would stop working.", some_of(&clients));
+        findings.refuse("clientAuthentication.sasl.iam.enabled", reason, "Keep IAM on, or delete that resource first.");
     }
     if !start.kafka_version.is_at_least(rules::KAFKA_4) && target.kafka_version.is_at_least(rules::KAFKA_4) {
         let dropped =

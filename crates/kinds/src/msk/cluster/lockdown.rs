@@ -52,7 +52,7 @@ pub fn hold(step: Transition, header: &Header, context: &Context) -> Option<Hold
     context
         .wait_on_awaited("to have its login and its ACLs")
         .or(unread)
-        .or_else(|| context.wait_while_unlisted(&[user::KIND.name]))
+        .or_else(|| context.wait_while_unlisted(|kind, _| kind == user::KIND.name))
 }
 
 /// `kubectl apply` stores one object after another, and the operator may see the cluster's edit first.
@@ -61,7 +61,7 @@ pub fn may_precede_its_users(step: Transition, context: &Context) -> bool {
 }
 
 fn declared_acls(cluster: &Cluster, context: &Context) -> Acls {
-    KafkaUser::acls_of(cluster.users(context.peers))
+    KafkaUser::acls_of(KafkaUser::of_cluster(cluster, context.peers))
 }
 
 /// Then nobody could write the first ACL, so the configuration has to follow the users.

@@ -43,16 +43,15 @@ use std::sync::{Arc, OnceLock};
 use brokerkeeper_core::manifest::{Kind, schema_of};
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::Plan;
-use brokerkeeper_core::resource::{Header, Peers, Resource, ResourceId};
+use brokerkeeper_core::resource::{Claim, Header, Home, Peers, Resource, ResourceId};
 
 pub use access::HAD_POLICY;
 pub use health::Questions;
 pub use manifest::CONFIGURATION;
 pub use moves::{FULLEST_DISK, has_moves, needs_brokers};
-pub use observation::{Observation, Observed};
+pub use observation::{ClusterClient, Observation, Observed};
 pub use plan::plan;
 
-use super::user::KafkaUser;
 use super::{API_VERSION, configuration, link, names};
 use autoscaling::Autoscaling;
 use handling::Handling;
@@ -65,6 +64,7 @@ pub static KIND: Kind = Kind {
     api_version: API_VERSION,
     name: "Cluster",
     family: "Cluster",
+    home: Home::Region,
     annotations: manifest::ANNOTATIONS,
     spec_schema: schema_of::<ClusterSpec>,
     document_schema: OnceLock::new(),
@@ -75,11 +75,14 @@ pub static SERVERLESS_KIND: Kind = Kind {
     api_version: API_VERSION,
     name: "ServerlessCluster",
     family: "Cluster",
+    home: Home::Region,
     annotations: manifest::ANNOTATIONS,
     spec_schema: schema_of::<ServerlessClusterSpec>,
     document_schema: OnceLock::new(),
     read: manifest::read_serverless_cluster,
 };
+
+pub static KINDS: [&Kind; 2] = [&KIND, &SERVERLESS_KIND];
 
 pub struct Cluster {
     header: Header,
@@ -164,10 +167,6 @@ impl Cluster {
         declared.map_or(now, |declared| target::methods(&declared.sasl, declared.tls.enabled, now))
     }
 
-    pub fn users<'a>(&self, peers: &'a Peers) -> impl Iterator<Item = &'a KafkaUser> {
-        peers.users_of(&self.header.id)
-    }
-
     pub fn pinned_configuration(&self) -> Option<&str> {
         self.provisioned()?.configuration_info.arn.as_deref()
     }
@@ -194,12 +193,13 @@ impl Resource for Cluster {
             .and_then(|name| configuration::declared(peers, &self.header, name))
             .map(Resource::header);
         let pinned = self.pinned_configuration().and_then(|arn| names::name_in(arn, "configuration"));
-        let pinned = pinned.and_then(|name| peers.claimant(&names::claim("configuration", name), &self.header.place));
+        let pinned = pinned.and_then(|name| peers.claimant(&Claim::new("configuration", name), &self.header.place));
         followed.into_iter().chain(pinned).map(|header| header.id.clone()).collect()
     }
 
     fn awaits(&self, peers: &Peers) -> Vec<ResourceId> {
-        self.users(peers).map(|user| user.header().id.clone()).collect()
+        let users = peers.users_of(&self.header.id).filter(|user| user.lets_clients_in());
+        users.map(|user| user.header().id.clone()).collect()
     }
 
     fn mentions(&self, peers: &Peers) -> Vec<String> {
@@ -208,14 +208,14 @@ impl Resource for Cluster {
             if let Form::Serverless(spec) = &self.form { serverless::placements(spec) } else { Vec::new() };
         let followed = self.follows.iter().map(|name| configuration::name_to_follow(peers, &self.header, name));
         (provisioned.into_iter().flatten().chain(serverless.into_iter().flat_map(|vpc| vpc.groups)))
-            .chain(followed.map(|name| names::claim("configuration", name)))
+            .chain(followed.map(|name| Claim::new("configuration", name).to_string()))
             .chain(self.expects())
             .chain(link::login_names(self.handling.login.as_ref()))
             .collect()
     }
 
     fn disrupts(&self, _: &Peers) -> Option<String> {
-        self.provisioned().map(|_| self.header.claim.clone())
+        self.provisioned().map(|_| self.header.claim.to_string())
     }
 
     fn covers<'a>(&self, peers: &'a Peers) -> &'a [Arc<dyn Resource>] {

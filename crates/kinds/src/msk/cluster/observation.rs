@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::{Context, Facts, Hold, Refusal, Retry, Size, Wait};
+use brokerkeeper_core::resource::Claim;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::autoscaling::Scaling;
-use super::contents::ReplicatorInUse;
 use super::knowledge::Knowledge;
 use super::past::PastOperation;
 use super::policy::Policy;
@@ -185,6 +185,12 @@ impl<T> Reading<T> {
     }
 }
 
+/// An AWS resource that logs in to a cluster with IAM, and would stop working without it.
+pub struct ClusterClient {
+    pub claim: Claim,
+    pub arn: String,
+}
+
 /// What was not read is empty.
 #[derive(Default)]
 pub struct Observation {
@@ -194,6 +200,8 @@ pub struct Observation {
     /// One that the cluster's description may not show yet.
     pub running_operation: Option<String>,
     pub completed_operation: Option<Box<str>>,
+    /// This is the denial, if the operations could not be read for a cluster that matches its manifest.
+    pub unread_operations: Option<String>,
     /// What each completed operation changed. An approval of one must not approve its like again.
     pub history: Vec<Operation>,
     /// Newest first.
@@ -222,8 +230,8 @@ pub struct Observation {
     pub scaling: Reading<Option<Scaling>>,
     /// For a delete.
     pub record: Option<Arc<Record>>,
-    /// Those that copy from it or to it. Read for a delete, and before IAM is turned off.
-    pub replicators: Vec<ReplicatorInUse>,
+    /// The cluster's clients in AWS are read for a delete, and before IAM is turned off.
+    pub clients: Vec<ClusterClient>,
     /// The configs that each topic sets itself. Read before a configuration that keeps fewer records.
     pub own_configs: Reading<BTreeMap<String, Configs>>,
 }

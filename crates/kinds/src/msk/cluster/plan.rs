@@ -2,27 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use brokerkeeper_core::ownership;
-use brokerkeeper_core::ownership::TagChanges;
+use brokerkeeper_core::ownership::{self, TagChanges, Tags};
 use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Effect, Health, Impact, Key, Plan, Refusal, Step, Wait};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
 use serde_json::Value;
 
 use super::calls::{Call, NewCluster};
-use super::fields;
 use super::moves::Job;
 use super::observation::{Observation, Observed, Shape};
-use super::rules::Transition;
+use super::rules::{self, Transition};
 use super::settings::Settings;
 use super::spec::ProvisionedSpec;
 use super::target::{self, Findings};
 use super::updates::{Stage, Updates};
 use super::{
-    Cluster, Form, access, autoscaling, contents, cost, doubts, health, keys, lockdown, migration, notices, past,
-    retry, rules, serverless,
+    Cluster, Form, access, autoscaling, contents, cost, doubts, fields, health, keys, lockdown, migration, notices,
+    past, retry, serverless,
 };
-use crate::msk::{names, network, replicator, tags, topic, user, vpc_connection};
+use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
+use crate::msk::{names, network, tags};
 
 pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
     let mut plan = plan_steps(cluster, seen, context);
@@ -47,20 +46,15 @@ fn plan_steps(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan 
     }
     let for_status = seen.cluster.as_ref().filter(|_| context.is_operator);
     plan.facts.ack_status = for_status.map(|found| found.ack_status(cluster.header.id.kind).into());
-    let result = match (&seen.cluster, context.goal) {
-        (None, Goal::Present) => create(cluster, seen, context, &mut plan),
-        (Some(found), Goal::Present) => update(cluster, found, seen, context, &mut plan),
-        (None, _) => Ok(()),
-        (Some(found), _) => {
-            return ownership::plan_delete(plan, Some(&found.tags), &cluster.header, context, |plan| {
-                match contents::check_delete(cluster, seen, context) {
-                    Err(refusal) if found.state != "DELETING" => plan.refused(refusal),
-                    _ => delete(cluster, found, seen, context, plan),
-                }
-            });
-        }
-    };
-    plan.refusals.extend(result.err());
+    let life_cycle = LifeCycle { header: &cluster.header, tags: &cluster.tags, context };
+    let mut plan = life_cycle.plan(plan, seen.cluster.as_deref(), |task, plan| match task {
+        Task::Create => create(cluster, seen, context, plan),
+        Task::Update(found) => update(cluster, found, seen, context, plan),
+        Task::Delete(found) => delete(cluster, found, seen, context, plan),
+    });
+    if context.goal != Goal::Present {
+        return plan;
+    }
     if !plan.refusals.is_empty() {
         Job::new(cluster, seen, context, &[]).inspect(|job| job.finish_batch_before_refusing(&mut plan));
     }
@@ -69,9 +63,19 @@ fn plan_steps(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan 
     }
     if let Some(found) = &seen.cluster {
         contents::clear_throttles(cluster, found, seen, context, &mut plan);
-        tags::add_guards_before_refusing(&found.arn, &found.tags, &cluster.header, context, &mut plan);
     }
     plan
+}
+
+impl Tagged for Observed {
+    fn arn_and_tags(&self) -> (&str, &Tags) {
+        (&self.arn, &self.tags)
+    }
+
+    fn broken(&self) -> Option<Refusal> {
+        let reason = format!("The cluster is FAILED, and takes no update. AWS says: {}", self.failure.as_ref()?);
+        Some(Refusal::new(Cause::Broken, "status.state", reason, "Delete it, fix the cause, and sync again."))
+    }
 }
 
 fn wrong_identity(cluster: &Cluster, seen: &Observation) -> Option<Refusal> {
@@ -94,19 +98,26 @@ fn wrong_identity(cluster: &Cluster, seen: &Observation) -> Option<Refusal> {
     })
 }
 
-fn delete(cluster: &Cluster, found: &Observed, seen: &Observation, context: &Context, mut plan: Plan) -> Plan {
+fn delete(
+    cluster: &Cluster,
+    found: &Observed,
+    seen: &Observation,
+    context: &Context,
+    plan: &mut Plan,
+) -> Result<(), Refusal> {
     if found.state == "DELETING" {
-        return plan;
+        return Ok(());
     }
+    contents::check_delete(cluster, seen, context)?;
     let call = Call::Delete { arn: found.arn.clone(), version: found.version.clone() };
     let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
     let step = Step::new("Delete the cluster", "DeleteCluster", Impact::DataLoss, &found.arn, changes);
     let step = step.taking(past::DELETE).costing(cost::of_delete(&found.shape));
     plan.steps = vec![step.with(Effect::DATA_LOSS).irreversible().sending(Some(call))];
-    autoscaling::precede_delete(cluster, found, seen, &mut plan);
-    let users = [topic::KIND.name, user::KIND.name, replicator::KIND.name, vpc_connection::KIND.name];
-    plan.steps.iter_mut().for_each(|step| step.holds.extend(context.wait_while_unlisted(&users)));
-    plan
+    autoscaling::precede_delete(cluster, found, seen, plan);
+    let unlisted = context.wait_while_unlisted(|_, home| home.needs_a_cluster());
+    plan.steps.iter_mut().for_each(|step| step.holds.extend(unlisted.clone()));
+    Ok(())
 }
 
 /// The same before the create as after it.
@@ -126,12 +137,16 @@ fn check_inputs(cluster: &Cluster, seen: &Observation, plan: &mut Plan) {
     plan.refusals.extend(seen.configuration_refusal.clone());
     notices::of_any_cluster(cluster, seen, plan);
     plan.notices.extend(health::notices(seen));
+    plan.notices.extend(
+        seen.unread_operations
+            .iter()
+            .map(|error| format!("An update that has only just begun would not show. {error}")),
+    );
     plan.notices
         .extend(seen.unchecked_routes.iter().map(|error| network::unchecked("The subnets' routes were", error)));
 }
 
 fn create(cluster: &Cluster, seen: &Observation, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
-    ownership::check_may_create(&cluster.header)?;
     check_inputs(cluster, seen, plan);
     if !plan.refusals.is_empty() {
         return Ok(());
@@ -243,18 +258,6 @@ fn update(
     context: &Context,
     plan: &mut Plan,
 ) -> Result<(), Refusal> {
-    if ownership::is_with_heir(&found.tags, &cluster.header) {
-        return ownership::note_hand_over(&cluster.header, context, plan);
-    }
-    ownership::check_may_change(&found.tags, &cluster.header, context)?;
-    ownership::check_guards_are_stored(&found.tags, &cluster.header, context.owner, plan);
-    if let Some(failure) = &found.failure {
-        let reason = format!("The cluster is FAILED, and takes no update. AWS says: {failure}");
-        let changes = TagChanges::between(&found.tags, &cluster.tags, &cluster.header, context.owner)?;
-        let refusal = Refusal::new(Cause::Broken, "status.state", reason, "Delete it, mend the cause, and sync again.");
-        tags::refuse_after_guards(&found.arn, &found.tags, &changes, refusal, plan);
-        return Ok(());
-    }
     if found.state == "DELETING" {
         plan.notices
             .push("The cluster is being deleted. Since it is still declared, a new and empty one follows.".to_owned());

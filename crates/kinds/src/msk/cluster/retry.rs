@@ -2,7 +2,7 @@
 //! earns one try however often the process restarts.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::ownership::{MOST_TAGS, RETRIED, Tags};
+use brokerkeeper_core::ownership::{MOST_TAGS, RETRIED, Tags, has_room_for};
 use brokerkeeper_core::plan::{Change, Impact, Key, Operation, Refusal, Step};
 use brokerkeeper_core::resource::Header;
 
@@ -28,12 +28,12 @@ pub fn is_asked_for(failed: &Operation, header: &Header, seen: &Observation) -> 
 
 /// For a new cluster, which has nothing to try again.
 pub fn first_tag(header: &Header, tags: &Tags) -> Option<(String, String)> {
-    Some((RETRIED.to_owned(), format!("{} -", header.retry.filter(|_| tags.len() < MOST_TAGS)?)))
+    Some((RETRIED.to_owned(), format!("{} -", header.retry.filter(|_| has_room_for(RETRIED, tags))?)))
 }
 
 pub fn step(header: &Header, seen: &Observation) -> Result<Option<Step>, Refusal> {
     let Some((found, value)) = seen.cluster.as_ref().zip(unrecorded(header, seen)) else { return Ok(None) };
-    if found.tags.keys().filter(|key| !key.starts_with("aws:") && *key != RETRIED).count() >= MOST_TAGS {
+    if !has_room_for(RETRIED, &found.tags) {
         let reason = format!("It is recorded in a tag, and the cluster has {MOST_TAGS} already.");
         return Err(Refusal::invalid(Annotation::RETRY.field(), reason, "Remove a tag, or the annotation."));
     }

@@ -1,5 +1,6 @@
 //! The fields of `Cluster` and `ServerlessCluster`, as ACK has them. The doc comments are the manifest reference.
 
+use brokerkeeper_core::manifest::Reference;
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::spec_types;
 
@@ -7,7 +8,6 @@ use super::values::{
     AzDistribution, ClientBroker, InstanceType, KafkaVersion, MonitoringLevel, NetworkType, PublicAccess, Rebalancing,
     StorageMode,
 };
-use crate::msk::names::Reference;
 
 spec_types! {
     /// A provisioned MSK cluster.

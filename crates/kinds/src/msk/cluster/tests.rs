@@ -85,8 +85,9 @@ fn a_secret_is_removed_outside_the_window_but_not_without_approval() {
 
 #[test]
 fn an_approval_is_for_one_cluster_and_one_time() {
-    let approval =
-        |adjust: fn(&mut Observed, &mut Observation)| plan_in(adjust, REQUIRED, &[FEWER_BROKERS]).steps[0].approval;
+    let approval = |adjust: fn(&mut Observed, &mut Observation)| {
+        plan_in(adjust, REQUIRED, &[FEWER_BROKERS]).steps[0].gating.approval
+    };
     let first = approval(|_, _| ());
     assert_ne!(approval(|found, _| found.arn = "arn:test".into()), first);
     assert_ne!(approval(|_, seen| seen.history = vec![Operation::RemoveBrokers, Operation::AddBrokers]), first);

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{Change, Context, Hold, Impact, Key, Refusal, Repeat, Step};
+use brokerkeeper_core::plan::{
+    Change, Context, Delivery, EarlierFailure, Grouping, Hold, Impact, Key, Refusal, Repeat, Spread, Step,
+};
 use brokerkeeper_core::resource::Header;
 use brokerkeeper_core::text::joined;
 use jiff::Timestamp;
@@ -131,7 +133,7 @@ impl Updates<'_> {
             history.extend(operations);
             let transition = search.transition(self.before(moves, index), after);
             Stage {
-                step: Step { approval: Key::of((step.key, times)), ..step },
+                step: step.approved_with(times),
                 needs_secrets: rule.operation == Operation::Security || transition.starts_to_require_acls(),
                 lifts_partition_limit: transition.lifts_partition_limit(),
                 after: after.clone(),
@@ -165,27 +167,32 @@ impl Updates<'_> {
         let mut configurations = self.context.standings.referents.keys();
         let is_final_restart = impact == Impact::Restart && transition.is_irreversible();
         let refused = configurations.find_map(|id| self.context.wait_while_refused(id)).filter(|_| is_final_restart);
+        let revision = after.configuration.as_ref().filter(|_| Part::Configuration.differs(before, after));
+        let earlier_failure = failure.map(|operation| EarlierFailure {
+            is_retry_requested: retry::is_asked_for(operation, self.header, self.seen),
+            operation: operation.clone(),
+        });
         let step = Step {
-            parts,
-            sets: if impact.is_disruptive() { keys::values(&content) } else { Vec::new() },
+            spread: Spread {
+                revision: revision.map(Revision::key),
+                values: if impact.is_disruptive() { keys::values(&content) } else { Vec::new() },
+            },
             effects: effect.into_iter().chain(gate.effects(rule.operation, transition, impact)).collect(),
             holds: gate.holds(rule.operation, transition, impact),
-            // A layout is kept for a while, and a topic may have landed on a broker since.
-            confirm_after_lag: (self.seen.layout.value().is_some()
-                && (transition.shrinks() || after.brokers < before.brokers))
-                || lockdown::may_precede_its_users(transition, self.context),
             because: self.reasons(search, moves, index),
-            repeat: Repeat::Versioned,
             estimate: self.seen.estimate(rule.operation, transition),
             cost: cost::of_update(before, after),
-            spreads: after
-                .configuration
-                .as_ref()
-                .filter(|_| Part::Configuration.differs(before, after))
-                .map(Revision::key),
-            failed_before: failure.cloned().map(Box::new),
-            is_retry: failure.is_some_and(|failure| retry::is_asked_for(failure, self.header, self.seen)),
-            may_be_deferred: grows && self.cooled_until(LONGEST_COOLDOWN).is_some(),
+            earlier_failure: earlier_failure.map(Box::new),
+            delivery: Delivery {
+                grouping: Grouping::Parts(parts),
+                repeat: Repeat::Versioned,
+                may_be_deferred: grows && self.cooled_until(LONGEST_COOLDOWN).is_some(),
+                // A layout is kept for a while, and a topic may have landed on a broker since.
+                confirm_after_lag: (self.seen.layout.value().is_some()
+                    && (transition.shrinks() || after.brokers < before.brokers))
+                    || lockdown::may_precede_its_users(transition, self.context),
+                ..Delivery::default()
+            },
             ..Step::new(rule.title_of(transition), update.call(), impact, thing, content)
         };
         // Only the first step can be sent: the others need the version that AWS will report then.

@@ -9,11 +9,11 @@ use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::manifest::{Document, Kind, schema_of};
 use brokerkeeper_core::plan::{Context, Hold, Key};
-use brokerkeeper_core::resource::{Header, Peers, Resource, ResourceId};
+use brokerkeeper_core::resource::{Header, Home, Peers, Resource, ResourceId};
 use brokerkeeper_core::spec_types;
 use jiff::Timestamp;
 
-pub use plan::{Call, User, plan};
+pub use plan::{Call, Observation, User, plan};
 pub use properties::Properties;
 pub use settable::Brokers;
 
@@ -25,6 +25,7 @@ pub static KIND: Kind = Kind {
     api_version: API_VERSION,
     name: "Configuration",
     family: "Configuration",
+    home: Home::Region,
     annotations: &[],
     spec_schema: schema_of::<ConfigurationSpec>,
     document_schema: OnceLock::new(),

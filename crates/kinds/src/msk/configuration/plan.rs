@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::Doomed;
 use brokerkeeper_core::plan::{
-    Action, Cause, Change, Context, Effect, Facts, Hold, Impact, Key, Plan, Refusal, Repeat, Step, Wait,
+    Action, Cause, Change, Context, Doomed, Effect, Facts, Hold, Impact, Key, Plan, Refusal, Repeat, Step, Wait,
 };
-use brokerkeeper_core::resource::{Adoption, Goal};
+use brokerkeeper_core::resource::{Adoption, Claim, Goal};
 use brokerkeeper_core::text::time;
 use serde_json::{Value, json};
 
 use super::properties::OWNER_LINE;
 use super::{Configuration, Stored};
-use crate::msk::names::{self, list_value};
+use crate::msk::names::list_value;
 
 const MOST_REVISIONS: i64 = 50;
 
@@ -41,7 +40,12 @@ pub struct User {
     pub owner: Option<String>,
 }
 
-pub fn plan(wanted: &Configuration, stored: Option<&Stored>, users: &[User], context: &Context) -> Plan {
+pub struct Observation {
+    pub stored: Option<Stored>,
+    pub users: Vec<User>,
+}
+
+pub fn plan(wanted: &Configuration, Observation { stored, users }: &Observation, context: &Context) -> Plan {
     let Some(stored) = stored else {
         return if context.goal == Goal::Present { create(wanted, context) } else { Plan::default() };
     };
@@ -53,23 +57,21 @@ pub fn plan(wanted: &Configuration, stored: Option<&Stored>, users: &[User], con
         ..Facts::default()
     };
     let is_settled = ["ACTIVE", "DELETE_FAILED"].contains(&stored.state.as_str());
-    let plan = Plan {
+    let mut plan = Plan {
         facts,
         busy: (!is_settled).then(|| Wait::new(format!("the configuration to leave the state {}", stored.state))),
         ..Plan::default()
     };
     let is_ours = check_owner(wanted, stored, users, context);
     if context.goal != Goal::Present {
-        return ownership::plan_delete(plan, None, &wanted.header, context, |plan| match is_ours {
-            Ok(()) => delete(wanted, stored, users, context, plan),
-            Err(refusal) => plan.refused(refusal),
-        });
+        return match (ownership::may_delete(&mut plan, None, &wanted.header, context), is_ours) {
+            (Ok(false), _) => plan,
+            (Err(refusal), _) | (_, Err(refusal)) => plan.refused(refusal),
+            (Ok(true), Ok(())) => delete(wanted, stored, users, context, plan),
+        };
     }
-    let mut plan = plan;
     if wanted.header.heir.as_ref().is_some_and(|heir| stored.owner.as_ref() == Some(&heir.owner)) {
-        let result = ownership::note_hand_over(&wanted.header, context, &mut plan);
-        plan.refusals.extend(result.err());
-        return plan;
+        return plan.after(|plan| ownership::note_hand_over(&wanted.header, context, plan));
     }
     plan = revise(wanted, stored, context, plan);
     match is_ours {
@@ -182,7 +184,7 @@ fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: Plan
     let approval = Key::of((step.key, stored.latest.number));
     let unused = Effect::new("stored-only", "only clusters that follow this configuration move to the new revision");
     let step = if keeps_properties { step } else { step.with(unused) };
-    Plan { steps: vec![Step { repeat: Repeat::NotIdempotent, approval, ..step.sending(call) }], ..plan }
+    Plan { steps: vec![step.sending(call).repeated(Repeat::NotIdempotent).approved_as(approval)], ..plan }
 }
 
 fn delete(wanted: &Configuration, stored: &Stored, users: &[User], context: &Context, plan: Plan) -> Plan {
@@ -190,7 +192,7 @@ fn delete(wanted: &Configuration, stored: &Stored, users: &[User], context: &Con
     for user in users {
         let leaving = context
             .peers
-            .claimant(&names::claim("cluster", &user.name), &wanted.header.place)
+            .claimant(&Claim::new("cluster", &user.name), &wanted.header.place)
             .filter(|header| !header.retain && !header.read_only);
         held = match leaving {
             Some(header) => Some(Hold::User(header.id.clone())),

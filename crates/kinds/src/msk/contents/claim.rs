@@ -2,14 +2,14 @@
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, DELETION_POLICY, Tags, UNTIL_APPROVED};
-use brokerkeeper_core::plan::{Cause, Change, Context, Impact, Key, Plan, Refusal, Step};
-use brokerkeeper_core::resource::{Adoption, Goal, Header, ResourceId};
+use brokerkeeper_core::plan::{Cause, Change, Context, Impact, Key, Plan, Refusal, Step, StepKind};
+use brokerkeeper_core::resource::{Adoption, Claim, Goal, Header, ResourceId};
 use brokerkeeper_core::text::some_of;
 
 use super::record::{Call, Edit, Entry, RETAIN, Record, Subject};
 use crate::msk::link::Host;
 
-pub struct Claim<'a> {
+pub struct RecordedClaim<'a> {
     pub subject: Subject,
     pub header: &'a Header,
     pub host: &'a Host<'a>,
@@ -17,7 +17,7 @@ pub struct Claim<'a> {
     pub context: &'a Context<'a>,
 }
 
-impl Claim<'_> {
+impl RecordedClaim<'_> {
     pub fn entry(&self) -> Option<&Entry> {
         self.record.get(&self.subject)
     }
@@ -39,7 +39,7 @@ impl Claim<'_> {
         self.record.edit(&self.subject, to)
     }
 
-    fn name(&self) -> String {
+    fn name(&self) -> Claim {
         self.subject.claim(self.host.link.name(self.context.peers).unwrap_or_default())
     }
 
@@ -170,7 +170,7 @@ impl Claim<'_> {
             ..stored.clone()
         };
         let changes = vec![Change::new(Annotation::APPROVAL.field(), outgoing.value(), wanted.value())];
-        Some(Step { is_bookkeeping: false, ..self.step("Take its guard off", changes, Some(entry)) }.lifting(outgoing))
+        Some(Step { kind: StepKind::Change, ..self.step("Take its guard off", changes, Some(entry)) }.lifting(outgoing))
     }
 
     /// A write to the record alone.
@@ -178,7 +178,7 @@ impl Claim<'_> {
         let thing = (self.context.location(self.header, []), self.name(), title);
         let call = self.host.live().map(|cluster| Call { cluster: cluster.arn.clone(), edit: self.edit(to.clone()) });
         let step = Step::new(title, "PutParameter", Impact::Tag, thing, changes).sending(call);
-        Step { is_bookkeeping: true, is_instant: true, own_aim: Some(Key::of((title, &to))), ..step }
+        step.bookkeeping().instant().aiming_at(Key::of((title, &to)))
     }
 
     /// Stores the owner and the guards, which must be in place before any other step. `is_match` is false for an adoption.
@@ -195,7 +195,7 @@ impl Claim<'_> {
         };
         let differing = fields(&stored).into_iter().zip(fields(wanted)).filter(|(from, to)| from != to);
         let changes: Vec<_> = differing.map(|((field, from), (_, to))| Change::new(field, from, to)).collect();
-        let (title, is_bookkeeping) = match &stored.owner {
+        let (title, kind) = match &stored.owner {
             _ if self.header.read_only => return None,
             _ if changes.is_empty()
                 && (&stored.login, &stored.urgent, &stored.approval)
@@ -203,12 +203,12 @@ impl Claim<'_> {
             {
                 return None;
             }
-            _ if changes.is_empty() => ("Update the ownership record", true),
-            None if is_match => ("Take ownership", true),
-            Some(_) if self.is_ours() => ("Change its guards", false),
-            _ => ("Adopt it", false),
+            _ if changes.is_empty() => ("Update the ownership record", StepKind::Bookkeeping),
+            None if is_match => ("Take ownership", StepKind::Bookkeeping),
+            Some(_) if self.is_ours() => ("Change its guards", StepKind::Change),
+            _ => ("Adopt it", StepKind::Change),
         };
-        Some(Step { is_bookkeeping, ..self.step(title, changes, Some(wanted.clone())) })
+        Some(Step { kind, ..self.step(title, changes, Some(wanted.clone())) })
     }
 
     /// For a manifest that is deleted while the thing stays. `kept` is what the next manifest should find.

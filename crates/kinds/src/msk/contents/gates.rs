@@ -6,10 +6,10 @@ use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::Document;
 use brokerkeeper_core::ownership::stored_approval;
 use brokerkeeper_core::plan::{Cause, Context, Guards, Hold, Impact, Key, Plan, Refusal};
-use brokerkeeper_core::resource::{Approval, Goal, Header, Resource};
+use brokerkeeper_core::resource::{Approval, Claim, Goal, Header, Resource};
 
+use crate::msk::cluster;
 use crate::msk::link::Host;
-use crate::msk::{cluster, names};
 
 pub const URGENT: Annotation = Annotation {
     key: "brokerkeeper.dev/urgent",
@@ -76,11 +76,11 @@ impl Gates<'_> {
     /// A cluster's manifest that cannot be read may have an approval or a window.
     fn while_cluster_is_unusable(&self) -> Option<Hold> {
         let claim =
-            names::claim("cluster", self.host.link.name(self.context.peers).filter(|_| self.host.manifest.is_none())?);
+            Claim::new("cluster", self.host.link.name(self.context.peers).filter(|_| self.host.manifest.is_none())?);
         let mut unusable = self.context.peers.salvaged().iter().map(|resource| resource.header());
         match unusable.find(|cluster| cluster.claim == claim && cluster.place.may_be(&self.header.place)) {
             Some(cluster) => Some(Hold::for_a_person(format!("{} to be corrected", cluster.id))),
-            None => self.context.wait_while_unlisted(&[cluster::KIND.name, cluster::SERVERLESS_KIND.name]),
+            None => self.context.wait_while_unlisted(|kind, _| cluster::KINDS.iter().any(|one| one.name == kind)),
         }
     }
 

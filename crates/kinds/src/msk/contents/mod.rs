@@ -8,5 +8,5 @@ mod gates;
 pub mod record;
 pub mod segment;
 
-pub use claim::Claim;
+pub use claim::RecordedClaim;
 pub use gates::{Gates, URGENT, Urgency};

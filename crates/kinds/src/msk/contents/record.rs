@@ -6,7 +6,7 @@ use brokerkeeper_core::ownership::{
     APPROVAL, DELETION_POLICY, HAND_OVER, OWNER, PROTECTION, RESOURCE, Tags, stored_approval, wanted_tags,
 };
 use brokerkeeper_core::plan::{Action, Doomed};
-use brokerkeeper_core::resource::{Approval, Header};
+use brokerkeeper_core::resource::{Approval, Claim, Header};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -20,10 +20,10 @@ pub enum Subject {
 
 impl Subject {
     /// As messages name it. With the cluster's name in AWS, this is a manifest's identity.
-    pub fn claim(&self, cluster: &str) -> String {
+    pub fn claim(&self, cluster: &str) -> Claim {
         match self {
-            Self::Topic(name) => format!("topic {name} of {cluster}"),
-            Self::Principal(name) => format!("user {} of {cluster}", name.strip_prefix("User:").unwrap_or(name)),
+            Self::Topic(name) => Claim::new("topic", name).inside(cluster),
+            Self::Principal(name) => Claim::new("user", name.strip_prefix("User:").unwrap_or(name)).inside(cluster),
         }
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! Everything but starting a batch is a repair, so that no window or approval keeps a throttle in place.
 
-use brokerkeeper_core::plan::{Change, Hold, Impact, Step};
+use brokerkeeper_core::plan::{Change, Grouping, Hold, Impact, Step};
 use brokerkeeper_core::text::some_of;
 use bytesize::ByteSize;
 use serde_json::Value;
@@ -65,7 +65,7 @@ impl Driver<'_> {
             Marks::Cluster => Step::new(title, call, Impact::Repair, (&self.door.arn, title), changes),
             Marks::Topic(topic) => Step::new(title, call, Impact::Repair, ((&self.door.arn, topic), title), changes),
         };
-        Step { is_bookkeeping: true, ..step }.sending(Some(Call { door: self.door.clone(), write }))
+        step.bookkeeping().sending(Some(Call { door: self.door.clone(), write }))
     }
 
     /// Kafka then goes back to the replicas that it had. A move that could not go back without loss runs to its end.
@@ -102,7 +102,8 @@ impl Driver<'_> {
     /// Makes a step send the next batch of its work.
     pub fn batch(&self, step: Step, work: &Work) -> Step {
         let (batch, write) = work.next_batch(&self.inside.throttles, self.marks, self.rate());
-        let step = Step { batch: Some(batch), changes: [step.changes.clone(), work.changes()].concat(), ..step };
+        let step =
+            Step { changes: [step.changes.clone(), work.changes()].concat(), ..step }.grouped(Grouping::Batch(batch));
         step.taking(work.estimate(self.rate())).sending(Some(Call { door: self.door.clone(), write }))
     }
 }

@@ -53,15 +53,15 @@ pub fn record(cluster: &Observed, tag: &str, rate: Option<u64>) -> Option<Step> 
     let title =
         if rate.is_some() { "Record that replicas are to change" } else { "Record that no replica is left to change" };
     // Between two batches of another process the tag looks abandoned, so its coming and going is no contest.
-    let step = Step { title: title.to_owned(), impact: Impact::Repair, is_bookkeeping: true, ..step };
-    Some(Step { confirm_after_lag: rate.is_some(), ..step })
+    let step = Step { title: title.to_owned(), impact: Impact::Repair, ..step }.bookkeeping();
+    Some(step.confirmed_after_lag(rate.is_some()))
 }
 
 /// Stands for a throttle that brokers which cannot be asked may still have.
 pub fn unchecked(cluster: &Observed, tag: &str, reason: String) -> Step {
     let step =
         Step::new("Check that no throttle is left", "DescribeConfigs", Impact::Repair, (&cluster.arn, tag), Vec::new());
-    Chain::default().link(Step { is_bookkeeping: true, ..step }).held(Some(Hold::for_recovery(reason)))
+    Chain::default().link(step.bookkeeping()).held(Some(Hold::for_recovery(reason)))
 }
 
 /// The next step for a tag whose change has no more batches to come.
@@ -86,7 +86,7 @@ pub fn clear_abandoned(cluster: &Observed, tags: &[&String], door: &Door, inside
         let driver =
             Driver { door: door.clone(), inside, marks: Marks::Topic(topic.unwrap_or(tag)), rates, wanted_rate };
         // The throttle goes on a moment before its batch begins.
-        clearing_step(cluster, tag, &driver).map(|step| Step { confirm_after_lag: true, ..step })
+        clearing_step(cluster, tag, &driver).map(|step| step.confirmed_after_lag(true))
     };
     tags.iter().filter_map(step).collect()
 }

@@ -6,9 +6,9 @@ pub mod spec;
 
 use std::sync::{Arc, OnceLock};
 
-use brokerkeeper_core::manifest::{Document, Kind, schema_of};
+use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, schema_of};
 use brokerkeeper_core::ownership::{self, Tags};
-use brokerkeeper_core::resource::{Header, Peers, Resource, ResourceId, parse_role};
+use brokerkeeper_core::resource::{Header, Home, Peers, Resource, ResourceId, parse_role};
 
 pub use plan::{Call, Observation, Observed, plan};
 
@@ -17,9 +17,10 @@ use super::names::{self, check_ids};
 use spec::{End, ReplicatorSpec};
 
 pub static KIND: Kind = Kind {
-    api_version: crate::API_VERSION,
+    api_version: API_VERSION,
     name: "Replicator",
     family: "Replicator",
+    home: Home::BesideCluster,
     annotations: &[],
     spec_schema: schema_of::<ReplicatorSpec>,
     document_schema: OnceLock::new(),

@@ -11,7 +11,7 @@ use brokerkeeper_core::plan::{
     Action, Cause, Chain, Change, Context, Cost, Doomed, Effect, Estimate, Facts, Impact, Plan, Refusal, Repeat, Step,
     Wait,
 };
-use brokerkeeper_core::resource::{Goal, Whereabouts};
+use brokerkeeper_core::resource::{Claim, Goal, Whereabouts};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -19,8 +19,9 @@ use super::spec::ReplicatorSpec;
 use super::{Replicator, prerequisites};
 use crate::msk::cluster::observation::{Reading, Shape};
 use crate::msk::cluster::policy::Policy;
+use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
 use crate::msk::link::Host;
-use crate::msk::names::{self, list_value};
+use crate::msk::names::list_value;
 use crate::msk::tags;
 
 const CREATE: Estimate = Estimate::minutes(30);
@@ -115,7 +116,7 @@ fn defaults() -> Fields {
 }
 
 pub fn plan(wanted: &Replicator, seen: &Observation, context: &Context) -> Plan {
-    let found = seen.replicators.iter().find(|found| found.name == wanted.name);
+    let found = seen.replicators.iter().find(|found| found.name == wanted.name).map(Arc::as_ref);
     let mut plan = Plan::default();
     if let Some(found) = found {
         let failure =
@@ -130,24 +131,30 @@ pub fn plan(wanted: &Replicator, seen: &Observation, context: &Context) -> Plan 
             ..Facts::default()
         };
     }
-    let result = match (found, context.goal) {
-        (None, Goal::Pruned) => Ok(()),
-        (None, Goal::Absent) => check_is_not_renamed(wanted, seen, context),
-        (None, Goal::Present) => create(wanted, seen, context, &mut plan),
-        (Some(found), Goal::Present) => update(wanted, found, seen, context, &mut plan),
-        (Some(found), _) => {
-            let steps = (found.state != "DELETING").then(|| delete(found)).into_iter().collect();
-            return ownership::plan_delete(plan, Some(&found.tags), &wanted.header, context, |plan| Plan {
-                steps,
-                ..plan
-            });
-        }
-    };
-    plan.refusals.extend(result.err());
-    if let Some(found) = found {
-        tags::add_guards_before_refusing(&found.arn, &found.tags, &wanted.header, context, &mut plan);
+    if found.is_none() && context.goal == Goal::Absent {
+        return plan.after(|_| check_is_not_renamed(wanted, seen, context));
     }
-    plan
+    LifeCycle { header: &wanted.header, tags: &wanted.tags, context }.plan(plan, found, |task, plan| match task {
+        Task::Create => create(wanted, seen, context, plan),
+        Task::Update(found) => update(wanted, found, seen, context, plan),
+        Task::Delete(found) => {
+            plan.steps.extend((found.state != "DELETING").then(|| delete(found)));
+            Ok(())
+        }
+    })
+}
+
+impl Tagged for Observed {
+    fn arn_and_tags(&self) -> (&str, &Tags) {
+        (&self.arn, &self.tags)
+    }
+
+    fn broken(&self) -> Option<Refusal> {
+        let said = self.reason.as_deref().unwrap_or("It is FAILED.");
+        let reason = format!("The replicator is FAILED, and copies nothing. AWS says: {said}");
+        let help = "Fix the cause, delete it, and sync again.";
+        (self.state == "FAILED").then(|| Refusal::new(Cause::Broken, "status.state", reason, help))
+    }
 }
 
 fn delete(found: &Observed) -> Step {
@@ -171,7 +178,6 @@ pub(super) fn ends<'a>(seen: &'a Observation) -> [(&'static str, &'a Host<'a>); 
 }
 
 fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
-    ownership::check_may_create(&wanted.header)?;
     check_is_not_renamed(wanted, seen, context)?;
     seen.target.check_named()?;
     seen.target.check_is_beside(&wanted.header, context)?;
@@ -229,7 +235,7 @@ fn check_is_no_copy(wanted: &Replicator, whole: &Fields, seen: &Observation, con
     let is_copy = |other: &&Arc<Observed>| {
         let theirs = fields("spec", json!(other.spec));
         let is_declared =
-            context.peers.claimant(&names::claim("replicator", &other.name), &wanted.header.place).is_some();
+            context.peers.claimant(&Claim::new("replicator", &other.name), &wanted.header.place).is_some();
         other.state != "DELETING"
             && !is_declared
             && ["spec.source.clusterARN", "spec.target.clusterARN"]
@@ -267,18 +273,6 @@ fn update(
     plan: &mut Plan,
 ) -> Result<(), Refusal> {
     let header = &wanted.header;
-    if ownership::is_with_heir(&found.tags, header) {
-        return ownership::note_hand_over(header, context, plan);
-    }
-    ownership::check_may_change(&found.tags, header, context)?;
-    ownership::check_guards_are_stored(&found.tags, header, context.owner, plan);
-    if let Some(failure) = &plan.facts.failure {
-        let reason = format!("The replicator is FAILED, and copies nothing. AWS says: {failure}");
-        let refusal = Refusal::new(Cause::Broken, "status.state", reason, "Mend the cause, delete it, and sync again.");
-        let changes = TagChanges::between(&found.tags, &wanted.tags, header, context.owner)?;
-        tags::refuse_after_guards(&found.arn, &found.tags, &changes, refusal, plan);
-        return Ok(());
-    }
     let mut current: Fields = defaults().into_iter().chain(fields("spec", json!(found.spec))).collect();
     for (path, host) in ends(seen) {
         host.check_named()?;
@@ -335,7 +329,7 @@ fn update(
             &found.arn,
             changes,
         );
-        let step = Step { repeat: Repeat::Versioned, ..step };
+        let step = step.repeated(Repeat::Versioned);
         let call = Call::Update {
             arn: found.arn.clone(),
             version: found.version.clone(),

@@ -1,9 +1,8 @@
 //! The fields of a `Replicator`. The doc comments are the manifest reference. What AWS has is put in this shape too.
 
+use brokerkeeper_core::manifest::Reference;
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::spec_types;
-
-use crate::msk::names::Reference;
 
 spec_types! {
     /// Copies topics and consumer offsets from one cluster to another, in the same region or in the target's.

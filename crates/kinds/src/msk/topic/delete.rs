@@ -2,7 +2,7 @@
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::{Cause, Change, Effect, Impact, Plan, Refusal, Step};
+use brokerkeeper_core::plan::{Cause, Change, Effect, Impact, Plan, Refusal};
 use brokerkeeper_core::resource::Goal;
 use serde_json::Value;
 
@@ -37,23 +37,15 @@ impl Planner<'_> {
             None => {}
         }
         let tags = claim.tags().filter(|_| is_owned);
-        *plan = ownership::plan_delete(std::mem::take(plan), tags.as_ref(), header, context, |mut plan| {
-            let is_due = self.seen.topic.as_ref().is_some_and(|found| found.transition.as_deref() != Some("DELETING"));
-            if !claim.succession(&mut plan) && is_due {
-                let step = self.step(
-                    "Delete the topic",
-                    "DeleteTopic",
-                    Impact::DataLoss,
-                    vec![Change::new("arn", arn, Value::Null)],
-                );
-                let call =
-                    self.call(Write::Delete, Some(claim.entry().filter(|_| is_owned).cloned().unwrap_or(wanted)), None);
-                // `kubectl` may bring the manifest's new name a moment after it has deleted the old one.
-                let step = Step { confirm_after_lag: context.is_operator, ..step };
-                plan.steps.push(step.with(Effect::DATA_LOSS).irreversible().sending(call));
-            }
-            plan
-        });
+        let is_due = self.seen.topic.as_ref().is_some_and(|found| found.transition.as_deref() != Some("DELETING"));
+        if ownership::may_delete(plan, tags.as_ref(), header, context)? && !claim.succession(plan) && is_due {
+            let changes = vec![Change::new("arn", arn, Value::Null)];
+            let step = self.step("Delete the topic", "DeleteTopic", Impact::DataLoss, changes);
+            let entry = claim.entry().filter(|_| is_owned).cloned().unwrap_or(wanted);
+            // `kubectl` may bring the manifest's new name a moment after it has deleted the old one.
+            let step = step.confirmed_after_lag(context.is_operator).with(Effect::DATA_LOSS).irreversible();
+            plan.steps.push(step.sending(self.call(Write::Delete, Some(entry), None)));
+        }
         Ok(())
     }
 

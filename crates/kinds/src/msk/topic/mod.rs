@@ -16,9 +16,9 @@ mod tests;
 use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::manifest::{Document, Kind, schema_of};
+use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, Reference, schema_of};
 use brokerkeeper_core::plan::{Context, Standing, Wait};
-use brokerkeeper_core::resource::{Conflict, Goal, Header, Peers, Resource, ResourceId};
+use brokerkeeper_core::resource::{Claim, Conflict, Goal, Header, Home, Peers, Resource, ResourceId};
 use brokerkeeper_core::spec_types;
 
 pub use calls::{Call, Write, arn_of};
@@ -30,14 +30,14 @@ use super::cluster::handling::{self, Handling, LOGIN, MOVE_RATE};
 use super::contents::record::{DELETE, Entry, Subject};
 use super::contents::{URGENT, Urgency};
 use super::link::{self, Link};
-use super::names::{self, Reference};
 use configs::Configs;
 use profile::Profile;
 
 pub static KIND: Kind = Kind {
-    api_version: crate::API_VERSION,
+    api_version: API_VERSION,
     name: "Topic",
     family: "Topic",
+    home: Home::InsideCluster { holds_data: true },
     annotations: &[LOGIN, MOVE_RATE, URGENT],
     spec_schema: schema_of::<TopicSpec>,
     document_schema: OnceLock::new(),
@@ -182,7 +182,7 @@ impl Resource for Topic {
         &self.header
     }
 
-    fn identity(&self, peers: &Peers) -> String {
+    fn identity(&self, peers: &Peers) -> Claim {
         self.link.identity(&self.subject(), peers)
     }
 
@@ -207,7 +207,10 @@ impl Resource for Topic {
 
     /// Only a change of the factor moves replicas.
     fn disrupts(&self, peers: &Peers) -> Option<String> {
-        self.link.name(peers).filter(|_| self.factor.is_some()).map(|cluster| names::claim("cluster", cluster))
+        self.link
+            .name(peers)
+            .filter(|_| self.factor.is_some())
+            .map(|cluster| Claim::new("cluster", cluster).to_string())
     }
 
     fn name_in_kafka(&self) -> Option<String> {

@@ -81,6 +81,13 @@ impl<'a> Observation<'a> {
         let (record, route, inherited, inside) = Default::default();
         Self { host, record, route, topic: None, colliding: None, inherited, properties: None, inside }
     }
+
+    /// Takes what a listing of the whole cluster says of one topic.
+    pub fn take_from(&mut self, all: &Snapshot, name: &str, route: Route) {
+        (self.route, self.topic) = (route, all.topics.get(name).cloned().flatten());
+        self.colliding = all.colliding_with(name).cloned();
+        self.inherited.extend(all.inherited.clone());
+    }
 }
 
 pub fn has_topic_calls(cluster: &cluster::Observed) -> bool {

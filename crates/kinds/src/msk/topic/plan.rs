@@ -13,7 +13,7 @@ use super::profile::Profile;
 use super::rules::{self, Outcome};
 use super::{Topic, collision_key, replicas};
 use crate::msk::contents::record::{Edits, Entry, Subject};
-use crate::msk::contents::{Claim, Gates};
+use crate::msk::contents::{Gates, RecordedClaim};
 use crate::msk::tags::GUARDS_ARE_STORED;
 
 const REORDERS_KEYS: Effect = Effect::new(
@@ -25,7 +25,7 @@ pub(super) struct Planner<'a> {
     pub topic: &'a Topic,
     pub seen: &'a Observation<'a>,
     pub context: &'a Context<'a>,
-    pub claim: Claim<'a>,
+    pub claim: RecordedClaim<'a>,
     /// The cluster as it is.
     pub now: Profile,
 }
@@ -33,7 +33,7 @@ pub(super) struct Planner<'a> {
 pub fn plan(topic: &Topic, seen: &Observation, context: &Context) -> Plan {
     let (header, host, mut plan) = (&topic.header, &seen.host, Plan::default());
     let now = host.cluster.as_ref().map(|found| Profile::of(found, seen.properties.as_ref(), &seen.inherited));
-    let claim = Claim { subject: topic.subject(), header, host, record: &seen.record, context };
+    let claim = RecordedClaim { subject: topic.subject(), header, host, record: &seen.record, context };
     let planner = Planner { topic, seen, context, claim, now: now.unwrap_or_default() };
     if let Some((cluster, found)) = host.live().zip(seen.topic.as_ref()) {
         plan.facts.arn = Some(arn_of(&cluster.arn, &topic.name));
@@ -69,7 +69,7 @@ impl Planner<'_> {
         // A create can follow that of the cluster, which has no ARN yet.
         let arn = self.seen.host.live().filter(|_| self.seen.topic.is_some()).map(|cluster| &cluster.arn);
         let thing = (self.context.location(header, []), link.name(self.context.peers), arn);
-        Step { is_instant: true, ..Step::new(title, call, impact, thing, changes) }
+        Step::new(title, call, impact, thing, changes).instant()
     }
 
     /// The entry is `during` from just before the write, and `afterwards` once that is accepted.
@@ -149,14 +149,10 @@ impl Planner<'_> {
     /// is stored although the rest of its edit is refused.
     fn store_guards_first(&self, plan: &mut Plan) {
         let spare = |former: &String| {
-            let claim = Claim { subject: Subject::Topic(former.clone()), ..self.claim };
+            let claim = RecordedClaim { subject: Subject::Topic(former.clone()), ..self.claim };
             let is_due = claim.entry()?.is_deletable() && claim.duplicates().next().is_none();
             let step = claim.guarding_step(&Entry::default()).filter(|_| is_due)?;
-            Some(Chain::default().link(Step {
-                title: format!("Keep the topic {former}"),
-                is_bookkeeping: true,
-                ..step
-            }))
+            Some(Chain::default().link(Step { title: format!("Keep the topic {former}"), ..step }.bookkeeping()))
         };
         let mut steps: Vec<_> = self.former_names().filter_map(spare).collect();
         if plan.refusals.is_empty() {

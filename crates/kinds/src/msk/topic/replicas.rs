@@ -95,7 +95,7 @@ pub(super) fn steps(planner: &Planner, found: &Observed) -> Result<Vec<Step>, Re
     let step =
         Step::new("Change the replication factor", "AlterPartitionReassignments", Impact::Restart, thing, Vec::new());
     let mut step =
-        Chain::default().link(Step { confirm_after_lag: true, ..step }.showing(vec![Change::new(FIELD, from, factor)]));
+        Chain::default().link(step.confirmed_after_lag(true).showing(vec![Change::new(FIELD, from, factor)]));
     step.gating.outer = Gates { header: &topic.header, host, context, is_urgent: false }.outer();
     let step = step.with(if factor > from { COPIES } else { DROPS });
     if topic.header.read_only {

@@ -9,7 +9,7 @@ use brokerkeeper_core::resource::Goal;
 
 use super::Form;
 use super::plan::Planner;
-use crate::msk::contents::Claim;
+use crate::msk::contents::RecordedClaim;
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::tags;
 
@@ -46,8 +46,8 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// As [`Claim::succession`], for a user whose owner is in its secret's tags. No password goes to another namespace.
-    fn hand_secret_over(&self, claim: &Claim, plan: &mut Plan) -> bool {
+    /// As [`RecordedClaim::succession`], for a user whose owner is in its secret's tags. No password goes to another namespace.
+    fn hand_secret_over(&self, claim: &RecordedClaim, plan: &mut Plan) -> bool {
         let (peers, namespace) = (self.context.peers, &self.user.header.id.namespace);
         let successor =
             claim.duplicates().find(|other| peers.unusable.contains(&other.id) && other.id.namespace == *namespace);
@@ -97,29 +97,25 @@ impl Planner<'_> {
             .as_ref()
             .map(|secret| secret.tags.clone())
             .or_else(|| claim.tags().filter(|_| claim.is_ours()));
-        let mut result = Ok(());
-        *plan = ownership::plan_delete(std::mem::take(plan), tags.as_ref(), header, self.context, |mut plan| {
-            let is_inherited = if self.user.scram().is_some() {
-                self.hand_secret_over(&claim, &mut plan)
-            } else {
-                claim.succession(&mut plan)
-            };
-            if is_inherited || plan.busy.is_some() {
-                return plan;
+        if !ownership::may_delete(plan, tags.as_ref(), header, self.context)? {
+            return Ok(());
+        }
+        let is_inherited =
+            if self.user.scram().is_some() { self.hand_secret_over(&claim, plan) } else { claim.succession(plan) };
+        if is_inherited || plan.busy.is_some() {
+            return Ok(());
+        }
+        if !is_with_cluster {
+            let taker = claim.entry().filter(|entry| entry.owner.is_some() && !claim.is_ours());
+            let notice = |entry: &Entry| format!("Its ACLs stay, since the manifest {} has them now.", entry.manifest);
+            plan.notices.extend(taker.map(notice));
+            plan.steps = self.revoke_former_principals()?;
+            if !has_nothing && taker.is_none() && self.seen.has_acls(self.user, self.context) {
+                plan.steps.extend(self.revoke(&principal)?);
             }
-            if !is_with_cluster {
-                let taker = claim.entry().filter(|entry| entry.owner.is_some() && !claim.is_ours());
-                plan.notices.extend(
-                    taker.map(|entry| format!("Its ACLs stay, since the manifest {} has them now.", entry.manifest)),
-                );
-                let has_acls = !has_nothing && taker.is_none() && self.seen.has_acls(self.user, self.context);
-                let own = if has_acls { self.revoke(&principal) } else { Ok(Vec::new()) };
-                let all = self.revoke_former_principals().and_then(|former| Ok([former, own?].concat()));
-                result = all.map(|steps| plan.steps = steps.into_iter().chain(self.detach()).collect());
-            }
-            plan.steps.extend(self.delete_secret());
-            plan
-        });
-        result
+            plan.steps.extend(self.detach());
+        }
+        plan.steps.extend(self.delete_secret());
+        Ok(())
     }
 }

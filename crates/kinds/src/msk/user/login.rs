@@ -178,7 +178,6 @@ impl Planner<'_> {
                 );
             }
             Some(secret) => {
-                ownership::check_guards_are_stored(&secret.tags, header, owner, plan);
                 check_key(scram.key.as_deref(), secret, plan);
                 if secret.is_deleted {
                     let step = self
@@ -213,7 +212,7 @@ impl Planner<'_> {
                         (&secret.arn, &password.token),
                         Vec::new(),
                     );
-                    let step = Step { own_aim: Some(Key::of(&origin)), ..step }.showing(shown()).with(NEW_PASSWORD);
+                    let step = step.aiming_at(Key::of(&origin)).showing(shown()).with(NEW_PASSWORD);
                     plan.push(
                         &mut chain.clone(),
                         step.sending(Some(SecretCall::Put { arn: secret.arn.clone(), password })),

@@ -14,10 +14,10 @@ use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::error::ErrorClass;
-use brokerkeeper_core::manifest::{Document, Kind, schema_of};
+use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, Reference, schema_of};
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::Context;
-use brokerkeeper_core::resource::{Goal, Header, Peers, Resource, ResourceId};
+use brokerkeeper_core::resource::{Claim, Goal, Header, Home, Peers, Resource, ResourceId};
 use brokerkeeper_core::spec_types;
 
 pub use closing::{Usage, needs_usage};
@@ -25,11 +25,11 @@ pub use login::{LABEL, Password, Secret, SecretCall, Source, is_alias, is_copied
 pub use plan::{Observation, plan};
 pub use rights::AclCall;
 
+use super::cluster::Cluster;
 use super::cluster::handling::{self, LOGIN};
 use super::contents::record::{Entry, Subject};
 use super::contents::{URGENT, Urgency};
 use super::link::{self, Link};
-use super::names::Reference;
 use acl::{Acl, Acls};
 use rules::RuleSpec;
 
@@ -50,9 +50,10 @@ const ROTATE: Annotation = Annotation {
 };
 
 pub static KIND: Kind = Kind {
-    api_version: crate::API_VERSION,
+    api_version: API_VERSION,
     name: "KafkaUser",
     family: "KafkaUser",
+    home: Home::InsideCluster { holds_data: false },
     annotations: &[LOGIN, ROTATE, URGENT],
     spec_schema: schema_of::<KafkaUserSpec>,
     document_schema: OnceLock::new(),
@@ -277,7 +278,12 @@ impl KafkaUser {
         Self { header, link, form, rules: BTreeSet::new(), login: entry.login.clone(), urgency: Urgency::default() }
     }
 
-    pub fn claim_of(cluster: &str, name: &str) -> String {
+    /// Returns the users whose manifests name this cluster, in the order of their names.
+    pub fn of_cluster<'a>(cluster: &Cluster, peers: &'a Peers) -> impl Iterator<Item = &'a Self> + use<'a> {
+        peers.users_of(&cluster.header().id).filter_map(|user| peers.get(&user.header().id))
+    }
+
+    pub fn claim_of(cluster: &str, name: &str) -> Claim {
         Subject::Principal(format!("User:{name}")).claim(cluster)
     }
 
@@ -380,7 +386,7 @@ impl Resource for KafkaUser {
         &self.header
     }
 
-    fn identity(&self, peers: &Peers) -> String {
+    fn identity(&self, peers: &Peers) -> Claim {
         self.principal().map_or(self.header.claim.clone(), |name| self.link.identity(&Subject::Principal(name), peers))
     }
 
@@ -399,6 +405,10 @@ impl Resource for KafkaUser {
 
     fn wave(&self, peers: &Peers) -> Option<i32> {
         self.header.wave.max(self.link.wave(peers))
+    }
+
+    fn lets_clients_in(&self) -> bool {
+        true
     }
 
     fn name_in_kafka(&self) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use brokerkeeper_core::ownership::{self, RESOURCE, TagChanges};
+use brokerkeeper_core::ownership::{self, RESOURCE};
 use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Impact, Key, Plan, Refusal, Standing, Step};
 use brokerkeeper_core::resource::{Adoption, Goal, ResourceId};
 
@@ -13,7 +13,8 @@ use super::login::Secret;
 use super::{Form, KIND, KafkaUser, names_in};
 use crate::msk::cluster::observation::Reading;
 use crate::msk::contents::record::{Edits, Entry, Record, Subject};
-use crate::msk::contents::{Claim, Gates};
+use crate::msk::contents::{Gates, RecordedClaim};
+use crate::msk::life_cycle::LifeCycle;
 use crate::msk::link::Host;
 use crate::msk::tags;
 
@@ -125,12 +126,18 @@ impl Planner<'_> {
         Step::new(title, call, impact, thing, changes)
     }
 
-    pub(super) fn claim_on<'a>(&'a self, principal: String, user: &'a KafkaUser) -> Claim<'a> {
+    pub(super) fn claim_on<'a>(&'a self, principal: String, user: &'a KafkaUser) -> RecordedClaim<'a> {
         let (host, record) = (&self.seen.host, &*self.seen.record);
-        Claim { subject: Subject::Principal(principal), header: &user.header, host, record, context: self.context }
+        RecordedClaim {
+            subject: Subject::Principal(principal),
+            header: &user.header,
+            host,
+            record,
+            context: self.context,
+        }
     }
 
-    pub(super) fn claim_for<'a>(&'a self, user: &'a KafkaUser) -> Option<Claim<'a>> {
+    pub(super) fn claim_for<'a>(&'a self, user: &'a KafkaUser) -> Option<RecordedClaim<'a>> {
         Some(self.claim_on(user.principal()?, user))
     }
 
@@ -235,21 +242,16 @@ impl Planner<'_> {
         let (header, host) = (&self.user.header, &self.seen.host);
         host.check_named()?;
         self.check_identity()?;
+        let hold = host.hold(self.context);
         if let Some(secret) = &self.seen.secret {
-            if ownership::is_with_heir(&secret.tags, header) {
-                return ownership::note_hand_over(header, self.context, plan);
-            }
-            ownership::check_may_change(&secret.tags, header, self.context)?;
-        }
-        let hold = match (host.hold(self.context), self.seen.secret.as_ref().filter(|secret| !secret.is_deleted)) {
-            // The secret outlives its cluster, and could never be deleted if its guards could not be lifted.
-            (Err(refusal), Some(secret)) => {
-                let changes = TagChanges::between(&secret.tags, &self.declared_tags(), header, self.context.owner)?;
-                tags::refuse_after_guards(&secret.arn, &secret.tags, &changes, refusal, plan);
+            // A secret outlives its cluster, and is then treated like a resource that AWS has given up on.
+            let broken = hold.clone().err().filter(|_| !secret.is_deleted);
+            let life_cycle = LifeCycle { header, tags: &self.declared_tags(), context: self.context };
+            if !life_cycle.may_update((&secret.arn, &secret.tags), broken, plan)? {
                 return Ok(());
             }
-            (hold, _) => hold?,
-        };
+        }
+        let hold = hold?;
         if self.claim_for(self.user).is_some_and(|claim| self.user.scram().is_none() && claim.is_with_heir()) {
             return ownership::note_hand_over(header, self.context, plan);
         }
@@ -297,7 +299,7 @@ impl Planner<'_> {
 
     /// Refuses a principal that is somebody else's, or that is nobody's and has other ACLs than the manifest declares.
     /// Gives whether it has just those, or none.
-    pub(super) fn check_principal(&self, claim: &Claim, principal: &str) -> Result<bool, Refusal> {
+    pub(super) fn check_principal(&self, claim: &RecordedClaim, principal: &str) -> Result<bool, Refusal> {
         self.check_namesake()?;
         let current = self.acls_of(principal);
         let is_match = current.is_empty() || current == self.user.rules;
@@ -310,7 +312,7 @@ impl Planner<'_> {
         Ok(is_match)
     }
 
-    fn keep_principal(&self, claim: &Claim, principal: &str, plan: &mut Plan) -> Result<Vec<Step>, Refusal> {
+    fn keep_principal(&self, claim: &RecordedClaim, principal: &str, plan: &mut Plan) -> Result<Vec<Step>, Refusal> {
         let (is_match, wanted) = (self.check_principal(claim, principal)?, self.wanted_entry(self.user));
         claim.check_guards_are_stored(plan);
         let edits = Edits { before: vec![claim.edit(Some(wanted.clone()))], after: Vec::new() };

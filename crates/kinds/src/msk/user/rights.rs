@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use brokerkeeper_core::plan::{
-    Action, Cause, Change, Doomed, Effect, Hold, Impact, Key, Refusal, Retry, Standing, State, Step,
+    Action, Cause, Change, Doomed, Effect, Grouping, Hold, Impact, Key, Refusal, Retry, Standing, State, Step,
 };
 use brokerkeeper_core::resource::Goal;
 use serde_json::Value;
@@ -69,7 +69,7 @@ impl Planner<'_> {
         // Another user's step may write some of them first, and a saved plan still has the rest.
         let parts =
             changes.iter().map(|change| self.step(title, name, impact, vec![change.clone()]).key).collect::<Vec<Key>>();
-        let step = Step { parts, is_instant: true, ..self.step(title, name, impact, changes) };
+        let step = self.step(title, name, impact, changes).grouped(Grouping::Parts(parts)).instant();
         if cuts_off { step.with(Effect::CUTS_OFF_CLIENTS) } else { step }.held(self.while_there_is_no_login())
     }
 
@@ -126,7 +126,7 @@ impl Planner<'_> {
         let (things, victims) = (closing.things.clone(), closing.victims.clone());
         // Groups come and go by the minute, so a token that named them could never be used.
         let topics: Vec<_> = things.iter().filter(|thing| thing.starts_with("topic ")).collect();
-        let approval = Key::of((step.approval, topics, &victims));
+        let approval = Key::of((step.gating.approval, topics, &victims));
         step.approved_as(approval)
             .with(Effect { of: things, ..CLOSES_WHAT_IS_IN_USE })
             .with(Effect { of: victims, ..CUTS_OFF })
@@ -204,7 +204,7 @@ impl Planner<'_> {
         let others = host
             .manifest
             .into_iter()
-            .flat_map(|cluster| cluster.users(self.context.peers))
+            .flat_map(|cluster| KafkaUser::of_cluster(cluster, self.context.peers))
             .filter(|user| user.header.id != self.user.header.id);
         if self.context.goal == Goal::Present && may_write(&KafkaUser::acls_of(others)) {
             return Ok(Some(Hold::for_recovery("the user that may alter the cluster to have that ACL")));

@@ -5,22 +5,23 @@ mod plan;
 use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::manifest::{Document, Kind, schema_of};
-use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::resource::{Header, Peers, Resource, ResourceId};
-use brokerkeeper_core::{ownership, spec_types};
+use brokerkeeper_core::manifest::{Document, Kind, Reference, schema_of};
+use brokerkeeper_core::ownership::{self, Tags};
+use brokerkeeper_core::resource::{Claim, Header, Home, Peers, Resource, ResourceId};
+use brokerkeeper_core::spec_types;
 
 pub use plan::{Call, Observation, Observed, Target, plan};
 
 use super::API_VERSION;
 use super::cluster::{self, Cluster};
-use super::names::{self, Reference, check_ids, set_of};
+use super::names::{self, check_ids, set_of};
 use super::network::Placement;
 
 pub static KIND: Kind = Kind {
     api_version: API_VERSION,
     name: "VPCConnection",
     family: "VPCConnection",
+    home: Home::BesideCluster,
     annotations: &[],
     spec_schema: schema_of::<VpcConnectionSpec>,
     document_schema: OnceLock::new(),
@@ -103,12 +104,12 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         document.require("spec.targetClusterRef.from.name", from.name.is_some());
         ResourceId {
             kind: cluster::KIND.name,
-            namespace: from.namespace.filter(|name| !name.is_empty()).unwrap_or(header.id.namespace.clone()),
+            namespace: from.namespace_or(&header.id.namespace).to_owned(),
             name: from.name.unwrap_or_default(),
         }
     });
     if let Some(arn) = &header.adopts_arn {
-        header.claim = format!("VPC connection {arn}");
+        header.claim = Claim::new("VPC connection", arn);
     }
     let has_items = |references: Option<Vec<Reference>>| references.is_some_and(|references| !references.is_empty());
     let references = [
@@ -133,7 +134,7 @@ impl VpcConnection {
     fn declared_target<'a>(&self, peers: &'a Peers) -> Option<&'a Cluster> {
         let by_arn = || {
             peers.claimant(
-                &names::claim("cluster", names::name_in(self.target_arn.as_deref()?, "cluster")?),
+                &Claim::new("cluster", names::name_in(self.target_arn.as_deref()?, "cluster")?),
                 &self.header.place,
             )
         };

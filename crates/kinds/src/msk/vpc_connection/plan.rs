@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::ownership;
-use brokerkeeper_core::ownership::{OWNER, TagChanges, Tags};
-use brokerkeeper_core::plan::Doomed;
+use brokerkeeper_core::ownership::{self, OWNER, TagChanges, Tags};
 use brokerkeeper_core::plan::{
-    Action, Cause, Chain, Change, Context, Cost, Effect, Estimate, Facts, Hold, Impact, Plan, Refusal, Repeat, Step,
-    Wait,
+    Action, Cause, Chain, Change, Context, Cost, Doomed, Effect, Estimate, Facts, Hold, Impact, Plan, Refusal, Repeat,
+    Step, Wait,
 };
 use brokerkeeper_core::resource::{Goal, ResourceId};
 use brokerkeeper_core::text::time;
@@ -17,6 +15,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::VpcConnection;
+use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
 use crate::msk::names::{self, list_value};
 use crate::msk::network::{Checked, Network, Placement};
 use crate::msk::{cluster, tags};
@@ -98,40 +97,48 @@ fn matching<'a>(wanted: &VpcConnection, seen: &'a Observation, owner: &str) -> V
 }
 
 pub fn plan(wanted: &VpcConnection, seen: &Observation, context: &Context) -> Plan {
-    let matches = matching(wanted, seen, context.owner);
+    let (matches, header) = (matching(wanted, seen, context.owner), &wanted.header);
+    let (found, twins) = (matches.first().copied(), matches.get(1..).unwrap_or_default());
     let mut plan = Plan::default();
-    let result = match (matches.split_first(), context.goal) {
-        (None, Goal::Present) => create(wanted, seen, context, &mut plan),
-        (None, _) => Ok(()),
-        (Some((found, twins)), goal) => {
-            let is_settled = ["AVAILABLE", "INACTIVE", "REJECTED", "FAILED"].contains(&found.state.as_str());
-            plan.busy = (!is_settled).then(|| Wait::new(format!("the connection to leave the state {}", found.state)));
-            plan.facts = Facts {
-                arn: Some(found.arn.clone()),
-                twins: twins.iter().map(|twin| twin.arn.clone()).collect(),
-                state: Some(found.state.clone()),
-                failure: (found.state == "FAILED").then(|| "The connection is FAILED.".to_owned()),
-                ack_status: context.is_operator.then(|| json!({"creationTime": found.created.map(time)}).into()),
-                ..Facts::default()
-            };
-            if goal != Goal::Present {
-                let steps = (found.state != "DELETING")
-                    .then(|| delete(found, "Delete the connection", Impact::Disconnect).with(Effect::CUTS_OFF_CLIENTS))
-                    .into_iter()
-                    .collect();
-                return ownership::plan_delete(plan, Some(&found.tags), &wanted.header, context, |plan| Plan {
-                    steps,
-                    ..plan
-                });
-            }
-            update(wanted, found, twins, seen, context, &mut plan)
+    if let Some(found) = found {
+        let wait = || Wait::new(format!("the connection to leave the state {}", found.state));
+        plan.busy = (found.state != "AVAILABLE" && found.broken().is_none()).then(wait);
+        plan.facts = Facts {
+            arn: Some(found.arn.clone()),
+            twins: twins.iter().map(|twin| twin.arn.clone()).collect(),
+            state: Some(found.state.clone()),
+            failure: (found.state == "FAILED").then(|| "The connection is FAILED.".to_owned()),
+            ack_status: context.is_operator.then(|| json!({"creationTime": found.created.map(time)}).into()),
+            ..Facts::default()
+        };
+        let is_known =
+            ownership::is_ours(&found.tags, header, context.owner) || ownership::is_with_heir(&found.tags, header);
+        if !twins.is_empty() && !is_known && context.goal == Goal::Present {
+            let (reason, help) = ("Several connections match this manifest.", "Name the ARN of the one that is meant.");
+            return plan.refused(Refusal::invalid(Annotation::ADOPTION_FIELDS.field(), reason, help));
         }
-    };
-    plan.refusals.extend(result.err());
-    if let Some(found) = matches.first() {
-        tags::add_guards_before_refusing(&found.arn, &found.tags, &wanted.header, context, &mut plan);
     }
-    plan
+    LifeCycle { header, tags: &wanted.tags, context }.plan(plan, found, |task, plan| match task {
+        Task::Create => create(wanted, seen, context, plan),
+        Task::Update(found) => update(wanted, found, twins, seen, context, plan),
+        Task::Delete(found) => {
+            let step = delete(found, "Delete the connection", Impact::Disconnect).with(Effect::CUTS_OFF_CLIENTS);
+            plan.steps.extend((found.state != "DELETING").then_some(step));
+            Ok(())
+        }
+    })
+}
+
+impl Tagged for Observed {
+    fn arn_and_tags(&self) -> (&str, &Tags) {
+        (&self.arn, &self.tags)
+    }
+
+    fn broken(&self) -> Option<Refusal> {
+        let reason = format!("The connection is {}, and AWS does not bring such a one back.", self.state);
+        let is_broken = ["INACTIVE", "REJECTED", "FAILED"].contains(&self.state.as_str());
+        is_broken.then(|| Refusal::new(Cause::Broken, "status.state", reason, "Delete it, and sync again."))
+    }
 }
 
 fn delete(found: &Observed, title: &str, impact: Impact) -> Step {
@@ -184,7 +191,6 @@ fn declared(wanted: &VpcConnection, target: &Target) -> [(&'static str, Value); 
 }
 
 fn create(wanted: &VpcConnection, seen: &Observation, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
-    ownership::check_may_create(&wanted.header)?;
     check_references(wanted, seen)?;
     seen.network
         .iter()
@@ -208,7 +214,7 @@ fn create(wanted: &VpcConnection, seen: &Observation, context: &Context, plan: &
     );
     let step = Step::new("Create the connection", "CreateVpcConnection", Impact::None, thing, changes[1..].to_vec());
     let step = step.creating().showing(changes).held(wait_for_target(wanted, &seen.target, context)?).sending(call);
-    plan.steps.push(Step { repeat: Repeat::NotIdempotent, ..step.taking(CREATE_OR_DELETE).costing(Cost::Unknown) });
+    plan.steps.push(step.taking(CREATE_OR_DELETE).costing(Cost::Unknown).repeated(Repeat::NotIdempotent));
     Ok(())
 }
 
@@ -241,26 +247,6 @@ fn update(
     context: &Context,
     plan: &mut Plan,
 ) -> Result<(), Refusal> {
-    if ownership::is_with_heir(&found.tags, &wanted.header) {
-        return ownership::note_hand_over(&wanted.header, context, plan);
-    }
-    ownership::check_guards_are_stored(&found.tags, &wanted.header, context.owner, plan);
-    let is_ours = ownership::is_ours(&found.tags, &wanted.header, context.owner);
-    if !is_ours && !twins.is_empty() {
-        return Err(Refusal::invalid(
-            Annotation::ADOPTION_FIELDS.field(),
-            "Several connections match this manifest.",
-            "Name the ARN of the one that is meant.",
-        ));
-    }
-    ownership::check_may_change(&found.tags, &wanted.header, context)?;
-    let tag_changes = TagChanges::between(&found.tags, &wanted.tags, &wanted.header, context.owner);
-    if plan.busy.is_none() && found.state != "AVAILABLE" {
-        let reason = format!("The connection is {}, and AWS does not bring such a one back.", found.state);
-        let refusal = Refusal::new(Cause::Broken, "status.state", reason, "Delete it, and sync again.");
-        tags::refuse_after_guards(&found.arn, &found.tags, &tag_changes?, refusal, plan);
-        return Ok(());
-    }
     check_references(wanted, seen)?;
     let actual = [
         found.target_arn.as_str().into(),
@@ -274,7 +260,8 @@ fn update(
     {
         plan.refusals.push(Refusal::immutable(&Change::new(field, from, to)));
     }
-    plan.steps = tags::steps(&found.arn, &found.tags, &tag_changes?, &mut Chain::default());
+    let tag_changes = TagChanges::between(&found.tags, &wanted.tags, &wanted.header, context.owner)?;
+    plan.steps = tags::steps(&found.arn, &found.tags, &tag_changes, &mut Chain::default());
     // The create has no token, so a lost reply or a second controller can double it. The oldest stays.
     for twin in twins.iter().filter(|twin| twin.state != "DELETING" && twin.route() == found.route()) {
         let hold = Hold::Pending("the doubled connection to leave the state CREATING".to_owned());

@@ -13,7 +13,7 @@ use std::time::Duration;
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_core::manifest::{Kind, Manifests};
-use brokerkeeper_core::resource::{Goal, Resource, ResourceId, Unusable, parse_wave};
+use brokerkeeper_core::resource::{Goal, Home, Resource, ResourceId, Unusable, parse_wave};
 use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::report::Observer;
@@ -27,7 +27,6 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::crds::Installed;
-use super::events::Events;
 use super::intake::{self, ACK_FINALIZER_PREFIX, Fault};
 use super::namespaces::{Namespace, Namespaces};
 use super::watch::{Change, Changes};
@@ -65,7 +64,6 @@ pub struct Entry {
 
 pub struct Registry<'a> {
     kube: &'a Kube,
-    events: Events,
     engine: &'a Engine,
     relay: &'a Relay,
     settings: &'a Settings,
@@ -77,8 +75,10 @@ pub struct Registry<'a> {
     listings: Listings,
     declared: watch::Sender<Declared>,
     /// What the engine was last given.
-    given: (Vec<(ResourceId, Offer)>, Vec<&'static str>),
+    given: (Vec<(ResourceId, Offer)>, Vec<Unlisted>),
 }
+
+type Unlisted = (&'static str, Home);
 
 /// A resource's digest and goal, or its entry's digest if it cannot be used.
 type Offer = Result<(u64, Goal), u64>;
@@ -103,7 +103,7 @@ impl Entry {
         Unusable {
             id: id.clone(),
             wave: self.wave(),
-            is_inside_a_cluster: brokerkeeper_kinds::is_inside_a_cluster(id.kind),
+            is_inside_a_cluster: matches!(self.kind.home, Home::InsideCluster { .. }),
             salvaged: self.readable().filter(|_| !is_leaving).cloned(),
         }
     }
@@ -130,10 +130,6 @@ impl Entry {
     fn wave(&self) -> Option<i32> {
         let manifest: Value = serde_json::from_str(&self.manifest).ok()?;
         parse_wave(manifest["metadata"]["annotations"][Annotation::WAVE.key].as_str()?.trim()).ok()
-    }
-
-    fn was_acks(&self) -> bool {
-        self.finalizers.iter().any(|name| name.starts_with(ACK_FINALIZER_PREFIX))
     }
 
     pub fn status(&self) -> Value {
@@ -173,7 +169,6 @@ impl<'a> Registry<'a> {
         (
             Self {
                 kube,
-                events: Events::new(kube.clone()),
                 engine,
                 relay,
                 settings,
@@ -296,7 +291,9 @@ impl<'a> Registry<'a> {
         let version = |entry| self.offered(entry).map(|(resource, goal)| (resource.header().digest, goal));
         let summary: Vec<_> =
             self.entries.iter().map(|(id, entry)| (id.clone(), version(entry).ok_or(entry.digest))).collect();
-        let unlisted: Vec<_> = self.listings.unlisted().into_keys().collect();
+        let (errors, kinds) = (self.listings.unlisted(), self.installed.iter().map(|installed| installed.kind));
+        let unlisted: Vec<_> =
+            kinds.filter(|kind| errors.contains_key(kind.name)).map(|kind| (kind.name, kind.home)).collect();
         if (&summary, &unlisted) == (&self.given.0, &self.given.1) {
             return;
         }

@@ -53,12 +53,11 @@ impl Entry {
         settings: &Settings,
     ) -> Result<Arc<dyn Resource>, Fault> {
         let mut manifest = serde_json::from_str(&self.manifest).unwrap_or_default();
-        let is_acks_to_delete = self.is_deleting && self.was_acks();
-        inherit(&mut manifest, id, self.namespace.insert(namespace), is_acks_to_delete, settings)?;
+        inherit(&mut manifest, id, self.kind.home, self.namespace.insert(namespace), settings)?;
         // One that was never accepted has no claim to keep, and may name what it has no right to.
         let has_finalizer = self.has_finalizer();
         let source = Source::decode(&id.path(), manifest.to_string().as_bytes());
-        let resource = intake::read(kube, id, manifest, self.is_deleting, &settings.roles).await;
+        let resource = intake::read(kube, self.kind, id, manifest, self.is_deleting, &settings.roles).await;
         if resource.is_err() && self.readable().is_none() {
             self.salvaged =
                 source.ok().and_then(|source| brokerkeeper_kinds::salvage(&source)).filter(|_| has_finalizer);

@@ -12,7 +12,8 @@ impl Registry<'_> {
         let default_region = self.settings.default_region.as_str();
         let region = |header: &Header| header.place.region.as_deref().unwrap_or(default_region).to_owned();
         let has_it = |header: &Header| {
-            let in_status = header.status_arn.as_deref().filter(|arn| header.may_claim(arn)).and_then(Whereabouts::of);
+            let in_status =
+                header.status_arn.as_deref().filter(|arn| header.claim.may_be(arn)).and_then(Whereabouts::of);
             in_status.is_some_and(|known| known.region == region(header))
         };
         let mut in_order: Vec<_> = self.entries.iter_mut().collect();

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use super::{Entry, FINALIZER, Registry, is_ours};
 use crate::client::custom_resource;
 use crate::error::KubeError;
-use crate::operator::events::Announcement;
+use crate::operator::events::{self, Announcement};
 use crate::operator::{connection, status};
 
 const WRITES_AT_ONCE: usize = 16;
@@ -60,7 +60,7 @@ impl Registry<'_> {
 
     async fn announce(&self, id: &ResourceId, announcement: Announcement) {
         let Some(entry) = self.entries.get(id) else { return };
-        if let Err(error) = self.events.publish(entry.reference(id), announcement).await {
+        if let Err(error) = events::publish(self.kube, &entry.reference(id), announcement).await {
             tracing::warn!(resource = %id, %error, "the event could not be recorded");
         }
     }

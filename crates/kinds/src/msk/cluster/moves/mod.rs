@@ -175,7 +175,7 @@ impl<'a> Job<'a> {
             let restart = plan.steps.iter().position(|step| step.takes_brokers_down());
             let place = resize.map(|place| place + usize::from(self.adds())).or(restart).unwrap_or(plan.steps.len());
             match resize {
-                Some(resize) if self.removes() => moving.needs.clone_from(&plan.steps[resize].needs),
+                Some(resize) if self.removes() => moving.gating.needs.clone_from(&plan.steps[resize].gating.needs),
                 _ => moving.also_needs(self.resize),
             }
             plan.steps.insert(place, moving);
@@ -294,7 +294,7 @@ impl<'a> Job<'a> {
         // An approval is of this change of the count, and not of its like next time.
         let additions = self.seen.history.iter().filter(|past| **past == Operation::AddBrokers).count();
         let approval = Key::of((step.key, additions + usize::from(self.adds())));
-        let mut step = Step { approval, confirm_after_lag: true, ..step }.with(effects::WE_MOVE).taking(UNCOUNTED);
+        let mut step = step.approved_as(approval).confirmed_after_lag(true).with(effects::WE_MOVE).taking(UNCOUNTED);
         let Some(driver @ Driver { inside, .. }) = self.driver() else {
             return Some(step.held(self.while_unreached()));
         };
@@ -332,7 +332,7 @@ impl<'a> Job<'a> {
         let is_unread = self.inside().is_none_or(|inside| !inside.silent_brokers.is_empty());
         let title = "Check that no throttle is left";
         let step = Step::new(title, "DescribeConfigs", Impact::Repair, &self.found.arn, Vec::new());
-        (self.record.is_open() && is_unread).then(|| Step { is_bookkeeping: true, ..step }.held(self.while_unreached()))
+        (self.record.is_open() && is_unread).then(|| step.bookkeeping().held(self.while_unreached()))
     }
 
     fn without_permission(&self) -> Option<Hold> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use brokerkeeper_core::ownership::{MOST_TAGS, Tags};
+use brokerkeeper_core::ownership::{Tags, has_room_for};
 use brokerkeeper_core::plan::{Change, Impact, Key, Step};
 use jiff::Timestamp;
 
@@ -35,7 +35,7 @@ impl Record {
     }
 
     pub fn has_room(tags: &Tags) -> bool {
-        tags.keys().filter(|key| !key.starts_with("aws:") && *key != TAG).count() < MOST_TAGS
+        has_room_for(TAG, tags)
     }
 
     pub fn is_open(&self) -> bool {
@@ -78,7 +78,7 @@ impl Record {
         // The time differs from one look to the next.
         let timeless = (arn, &before, &self.rates, self.empty.as_ref().map(|(brokers, _)| brokers));
         let step = Step::new(title, name, Impact::Tag, timeless, Vec::new());
-        let step = Step { is_bookkeeping: true, own_aim: Some(Key::of((&before, &after))), ..step };
+        let step = step.bookkeeping().aiming_at(Key::of((&before, &after)));
         Some(step.showing(vec![Change::new(TAG, before, after)]).sending(Some(call)))
     }
 }

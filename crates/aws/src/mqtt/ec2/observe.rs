@@ -1,36 +1,23 @@
 //! Reads what the planner of a broker needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::InstanceAttributeName;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::resource::{Goal, Resource};
-use brokerkeeper_engine::driver::{Look, Sighting};
+use brokerkeeper_engine::driver::Look;
 use brokerkeeper_kinds::mqtt::ec2::inventory::Holdings;
 use brokerkeeper_kinds::mqtt::ec2::last_good::LastGood;
 use brokerkeeper_kinds::mqtt::ec2::observation::Observation;
 use brokerkeeper_kinds::mqtt::ec2::user_data::{self, Payload};
-use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, bundle_secret, plan};
+use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, bundle_secret};
 
 use super::inventory::{inventory, named_address};
 use super::secrets;
 use super::site::site;
 use crate::client::{Aws, AwsError, Memo, if_found};
 
-pub async fn observe_and_plan(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Result<Sighting, AwsError> {
-    let mut seen = observe_listing(broker, aws, look).await?;
-    let outline = plan(broker, &seen, &look.context());
-    if outline.steps.is_empty() && outline.refusals.is_empty() {
-        return Ok(outline.into());
-    }
-    let detailed = async {
-        observe_detail(broker, aws, look, &mut seen).await?;
-        Ok(plan(broker, &seen, &look.context()))
-    };
-    look.in_detail(&outline, Box::pin(detailed)).await
-}
-
-async fn observe_listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Result<Observation, AwsError> {
+pub async fn listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Result<Observation, AwsError> {
     let context = look.context();
     let (prefix, tags) = (broker.secret_prefix(context.owner), (context.owner.to_owned(), broker.header().id.path()));
     let inventory = inventory(aws, look.since).await?;
@@ -64,12 +51,7 @@ async fn observe_listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Resu
 }
 
 /// All that a write depends on.
-async fn observe_detail(
-    broker: &Ec2Broker,
-    aws: &Aws,
-    look: &Look<'_>,
-    seen: &mut Observation,
-) -> Result<(), AwsError> {
+pub async fn detail(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>, seen: &mut Observation) -> Result<(), AwsError> {
     let (context, listed) = (look.context(), std::mem::take(&mut seen.own_secrets));
     let generated = broker.broker.generated_users().map(|user| broker.password_name(context.owner, user));
     for name in listed.keys().cloned().chain(generated).collect::<BTreeSet<_>>() {
@@ -122,14 +104,4 @@ async fn packed_of(aws: &Aws, instance: &str) -> Result<Option<String>, AwsError
         Some(Payload::Inline(packed)) => Some(packed),
         None => None,
     })
-}
-
-/// The passwords that were generated for it, by user.
-pub async fn credentials(broker: &Ec2Broker, aws: &Aws, owner: &str) -> Result<BTreeMap<String, String>, AwsError> {
-    let mut passwords = BTreeMap::new();
-    for user in broker.broker.generated_users() {
-        let password = crate::secrets::value(aws, &broker.password_name(owner, user), None).await?;
-        passwords.extend(password.map(|password| (user.clone(), password)));
-    }
-    Ok(passwords)
 }

@@ -9,9 +9,12 @@ use futures::future::BoxFuture;
 
 use super::secrets;
 use crate::client::{AwsError, Writer};
+use crate::kind::sent_by;
 use crate::secrets::{delete, password, restore, to_sdk};
 
-pub fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Receipt, AwsError>> {
+sent_by!(Call, send);
+
+fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Receipt, AwsError>> {
     macro_rules! write {
         ($action:literal, $request:expr) => {
             Box::pin(async move { Ok(aws.write($action, $request.send()).await?.into()) })

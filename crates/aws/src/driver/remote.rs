@@ -1,0 +1,104 @@
+//! One resource in AWS, as the engine sees it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use brokerkeeper_core::error::CallError;
+use brokerkeeper_core::plan::{Action, Facts, Key, Operation};
+use brokerkeeper_engine::driver::{Look, Progress, Receipt, Remote, Reply, Sighting};
+use brokerkeeper_engine::permit::Permit;
+use brokerkeeper_kinds::msk::cluster::ClusterClient;
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::client::{Aws, Session, Writer};
+use crate::kind::{Detail, ManagedKind, Reader};
+use crate::msk::{cluster, record};
+
+pub struct InAws<K> {
+    pub aws: Arc<Aws>,
+    pub session: Arc<Session>,
+    pub resource: Arc<K>,
+    pub send: for<'a> fn(&'a dyn Action, &'a Writer<'a>) -> Reply<'a, Receipt>,
+    pub clients_of: for<'a> fn(&'a Aws, &'a str, Instant) -> Reply<'a, Vec<ClusterClient>>,
+}
+
+impl<K: ManagedKind> InAws<K> {
+    async fn observe(&self, look: &Look<'_>) -> Result<Sighting, CallError> {
+        let (resource, aws) = (&*self.resource, &*self.aws);
+        let reader = Reader { aws, session: &self.session, look, clients_of: self.clients_of };
+        // Writes inside one cluster share requests, so each waits for the looks that may end in another.
+        let looks = resource.within(look.context().peers).map(|cluster| record::looks(aws, &cluster));
+        let _looking = looks.as_ref().map(|looks| looks.enter());
+        let mut seen = resource.observe(reader).await?;
+        let outline = resource.plan(&seen, &look.context());
+        let key = match resource.detail(&seen, &outline, look) {
+            Detail::NotNeeded => return Ok(outline.into()),
+            Detail::Needed => None,
+            Detail::UnlessParked => Some(Key::of((&outline, &outline.busy))),
+        };
+        if key.is_some_and(|key| look.is_parked_on(key)) {
+            return Ok(Sighting::Unchanged);
+        }
+        // This is boxed because most looks end above, and a large fleet has many at once.
+        let detail: Reply<()> = Box::pin(resource.observe_detail(reader, &outline, &mut seen));
+        detail.await?;
+        Ok(Sighting::Planned { plan: Box::new(resource.plan(&seen, &look.context())), outline: key })
+    }
+}
+
+impl<K: ManagedKind> Remote for InAws<K> {
+    fn queue(&self) -> &str {
+        self.aws.queue()
+    }
+
+    fn region(&self) -> &str {
+        self.aws.region()
+    }
+
+    fn account(&self, since: Option<Instant>) -> Reply<'_, Option<String>> {
+        Box::pin(async move {
+            match self.resource.header().place.account() {
+                Some(of_role) => Ok(Some(of_role.to_owned())),
+                None => Ok(self.aws.account_id(since).await?),
+            }
+        })
+    }
+
+    fn now(&self) -> Timestamp {
+        self.aws.now()
+    }
+
+    fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, Sighting> {
+        Box::pin(self.aws.in_turn(self.observe(look)))
+    }
+
+    fn send<'a>(&'a self, action: &'a dyn Action, permit: &'a Permit) -> Reply<'a, Receipt> {
+        Box::pin(async move { (self.send)(action, &Writer { aws: &self.aws, permit }).await })
+    }
+
+    /// Only a cluster's steps start operations.
+    fn progress<'a>(&'a self, operation: &'a str) -> Reply<'a, Progress> {
+        Box::pin(async move { Ok(cluster::progress(&self.aws, operation).await?) })
+    }
+
+    fn record_change<'a>(&'a self, of: Key, permit: &'a Permit) -> Reply<'a, ()> {
+        Box::pin(async move { Ok(crate::last_change::record(&Writer { aws: &self.aws, permit }, of).await?) })
+    }
+
+    fn last_change(&self, of: Key, since: Instant) -> Reply<'_, Option<Timestamp>> {
+        Box::pin(async move { Ok(crate::last_change::read(&self.aws, of, since).await?) })
+    }
+
+    fn history<'a>(&'a self, facts: &'a Facts) -> Reply<'a, Vec<Operation>> {
+        Box::pin(self.resource.history(&self.aws, facts))
+    }
+
+    fn endpoints<'a>(&'a self, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>> {
+        Box::pin(self.resource.endpoints(&self.aws, facts))
+    }
+
+    fn credentials<'a>(&'a self, owner: &'a str, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>> {
+        Box::pin(self.resource.credentials(&self.aws, owner, facts))
+    }
+}

@@ -1,0 +1,153 @@
+//! What each kind supplies, so that it can be kept in sync, pruned and imported.
+
+use std::collections::BTreeMap;
+
+use brokerkeeper_core::error::CallError;
+use brokerkeeper_core::manifest::Kind;
+use brokerkeeper_core::ownership::{DELETION_POLICY, Tags};
+use brokerkeeper_core::plan::{Action, Context, Facts, Operation, Plan};
+use brokerkeeper_core::resource::Resource;
+use brokerkeeper_engine::driver::{Existing, Look, Receipt, Reply, Search};
+use brokerkeeper_kinds::msk::cluster::{ClusterClient, Observed};
+use brokerkeeper_kinds::msk::contents::record::Entry;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::client::{Aws, Session, Writer};
+
+/// The future of a read or a write, which any thread may run.
+pub trait Async<T>: Future<Output = Result<T, CallError>> + Send {}
+impl<T, F: Future<Output = Result<T, CallError>> + Send> Async<T> for F {}
+
+/// A type of resource, with its reads. Reads never call the planner. The driver takes turns between them:
+///
+///     observe ─► plan ─► detail ─┬─► the plan stands
+///                                └─► observe_detail ─► plan
+pub trait ManagedKind: Resource + Sized {
+    /// This is all that the planner is told of AWS.
+    type Observation<'a>: Send;
+
+    /// Reads enough to tell whether the resource is in sync, from shared listings where it can.
+    fn observe<'a>(&'a self, reader: Reader<'a>) -> impl Async<Self::Observation<'a>>;
+
+    fn plan(&self, seen: &Self::Observation<'_>, context: &Context) -> Plan;
+
+    /// Says whether the first plan, called the outline, needs more reads before it is shown or acted on.
+    fn detail(&self, seen: &Self::Observation<'_>, outline: &Plan, look: &Look) -> Detail;
+
+    fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        outline: &Plan,
+        seen: &mut Self::Observation<'a>,
+    ) -> impl Async<()>;
+
+    /// Returns whether this process lists the kind anyway, so that [`Self::existing`] costs no call.
+    fn is_listed(aws: &Aws) -> bool;
+
+    /// Finds the resources that have an owner. Pruning rests on this.
+    fn existing(aws: &Aws, search: &Search) -> impl Async<Vec<Existing>>;
+
+    fn import(importer: &mut Importer) -> impl Async<Vec<Imported>>;
+
+    /// Finds the resources of this kind that use the cluster with that ARN, and are not being deleted.
+    fn clients_of(_aws: &Aws, _cluster: &str, _since: Instant) -> impl Async<Vec<ClusterClient>> {
+        async { Ok(Vec::new()) }
+    }
+
+    fn history(&self, _aws: &Aws, _facts: &Facts) -> impl Async<Vec<Operation>> {
+        async { Ok(Vec::new()) }
+    }
+
+    fn endpoints(&self, _aws: &Aws, facts: &Facts) -> impl Async<BTreeMap<String, String>> {
+        async { Ok(facts.endpoints.clone()) }
+    }
+
+    /// Reads the generated logins, by their keys in a connection Secret.
+    fn credentials(&self, _aws: &Aws, _owner: &str, _facts: &Facts) -> impl Async<BTreeMap<String, String>> {
+        async { Ok(BTreeMap::new()) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    NotNeeded,
+    Needed,
+    /// The reads are skipped while the plan waits for a time or a person, and the outline stays the same.
+    UnlessParked,
+}
+
+impl Detail {
+    pub fn only_if(self, is_needed: bool) -> Self {
+        if is_needed { self } else { Self::NotNeeded }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub aws: &'a Aws,
+    /// This reaches other regions.
+    pub session: &'a Session,
+    pub look: &'a Look<'a>,
+    /// This asks every kind for its [clients of a cluster](ManagedKind::clients_of).
+    pub clients_of: for<'b> fn(&'b Aws, &'b str, Instant) -> Reply<'b, Vec<ClusterClient>>,
+}
+
+/// A call that a step carries.
+pub trait AwsCall: Action {
+    fn send(&self, aws: &Writer) -> impl Async<Receipt>;
+}
+
+/// Names the function that sends a type of call.
+macro_rules! sent_by {
+    ($call:ty, $send:path) => {
+        impl $crate::kind::AwsCall for $call {
+            async fn send(&self, aws: &Writer<'_>) -> Result<Receipt, brokerkeeper_core::error::CallError> {
+                $send(self, aws).await.map_err(Into::into)
+            }
+        }
+    };
+}
+pub(crate) use sent_by;
+
+pub struct Importer<'a> {
+    pub aws: &'a Aws,
+    /// With an owner, other owners' resources are left out.
+    pub owner: Option<&'a str>,
+    pub since: Instant,
+    pub notices: Vec<String>,
+}
+
+/// Something in AWS for which `import` can print a manifest.
+pub struct Imported {
+    pub kind: &'static Kind,
+    pub name: String,
+    pub arn: String,
+    /// A configuration has no tags, and gives its owner as one.
+    pub tags: Tags,
+    /// These come beside the annotations that every kind gets.
+    pub annotations: Vec<(&'static str, String)>,
+    /// The error says why no manifest could be in sync with it.
+    pub spec: Result<Value, String>,
+}
+
+impl Imported {
+    pub fn new(kind: &'static Kind, name: &str, arn: &str, tags: &Tags, spec: Result<Value, String>) -> Self {
+        Self { kind, name: name.to_owned(), arn: arn.to_owned(), tags: tags.clone(), annotations: Vec::new(), spec }
+    }
+
+    /// Describes a thing in a cluster, whose name may have characters that a manifest's cannot.
+    pub fn inside(kind: &'static Kind, cluster: &Observed, name: &str, spec: Value) -> Self {
+        let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let mut name = words.fold(cluster.name.clone(), |name, word| format!("{name}-{word}"));
+        name.truncate(200);
+        Self::new(kind, name.trim_end_matches('-'), &cluster.arn, &Tags::new(), Ok(spec))
+    }
+
+    /// Adds the owner, the manifest's name and the guards that the ownership record has for it.
+    pub fn on_record(self, entry: Option<&Entry>) -> Self {
+        let Some(entry) = entry.filter(|entry| entry.owner.is_some()) else { return self };
+        let policy = entry.deletion_policy.clone().map(|policy| (DELETION_POLICY.to_owned(), policy));
+        Self { tags: entry.tags().into_iter().chain(policy).collect(), ..self }
+    }
+}

@@ -1,0 +1,98 @@
+//! The reads and writes of MQTT brokers on EC2.
+
+mod inventory;
+mod observe;
+mod secrets;
+mod send;
+mod site;
+
+use std::collections::{BTreeMap, HashSet};
+
+use brokerkeeper_core::error::CallError;
+use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::plan::{Context, Doomed, Facts, Plan};
+use brokerkeeper_engine::driver::{Existing, Look, Search};
+use brokerkeeper_kinds::mqtt::ec2::calls::doomed_secret;
+use brokerkeeper_kinds::mqtt::ec2::inventory::Group;
+use brokerkeeper_kinds::mqtt::ec2::observation::{Observation, Stored};
+use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, plan};
+use brokerkeeper_kinds::mqtt::{KIND, by_secret_key};
+
+use crate::client::{Aws, Listing};
+use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader};
+
+impl ManagedKind for Ec2Broker {
+    type Observation<'a> = Observation;
+
+    async fn observe<'a>(&'a self, reader: Reader<'a>) -> Result<Observation, CallError> {
+        Ok(observe::listing(self, reader.aws, reader.look).await?)
+    }
+
+    fn plan(&self, seen: &Observation, context: &Context) -> Plan {
+        plan(self, seen, context)
+    }
+
+    fn detail(&self, _: &Observation, outline: &Plan, _: &Look) -> Detail {
+        Detail::UnlessParked.only_if(!outline.steps.is_empty() || !outline.refusals.is_empty())
+    }
+
+    async fn observe_detail<'a>(
+        &'a self,
+        reader: Reader<'a>,
+        _: &Plan,
+        seen: &mut Observation,
+    ) -> Result<(), CallError> {
+        Ok(observe::detail(self, reader.aws, reader.look, seen).await?)
+    }
+
+    fn is_listed(aws: &Aws) -> bool {
+        aws.shared::<Listing<Vec<Group>>>().is_used() && aws.shared::<Listing<BTreeMap<String, Stored>>>().is_used()
+    }
+
+    fn existing(aws: &Aws, search: &Search) -> impl Async<Vec<Existing>> {
+        existing(aws, search)
+    }
+
+    /// A broker exists only where a manifest made it.
+    async fn import(_: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
+        Ok(Vec::new())
+    }
+
+    async fn credentials(&self, aws: &Aws, owner: &str, _: &Facts) -> Result<BTreeMap<String, String>, CallError> {
+        let mut passwords = BTreeMap::new();
+        for user in self.broker.generated_users() {
+            let password = crate::secrets::value(aws, &self.password_name(owner, user), None).await?;
+            passwords.extend(password.map(|password| (user.clone(), password)));
+        }
+        Ok(by_secret_key(passwords))
+    }
+}
+
+/// The groups, and then the secrets. One can outlast its group, since it may be listed minutes late.
+async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
+    let (groups, secrets) = (inventory::groups(aws, search.since).await?, secrets::list(aws, search.since).await?);
+    let is_wanted = |tags: &Tags| (search.is_wanted)(KIND.family, tags);
+    let existing = |arn: &String, tags: &Tags, group: Option<&Group>, doomed| Existing {
+        site: group.and_then(Group::subnet).cloned(),
+        age: aws.age_of(group.and_then(Group::created)),
+        doomed,
+        ..Existing::new(&KIND, arn, tags, Ec2Broker::stand_in)
+    };
+    let mut secrets: Vec<_> = secrets.iter().filter(|(_, secret)| is_wanted(&secret.tags)).collect();
+    let with_group: HashSet<_> = groups.iter().map(|group| inventory::holder_of(&group.tags)).collect();
+    if secrets.iter().any(|(_, secret)| !secret.is_deleted && !with_group.contains(&inventory::holder_of(&secret.tags)))
+    {
+        // Passwords stay for as long as the data volume of a deleted broker does.
+        let all = inventory::inventory(aws, search.since).await?;
+        secrets.retain(|(name, secret)| {
+            let holdings = all.get(&inventory::holder_of(&secret.tags));
+            let has_only_data = holdings.is_some_and(|held| held.groups.is_empty() && !held.volumes.is_empty());
+            !has_only_data || name.rsplit('/').nth(1) != Some("users")
+        });
+    }
+    let groups = groups.iter().filter(|group| is_wanted(&group.tags));
+    let secrets = secrets.into_iter().map(|(_, secret)| secret);
+    Ok((groups.map(|group| existing(&group.arn, &group.tags, Some(group), Doomed::named(&group.id))))
+        .chain(secrets.map(|secret| existing(&secret.arn, &secret.tags, None, doomed_secret(&secret.arn))))
+        .collect())
+}
