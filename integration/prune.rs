@@ -137,14 +137,16 @@ fn a_guard_that_read_only_keeps_from_being_stored_stops_it() {
 #[test]
 fn a_password_that_another_broker_names_outlives_its_own() {
     let name = "brokerkeeper/default/default/telemetry/users/vehicle";
-    let heir = telemetry().called("next").with("acl", Value::Null);
-    let heir = heir.with("users", json!([{"name": "vehicle", "passwordFrom": {"secretsManager": name}}]));
+    let new_owner = telemetry().called("next").with("acl", Value::Null);
+    let new_owner = new_owner.with("users", json!([{"name": "vehicle", "passwordFrom": {"secretsManager": name}}]));
     let aws = Aws::having(&telemetry());
     let password = aws.password("vehicle");
     let without_the_user = telemetry().with("acl", Value::Null).with("users", json!([{"name": "ingest"}]));
-    aws.sync(&[without_the_user, heir.clone()]).succeeds().says("stays, since MqttBroker next refers to it");
-    aws.run(PRUNE, &heir).succeeds();
-    aws.run(&format!("{PRUNE} --max-deletes 0"), &heir).succeeds().says("stays since MqttBroker next refers to it");
+    aws.sync(&[without_the_user, new_owner.clone()]).succeeds().says("stays, since MqttBroker next refers to it");
+    aws.run(PRUNE, &new_owner).succeeds();
+    aws.run(&format!("{PRUNE} --max-deletes 0"), &new_owner)
+        .succeeds()
+        .says("stays since MqttBroker next refers to it");
     assert_eq!(
         (aws.password("vehicle"), aws.estate().running.len(), aws.calls("DeleteSecret").len()),
         (password, 1, 1)

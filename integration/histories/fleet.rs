@@ -177,9 +177,9 @@ async fn roll_out(fleet: &Arc<Fleet>, mut rng: Rng) -> Result<(), Broken> {
     fleet.sync(fleet.declared(false, "")).await?;
     lock(&account.state).fault_rate = fault_rate;
     fleet.control(Control::SetOperationTime { millis: OPERATION.as_millis() as u64 });
-    for doomed in fleet.members.iter().filter(|member| member.is_doomed) {
+    for delete_target in fleet.members.iter().filter(|member| member.is_doomed) {
         let failure = Effect::FailOperation { message: "Injected failure".into() };
-        fleet.control(Control::Inject(Fault::new("UpdateCluster*", failure).on(&doomed.name).times(u32::MAX)));
+        fleet.control(Control::Inject(Fault::new("UpdateCluster*", failure).on(&delete_target.name).times(u32::MAX)));
     }
     let (is_pair, runs_for_ever) = (rng.u8(..3) == 0, rng.bool());
     let start = |name| fleet.start(name, fleet.declared(true, ""), runs_for_ever);

@@ -81,7 +81,7 @@ pub struct Departure {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 enum Harm {
     /// A tag, a repair, or a write that cannot be told from one.
-    Excused,
+    Skipped,
     None,
     CutsOff,
     Restarts,
@@ -122,7 +122,7 @@ fn harm(call: &LoggedCall, before: &[Item]) -> Harm {
         | "AllocateAddress"
         | "ModifyVolume"
         | "DeleteVolume" => Harm::None,
-        _ => Harm::Excused,
+        _ => Harm::Skipped,
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brokerkeeper_aws::owned_configurations;
 use brokerkeeper_core::manifest::Manifests;
 use brokerkeeper_core::plan::{Change, Operation};
-use brokerkeeper_core::resource::{Goal, Place, Resource, Whereabouts};
+use brokerkeeper_core::resource::{Goal, Location, Place, Resource};
 use brokerkeeper_core::text::{count, duration, joined, printable, time};
 use brokerkeeper_engine::owned::{Owned, owned};
 use brokerkeeper_engine::prune::Outcome;
@@ -53,7 +53,7 @@ async fn inspect(subjects: &Subjects, options: &Options) -> Result<Inspection, F
     stand_ins.retain(|resource| rules.selects(&resource.header().id));
     let mut reports = survey(&job.engine, &stand_ins, Goal::Pruned, Purpose::Status).await;
     for (id, facts) in configurations.into_iter().filter(|(id, _)| rules.selects(id)) {
-        let account = facts.arn.as_deref().and_then(Whereabouts::of).and_then(|place| place.account);
+        let account = facts.arn.as_deref().and_then(Location::of).and_then(|place| place.account);
         let mut report = Report { account, region: Some(aws.region().to_owned()), ..Report::new(id) };
         report.plan.facts = facts;
         reports.push(report);

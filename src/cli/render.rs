@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use brokerkeeper_core::plan::{Estimate, Health, State, Step};
-use brokerkeeper_core::resource::Whereabouts;
+use brokerkeeper_core::resource::Location;
 use brokerkeeper_core::text::{count, dollars, is_hidden, joined, printable};
 use brokerkeeper_engine::prune::Outcome;
 use brokerkeeper_engine::report::Report;
@@ -110,9 +110,9 @@ pub fn operations(report: &Report) -> Vec<String> {
     lines
 }
 
-pub fn place_of_create(report: &Report) -> Option<Whereabouts> {
+pub fn place_of_create(report: &Report) -> Option<Location> {
     let region = report.region.clone().filter(|_| report.plan.creates())?;
-    Some(Whereabouts { region, account: report.account.clone(), arn: None })
+    Some(Location { region, account: report.account.clone(), arn: None })
 }
 
 /// What there is to say of a step beside its changes.

@@ -57,7 +57,7 @@ fn waves(rows: &[Row]) -> String {
     let card = |(wave, reports): (&i32, &Vec<&Report>)| {
         let number = |test: fn(&Report) -> bool| reports.iter().filter(|report| test(report)).count();
         let (done, all) = (number(|report| report.state.is_done()), reports.len());
-        let is_stopped = |report: &Report| report.fleet_hold().is_some_and(|hold| hold.outlook >= Outlook::Mending);
+        let is_stopped = |report: &Report| report.fleet_hold().is_some_and(|hold| hold.outlook >= Outlook::Recovering);
         let others = [
             (number(|report| report.state.is_error()), "failed or refused"),
             (number(is_stopped), "stopped"),

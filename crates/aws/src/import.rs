@@ -7,7 +7,7 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::manifest::Source;
 use brokerkeeper_core::ownership::identity::DEFAULT_OWNER;
 use brokerkeeper_core::ownership::{self, DELETION_POLICY, OWNER, PROTECTION, RESOURCE, UNTIL_APPROVED};
-use brokerkeeper_core::resource::Whereabouts;
+use brokerkeeper_core::resource::Location;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -70,7 +70,7 @@ fn manifest(
     let is_protected = !is_owned || guard.is_some_and(|guard| guard != UNTIL_APPROVED);
     let is_full = !is_owned && ownership::free_tags(&tags) < TAGS_OF_AN_ADOPTION;
     remarks.extend(is_full.then(|| "It is read-only, since it has no room for the ownership tags.".to_owned()));
-    let whereabouts = Whereabouts::of(&arn).ok_or("its ARN names no region")?;
+    let location = Location::of(&arn).ok_or("its ARN names no region")?;
     let mut manifest = json!({
         "apiVersion": kind.api_version,
         "kind": kind.name,
@@ -78,8 +78,8 @@ fn manifest(
             "name": name,
             "namespace": Some(namespace).filter(|namespace| *namespace != "default"),
             "annotations": {
-                Annotation::REGION.key: whereabouts.region,
-                Annotation::ACCOUNT.key: whereabouts.account,
+                Annotation::REGION.key: location.region,
+                Annotation::ACCOUNT.key: location.account,
                 Annotation::ADOPTION_POLICY.key: "adopt",
                 Annotation::READ_ONLY.key: is_full.then_some("true"),
                 Annotation::DELETION_PROTECTION.key: is_protected.to_string(),

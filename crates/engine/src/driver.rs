@@ -7,7 +7,7 @@ use std::time::Duration;
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::manifest::Kind;
 use brokerkeeper_core::ownership::{RESOURCE, Tags};
-use brokerkeeper_core::plan::{Action, Context, Doomed, Facts, Key, Operation, Plan};
+use brokerkeeper_core::plan::{Action, Context, DeleteTarget, Facts, Key, Operation, Plan};
 use brokerkeeper_core::resource::{Claim, Header, Place, Resource, ResourceId};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -58,7 +58,7 @@ pub trait Remote: Send + Sync {
     fn now(&self) -> Timestamp;
 
     /// Reads, and hands what it read to the kind's planner.
-    fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, Sighting>;
+    fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, LookOutcome>;
 
     /// Makes the write once, and only if the permit still holds after any queue.
     fn send<'a>(&'a self, action: &'a dyn Action, permit: &'a Permit) -> Reply<'a, Receipt>;
@@ -146,7 +146,7 @@ pub struct Existing {
     pub age: Option<Duration>,
     pub is_being_deleted: bool,
     /// Its names, and whether it is only a part that the whole can leave behind.
-    pub doomed: Doomed,
+    pub delete_target: DeleteTarget,
     /// Makes the resource that can delete it.
     pub stand_in: Box<dyn FnOnce(Header) -> Arc<dyn Resource> + Send>,
 }
@@ -170,7 +170,7 @@ impl Existing {
             version: None,
             age: None,
             is_being_deleted: false,
-            doomed: Doomed::named(arn),
+            delete_target: DeleteTarget::named(arn),
             stand_in: Box::new(|header| Arc::new(stand_in(header))),
         }
     }
@@ -212,7 +212,7 @@ pub struct Look<'a> {
     pub(crate) context: Context<'a>,
 }
 
-pub enum Sighting {
+pub enum LookOutcome {
     Planned {
         plan: Box<Plan>,
         /// Of the plan that the shared listings alone gave, where more was read.
@@ -222,7 +222,7 @@ pub enum Sighting {
     Unchanged,
 }
 
-impl From<Plan> for Sighting {
+impl From<Plan> for LookOutcome {
     fn from(plan: Plan) -> Self {
         Self::Planned { plan: Box::new(plan), outline: None }
     }

@@ -21,7 +21,7 @@ pub async fn owned(engine: &Engine) -> Result<Owned, CallError> {
     let (place, is_wanted) = (Place::default(), |_, tags: &Tags| tags.get(OWNER) == Some(&engine.owner));
     let search = Search { since: Instant::now(), kinds: Kinds::All, owner: &engine.owner, is_wanted: &is_wanted };
     let inventory = engine.driver.existing(&place, &search).await?;
-    let wholes = inventory.found.into_iter().filter(|found| !found.doomed.can_stay_behind);
+    let wholes = inventory.found.into_iter().filter(|found| !found.delete_target.can_stay_behind);
     let stand_ins = wholes.filter_map(|found| found.header(&place).map(found.stand_in));
     Ok(Owned { stand_ins: stand_ins.collect(), unlisted: inventory.unlisted })
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::declared::Declared;
 use crate::engine::Engine;
-use crate::fleet::{Fleet, Post, Turn};
+use crate::fleet::{Fleet, LookRequest, LookResult};
 use crate::reconciler::{Depth, Doubt, Next, Reconciler};
 use crate::report::Report;
 use crate::whole_delete;
@@ -48,17 +48,17 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
     let mut reports: Vec<Option<Report>> = resources.iter().map(|_| None).collect();
     let mut standings = HashMap::new();
     let due = ids().filter(|(_, id)| bears_on_run(id));
-    survey.look_at(due.map(|(index, _)| (index, Turn::default())).collect(), &mut standings, &mut reports).await;
+    survey.look_at(due.map(|(index, _)| (index, LookRequest::default())).collect(), &mut standings, &mut reports).await;
 
     // Only now is it known whose health another resource's step depends on.
     let has_brokers = |index: usize| resources[index].within(&declared.peers).is_none();
-    let watched = ids().filter(|(index, id)| has_brokers(*index) && survey.fleet.begin_turn(id).checks_health);
-    let watched = watched.map(|(index, _)| (index, Turn { checks_health: true, ..Turn::default() }));
+    let watched = ids().filter(|(index, id)| has_brokers(*index) && survey.fleet.begin_look(id).checks_health);
+    let watched = watched.map(|(index, _)| (index, LookRequest { checks_health: true, ..LookRequest::default() }));
     survey.look_at(watched.collect(), &mut standings, &mut reports).await;
 
     // The holds of the fleet, and those on awaited manifests, follow from all the plans, and can change the order of a resource's steps.
     let held =
-        ids().filter(|(_, id)| engine.rules.selects(id)).map(|(index, id)| (index, survey.fleet.begin_turn(id).holds));
+        ids().filter(|(_, id)| engine.rules.selects(id)).map(|(index, id)| (index, survey.fleet.begin_look(id).holds));
     let held = held.filter_map(|(index, mut holds)| {
         let report = reports[index].as_ref()?;
         let applies = |hold: &FleetHold| {
@@ -67,8 +67,9 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
         // A place under the limit comes in its turn, and shows in the timeline.
         holds.retain(|hold| hold.rule != FleetRule::Limit && applies(hold));
         let awaits = !report.plan.steps.is_empty() && !declared.awaited(&report.id).is_empty();
-        let lifts = report.plan.steps.iter().any(|step| step.gating.lifts.is_some());
-        (awaits || lifts || !holds.is_empty()).then_some((index, Turn { holds, ..Turn::default() }))
+        let removed_approval = report.plan.steps.iter().any(|step| step.gating.removed_approval.is_some());
+        (awaits || removed_approval || !holds.is_empty())
+            .then_some((index, LookRequest { holds, ..LookRequest::default() }))
     });
     survey.look_at(held.collect(), &mut standings, &mut reports).await;
     reports.retain(|report| report.as_ref().is_some_and(|report| engine.rules.selects(&report.id)));
@@ -95,7 +96,7 @@ impl Survey<'_> {
     /// Each is an index into the resources, with what the fleet asks of its look.
     async fn look_at(
         &self,
-        due: Vec<(usize, Turn)>,
+        due: Vec<(usize, LookRequest)>,
         standings: &mut HashMap<ResourceId, Standing>,
         reports: &mut [Option<Report>],
     ) {
@@ -104,7 +105,7 @@ impl Survey<'_> {
         due.into_iter().for_each(|due| levels.entry(depth(id_of(due.0), self.declared)).or_default().push(due));
         while let Some((depth, level)) = levels.pop_first() {
             let known = standings.clone();
-            let look = |(index, Turn { holds, checks_health, .. }): (usize, Turn)| {
+            let look = |(index, LookRequest { holds, checks_health, .. }): (usize, LookRequest)| {
                 let of = |peer: &ResourceId| known.get(peer).copied().unwrap_or(Standing::Unknown);
                 self.look(index, Standings { fleet: holds, ..self.declared.standings(id_of(index), of) }, checks_health)
             };
@@ -122,7 +123,7 @@ impl Survey<'_> {
         let mut reconciler =
             Reconciler::new(self.engine.clone(), resource.clone(), self.declared.goal(id), Doubt::None);
         let describes = self.purpose == Purpose::Status && !reconciler.is_watching;
-        reconciler.prepare_for(&Turn { checks_health, ..self.fleet.describe_turn(id) });
+        reconciler.prepare_for(&LookRequest { checks_health, ..self.fleet.describe_look(id) });
         if describes {
             reconciler.depth = Depth::Description;
         }
@@ -138,10 +139,10 @@ impl Survey<'_> {
         if describes {
             reconciler.read_endpoints().await;
         }
-        self.fleet.post(id, || Post {
+        self.fleet.post(id, || LookResult {
             version: Some(reconciler.version()),
             since: self.since,
-            stance: reconciler.stance(),
+            status: reconciler.status(),
             now: reconciler.report.read_at,
             has_checked_health: checks_health,
             is_idle: reconciler.is_watching,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_kinds::msk::partitions::throttle::{LISTS, RATES, Throttles};
-use brokerkeeper_kinds::msk::partitions::{Broker, BrokerId, Inside, Layout, Partition, Reassignment, is_canary};
+use brokerkeeper_kinds::msk::partitions::{Broker, BrokerId, BrokerState, Layout, Partition, Reassignment, is_canary};
 use futures::FutureExt;
 use kafka_protocol::error::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -50,7 +50,7 @@ impl Admin {
     }
 
     /// `brokers` are those that AWS lists.
-    pub async fn inside(&mut self, brokers: Vec<Broker>) -> Result<Inside, CallError> {
+    pub async fn inside(&mut self, brokers: Vec<Broker>) -> Result<BrokerState, CallError> {
         let (mut sizes, mut throttles, mut answered) = (Sizes::new(), Throttles::default(), Vec::new());
         for (id, read) in self.ask_each(|id, connection| of_broker(id, connection).boxed()).await? {
             match read {
@@ -88,7 +88,7 @@ impl Admin {
             one.left_to_copy = (largest(&one.topic, one.index) * one.adding.len() as u64).saturating_sub(copied.sum());
         }
         let is_hidden = |topic: &&String| !topics.contains(topic.as_str()) && !is_canary(topic);
-        Ok(Inside {
+        Ok(BrokerState {
             silent_brokers: layout.brokers.iter().map(|one| one.id).filter(|id| !answered.contains(id)).collect(),
             hidden_topics: sizes.keys().filter(is_hidden).cloned().collect::<BTreeSet<_>>().into_iter().collect(),
             layout,

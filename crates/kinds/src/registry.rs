@@ -19,7 +19,8 @@ macro_rules! with_every_kind {
         $receiver! {
             msk::configuration::Configuration: [msk::configuration::KIND], [msk::configuration::Call];
             msk::cluster::Cluster: [msk::cluster::KIND, msk::cluster::SERVERLESS_KIND],
-                [msk::cluster::calls::Call, msk::cluster::autoscaling::Call, msk::partitions::calls::Call, msk::tags::Call];
+                [msk::cluster::model::calls::Call, msk::cluster::plan::autoscaling::Call,
+                 msk::partitions::calls::Call, msk::tags::Call];
             msk::vpc_connection::VpcConnection: [msk::vpc_connection::KIND], [msk::vpc_connection::Call];
             msk::topic::Topic: [msk::topic::KIND], [msk::topic::Call, msk::contents::record::Call];
             msk::user::KafkaUser: [msk::user::KIND], [msk::user::SecretCall, msk::user::AclCall];

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::{Action, Facts};
 use brokerkeeper_core::resource::{Resource, ResourceId};
-use brokerkeeper_engine::driver::{Look, Progress, Receipt, Remote, Reply, Sighting};
+use brokerkeeper_engine::driver::{Look, LookOutcome, Progress, Receipt, Remote, Reply};
 use brokerkeeper_engine::password::new_password;
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_kinds::mqtt;
@@ -195,7 +195,7 @@ impl Remote for OnKubernetes {
         self.in_aws.now()
     }
 
-    fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, Sighting> {
+    fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, LookOutcome> {
         Box::pin(async move {
             let seen = self.kube.past_start(|| self.observe()).await?;
             Ok(plan(&self.broker, &seen, &look.context()).into())

@@ -185,11 +185,12 @@ impl Site {
             Spec::Topic { .. } => Spec::Topic { partitions: 9, factor: 3, configs, policy: Some("delete") },
             Spec::Principal(_) => Spec::Principal([].into()),
         };
-        let rival = Wish { spec, is_protected: false, ..wish.clone() }.manifest("rival").in_namespace("sandbox");
-        let rival =
-            load(&[rival.with("clusterRef", Value::Null).with("clusterARN", lock(&self.arn).as_str())]).resources;
+        let duplicate_of = Wish { spec, is_protected: false, ..wish.clone() }.manifest("rival").in_namespace("sandbox");
+        let duplicate_of =
+            load(&[duplicate_of.with("clusterRef", Value::Null).with("clusterARN", lock(&self.arn).as_str())])
+                .resources;
         let (engine, _life) = self.start(team, &format!("with {name} invalid"), false);
-        for leaving in [None, Some(rival[0].header().id.clone())] {
+        for leaving in [None, Some(duplicate_of[0].header().id.clone())] {
             let mut manifests = self.manifests(team);
             let broken = manifests.resources.extract_if(.., |resource| resource.header().id.name == *name);
             manifests.unusable = broken
@@ -200,7 +201,7 @@ impl Site {
                     salvaged: Some(one),
                 })
                 .collect();
-            manifests.resources.extend(rival.clone());
+            manifests.resources.extend(duplicate_of.clone());
             let declared = Declared::new(manifests).deleting(leaving.into_iter().collect());
             converge_on(&engine, declared, StopPolicy::AtRest, &Permit::unlimited()).await;
         }

@@ -53,10 +53,10 @@ fn a_client_logs_in_with_the_generated_password_and_has_its_rules_and_no_more() 
     site.sync(&all(rotated.clone())[..]).succeeds();
     sends(&aws.password_of("billing"), "billing", "producer_send_success");
     sends(&first, "billing", "SaslAuthenticationException");
-    let reading = all(rotated.with("acl", json!([{"allow": ["read"], "topic": "billing"}])));
-    site.sync(&reading[..]).succeeds();
+    let optional_read = all(rotated.with("acl", json!([{"allow": ["read"], "topic": "billing"}])));
+    site.sync(&optional_read[..]).succeeds();
     sends(&aws.password_of("billing"), "billing", "AuthorizationException");
-    aws.assert_converged(&reading[..]);
+    aws.assert_converged(&optional_read[..]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::plan::{Action, Facts, Key, Operation};
-use brokerkeeper_engine::driver::{Look, Progress, Receipt, Remote, Reply, Sighting};
+use brokerkeeper_engine::driver::{Look, LookOutcome, Progress, Receipt, Remote, Reply};
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_kinds::msk::cluster::ClusterClient;
 use jiff::Timestamp;
@@ -24,7 +24,7 @@ pub struct InAws<K> {
 }
 
 impl<K: ManagedKind> InAws<K> {
-    async fn observe(&self, look: &Look<'_>) -> Result<Sighting, CallError> {
+    async fn observe(&self, look: &Look<'_>) -> Result<LookOutcome, CallError> {
         let (resource, aws) = (&*self.resource, &*self.aws);
         let reader = Reader { aws, session: &self.session, look, clients_of: self.clients_of };
         // Writes inside one cluster share requests, so each waits for the looks that may end in another.
@@ -38,12 +38,12 @@ impl<K: ManagedKind> InAws<K> {
             Detail::UnlessParked => Some(Key::of((&outline, &outline.busy))),
         };
         if key.is_some_and(|key| look.is_parked_on(key)) {
-            return Ok(Sighting::Unchanged);
+            return Ok(LookOutcome::Unchanged);
         }
         // This is boxed because most looks end above, and a large fleet has many at once.
         let detail: Reply<()> = Box::pin(resource.observe_detail(reader, &outline, &mut seen));
         detail.await?;
-        Ok(Sighting::Planned { plan: Box::new(resource.plan(&seen, &look.context())), outline: key })
+        Ok(LookOutcome::Planned { plan: Box::new(resource.plan(&seen, &look.context())), outline: key })
     }
 }
 
@@ -69,7 +69,7 @@ impl<K: ManagedKind> Remote for InAws<K> {
         self.aws.now()
     }
 
-    fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, Sighting> {
+    fn observe_and_plan<'a>(&'a self, look: &'a Look) -> Reply<'a, LookOutcome> {
         Box::pin(self.aws.in_turn(self.observe(look)))
     }
 

@@ -8,7 +8,7 @@ use brokerkeeper_core::lock::lock;
 use brokerkeeper_engine::driver::{Look, Receipt};
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_kafka::{Admin, Grant, Rejections};
-use brokerkeeper_kinds::msk::link::Door;
+use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
 use brokerkeeper_kinds::msk::names;
 use brokerkeeper_kinds::msk::user::acl::Rights;
 use brokerkeeper_kinds::msk::user::{AclCall, Usage};
@@ -37,44 +37,45 @@ struct Shared {
 #[derive(Default)]
 struct LastWrite(Mutex<Option<Instant>>);
 
-fn shared(aws: &Aws, door: &Door) -> Arc<Shared> {
-    aws.shared::<PerKey<Door, Shared>>().of(door.clone())
+fn shared(aws: &Aws, access: &BrokerAccess) -> Arc<Shared> {
+    aws.shared::<PerKey<BrokerAccess, Shared>>().of(access.clone())
 }
 
-fn last_write(aws: &Aws, door: &Door) -> Arc<LastWrite> {
-    aws.shared::<PerKey<String, LastWrite>>().of(door.arn.clone())
+fn last_write(aws: &Aws, access: &BrokerAccess) -> Arc<LastWrite> {
+    aws.shared::<PerKey<String, LastWrite>>().of(access.arn.clone())
 }
 
 /// One read after a batch serves all who were in it.
-pub fn fresh_since(aws: &Aws, door: &Door, look: &Look) -> Instant {
-    lock(&last_write(aws, door).0).map_or(look.woken_at, |written| written.max(look.woken_at).min(look.since))
+pub fn fresh_since(aws: &Aws, access: &BrokerAccess, look: &Look) -> Instant {
+    lock(&last_write(aws, access).0).map_or(look.woken_at, |written| written.max(look.woken_at).min(look.since))
 }
 
-pub async fn read(aws: &Aws, door: &Door, since: Instant) -> Result<Arc<Rights>, CallError> {
-    let read =
-        || brokers::read(aws, door, |admin| async { Ok(Rights::new(admin.acls().await?, admin.principal())) }.boxed());
-    shared(aws, door).rights.get(since, read).await
+pub async fn read(aws: &Aws, access: &BrokerAccess, since: Instant) -> Result<Arc<Rights>, CallError> {
+    let read = || {
+        brokers::read(aws, access, |admin| async { Ok(Rights::new(admin.acls().await?, admin.principal())) }.boxed())
+    };
+    shared(aws, access).rights.get(since, read).await
 }
 
-pub async fn usage(aws: &Aws, door: &Door, count: u32, since: Instant) -> Result<Arc<Usage>, CallError> {
-    shared(aws, door).usage.get(since, || brokers::read(aws, door, move |admin| admin.usage(count).boxed())).await
+pub async fn usage(aws: &Aws, access: &BrokerAccess, count: u32, since: Instant) -> Result<Arc<Usage>, CallError> {
+    shared(aws, access).usage.get(since, || brokers::read(aws, access, move |admin| admin.usage(count).boxed())).await
 }
 
 sent_by!(AclCall, send);
 
 async fn send(call: &AclCall, aws: &Writer<'_>) -> Result<Receipt, CallError> {
-    let AclCall { door, acls, is_removal, keeps_closed, edits } = call;
+    let AclCall { access, acls, is_removal, keeps_closed, edits } = call;
     let item =
         Item { acls: acls.clone(), is_removal: *is_removal, keeps_closed: *keeps_closed, permit: aws.permit.clone() };
     let (shared, looks) =
-        (shared(aws, door), record::looks(aws, names::name_in(&door.arn, "cluster").unwrap_or_default()));
+        (shared(aws, access), record::looks(aws, names::name_in(&access.arn, "cluster").unwrap_or_default()));
     let send = |items: Vec<Item>| async move {
         let count = items.len();
-        let outcomes = brokers::write(aws, door, |admin| write(admin, items).boxed()).await;
-        *lock(&last_write(aws, door).0) = Some(Instant::now());
+        let outcomes = brokers::write(aws, access, |admin| write(admin, items).boxed()).await;
+        *lock(&last_write(aws, access).0) = Some(Instant::now());
         outcomes.unwrap_or_else(|error| vec![Err(error); count])
     };
-    record::around(aws, &door.arn, edits, async {
+    record::around(aws, &access.arn, edits, async {
         shared.batch.join(item, &looks, send).await.map(|()| Receipt::default())
     })
     .await

@@ -8,7 +8,8 @@ use aws_sdk_applicationautoscaling::types::{
 };
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_engine::driver::Receipt;
-use brokerkeeper_kinds::msk::cluster::autoscaling::{Call, Scaling};
+use brokerkeeper_kinds::msk::cluster::model::scaling::Scaling;
+use brokerkeeper_kinds::msk::cluster::plan::autoscaling::Call;
 use tokio::time::Instant;
 
 use crate::client::{Aws, AwsError, Listing, Writer};

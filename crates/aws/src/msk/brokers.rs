@@ -6,9 +6,9 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::Key;
 use brokerkeeper_engine::driver::Receipt;
 use brokerkeeper_kafka::{Admin, Login, Route};
-use brokerkeeper_kinds::msk::cluster::handling::LOGIN;
-use brokerkeeper_kinds::msk::link::Door;
-use brokerkeeper_kinds::msk::partitions::Inside;
+use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
+use brokerkeeper_kinds::msk::cluster::manifest::handling::LOGIN;
+use brokerkeeper_kinds::msk::partitions::BrokerState;
 use brokerkeeper_kinds::msk::partitions::calls::Call;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -42,23 +42,23 @@ type Sessions = PerKey<(String, Option<String>), Mutex<Session>>;
 pub type Work<'a, T> = BoxFuture<'a, Result<T, CallError>>;
 
 impl Session {
-    fn has_admin(&mut self, door: &Door) -> bool {
-        self.kept.take_if(|(epoch, opened, _)| *epoch != door.epoch || opened.elapsed() > KEPT_FOR);
+    fn has_admin(&mut self, access: &BrokerAccess) -> bool {
+        self.kept.take_if(|(epoch, opened, _)| *epoch != access.epoch || opened.elapsed() > KEPT_FOR);
         self.kept.is_some()
     }
 
     /// An error with `is_unreached` says that there is no route, or no login.
-    async fn open(&mut self, aws: &Aws, door: &Door, asked_at: Instant) -> Result<(), CallError> {
+    async fn open(&mut self, aws: &Aws, access: &BrokerAccess, asked_at: Instant) -> Result<(), CallError> {
         if let Some((_, error)) = self.failure.as_ref().filter(|(at, _)| *at > asked_at) {
             return Err(error.clone());
         }
         let was_reached = self.answered_at.is_some_and(|at| at.elapsed() < REACHED_FOR);
-        let result = connect(aws, &door.arn, door.login.as_deref()).await.map_err(|error| {
+        let result = connect(aws, &access.arn, access.login.as_deref()).await.map_err(|error| {
             let is_unreached = if error.class.is_transient() { error.is_unreached && !was_reached } else { true };
             CallError { is_unreached, ..error }
         });
         self.failure = result.as_ref().err().map(|error| (Instant::now(), error.clone()));
-        self.kept = Some((door.epoch, Instant::now(), result?));
+        self.kept = Some((access.epoch, Instant::now(), result?));
         self.answered_at = Some(Instant::now());
         Ok(())
     }
@@ -81,16 +81,16 @@ impl Session {
 /// A read that fails is made once more on new connections, since brokers close them as they restart.
 pub async fn read<T>(
     aws: &Aws,
-    door: &Door,
+    access: &BrokerAccess,
     work: impl for<'a> Fn(&'a mut Admin) -> Work<'a, T>,
 ) -> Result<T, CallError> {
-    let (asked_at, session) = (Instant::now(), aws.shared::<Sessions>().of((door.arn.clone(), door.login.clone())));
+    let (asked_at, session) = (Instant::now(), aws.shared::<Sessions>().of((access.arn.clone(), access.login.clone())));
     let mut session = session.lock().await;
-    if !session.has_admin(door) {
-        Box::pin(session.open(aws, door, asked_at)).await?;
+    if !session.has_admin(access) {
+        Box::pin(session.open(aws, access, asked_at)).await?;
     }
     match session.run(&work).await {
-        Err(error) if error.class.is_transient() => Box::pin(session.open(aws, door, asked_at)).await?,
+        Err(error) if error.class.is_transient() => Box::pin(session.open(aws, access, asked_at)).await?,
         result => return result,
     }
     session.run(&work).await
@@ -99,15 +99,15 @@ pub async fn read<T>(
 /// It is made at most once.
 pub async fn write<T>(
     aws: &Writer<'_>,
-    door: &Door,
+    access: &BrokerAccess,
     work: impl for<'a> FnOnce(&'a mut Admin) -> Work<'a, T>,
 ) -> Result<T, CallError> {
-    let (asked_at, session) = (Instant::now(), aws.shared::<Sessions>().of((door.arn.clone(), door.login.clone())));
+    let (asked_at, session) = (Instant::now(), aws.shared::<Sessions>().of((access.arn.clone(), access.login.clone())));
     let opened = async {
         let mut session = session.lock().await;
-        if !session.has_admin(door) {
+        if !session.has_admin(access) {
             // The read before it has reached them.
-            Box::pin(session.open(aws, door, asked_at))
+            Box::pin(session.open(aws, access, asked_at))
                 .await
                 .map_err(|error| CallError { is_unreached: false, ..error })?;
         }
@@ -117,16 +117,16 @@ pub async fn write<T>(
     opened.unwrap_or_else(|| Err(CallError::new(ErrorClass::Withdrawn, "The run has stopped.")))?.run(work).await
 }
 
-pub async fn inside(aws: &Aws, door: &Door, count: u32) -> Result<Inside, CallError> {
-    let brokers = topic_calls::brokers(aws, &door.arn, count).await?;
-    read(aws, door, |admin| admin.inside(brokers.clone()).boxed()).await
+pub async fn state(aws: &Aws, access: &BrokerAccess, count: u32) -> Result<BrokerState, CallError> {
+    let brokers = topic_calls::brokers(aws, &access.arn, count).await?;
+    read(aws, access, |admin| admin.inside(brokers.clone()).boxed()).await
 }
 
 sent_by!(Call, send);
 
 async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     let (change, permit) = (call.write.clone(), aws.permit.clone());
-    write(aws, &call.door, |admin| async move { admin.write(&change, &|| permit.holds()).await }.boxed()).await?;
+    write(aws, &call.access, |admin| async move { admin.write(&change, &|| permit.holds()).await }.boxed()).await?;
     Ok(Receipt::default())
 }
 

@@ -93,13 +93,19 @@ impl Store {
             {
                 segments.clone_from(ours);
             }
-            let reading = segment::read(&segments).map_err(|number| {
+            let optional_read = segment::read(&segments).map_err(|number| {
                 let name = name_of(&path, number);
                 AwsError::new(LIST, ErrorClass::Setup, format!("The ownership record {name} cannot be read. If no later release wrote it, it was edited by hand: put its first version back."))
             })?;
-            match pauses.next().filter(|_| reading.has_gap) {
+            match pauses.next().filter(|_| optional_read.has_gap) {
                 Some(pause) => sleep(pause).await,
-                None => return Ok(Stored { record: reading.record.into(), segments, obsolete: reading.obsolete }),
+                None => {
+                    return Ok(Stored {
+                        record: optional_read.record.into(),
+                        segments,
+                        obsolete: optional_read.obsolete,
+                    });
+                }
             }
         }
     }

@@ -9,7 +9,7 @@ use brokerkeeper_core::plan::{Context, Plan};
 use brokerkeeper_core::resource::{Claim, Goal};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
 use brokerkeeper_kinds::msk::cluster::ClusterClient;
-use brokerkeeper_kinds::msk::cluster::observation::Reading;
+use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::replicator::spec::{End, Groups, Logs, ReplicatorSpec, Topics};
 use brokerkeeper_kinds::msk::replicator::{Call, KIND, Observation, Observed, Replicator, plan};
 use futures::future::try_join_all;
@@ -38,7 +38,7 @@ impl ManagedKind for Replicator {
         } else {
             [&self.source, &self.target].map(|link| link.host(peers, None))
         };
-        Ok(Observation { replicators, source, target, source_policy: Reading::default() })
+        Ok(Observation { replicators, source, target, source_policy: OptionalRead::default() })
     }
 
     fn plan(&self, seen: &Observation, context: &Context) -> Plan {
@@ -58,7 +58,7 @@ impl ManagedKind for Replicator {
         let context = reader.look.context();
         let Some(arn) = seen.remote_source_of_new(self, &context) else { return Ok(()) };
         let policy = cluster::policy(&*reader.session.at(self.source.place(context.peers))?, arn).await;
-        seen.source_policy = cluster::reading(policy.map(|stored| Arc::new(stored.map(|stored| stored.policy))));
+        seen.source_policy = cluster::optional_read(policy.map(|stored| Arc::new(stored.map(|stored| stored.policy))));
         Ok(())
     }
 

@@ -8,11 +8,11 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::{Context, Impact, Plan};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
+use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
 use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
-use brokerkeeper_kinds::msk::cluster::handling::LOGIN;
-use brokerkeeper_kinds::msk::cluster::observation::Reading;
+use brokerkeeper_kinds::msk::cluster::manifest::handling::LOGIN;
 use brokerkeeper_kinds::msk::contents::record::Subject;
-use brokerkeeper_kinds::msk::link::Door;
+use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::partitions::throttle::LISTS;
 use brokerkeeper_kinds::msk::topic::configs::{self, Configs};
 use brokerkeeper_kinds::msk::topic::profile::Profile;
@@ -32,10 +32,10 @@ impl ManagedKind for Topic {
 
     async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation<'a>, CallError> {
         let mut seen = Observation::of(cluster::host(&self.link, look.context().peers, aws, look.since).await?);
-        let Some((found, door)) = reachable(self, &seen) else { return Ok(seen) };
+        let Some((found, access)) = reachable(self, &seen) else { return Ok(seen) };
         seen.record = record::read(aws, &found.arn, look.woken_at).await?;
         seen.properties = configuration::running(aws, &found).await?;
-        match Box::pin(snapshot(aws, &door, look.woken_at)).await {
+        match Box::pin(snapshot(aws, &access, look.woken_at)).await {
             Ok(all) => seen.take_from(&all, &self.name, Route::Kafka),
             Err(error) => Box::pin(observe_without_kafka(self, aws, look, error, &mut seen)).await?,
         }
@@ -56,25 +56,26 @@ impl ManagedKind for Topic {
         outline: &Plan,
         seen: &mut Observation<'a>,
     ) -> Result<(), CallError> {
-        let (Reader { aws, look, .. }, Some((found, door))) = (reader, reachable(self, seen)) else { return Ok(()) };
+        let (Reader { aws, look, .. }, Some((found, access))) = (reader, reachable(self, seen)) else { return Ok(()) };
         let is_in_doubt = is_in_doubt(self, seen, outline, look);
         if is_in_doubt
             && seen.route == Route::Kafka
-            && let Err(error) = observe_alone(self, aws, &door, seen).await
+            && let Err(error) = observe_alone(self, aws, &access, seen).await
         {
             observe_without_kafka(self, aws, look, error, seen).await?;
         }
         if is_in_doubt && matches!(seen.route, Route::Aws(_)) {
-            let kept =
-                aws.shared::<Listings<(String, String), Option<Observed>>>().of((door.arn.clone(), self.name.clone()));
-            let described = kept.get(look.since, || describe(aws, &door.arn, &self.name)).await;
+            let kept = aws
+                .shared::<Listings<(String, String), Option<Observed>>>()
+                .of((access.arn.clone(), self.name.clone()));
+            let described = kept.get(look.since, || describe(aws, &access.arn, &self.name)).await;
             seen.topic = Option::clone(&*described.map_err(passing)?);
         }
         if let Some(settings) = found.settings().filter(|_| needs_brokers(self, seen, &look.context())) {
-            seen.inside = match brokers::inside(aws, &door, settings.brokers).await {
-                Ok(inside) => Reading::Made(inside.into()),
+            seen.broker_state = match brokers::state(aws, &access, settings.brokers).await {
+                Ok(broker_state) => OptionalRead::Made(broker_state.into()),
                 Err(error) if error.class.is_transient() && !error.is_unreached => return Err(error),
-                Err(error) => Reading::Failed(error.text),
+                Err(error) => OptionalRead::Failed(error.text),
             };
         }
         Ok(())
@@ -95,8 +96,8 @@ impl ManagedKind for Topic {
     }
 }
 
-fn reachable(topic: &Topic, seen: &Observation) -> Option<(Arc<Cluster>, Door)> {
-    seen.host.cluster.clone().zip(seen.host.door(topic.login.as_ref()))
+fn reachable(topic: &Topic, seen: &Observation) -> Option<(Arc<Cluster>, BrokerAccess)> {
+    seen.host.cluster.clone().zip(seen.host.access(topic.login.as_ref()))
 }
 
 /// Returns whether the topic must be read by itself. One that matches its cluster's shared listing costs no call.
@@ -140,13 +141,18 @@ async fn observe_without_kafka(
     Ok(())
 }
 
-async fn snapshot(aws: &Aws, door: &Door, since: Instant) -> Result<Arc<Snapshot>, CallError> {
-    let read = || brokers::read(aws, door, |admin| admin.topics(None).boxed());
-    aws.shared::<Listings<Door, Snapshot, CallError>>().of(door.clone()).get(since, read).await
+async fn snapshot(aws: &Aws, access: &BrokerAccess, since: Instant) -> Result<Arc<Snapshot>, CallError> {
+    let read = || brokers::read(aws, access, |admin| admin.topics(None).boxed());
+    aws.shared::<Listings<BrokerAccess, Snapshot, CallError>>().of(access.clone()).get(since, read).await
 }
 
-async fn observe_alone(topic: &Topic, aws: &Aws, door: &Door, seen: &mut Observation<'_>) -> Result<(), CallError> {
-    let read = brokers::read(aws, door, |admin| {
+async fn observe_alone(
+    topic: &Topic,
+    aws: &Aws,
+    access: &BrokerAccess,
+    seen: &mut Observation<'_>,
+) -> Result<(), CallError> {
+    let read = brokers::read(aws, access, |admin| {
         let name = topic.name.clone();
         async move { admin.topics(Some(&name)).await }.boxed()
     });
@@ -207,13 +213,13 @@ async fn describe(aws: &Aws, arn: &str, name: &str) -> Result<Option<Observed>, 
 pub async fn own_configs(
     aws: &Aws,
     cluster: &Cluster,
-    door: &Door,
+    access: &BrokerAccess,
     since: Instant,
 ) -> Result<BTreeMap<String, Configs>, CallError> {
     let listed = if has_topic_calls(cluster) { list(aws, &cluster.arn, since).await.ok() } else { None };
     let mut all: BTreeMap<_, _> =
         listed.iter().flat_map(|listed| listed.topics.keys()).map(|name| (name.clone(), Configs::new())).collect();
-    match snapshot(aws, door, since).await {
+    match snapshot(aws, access, since).await {
         Ok(snapshot) => all
             .extend(snapshot.topics.clone().into_iter().map(|(name, topic)| (name, topic.unwrap_or_default().configs))),
         Err(error) if listed.is_none() => return Err(error),
@@ -231,21 +237,25 @@ async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
         }
         let (name, write, permit) = (call.name.clone(), call.write.clone(), aws.permit.clone());
         let is_cleared = permit.may_delete() || !matches!(write, Write::Delete);
-        let sent = brokers::write(aws, &call.door, |admin| {
+        let sent = brokers::write(aws, &call.access, |admin| {
             async move { admin.write_topic(&name, &write, &|| is_cleared && permit.holds()).await }.boxed()
         });
         sent.await.map(|()| Receipt::default())
     };
-    record::around(aws, &call.door.arn, &call.edits, write).await
+    record::around(aws, &call.access.arn, &call.edits, write).await
 }
 
-async fn send_to_aws(Call { door, name, write, .. }: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+async fn send_to_aws(Call { access, name, write, .. }: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     let encode = |configs: Value| (configs != json!({})).then(|| BASE64_STANDARD.encode(configs.to_string()));
-    let update = aws.kafka().update_topic().cluster_arn(&door.arn).topic_name(name);
+    let update = aws.kafka().update_topic().cluster_arn(&access.arn).topic_name(name);
     Ok(match write {
         Write::Create { partitions, factor, configs } => {
-            let request =
-                aws.kafka().create_topic().cluster_arn(&door.arn).topic_name(name).set_configs(encode(json!(configs)));
+            let request = aws
+                .kafka()
+                .create_topic()
+                .cluster_arn(&access.arn)
+                .topic_name(name)
+                .set_configs(encode(json!(configs)));
             let request = request.partition_count(partitions.cast_signed()).replication_factor(factor.cast_signed());
             aws.write("kafka:CreateTopic", request.send()).await?.into()
         }
@@ -256,7 +266,7 @@ async fn send_to_aws(Call { door, name, write, .. }: &Call, aws: &Writer<'_>) ->
             aws.write("kafka:UpdateTopic", update.set_configs(encode(json!(configs))).send()).await?.into()
         }
         Write::Delete => aws
-            .write("kafka:DeleteTopic", aws.kafka().delete_topic().cluster_arn(&door.arn).topic_name(name).send())
+            .write("kafka:DeleteTopic", aws.kafka().delete_topic().cluster_arn(&access.arn).topic_name(name).send())
             .await?
             .into(),
     })
@@ -266,11 +276,11 @@ async fn send_to_aws(Call { door, name, write, .. }: &Call, aws: &Writer<'_>) ->
 async fn with_own_configs(
     aws: &Aws,
     cluster: &Cluster,
-    door: &Door,
+    access: &BrokerAccess,
     inherited: &Configs,
     since: Instant,
 ) -> Result<BTreeMap<String, Observed>, CallError> {
-    let mut topics = match snapshot(aws, door, since).await {
+    let mut topics = match snapshot(aws, access, since).await {
         Ok(snapshot) => snapshot.topics.clone(),
         Err(error) if error.is_unreached && has_topic_calls(cluster) => BTreeMap::new(),
         Err(error) => return Err(error),
@@ -314,6 +324,7 @@ async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Impo
         imported.annotations.extend(login.clone().map(|login| (LOGIN.key, login)));
         imported
     };
-    let topics = with_own_configs(aws, cluster, &Door::to(cluster, login.as_ref()), &profile.inherited, since).await?;
+    let topics =
+        with_own_configs(aws, cluster, &BrokerAccess::to(cluster, login.as_ref()), &profile.inherited, since).await?;
     Ok(topics.into_iter().map(imported).collect())
 }

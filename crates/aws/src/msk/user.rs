@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::{Context, Doomed, Facts, Plan};
+use brokerkeeper_core::plan::{Context, DeleteTarget, Facts, Plan};
 use brokerkeeper_core::resource::{Goal, Peers, Resource};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
+use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
 use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
-use brokerkeeper_kinds::msk::cluster::handling::LOGIN;
-use brokerkeeper_kinds::msk::cluster::observation::Reading;
+use brokerkeeper_kinds::msk::cluster::manifest::handling::LOGIN;
 use brokerkeeper_kinds::msk::contents::record::Subject;
-use brokerkeeper_kinds::msk::link::Door;
+use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::user::acl::PLACEHOLDER;
 use brokerkeeper_kinds::msk::user::{
     KIND, KafkaUser, LABEL, Observation, Password, SECRET_PREFIX, Secret, SecretCall, iam, is_alias, is_copied,
@@ -125,7 +125,10 @@ impl ManagedKind for KafkaUser {
                 version: secret.version.clone(),
                 age: aws.age_of(secret.created),
                 is_being_deleted: secret.is_deleted,
-                doomed: Doomed { names: vec![secret.arn.clone(), secret.name.clone()], can_stay_behind: false },
+                delete_target: DeleteTarget {
+                    names: vec![secret.arn.clone(), secret.name.clone()],
+                    can_stay_behind: false,
+                },
                 ..Existing::new(&KIND, &secret.arn, &secret.tags, move |header| {
                     Self::stand_in(header, &cluster, &name, &tags)
                 })
@@ -175,32 +178,34 @@ async fn observe_cluster(
 ) -> Result<(), CallError> {
     let context = look.context();
     let is_untouched = context.goal != Goal::Present && (user.header().retain || seen.host.is_leaving(&context));
-    let Some(door) = seen.host.door(user.login.as_ref()).filter(|_| !seen.host.is_serverless()) else { return Ok(()) };
-    seen.record = record::read(aws, &door.arn, look.woken_at).await?;
+    let Some(access) = seen.host.access(user.login.as_ref()).filter(|_| !seen.host.is_serverless()) else {
+        return Ok(());
+    };
+    seen.record = record::read(aws, &access.arn, look.woken_at).await?;
     if is_untouched {
         return Ok(());
     }
     if seen.secret.is_some() {
-        seen.attached = attached(aws, &door, look.since).await?;
+        seen.attached = attached(aws, &access, look.since).await?;
     }
     let is_gone = context.goal != Goal::Present
         && user.scram().is_some()
         && seen.secret.as_ref().is_none_or(|secret| secret.is_deleted);
     if (seen.has_acls(user, &context) && !is_gone) || !seen.former_principals(user, &context).is_empty() {
-        seen.acls = match Box::pin(acls::read(aws, &door, acls::fresh_since(aws, &door, look))).await {
-            Ok(rights) => Reading::Made(rights),
-            Err(error) if user.awaits_login(seen, &context, error.class) => Reading::Failed(error.text),
-            Err(error) if seen.host.busy().is_some() => Reading::Excused(error.text),
+        seen.acls = match Box::pin(acls::read(aws, &access, acls::fresh_since(aws, &access, look))).await {
+            Ok(rights) => OptionalRead::Made(rights),
+            Err(error) if user.awaits_login(seen, &context, error.class) => OptionalRead::Failed(error.text),
+            Err(error) if seen.host.busy().is_some() => OptionalRead::Skipped(error.text),
             Err(error) => return Err(error),
         };
     }
     Ok(())
 }
 
-async fn attached(aws: &Aws, door: &Door, since: Instant) -> Result<Arc<BTreeSet<String>>, AwsError> {
+async fn attached(aws: &Aws, access: &BrokerAccess, since: Instant) -> Result<Arc<BTreeSet<String>>, AwsError> {
     aws.shared::<Listings<String, BTreeSet<String>>>()
-        .of(door.arn.clone())
-        .get(since, || cluster::secrets(aws, &door.arn))
+        .of(access.arn.clone())
+        .get(since, || cluster::secrets(aws, &access.arn))
         .await
 }
 
@@ -211,7 +216,7 @@ async fn observe_usage(
     look: &Look<'_>,
     seen: &mut Observation<'_>,
 ) -> Result<(), CallError> {
-    let (Some(found), Some(door)) = (seen.host.cluster.clone(), seen.host.door(user.login.as_ref())) else {
+    let (Some(found), Some(access)) = (seen.host.cluster.clone(), seen.host.access(user.login.as_ref())) else {
         return Ok(());
     };
     let Some(settings) = found.settings().filter(|_| seen.acls.value().is_some()) else { return Ok(()) };
@@ -219,12 +224,12 @@ async fn observe_usage(
         configuration::running(aws, &found).await?.is_some_and(|properties| properties.requires_acls());
     if needs_usage(user, seen, &look.context()) {
         seen.usage =
-            match Box::pin(acls::usage(aws, &door, settings.brokers, acls::fresh_since(aws, &door, look))).await {
+            match Box::pin(acls::usage(aws, &access, settings.brokers, acls::fresh_since(aws, &access, look))).await {
                 Err(_) if seen.host.busy().is_some() => None,
                 usage => Some(usage?),
             };
         if settings.authentication.scram {
-            seen.attached = attached(aws, &door, look.since).await?;
+            seen.attached = attached(aws, &access, look.since).await?;
         }
     }
     Ok(())
@@ -344,7 +349,7 @@ async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Impo
         })
         .collect();
     let (record, login) = (record::read(aws, &cluster.arn, since).await?, login_on_record(aws, cluster, since).await?);
-    let mut all = acls::read(aws, &Door::to(cluster, login.as_ref()), since).await?.acls.clone();
+    let mut all = acls::read(aws, &BrokerAccess::to(cluster, login.as_ref()), since).await?.acls.clone();
     all.remove(PLACEHOLDER);
     let imported = |name: &str, acls: &BTreeSet<_>, mut spec: Value| {
         (spec["clusterARN"], spec["acl"]) = (cluster.arn.as_str().into(), json!(rules::as_rules(acls)));

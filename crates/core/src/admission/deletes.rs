@@ -26,7 +26,7 @@ pub fn guard(plan: &mut Plan, header: &Header, context: &Context) {
     let successor = unusable.find(is_duplicate).map(|other| &other.id);
     let mut refusal = None;
     steps.retain(|step| {
-        let Some(doomed) = step.doomed() else { return true };
+        let Some(delete_target) = step.delete_target() else { return true };
         let is_cleared = if is_leaving { *may_delete } else { step.impact != Impact::DataLoss };
         if !is_cleared {
             let reason = format!("Nothing has cleared the step \"{}\".", step.title);
@@ -38,8 +38,8 @@ pub fn guard(plan: &mut Plan, header: &Header, context: &Context) {
                 Annotation::DELETION_POLICY.key
             );
             refusal = Some(Refusal::new(Cause::InUse, "metadata.name", reason, help));
-        } else if let Some((name, user)) = context.needs.user_of(&whole).or(context.needs.user_of(&doomed.names)) {
-            if !is_leaving || (doomed.can_stay_behind && !whole.contains(name)) {
+        } else if let Some((name, user)) = context.needs.user_of(&whole).or(context.needs.user_of(&delete_target.names)) {
+            if !is_leaving || (delete_target.can_stay_behind && !whole.contains(name)) {
                 notices.push(format!("{name} stays, since {user} refers to it."));
                 return false;
             }

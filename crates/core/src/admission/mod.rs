@@ -8,7 +8,7 @@
 
 mod approval;
 mod deletes;
-mod lifts;
+mod guard_removal;
 mod order;
 #[cfg(test)]
 mod tests;
@@ -28,7 +28,9 @@ pub fn admit(mut plan: Plan, header: &Header, context: &Context) -> Plan {
     if header.read_only || !plan.refusals.is_empty() {
         plan.steps.clear();
     }
-    lifts::keep_outgoing_approval(&mut plan.steps, context, |approval, step| asks(approval, step, context.goal));
+    guard_removal::keep_outgoing_approval(&mut plan.steps, context, |approval, step| {
+        asks(approval, step, context.goal)
+    });
     for step in &mut plan.steps {
         step.holds = holds(step, header, context);
     }

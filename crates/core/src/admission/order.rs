@@ -30,7 +30,7 @@ pub fn put_held_steps_last(steps: &mut [Step]) {
             None => longest,
         };
         let delay = step.holds.iter().map(delay_of).fold(inherited, Delay::max);
-        longest = if step.gating.lifts.is_some() { longest } else { longest.max(delay) };
+        longest = if step.gating.removed_approval.is_some() { longest } else { longest.max(delay) };
         delays.insert(step.key, delay);
     }
     steps.sort_by_key(|step| delays.get(&step.key).copied());

@@ -9,7 +9,8 @@ use super::shape::boolean;
 use crate::annotation::{Annotation, COMMON_ANNOTATIONS, SWITCH};
 use crate::key::Key;
 use crate::resource::{
-    Adoption, Approval, Header, Heir, Window, is_kubernetes_name, parse_account, parse_region, parse_role, parse_wave,
+    Adoption, Approval, Header, NewOwner, Window, is_kubernetes_name, parse_account, parse_region, parse_role,
+    parse_wave,
 };
 use crate::text::is_tag_text;
 
@@ -56,7 +57,7 @@ impl Document<'_, '_> {
         header.place.role = self.parsed(&Annotation::ROLE, "arn:aws:iam::123456789012:role/NAME", parse_role);
         header.account = self.parsed(&Annotation::ACCOUNT, "\"123456789012\"", parse_account);
         header.allows_duplicate = self.annotation_is(&Annotation::ALLOW_DUPLICATE, "true");
-        header.heir = self.heir(header.id.path()).map(Box::new);
+        header.new_owner = self.new_owner(header.id.path()).map(Box::new);
         header.retain = self.annotation_is(&Annotation::DELETION_POLICY, "retain");
         header.read_only = self.annotation_is(&Annotation::READ_ONLY, "true");
         header.protected = self.annotation_is(&Annotation::DELETION_PROTECTION, "true");
@@ -93,7 +94,7 @@ impl Document<'_, '_> {
     }
 
     /// Both go into one tag.
-    fn heir(&mut self, own_path: String) -> Option<Heir> {
+    fn new_owner(&mut self, own_path: String) -> Option<NewOwner> {
         let path = self.parsed(&Annotation::HAND_OVER_AS, "shop/orders", |text| {
             let is_path = text.split_once('/').is_some_and(|(namespace, name)| is_name(namespace) && is_name(name));
             is_path.then(|| text.to_owned()).ok_or_else(|| format!("{text:?} is not NAMESPACE/NAME"))
@@ -105,7 +106,7 @@ impl Document<'_, '_> {
             let fits = !text.is_empty() && is_tag_text(text) && text.len() + path.len() < 255;
             fits.then(|| text.to_owned()).ok_or_else(|| format!("{text:?} is not an owner that fits a tag"))
         })?;
-        Some(Heir { owner, path })
+        Some(NewOwner { owner, path })
     }
 
     /// Gives notices for ACK's annotations that mean nothing here.

@@ -12,7 +12,7 @@ use super::node::Node;
 use super::problem::Report;
 use super::shape::Shaper;
 use crate::key::Key;
-use crate::resource::{Header, ResourceId, Whereabouts};
+use crate::resource::{Header, Location, ResourceId};
 
 pub struct Document<'a, 'file> {
     pub(super) kind: &'static Kind,
@@ -102,7 +102,7 @@ impl<'a, 'file> Document<'a, 'file> {
             );
         }
         let status_arn = ["status", "ackResourceMetadata", "arn"].iter().try_fold(self.root, |node, key| node.get(key));
-        let status_arn = status_arn.and_then(Node::text).filter(|arn| Whereabouts::of(arn).is_some());
+        let status_arn = status_arn.and_then(Node::text).filter(|arn| Location::of(arn).is_some());
         let mut hasher = DefaultHasher::new();
         (&self.json["spec"], self.annotations()).hash(&mut hasher);
         let mut header = Header {

@@ -212,10 +212,10 @@ impl Loader {
                 self.taken.get(key).into_iter().flatten().map(|&index| self.manifests.resources[index].header());
             // One that only watches may stand beside the one that owns the thing.
             let both_write = |other: &Header| !other.read_only && !header.read_only;
-            let is_rival =
+            let is_duplicate =
                 |other: &&Header| other.id == header.id || (other.place.may_be(&header.place) && both_write(other));
-            if let Some(rival) = earlier.find(is_rival) {
-                let message = format!("this is a second manifest for {key}; the first is at {}", rival.origin);
+            if let Some(duplicate_of) = earlier.find(is_duplicate) {
+                let message = format!("this is a second manifest for {key}; the first is at {}", duplicate_of.origin);
                 let help = "Remove or rename one. If they are in two regions, give each a region annotation \
                     and its own metadata.name.";
                 return document.problem(field, message, help);

@@ -16,7 +16,7 @@ pub fn may_delete(plan: &mut Plan, tags: Option<&Tags>, header: &Header, context
     let reasons_to_stay = [
         (header.read_only, "it is read-only"),
         (header.retain || (is_pruned && tag(DELETION_POLICY).is_some()), "its deletion policy is retain"),
-        (header.heir.is_some() || (is_pruned && tag(HAND_OVER).is_some()), "it is to be handed over"),
+        (header.new_owner.is_some() || (is_pruned && tag(HAND_OVER).is_some()), "it is to be handed over"),
     ];
     if let Some((_, why)) = reasons_to_stay.iter().find(|(applies, _)| *applies) {
         (plan.notices, plan.busy) = (vec![format!("The {} stays in AWS: {why}.", header.claim)], None);

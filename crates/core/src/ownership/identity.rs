@@ -4,7 +4,7 @@
 use super::{OWNER, RESOURCE, Tags};
 use crate::annotation::Annotation;
 use crate::plan::{Cause, Context, Plan, Refusal, StepKind};
-use crate::resource::{Header, ResourceId, Whereabouts};
+use crate::resource::{Header, Location, ResourceId};
 
 /// The owner of a run that names none.
 pub const DEFAULT_OWNER: &str = "default";
@@ -12,12 +12,12 @@ pub const DEFAULT_OWNER: &str = "default";
 /// Something of the same kind, whose manifest has the same `metadata.name`.
 pub struct Namesake<'a> {
     pub tags: &'a Tags,
-    pub whereabouts: Whereabouts,
+    pub location: Location,
     /// `None` for a kind that has a name in AWS, and so cannot be in one region twice.
     pub shares_site: Option<bool>,
 }
 
-pub fn check_account(header: &Header, here: &Whereabouts) -> Result<(), Refusal> {
+pub fn check_account(header: &Header, here: &Location) -> Result<(), Refusal> {
     match header.account.as_ref().zip(here.account.as_ref()) {
         Some((declared, actual)) if declared != actual => Err(Refusal::new(
             Cause::Elsewhere,
@@ -30,7 +30,7 @@ pub fn check_account(header: &Header, here: &Whereabouts) -> Result<(), Refusal>
 }
 
 /// `known` is from its status, or from what this process has seen.
-pub fn check_known(known: &Whereabouts, here: &Whereabouts) -> Result<(), Refusal> {
+pub fn check_known(known: &Location, here: &Location) -> Result<(), Refusal> {
     if known.may_be(here) {
         return Ok(());
     }
@@ -49,13 +49,13 @@ pub fn on_kubernetes() -> Refusal {
     elsewhere("spec.ec2".to_owned(), "This broker runs on Kubernetes.".to_owned(), "Write spec.kubernetes again")
 }
 
-pub fn check_namesake(found: &Namesake, here: &Whereabouts, header: &Header, context: &Context) -> Result<(), Refusal> {
+pub fn check_namesake(found: &Namesake, here: &Location, header: &Header, context: &Context) -> Result<(), Refusal> {
     let Some((owner, path)) = found.tags.get(OWNER).zip(found.tags.get(RESOURCE)) else { return Ok(()) };
     let (is_our_owner, is_our_path) = (owner == context.owner, *path == header.id.path());
-    if !found.whereabouts.may_be(here) {
-        return if is_our_owner && is_our_path { check_known(&found.whereabouts, here) } else { Ok(()) };
+    if !found.location.may_be(here) {
+        return if is_our_owner && is_our_path { check_known(&found.location, here) } else { Ok(()) };
     }
-    let (Some(shares_site), Some(arn)) = (found.shares_site, &found.whereabouts.arn) else { return Ok(()) };
+    let (Some(shares_site), Some(arn)) = (found.shares_site, &found.location.arn) else { return Ok(()) };
     let namespace = path.split('/').next().unwrap_or_default();
     let is_declared = || context.peers.declares(&ResourceId { namespace: namespace.to_owned(), ..header.id.clone() });
     if is_our_path && !is_our_owner && (shares_site || context.owner == DEFAULT_OWNER) {

@@ -14,7 +14,7 @@ pub use tags::{
 
 use crate::annotation::Annotation;
 use crate::plan::{Cause, Context, Plan, Refusal};
-use crate::resource::{Adoption, Goal, Header, Heir};
+use crate::resource::{Adoption, Goal, Header, NewOwner};
 
 pub fn is_ours(tags: &Tags, header: &Header, owner: &str) -> bool {
     tags.get(OWNER).is_some_and(|found| found == owner) && tags.get(RESOURCE) == Some(&header.id.path())
@@ -25,19 +25,23 @@ pub fn is_offered_to(tags: &Tags, header: &Header, owner: &str) -> bool {
 }
 
 /// Whether the manifest that this one names as its heir has it now.
-pub fn is_with_heir(tags: &Tags, header: &Header) -> bool {
-    let is_theirs = |heir: &Heir| tags.get(OWNER) == Some(&heir.owner) && tags.get(RESOURCE) == Some(&heir.path);
-    header.heir.as_deref().is_some_and(is_theirs)
+pub fn is_handed_over(tags: &Tags, header: &Header) -> bool {
+    let is_theirs =
+        |new_owner: &NewOwner| tags.get(OWNER) == Some(&new_owner.owner) && tags.get(RESOURCE) == Some(&new_owner.path);
+    header.new_owner.as_deref().is_some_and(is_theirs)
 }
 
-/// For a resource that [`is_with_heir`].
+/// For a resource that [`is_handed_over`].
 pub fn note_hand_over(header: &Header, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
-    let Some(heir) = &header.heir else { return Ok(()) };
-    if heir.owner == context.owner && heir.path == header.id.path() {
+    let Some(new_owner) = &header.new_owner else { return Ok(()) };
+    if new_owner.owner == context.owner && new_owner.path == header.id.path() {
         let help = format!("Name another owner, or another manifest in {}.", Annotation::HAND_OVER_AS.key);
         return Err(Refusal::invalid(Annotation::HAND_OVER_TO.field(), "It names this very manifest.", help));
     }
-    plan.notices.push(format!("{} of the owner {:?} has taken it over. Remove this manifest.", heir.path, heir.owner));
+    plan.notices.push(format!(
+        "{} of the owner {:?} has taken it over. Remove this manifest.",
+        new_owner.path, new_owner.owner
+    ));
     (plan.is_handed_over, plan.busy) = (true, None);
     Ok(())
 }
@@ -84,7 +88,7 @@ pub fn check_may_create(header: &Header) -> Result<(), Refusal> {
     if !header.never_creates() {
         return Ok(());
     }
-    let annotation = match header.heir {
+    let annotation = match header.new_owner {
         Some(_) => Annotation::HAND_OVER_TO,
         None if header.read_only => Annotation::READ_ONLY,
         None => Annotation::ADOPTION_POLICY,

@@ -19,7 +19,7 @@ pub struct TagChanges {
     /// The guards that go, in a step of their own.
     lift: Vec<String>,
     /// The approval among those.
-    lifted_approval: Approval,
+    removed_approval: Approval,
     /// An approval that is yet to be stored.
     approval: Option<String>,
 }
@@ -60,8 +60,8 @@ impl TagChanges {
             .into_iter()
             .filter(|(key, value)| current.get(key) != Some(value) || (needs_record && key == DECLARED_KEYS))
             .collect();
-        let lifted_approval = if is_weakened { stored } else { Approval::Automatic };
-        Ok(Self { remove, set, lift, lifted_approval, approval })
+        let removed_approval = if is_weakened { stored } else { Approval::Automatic };
+        Ok(Self { remove, set, lift, removed_approval, approval })
     }
 
     pub fn setting(set: Tags) -> Self {
@@ -111,7 +111,7 @@ impl TagChanges {
             let lift = step("Take its guard off", changes, TagWrite::Remove(self.lift.clone()));
             // What it shows does not tell the parts of one resource apart.
             let lift = lift.keeping_aim();
-            steps.insert(0, lift.showing(self.lifted(current)).lifting(self.lifted_approval));
+            steps.insert(0, lift.showing(self.lifted(current)).removing_guards(self.removed_approval));
         }
         steps
     }
@@ -124,7 +124,7 @@ impl TagChanges {
             Some(Change::new(annotation.field(), value?.as_str(), Value::Null))
         };
         let approval =
-            self.lifted_approval.value().map(|value| Change::new(Annotation::APPROVAL.field(), value, Value::Null));
+            self.removed_approval.value().map(|value| Change::new(Annotation::APPROVAL.field(), value, Value::Null));
         let others =
             [guard(PROTECTION, Annotation::DELETION_PROTECTION), guard(DELETION_POLICY, Annotation::DELETION_POLICY)];
         approval.into_iter().chain(others.into_iter().flatten()).collect()

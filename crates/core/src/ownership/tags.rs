@@ -87,7 +87,7 @@ pub fn wanted_tags(declared: &Tags, header: &Header, owner: &str) -> Tags {
         (DECLARED_KEYS, (!declared.is_empty()).then_some(keys)),
         (PROTECTION, protection.map(str::to_owned)),
         (DELETION_POLICY, header.retain.then(|| "retain".to_owned())),
-        (HAND_OVER, header.heir.as_ref().map(|heir| offer_to(&heir.path, &heir.owner))),
+        (HAND_OVER, header.new_owner.as_ref().map(|new_owner| offer_to(&new_owner.path, &new_owner.owner))),
     ];
     let ours = ours.into_iter().filter(|_| !header.read_only).filter_map(|(key, value)| Some((key.to_owned(), value?)));
     let mut all: Tags = declared.clone().into_iter().chain(ours).collect();

@@ -12,7 +12,7 @@ pub trait Registered {}
 /// One call, with every value that it needs. Whoever sends it knows its type.
 pub trait Action: Registered + Any + fmt::Debug + Send + Sync {
     /// `None` if it only changes settings, or adds something.
-    fn deletes(&self) -> Option<Doomed>;
+    fn deletes(&self) -> Option<DeleteTarget>;
 
     /// Whether it waits for other resources' calls, to share one request with them.
     fn is_batched(&self) -> bool {
@@ -21,14 +21,14 @@ pub trait Action: Registered + Any + fmt::Debug + Send + Sync {
 }
 
 /// What a call deletes.
-pub struct Doomed {
+pub struct DeleteTarget {
     /// All that a manifest could call it.
     pub names: Vec<String>,
     /// The rest of its resource can go without it.
     pub can_stay_behind: bool,
 }
 
-impl Doomed {
+impl DeleteTarget {
     pub fn named(name: &str) -> Self {
         Self { names: vec![name.to_owned()], can_stay_behind: false }
     }

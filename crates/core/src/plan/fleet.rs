@@ -26,7 +26,7 @@ pub enum Outlook {
     /// It waits for steps that this process will not send.
     Stalled,
     /// It waits for a sick resource that is being mended.
-    Mending,
+    Recovering,
     /// It waits for a resource that has failed, is refused or stays sick.
     Stopped,
 }

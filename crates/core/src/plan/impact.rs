@@ -47,7 +47,7 @@ impl Effect {
     }
 
     pub(super) const IRREVERSIBLE: Self = Self::new("irreversible", "cannot be undone");
-    pub(super) const LIFTS_GUARD: Self = Self::new("lifts-guard", "later edits are no longer guarded by it");
+    pub(super) const REMOVES_GUARD: Self = Self::new("lifts-guard", "later edits are no longer guarded by it");
     pub const DATA_LOSS: Self = Self::new("data-loss", "all of its data is lost");
     pub const CUTS_OFF_CLIENTS: Self =
         Self::new("cuts-off-clients", "clients that rely on what is removed can no longer connect");

@@ -19,7 +19,7 @@ pub use crate::key::Key;
 pub use change::Change;
 pub use context::{Context, Deferral, Failure, FailureCause, Standing, Standings};
 pub use cost::{Cost, Item};
-pub use delivery::{Action, Delivery, Doomed, Grouping, Registered, Repeat};
+pub use delivery::{Action, DeleteTarget, Delivery, Grouping, Registered, Repeat};
 pub use estimate::{Basis, Estimate};
 pub use facts::{Activity, Expiry, Facts, Health, Operation, OperationStep, Size};
 pub use fleet::{FleetHold, FleetRule, Outlook};

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::{Action, Change, Cost, Delivery, Doomed, Effect, Estimate, Grouping, Hold, Impact, Key, Operation, Repeat};
+use super::{
+    Action, Change, Cost, DeleteTarget, Delivery, Effect, Estimate, Grouping, Hold, Impact, Key, Operation, Repeat,
+};
 use crate::resource::{Approval, Window};
 use crate::text::joined;
 
@@ -28,7 +30,7 @@ impl StepKind {
 }
 
 /// What a step has in common with the steps of other resources, so that a failure on one holds the rest.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spread {
     /// This is the revision of a shared configuration that the step takes to the brokers.
     pub revision: Option<Key>,
@@ -59,7 +61,7 @@ pub struct Gating {
     /// It is a repair that can only be made with an edit that has not been rolled out, and is approved as that would be.
     pub carries_edit: bool,
     /// It takes guards off. This is the approval among them, or `Automatic` if there is none.
-    pub lifts: Option<Approval>,
+    pub removed_approval: Option<Approval>,
     /// The approval that the same edit takes off, and that still holds for it.
     pub outgoing: Approval,
     /// The guards of the cluster that the resource is in, which hold beside its own.
@@ -223,9 +225,9 @@ impl Step {
     }
 
     /// Makes it the step that takes guards off. It needs no other step, and no other needs it.
-    pub fn lifting(mut self, approval: Approval) -> Self {
-        (self.gating.lifts, self.gating.needs) = (Some(approval), Some(Vec::new()));
-        self.with(Effect::LIFTS_GUARD)
+    pub fn removing_guards(mut self, approval: Approval) -> Self {
+        (self.gating.removed_approval, self.gating.needs) = (Some(approval), Some(Vec::new()));
+        self.with(Effect::REMOVES_GUARD)
     }
 
     pub fn revoking(mut self) -> Self {
@@ -262,7 +264,7 @@ impl Step {
         Self { kind: StepKind::Create, ..self }
     }
 
-    pub fn doomed(&self) -> Option<Doomed> {
+    pub fn delete_target(&self) -> Option<DeleteTarget> {
         self.delivery.action.as_ref()?.deletes()
     }
 

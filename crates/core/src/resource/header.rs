@@ -44,7 +44,7 @@ impl Approval {
 
 /// Who may take a resource over.
 #[derive(Clone, Debug)]
-pub struct Heir {
+pub struct NewOwner {
     pub owner: String,
     /// `NAMESPACE/NAME` of their manifest.
     pub path: String,
@@ -71,7 +71,7 @@ pub struct Header {
     /// Of its custom resource.
     pub uid: Option<String>,
     pub allows_duplicate: bool,
-    pub heir: Option<Box<Heir>>,
+    pub new_owner: Option<Box<NewOwner>>,
     pub adoption: Adoption,
     pub adopts_arn: Option<String>,
     pub adopts_name: Option<String>,
@@ -93,7 +93,7 @@ pub struct Header {
 impl Header {
     /// Whether a delete of the manifest leaves the thing in AWS.
     pub fn outlives_its_manifest(&self) -> bool {
-        self.retain || self.read_only || self.heir.is_some()
+        self.retain || self.read_only || self.new_owner.is_some()
     }
 
     pub fn new(id: ResourceId) -> Self {
@@ -109,7 +109,7 @@ impl Header {
             status_arn: None,
             uid: None,
             allows_duplicate: false,
-            heir: None,
+            new_owner: None,
             adoption: Adoption::No,
             adopts_arn: None,
             adopts_name: None,
@@ -129,7 +129,7 @@ impl Header {
 
     /// Such a manifest needs no complete spec.
     pub fn never_creates(&self) -> bool {
-        self.read_only || self.adoption == Adoption::Only || self.heir.is_some()
+        self.read_only || self.adoption == Adoption::Only || self.new_owner.is_some()
     }
 }
 

@@ -12,11 +12,11 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use claim::Claim;
-pub use header::{Adoption, Approval, Goal, Header, Heir, parse_wave};
+pub use header::{Adoption, Approval, Goal, Header, NewOwner, parse_wave};
 pub use id::{ResourceId, is_kubernetes_name};
 pub use needs::Needs;
 pub use peers::{Peers, Unusable};
-pub use place::{Home, Place, Whereabouts, parse_account, parse_region, parse_role};
+pub use place::{Home, Location, Place, parse_account, parse_region, parse_role};
 pub use window::Window;
 
 /// A field whose value cannot work beside another manifest.

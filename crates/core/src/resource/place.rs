@@ -42,14 +42,14 @@ impl Home {
 
 /// Where a thing is, or was, known to be.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Whereabouts {
+pub struct Location {
     pub region: String,
     pub account: Option<String>,
     /// `None` until it has been seen there.
     pub arn: Option<String>,
 }
 
-impl Whereabouts {
+impl Location {
     pub fn of(arn: &str) -> Option<Self> {
         let ["arn", _, _, region, account, _] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else { return None };
         Some(Self {
@@ -65,7 +65,7 @@ impl Whereabouts {
     }
 }
 
-impl std::fmt::Display for Whereabouts {
+impl std::fmt::Display for Location {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.account {
             _ if self.region.is_empty() => f.write_str("Kubernetes"),

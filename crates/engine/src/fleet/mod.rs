@@ -6,10 +6,10 @@
 //! 4. Another process may have given its turn away, so one that has only just come into line first lets that show.
 //! 5. The step then claims its place under one lock, and asks once more as its request leaves.
 
-mod ledger;
-mod role;
+mod membership;
 mod rules;
-mod stance;
+mod state;
+mod status;
 #[cfg(test)]
 mod tests;
 mod waves;
@@ -26,24 +26,24 @@ use tokio::time::Instant;
 
 use crate::declared::{Declared, Version};
 use crate::engine::Engine;
-use ledger::Ledger;
-pub(crate) use role::{Group, group_of};
-pub(crate) use stance::Stance;
+pub(crate) use membership::{Group, group_of};
+use state::FleetState;
+pub(crate) use status::RolloutStatus;
 
 pub(crate) struct Fleet {
     engine: Arc<Engine>,
     declared: watch::Receiver<Declared>,
     is_enabled: bool,
-    ledger: Mutex<Ledger>,
-    roll_answered: Notify,
+    state: Mutex<FleetState>,
+    refreshed: Notify,
 }
 
 /// What the fleet asks of a member's next turn.
 #[derive(Default)]
-pub(crate) struct Turn {
+pub(crate) struct LookRequest {
     pub holds: Vec<FleetHold>,
     /// The turn's reads must have begun after this.
-    pub rung_at: Option<Instant>,
+    pub woken_at: Option<Instant>,
     /// Only AWS's records say how long it was healthy before this process began.
     pub needs_history: bool,
     pub checks_health: bool,
@@ -51,11 +51,11 @@ pub(crate) struct Turn {
 }
 
 /// What a turn has found.
-pub(crate) struct Post {
+pub(crate) struct LookResult {
     pub version: Option<Version>,
     /// The reads behind it began after this.
     pub since: Instant,
-    pub stance: Stance,
+    pub status: RolloutStatus,
     pub now: Option<Timestamp>,
     pub has_checked_health: bool,
     pub is_idle: bool,
@@ -64,84 +64,84 @@ pub(crate) struct Post {
 
 pub(crate) enum Clearance {
     Go,
-    CallTheRoll,
+    RefreshAll,
     Wait(Duration),
     Held,
 }
 
 impl Fleet {
     pub fn new(engine: Arc<Engine>, declared: watch::Receiver<Declared>, is_enabled: bool) -> Self {
-        Self { engine, declared, is_enabled, ledger: Mutex::default(), roll_answered: Notify::new() }
+        Self { engine, declared, is_enabled, state: Mutex::default(), refreshed: Notify::new() }
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        let (mut ledger, declared) = (lock(&self.ledger), self.declared.borrow());
-        if self.is_enabled && !ledger.enrolled.as_ref().is_some_and(|enrolled| enrolled.is_same_set(&declared)) {
-            ledger.enrol(&declared, &self.engine);
-            self.roll_answered.notify_waiters();
+    fn state(&self) -> MutexGuard<'_, FleetState> {
+        let (mut state, declared) = (lock(&self.state), self.declared.borrow());
+        if self.is_enabled && !state.enrolled.as_ref().is_some_and(|enrolled| enrolled.is_same_set(&declared)) {
+            state.enrol(&declared, &self.engine);
+            self.refreshed.notify_waiters();
         }
-        ledger
+        state
     }
 
-    fn judged(&self) -> MutexGuard<'_, Ledger> {
-        let mut ledger = self.ledger();
-        ledger.judge(&self.engine);
-        ledger
+    fn judged(&self) -> MutexGuard<'_, FleetState> {
+        let mut state = self.state();
+        state.judge(&self.engine);
+        state
     }
 
     pub fn has(&self, id: &ResourceId) -> bool {
-        self.ledger().entry(id).is_some()
+        self.state().entry(id).is_some()
     }
 
-    pub fn begin_turn(&self, id: &ResourceId) -> Turn {
-        let mut ledger = self.judged();
-        let rung_at = ledger.entry(id).and_then(|entry| entry.rung_at.take());
-        Turn { rung_at, ..ledger.turn(id, &self.engine).unwrap_or_default() }
+    pub fn begin_look(&self, id: &ResourceId) -> LookRequest {
+        let mut state = self.judged();
+        let woken_at = state.entry(id).and_then(|entry| entry.woken_at.take());
+        LookRequest { woken_at, ..state.turn(id, &self.engine).unwrap_or_default() }
     }
 
     /// As far as that is known without judging the fleet anew, which a survey does only between its rounds.
-    pub fn describe_turn(&self, id: &ResourceId) -> Turn {
-        self.ledger().turn(id, &self.engine).unwrap_or_default()
+    pub fn describe_look(&self, id: &ResourceId) -> LookRequest {
+        self.state().turn(id, &self.engine).unwrap_or_default()
     }
 
-    pub fn post(&self, id: &ResourceId, post: impl FnOnce() -> Post) {
-        let mut ledger = self.ledger();
-        if ledger.entry(id).is_some() && ledger.post(id, post()) {
-            self.roll_answered.notify_waiters();
+    pub fn post(&self, id: &ResourceId, post: impl FnOnce() -> LookResult) {
+        let mut state = self.state();
+        if state.entry(id).is_some() && state.post(id, post()) {
+            self.refreshed.notify_waiters();
         }
     }
 
     /// Whether holds that were given earlier are what the looks of all the members lead to.
     pub fn confirms(&self, id: &ResourceId, holds: &[FleetHold]) -> bool {
-        let mut ledger = self.judged();
-        ledger.is_complete() && ledger.entry(id).is_none_or(|entry| entry.holds == holds)
+        let mut state = self.judged();
+        state.is_complete() && state.entry(id).is_none_or(|entry| entry.holds == holds)
     }
 
     /// Wakes those whose holds the posts so far have changed.
-    pub fn ring_changes(&self) {
+    pub fn wake_changed(&self) {
         drop(self.judged());
     }
 
     /// Until it has a reason to look again.
-    pub async fn rung(&self, id: &ResourceId) -> Instant {
+    pub async fn woken(&self, id: &ResourceId) -> Instant {
         loop {
-            let Some(bell) = self.ledger().entry(id).map(|entry| entry.bell.clone()) else {
+            let Some(waker) = self.state().entry(id).map(|entry| entry.waker.clone()) else {
                 return std::future::pending().await;
             };
-            let ringing = bell.notified();
-            if let Some(at) = self.ledger().entry(id).and_then(|entry| entry.rung_at) {
+            let waking = waker.notified();
+            if let Some(at) = self.state().entry(id).and_then(|entry| entry.woken_at) {
                 return at;
             }
-            ringing.await;
+            waking.await;
         }
     }
 
     /// Joins the roll call that is under way, if there is one. Gives its time, once all have answered.
-    pub async fn call_the_roll(&self) -> Instant {
-        let called_at = self.ledger().call_the_roll();
+    pub async fn refresh_all(&self) -> Instant {
+        let called_at = self.state().refresh_all();
         loop {
-            let answered = self.roll_answered.notified();
-            if self.ledger().has_answers_to(called_at) {
+            let answered = self.refreshed.notified();
+            if self.state().has_answers_to(called_at) {
                 return called_at;
             }
             answered.await;
@@ -149,11 +149,11 @@ impl Fleet {
     }
 
     /// With `Go`, the step has its place.
-    pub fn clear(&self, id: &ResourceId, step: &Step, now: Timestamp, has_called_the_roll: bool) -> Clearance {
+    pub fn clear(&self, id: &ResourceId, step: &Step, now: Timestamp, has_refreshed: bool) -> Clearance {
         if !step.follows_waves() {
             return Clearance::Go;
         }
-        self.judged().clear(id, step, now, has_called_the_roll, &self.engine)
+        self.judged().clear(id, step, now, has_refreshed, &self.engine)
     }
 
     /// For the moment at which the request leaves.

@@ -8,20 +8,20 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use brokerkeeper_core::plan::{FleetHold, FleetRule, Key, Outlook};
+use brokerkeeper_core::plan::{FleetHold, FleetRule, Key, Outlook, Spread};
 use brokerkeeper_core::resource::ResourceId;
 use jiff::Timestamp;
 
-use super::role::{Group, Role};
-use super::stance::{Stance, Trouble, Want};
+use super::membership::{Group, Membership};
+use super::status::{Knowledge, Phase, RolloutStatus, Trouble, Want};
 use super::waves::hold_later_waves;
 
 /// One that has been looked at.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub id: &'a ResourceId,
-    pub role: &'a Role,
-    pub stance: &'a Stance,
+    pub membership: &'a Membership,
+    pub status: &'a RolloutStatus,
     pub well_since: Option<Timestamp>,
     /// This process sends none of its steps.
     pub is_idle: bool,
@@ -47,7 +47,7 @@ pub fn soaking(rule: FleetRule, what: String, well_since: Option<Timestamp>, soa
 }
 
 pub fn outlook_of(trouble: Trouble) -> Outlook {
-    if trouble.is_being_mended { Outlook::Mending } else { Outlook::Stopped }
+    if trouble.is_being_repaired { Outlook::Recovering } else { Outlook::Stopped }
 }
 
 /// A soak may be over, which only the member's own plan says.
@@ -56,33 +56,35 @@ fn is_held(holds: &[FleetHold], rule: FleetRule) -> bool {
 }
 
 /// Whether its next step waits for nothing but a place under the limit.
-pub fn is_in_line(stance: &Stance, holds: &[FleetHold]) -> bool {
-    let failures = stance.sets_next.iter().map(|value| FleetRule::Failure(*value));
-    let mut rules = failures.chain([FleetRule::Wave]).chain(stance.spreads_next.then_some(FleetRule::Canary));
-    stance.is_ready && !rules.any(|rule| is_held(holds, rule))
+pub fn is_in_line(status: &RolloutStatus, holds: &[FleetHold]) -> bool {
+    let Some(Spread { revision, values }) = status.ready.as_ref().map(|step| &step.spread) else { return false };
+    let failures = values.iter().map(|value| FleetRule::Failure(*value));
+    let mut rules = failures.chain([FleetRule::Wave]).chain(revision.map(|_| FleetRule::Canary));
+    !rules.any(|rule| is_held(holds, rule))
 }
 
 impl Member<'_> {
     pub fn is_stalled(&self) -> bool {
-        self.is_idle && self.stance.has_disruptions_to_come && !self.stance.is_unsettled
+        self.is_idle && self.status.has_disruptions_to_come() && !self.status.is_unsettled
     }
 }
 
 fn hold_for_failures(members: &[Member], holds: &mut [Vec<FleetHold>]) {
     let mut failures = HashMap::<Key, &Member>::new();
     for member in members.iter().rev() {
-        failures.extend(member.stance.failed_to_set.iter().map(|value| (*value, member)));
+        failures.extend(member.status.failed_to_set.iter().map(|value| (*value, member)));
     }
-    for (member, holds) in members.iter().zip(holds).filter(|(member, _)| !member.stance.is_disrupting) {
+    for (member, holds) in members.iter().zip(holds).filter(|(member, _)| !member.status.is_disrupting()) {
         // A wave's or a canary's hold says more.
         let is_held_already = is_held(holds, FleetRule::Wave) || is_held(holds, FleetRule::Canary);
-        let values = if is_held_already { &[][..] } else { &member.stance.sets };
-        for value in values.iter().filter(|value| !member.stance.failed_to_set.contains(value)) {
+        let values = if is_held_already { &[][..] } else { &member.status.sets };
+        for value in values.iter().filter(|value| !member.status.failed_to_set.contains(value)) {
             // One of a later wave is itself waiting for this one.
-            let Some(failed) = failures.get(value).filter(|failed| failed.role.wave <= member.role.wave) else {
+            let Some(failed) = failures.get(value).filter(|failed| failed.membership.wave <= member.membership.wave)
+            else {
                 continue;
             };
-            let is_tried_again = failed.stance.trouble.is_none_or(|trouble| trouble.is_being_mended);
+            let is_tried_again = failed.status.trouble.is_none_or(|trouble| trouble.is_being_repaired);
             let outlook = match (is_tried_again, failed.is_stalled()) {
                 (true, true) => Outlook::Stalled,
                 (true, false) => Outlook::Passing,
@@ -100,18 +102,18 @@ fn hold_for_failures(members: &[Member], holds: &mut [Vec<FleetHold>]) {
 fn hold_for_canaries(members: &[Member], soak: Duration, holds: &mut [Vec<FleetHold>]) {
     let mut trials = HashMap::<(&Group, Key), Trial>::new();
     for (index, member) in members.iter().enumerate() {
-        let Some(group) = &member.role.group else { continue };
-        if let Some(revision) = member.stance.runs {
+        let Some(group) = &member.membership.group else { continue };
+        if let Some(revision) = member.status.runs {
             trials.entry((group, revision)).or_default().running.push(member);
         }
-        if let Some(want) = member.stance.wants {
+        if let Some(want) = member.status.wants {
             let can_go = want.can_go && !member.is_idle && !is_held(&holds[index], FleetRule::Wave);
             trials.entry((group, want.revision)).or_default().wanting.push((index, member, Want { can_go, ..want }));
         }
     }
-    let unread: Vec<_> = members.iter().filter(|member| member.stance.is_unread).collect();
+    let unread: Vec<_> = members.iter().filter(|member| member.status.knowledge == Knowledge::NeverRead).collect();
     for ((group, _), trial) in &mut trials {
-        trial.unread = unread.iter().find(|member| member.role.group.as_ref() == Some(group)).copied();
+        trial.unread = unread.iter().find(|member| member.membership.group.as_ref() == Some(group)).copied();
         trial.hold_others(&group.1, soak, holds);
     }
 }
@@ -127,14 +129,14 @@ struct Trial<'a> {
 impl Trial<'_> {
     fn hold_others(&self, name: &str, soak: Duration, holds: &mut [Vec<FleetHold>]) {
         let is_proof = |member: &&&Member| {
-            member.stance.trouble.is_none() && !member.stance.is_under_way && member.stance.wants.is_none()
+            member.status.trouble.is_none() && member.status.phase == Phase::Idle && member.status.wants.is_none()
         };
         let proof = self.running.iter().filter(is_proof).min_by_key(|member| member.well_since);
         let find = |test: &dyn Fn(&Member, Want) -> bool| {
             self.wanting.iter().find(|(_, member, want)| test(member, *want)).map(|(_, member, _)| *member)
         };
         let is_bad = |want: Want| want.has_failed || (want.was_rejected && proof.is_none());
-        let on = |member: &Member| match member.stance.trouble {
+        let on = |member: &Member| match member.status.trouble {
             Some(trouble) => {
                 let reason = format!("{}, which has tried this revision of {name} and {}", member.id, trouble.what);
                 hold(FleetRule::Canary, reason, outlook_of(trouble))
@@ -150,42 +152,54 @@ impl Trial<'_> {
                 soaking(FleetRule::Canary, proof.id.to_string(), proof.well_since, soak).map(|hold| (*proof, hold))
             }
             None => (self.running.first().copied())
-                .or_else(|| find(&|member, _| member.stance.is_disrupting))
+                .or_else(|| find(&|member, _| member.status.is_disrupting()))
                 .or(self.unread)
                 .or_else(|| find(&|_, want| want.can_go))
                 .map(|member| (member, on(member))),
         };
         for (index, member, _) in self.wanting.iter().filter(|(.., want)| !is_bad(*want)) {
             // One of a later wave is itself waiting for this one.
-            let ahead = failed.as_ref().filter(|(failed, _)| failed.role.wave <= member.role.wave).or(first.as_ref());
+            let ahead = failed
+                .as_ref()
+                .filter(|(failed, _)| failed.membership.wave <= member.membership.wave)
+                .or(first.as_ref());
             holds[*index].extend(ahead.filter(|(ahead, _)| ahead.id != member.id).map(|(_, hold)| hold.clone()));
         }
     }
 }
 
 fn hold_past_limit(members: &[Member], limit: usize, holds: &mut [Vec<FleetHold>]) {
-    let keeping = members.iter().filter(|member| member.stance.is_disrupting || member.stance.is_unread);
-    let mut taken: HashSet<_> = keeping.flat_map(|member| &member.role.disrupts).collect();
-    let lost = members.iter().filter(|member| member.stance.is_disrupting && member.stance.is_out_of_sight);
+    let keeping = members
+        .iter()
+        .filter(|member| member.status.is_disrupting() || member.status.knowledge == Knowledge::NeverRead);
+    let mut taken: HashSet<_> = keeping.flat_map(|member| &member.membership.disrupts).collect();
+    let lost =
+        members.iter().filter(|member| member.status.is_disrupting() && member.status.knowledge == Knowledge::Stale);
     let outlook = if lost.clone().count() >= limit { Outlook::Stalled } else { Outlook::Passing };
     let mut keepers =
-        lost.filter_map(|member| Some(format!(" ({} keeps a place, and {})", member.id, member.stance.trouble?.what)));
+        lost.filter_map(|member| Some(format!(" ({} keeps a place, and {})", member.id, member.status.trouble?.what)));
     let reason = format!("its turn under --max-disruptions {limit}{}", keepers.next().unwrap_or_default());
     let full = hold(FleetRule::Limit, reason, outlook);
     // Another process may take a second try for failed, and give its turn away.
-    let rank = |stance: &Stance| if stance.is_under_way { 0 } else { 1 + u8::from(stance.repeats_next) };
+    let rank = |status: &RolloutStatus| match &status.ready {
+        _ if status.phase == Phase::BetweenSteps => 0,
+        Some(step) if step.has_failed_before => 2,
+        _ => 1,
+    };
     for turn in 0..3 {
         for (member, holds) in members.iter().zip(&mut *holds) {
-            let stance = member.stance;
-            if rank(stance) != turn || stance.is_disrupting || !stance.has_disruptions_to_come {
+            let status = member.status;
+            if rank(status) != turn || status.is_disrupting() || !status.has_disruptions_to_come() {
                 continue;
             }
             // A topic's move shares the place of its cluster.
-            let Some(brokers) = member.role.disrupts.as_ref().filter(|own| !taken.contains(own)) else { continue };
+            let Some(brokers) = member.membership.disrupts.as_ref().filter(|own| !taken.contains(own)) else {
+                continue;
+            };
             // Each change of its holds has a resource read again, which one that waits for its wave can be spared.
             if taken.len() >= limit && !is_held(holds, FleetRule::Wave) {
                 holds.push(full.clone());
-            } else if is_in_line(stance, holds) && !member.is_idle {
+            } else if is_in_line(status, holds) && !member.is_idle {
                 taken.insert(brokers);
             }
         }

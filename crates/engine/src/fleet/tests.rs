@@ -5,29 +5,35 @@ use std::time::Duration;
 use brokerkeeper_core::plan::{FleetRule, Key};
 use brokerkeeper_core::resource::{Place, ResourceId};
 
-use super::role::Role;
+use super::membership::Membership;
 use super::rules::{self, Member};
-use super::stance::{Stance, Trouble};
+use super::status::{Pending, Phase, ReadyStep, RolloutStatus, Trouble};
 
-struct One(ResourceId, Role, Stance);
+struct One(ResourceId, Membership, RolloutStatus);
 
 /// It has a restart to come, and nothing of its own holds that.
 fn cluster(name: &str, wave: Option<i32>) -> One {
     let id = ResourceId { kind: "Cluster", namespace: "default".into(), name: name.into() };
     let disrupts = Some((Place::default(), name.to_owned()));
-    let role = Role { wave: wave.unwrap_or(0), names_a_wave: wave.is_some(), disrupts, ..Role::default() };
-    One(id, role, Stance { has_disruptions_to_come: true, is_ready: true, ..Stance::default() })
+    let membership =
+        Membership { wave: wave.unwrap_or(0), names_a_wave: wave.is_some(), disrupts, ..Membership::default() };
+    One(
+        id,
+        membership,
+        RolloutStatus { pending: Pending::Disruptions, ready: Some(ReadyStep::default()), ..RolloutStatus::default() },
+    )
 }
 
-fn inside(kind: &'static str, name: &str, One(id, role, stance): One) -> One {
-    let role = Role { is_inside_a_cluster: true, names_a_wave: false, name_in_kafka: Some(name.into()), ..role };
-    One(ResourceId { kind, name: format!("{}.{name}", id.name), ..id }, role, stance)
+fn inside(kind: &'static str, name: &str, One(id, membership, status): One) -> One {
+    let membership =
+        Membership { is_inside_a_cluster: true, names_a_wave: false, name_in_kafka: Some(name.into()), ..membership };
+    One(ResourceId { kind, name: format!("{}.{name}", id.name), ..id }, membership, status)
 }
 
 impl One {
     fn broken(self) -> Self {
-        let trouble = Some(Trouble { what: "is refused", is_being_mended: false, is_secondary: false });
-        Self(self.0, self.1, Stance { trouble, ..Stance::default() })
+        let trouble = Some(Trouble { what: "is refused", is_being_repaired: false, is_secondary: false });
+        Self(self.0, self.1, RolloutStatus { trouble, ..RolloutStatus::default() })
     }
 
     fn with(mut self, edit: impl FnOnce(&mut Self)) -> Self {
@@ -36,14 +42,17 @@ impl One {
     }
 
     fn setting(self, value: &str) -> Self {
-        self.with(|one| (one.2.sets, one.2.sets_next) = (vec![Key::of(value)], vec![Key::of(value)]))
+        self.with(|one| {
+            one.2.sets = vec![Key::of(value)];
+            one.2.ready.as_mut().unwrap().spread.values = vec![Key::of(value)];
+        })
     }
 }
 
 fn held_by<const N: usize>(fleet: [One; N], limit: Option<usize>) -> Vec<Vec<FleetRule>> {
     let members: Vec<_> = fleet
         .iter()
-        .map(|One(id, role, stance)| Member { id, role, stance, well_since: None, is_idle: false })
+        .map(|One(id, membership, status)| Member { id, membership, status, well_since: None, is_idle: false })
         .collect();
     let holds = rules::holds(&members, limit, Duration::ZERO);
     holds.iter().map(|holds| holds.iter().map(|hold| hold.rule).collect()).collect()
@@ -75,7 +84,7 @@ fn a_refused_topic_stops_its_like_and_no_cluster() {
 #[test]
 fn a_revocation_follows_only_its_counterparts() {
     let user = |stage: &str, wave| {
-        inside("KafkaUser", "billing", cluster(stage, Some(wave))).with(|user| user.2.revokes = true)
+        inside("KafkaUser", "billing", cluster(stage, Some(wave))).with(|user| user.2.pending = Pending::Revocation)
     };
     let follows = |lower: One| held_by([lower, user("prod", 2)], None)[1].contains(&FleetRule::Revocations);
     let elsewhere = |user: One| user.with(|user| user.0.namespace = "other".into());
@@ -102,7 +111,11 @@ fn a_failed_change_holds_its_like_and_leaves_its_place_to_another() {
 #[test]
 fn the_moves_of_topics_count_as_their_cluster() {
     let moving = |name| inside("Topic", name, cluster("a", None));
-    let fleet =
-        [cluster("b", None), cluster("c", None), moving("x").with(|topic| topic.2.is_disrupting = true), moving("y")];
+    let fleet = [
+        cluster("b", None),
+        cluster("c", None),
+        moving("x").with(|topic| topic.2.phase = Phase::Restarting),
+        moving("y"),
+    ];
     assert_eq!(held_by(fleet, Some(2)), [vec![], vec![FleetRule::Limit], vec![], vec![]]);
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use brokerkeeper_core::plan::{FleetHold, FleetRule, Outlook};
 
 use super::rules::{Member, hold, outlook_of, soaking};
+use super::status::Pending;
 
 /// What the waves below one wave come to.
 struct Lower<'a> {
@@ -20,15 +21,21 @@ struct Lower<'a> {
 }
 
 pub fn hold_later_waves(members: &[Member], soak: Duration, holds: &mut [Vec<FleetHold>]) {
-    let starts =
-        (0..members.len()).filter(|place| *place == 0 || members[place - 1].role.wave != members[*place].role.wave);
-    let waves: Vec<_> = starts.map(|start| Lower::of(members[start].role.wave, &members[..start], soak)).collect();
-    let awaiting: Vec<_> = members.iter().filter(|member| member.stance.awaits.is_some()).collect();
-    for (member, holds) in members.iter().zip(holds).filter(|(member, _)| member.stance.has_disruptions_to_come) {
+    let starts = (0..members.len())
+        .filter(|place| *place == 0 || members[place - 1].membership.wave != members[*place].membership.wave);
+    let waves: Vec<_> =
+        starts.map(|start| Lower::of(members[start].membership.wave, &members[..start], soak)).collect();
+    let awaiting: Vec<_> = members.iter().filter(|member| member.status.awaits.is_some()).collect();
+    for (member, holds) in members.iter().zip(holds).filter(|(member, _)| member.status.has_disruptions_to_come()) {
         // A cluster that is being locked down waits for its users, so they go in its wave.
-        let is_awaited_by =
-            |other: &&&Member| other.stance.awaits == Some(member.id.kind) && member.role.depends_on.contains(other.id);
-        let wave = awaiting.iter().filter(is_awaited_by).map(|other| other.role.wave).fold(member.role.wave, i32::min);
+        let is_awaited_by = |other: &&&Member| {
+            other.status.awaits == Some(member.id.kind) && member.membership.depends_on.contains(other.id)
+        };
+        let wave = awaiting
+            .iter()
+            .filter(is_awaited_by)
+            .map(|other| other.membership.wave)
+            .fold(member.membership.wave, i32::min);
         let Some(lower) = waves.iter().find(|lower| lower.wave == wave) else { continue };
         holds.extend(lower.behind_trouble(member).or_else(|| lower.hold.clone()));
         holds.extend(lower.behind_counterparts(member, soak));
@@ -37,40 +44,42 @@ pub fn hold_later_waves(members: &[Member], soak: Duration, holds: &mut [Vec<Fle
 
 impl<'a> Lower<'a> {
     fn of(wave: i32, all: &'a [Member<'a>], soak: Duration) -> Self {
-        let (troubled, others): (Vec<_>, Vec<_>) = all.iter().partition(|member| member.stance.trouble.is_some());
-        let is_finished = |member: &Member| !member.stance.is_unsettled && member.stance.is_well();
+        let (troubled, others): (Vec<_>, Vec<_>) = all.iter().partition(|member| member.status.trouble.is_some());
+        let is_finished = |member: &Member| !member.status.is_unsettled && member.status.is_well();
         Self { wave, all, troubled, hold: behind(FleetRule::Wave, &others, is_finished, soak) }
     }
 
     fn behind_trouble(&self, member: &Member) -> Option<FleetHold> {
         let stoppers = self.troubled.iter().filter(|broken| could_affect(broken, member));
-        let troubles = stoppers.filter_map(|broken| Some((broken, broken.stance.trouble?)));
-        let (broken, trouble) = troubles.min_by_key(|(_, trouble)| (trouble.is_being_mended, trouble.is_secondary))?;
-        let reason = format!("{} of wave {}, which {}", broken.id, broken.role.wave, trouble.what);
+        let troubles = stoppers.filter_map(|broken| Some((broken, broken.status.trouble?)));
+        let (broken, trouble) =
+            troubles.min_by_key(|(_, trouble)| (trouble.is_being_repaired, trouble.is_secondary))?;
+        let reason = format!("{} of wave {}, which {}", broken.id, broken.membership.wave, trouble.what);
         Some(hold(FleetRule::Wave, reason, outlook_of(trouble)))
     }
 
     /// The counterparts of a user are the users of its namespace, and those of its principal anywhere.
     fn behind_counterparts(&self, member: &Member, soak: Duration) -> Option<FleetHold> {
-        let name = member.role.name_in_kafka.as_ref().filter(|_| member.stance.revokes)?;
+        let name = member.membership.name_in_kafka.as_ref().filter(|_| member.status.pending == Pending::Revocation)?;
         let is_counterpart = |other: &&Member| {
-            let is_alike = other.id.namespace == member.id.namespace || other.role.name_in_kafka.as_ref() == Some(name);
-            other.id.kind == member.id.kind && is_alike && other.stance.trouble.is_none()
+            let is_alike =
+                other.id.namespace == member.id.namespace || other.membership.name_in_kafka.as_ref() == Some(name);
+            other.id.kind == member.id.kind && is_alike && other.status.trouble.is_none()
         };
         let counterparts: Vec<_> = self.all.iter().filter(is_counterpart).collect();
-        behind(FleetRule::Revocations, &counterparts, |other| !other.stance.has_disruptions_to_come, soak)
+        behind(FleetRule::Revocations, &counterparts, |other| !other.status.has_disruptions_to_come(), soak)
     }
 }
 
 fn could_affect(broken: &Member, later: &Member) -> bool {
     let is_its_like = || {
-        let name = later.role.name_in_kafka.as_ref();
-        broken.id.kind == later.id.kind && name.is_some() && broken.role.name_in_kafka.as_ref() == name
+        let name = later.membership.name_in_kafka.as_ref();
+        broken.id.kind == later.id.kind && name.is_some() && broken.membership.name_in_kafka.as_ref() == name
     };
-    later.role.depends_on.contains(broken.id)
-        || match broken.role.is_inside_a_cluster {
-            true => later.role.is_inside_a_cluster && (broken.role.names_a_wave || is_its_like()),
-            false => broken.role.names_a_wave,
+    later.membership.depends_on.contains(broken.id)
+        || match broken.membership.is_inside_a_cluster {
+            true => later.membership.is_inside_a_cluster && (broken.membership.names_a_wave || is_its_like()),
+            false => broken.membership.names_a_wave,
         }
 }
 
@@ -82,8 +91,8 @@ fn behind(
 ) -> Option<FleetHold> {
     if let Some(unfinished) = lower.iter().find(|member| !is_finished(member)) {
         let outlook = if lower.iter().any(|member| member.is_stalled()) { Outlook::Stalled } else { Outlook::Passing };
-        return Some(hold(rule, format!("wave {} to finish", unfinished.role.wave), outlook));
+        return Some(hold(rule, format!("wave {} to finish", unfinished.membership.wave), outlook));
     }
     let last = lower.iter().max_by_key(|member| member.well_since)?;
-    soaking(rule, format!("wave {}", last.role.wave), last.well_since, soak)
+    soaking(rule, format!("wave {}", last.membership.wave), last.well_since, soak)
 }

@@ -55,19 +55,20 @@ pub async fn orphans(engine: &Engine, declared: &Declared, most_deletes: usize) 
         return refuse("the input has no manifest of brokerkeeper's kinds.".to_owned());
     }
     let orphans = search(engine, declared, Kinds::All, Instant::now()).await;
-    let doomed: Vec<&Header> = orphans
+    let delete_target: Vec<&Header> = orphans
         .found
         .iter()
         .filter(|orphan| !orphan.is_kept && !orphan.stays_by_default)
         .map(|orphan| orphan.resource.header())
         .collect();
-    if doomed.len() > most_deletes {
-        let (number, names) = (count(doomed.len(), "resource"), joined(doomed.iter().map(|header| &header.claim)));
+    if delete_target.len() > most_deletes {
+        let (number, names) =
+            (count(delete_target.len(), "resource"), joined(delete_target.iter().map(|header| &header.claim)));
         return refuse(format!(
             "it would delete {number} ({names}), and --max-deletes is {most_deletes}. Raise it if that is meant."
         ));
     }
-    for Header { id, claim, .. } in doomed {
+    for Header { id, claim, .. } in delete_target {
         let is_its_name = |name: &String| *name == id.name || **name == *claim.name;
         if let Some(skipped) = manifests.look_alikes.iter().find(|other| other.names.iter().flatten().any(is_its_name))
         {
@@ -106,7 +107,7 @@ async fn search(engine: &Engine, declared: &Declared, kinds: Kinds, since: Insta
         let mut passed = HashSet::new();
         for found in inventory.found {
             let Some(header) = found.header(place) else { continue };
-            let is_part = found.doomed.can_stay_behind;
+            let is_part = found.delete_target.can_stay_behind;
             if is_part && passed.contains(&header.id) {
                 continue;
             }
@@ -185,7 +186,7 @@ impl<'a> Names<'a> {
             || peers.claimant(&header.claim, anywhere).or_else(|| peers.declaring(&header.claim, anywhere).next());
         if let Some(named) = self.manifest_of(found.kind.family, &found.tags).or_else(by_claim) {
             let is_here = engine.driver.resolve(&named.place).is_some_and(|place| place.may_be(&header.place));
-            let has_moved = !is_here && !found.doomed.can_stay_behind;
+            let has_moved = !is_here && !found.delete_target.can_stay_behind;
             return Some(has_moved.then(|| {
                 let (arn, id) = (&found.arn, &named.id);
                 format!("No manifest manages {arn}, since {id} points elsewhere. It is never pruned; use delete.")
@@ -194,7 +195,7 @@ impl<'a> Names<'a> {
         if self.arns.contains(&found.arn) || declared.peers.unusable.contains(&header.id) {
             return Some(None);
         }
-        let (name, user) = declared.needs.user_of(&found.doomed.names)?;
+        let (name, user) = declared.needs.user_of(&found.delete_target.names)?;
         Some(Some(format!("{name} has no manifest, and stays since {user} refers to it.")))
     }
 }

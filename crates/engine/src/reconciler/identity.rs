@@ -7,30 +7,30 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::ownership::identity::{self, Namesake};
 use brokerkeeper_core::ownership::{RESOURCE, Tags};
 use brokerkeeper_core::plan::{Plan, Refusal};
-use brokerkeeper_core::resource::{Goal, Whereabouts};
+use brokerkeeper_core::resource::{Goal, Location};
 
 use super::Reconciler;
 use crate::driver::{Kinds, Look, Search};
 
 impl Reconciler {
     /// Refuses the plan if the resource is, or belongs, somewhere else. Gives the place that the plan is for.
-    pub(super) async fn locate(&self, plan: &mut Plan, look: &Look<'_>) -> Result<Whereabouts, CallError> {
+    pub(super) async fn locate(&self, plan: &mut Plan, look: &Look<'_>) -> Result<Location, CallError> {
         let header = self.resource.header();
-        let in_status = header.status_arn.as_deref().filter(|_| self.known.is_none()).and_then(Whereabouts::of);
+        let in_status = header.status_arn.as_deref().filter(|_| self.known.is_none()).and_then(Location::of);
         let known = self.known.as_deref().or(in_status.as_ref());
         let is_missing = match self.goal {
             Goal::Present => plan.creates(),
-            Goal::Absent => plan.facts.arn.is_none() && self.doomed_arns.is_empty() && self.report.done.is_empty(),
+            Goal::Absent => plan.facts.arn.is_none() && self.arns_to_delete.is_empty() && self.report.done.is_empty(),
             Goal::Pruned => false,
         };
-        let account = match plan.facts.arn.as_deref().and_then(Whereabouts::of).and_then(|found| found.account) {
+        let account = match plan.facts.arn.as_deref().and_then(Location::of).and_then(|found| found.account) {
             Some(account) => Some(account),
             None if header.account.is_some() || known.is_some() => look.remote.account(Some(look.woken_at)).await?,
             // It is only to be shown.
             None if is_missing => look.remote.account(None).await.unwrap_or_default(),
             None => None,
         };
-        let here = Whereabouts { region: look.remote.region().to_owned(), account, arn: plan.facts.arn.clone() };
+        let here = Location { region: look.remote.region().to_owned(), account, arn: plan.facts.arn.clone() };
 
         let mut refusal = identity::check_account(header, &here).err();
         if !header.allows_duplicate {
@@ -52,7 +52,7 @@ impl Reconciler {
     /// In the default region, and wherever a manifest of this run points or has pointed.
     async fn search_for_namesakes(
         &self,
-        here: &Whereabouts,
+        here: &Location,
         plan: &mut Plan,
         look: &Look<'_>,
     ) -> Result<Option<Refusal>, CallError> {
@@ -84,11 +84,12 @@ impl Reconciler {
                 }
                 plan.notices.push(doubt);
             }
-            for found in inventory.found.iter().filter(|found| !found.is_being_deleted && !found.doomed.can_stay_behind)
+            for found in
+                inventory.found.iter().filter(|found| !found.is_being_deleted && !found.delete_target.can_stay_behind)
             {
-                let Some(whereabouts) = Whereabouts::of(&found.arn) else { continue };
+                let Some(location) = Location::of(&found.arn) else { continue };
                 let shares_site = site.as_ref().map(|site| found.site.as_ref() == Some(site));
-                let namesake = Namesake { tags: &found.tags, whereabouts, shares_site };
+                let namesake = Namesake { tags: &found.tags, location, shares_site };
                 if let Err(refusal) = identity::check_namesake(&namesake, here, header, context) {
                     return Ok(Some(refusal));
                 }
@@ -98,7 +99,7 @@ impl Reconciler {
     }
 
     /// Remembers where it is, so that an edit which points elsewhere is not taken for a new resource.
-    pub(super) fn remember(&mut self, here: Whereabouts, plan: &Plan) {
+    pub(super) fn remember(&mut self, here: Location, plan: &Plan) {
         self.report.region = Some(here.region.clone()).filter(|region| !region.is_empty());
         self.report.account.clone_from(&here.account);
         if self.goal == Goal::Present && here.arn.is_some() && plan.refusals.is_empty() {
@@ -109,6 +110,6 @@ impl Reconciler {
     /// After a create that may have arrived, and that no listing shows yet.
     pub(super) fn remember_create(&mut self) {
         let account = self.report.account.clone();
-        self.known = self.report.region.clone().map(|region| Box::new(Whereabouts { region, account, arn: None }));
+        self.known = self.report.region.clone().map(|region| Box::new(Location { region, account, arn: None }));
     }
 }

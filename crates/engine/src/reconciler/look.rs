@@ -9,7 +9,7 @@ use brokerkeeper_core::resource::{Goal, Needs, Peers};
 use super::lasting::Verdict;
 use super::{Depth, Doubt, Freshness, Next, Parked, Reconciler};
 use crate::declared::Declared;
-use crate::driver::{Look, Progress, Remote, Sighting};
+use crate::driver::{Look, LookOutcome, Progress, Remote};
 use crate::last_write::Decision;
 use crate::report::Event;
 
@@ -17,7 +17,7 @@ use crate::report::Event;
 const MOST_DONE_STEPS: usize = 1000;
 
 /// What a look knows of the other manifests.
-struct Company<'a> {
+struct Others<'a> {
     peers: &'a Peers,
     needs: &'a Needs,
     standings: &'a Standings,
@@ -25,7 +25,7 @@ struct Company<'a> {
 
 impl Reconciler {
     pub async fn look(&mut self, declared: &Declared, standings: &Standings, freshness: Freshness) -> Next {
-        match self.try_look(&Company { peers: &declared.peers, needs: &declared.needs, standings }, freshness).await {
+        match self.try_look(&Others { peers: &declared.peers, needs: &declared.needs, standings }, freshness).await {
             Ok(next) => {
                 self.tell(Event::Looked);
                 next
@@ -34,7 +34,7 @@ impl Reconciler {
         }
     }
 
-    async fn try_look(&mut self, company: &Company<'_>, freshness: Freshness) -> Result<Next, CallError> {
+    async fn try_look(&mut self, others: &Others<'_>, freshness: Freshness) -> Result<Next, CallError> {
         let poll_interval = self.engine.poll_interval;
         let is_unseen =
             |this: &Self| this.remote().is_ok_and(|remote| this.last_write.is_unseen(remote.now(), poll_interval));
@@ -47,8 +47,8 @@ impl Reconciler {
             self.report.digest = self.resource.header().digest;
             self.report.wave = self.resource.header().wave.filter(|_| self.goal == Goal::Present);
             let failures = self.last_write.failures(remote.now());
-            let Some((mut plan, outline)) = self.plan(&*remote, company, &failures, freshness).await? else {
-                self.unpark_if_outdated(&*remote, company);
+            let Some((mut plan, outline)) = self.plan(&*remote, others, &failures, freshness).await? else {
+                self.unpark_if_outdated(&*remote, others);
                 if self.parked.is_some() {
                     self.report.read_at = Some(remote.now());
                     return Ok(self.park(&*remote));
@@ -86,7 +86,7 @@ impl Reconciler {
             self.was_in_sync |= self.report.plan.is_in_sync() && self.report.running.is_none();
             let is_parked = matches!(decision, Decision::Park(_)) && !self.rests_on_contents();
             self.parked = outline.filter(|_| is_parked).map(|outline| {
-                Box::new(Parked { outline, standings: company.standings.clone(), until: self.next_timed_hold() })
+                Box::new(Parked { outline, standings: others.standings.clone(), until: self.next_timed_hold() })
             });
             if decision != Decision::Send {
                 (self.setbacks, self.pauses, self.paused_before) = (0, None, None);
@@ -115,20 +115,20 @@ impl Reconciler {
     }
 
     /// As far as that can be told without reading.
-    fn unpark_if_outdated(&mut self, remote: &dyn Remote, company: &Company) {
+    fn unpark_if_outdated(&mut self, remote: &dyn Remote, others: &Others) {
         let has_ended = |parked: &Parked| parked.until.is_some_and(|until| until <= remote.now());
-        self.parked.take_if(|parked| has_ended(parked) || parked.standings != *company.standings);
+        self.parked.take_if(|parked| has_ended(parked) || parked.standings != *others.standings);
     }
 
     /// With its outline. `None` if the listings show nothing that the parked plan does not know.
     async fn plan(
         &mut self,
         remote: &dyn Remote,
-        company: &Company<'_>,
+        others: &Others<'_>,
         failures: &[Failure],
         Freshness { since, woken_at }: Freshness,
     ) -> Result<Option<(Plan, Option<Key>)>, CallError> {
-        self.unpark_if_outdated(remote, company);
+        self.unpark_if_outdated(remote, others);
         self.parked.take_if(|_| self.checks_health);
         let facts = &self.report.plan.facts;
         let look = Look {
@@ -149,16 +149,16 @@ impl Reconciler {
                 adopt: self.engine.adopt,
                 region: remote.region(),
                 now: remote.now(),
-                peers: company.peers,
-                needs: company.needs,
+                peers: others.peers,
+                needs: others.needs,
                 is_operator: self.engine.driver.is_operator(),
                 describes: self.depth == Depth::Description,
-                standings: company.standings,
+                standings: others.standings,
                 deferral: self.last_write.deferral.as_ref(),
                 failures,
             },
         };
-        let Sighting::Planned { mut plan, outline } = remote.observe_and_plan(&look).await? else { return Ok(None) };
+        let LookOutcome::Planned { mut plan, outline } = remote.observe_and_plan(&look).await? else { return Ok(None) };
         let counts_soak = !self.engine.rules.soak.is_zero() && (self.depth >= Depth::History || self.checks_health);
         if let Some(record) = self.change_record.filter(|_| counts_soak) {
             plan.facts.disrupted_at = remote.last_change(record, woken_at).await?;
@@ -166,10 +166,10 @@ impl Reconciler {
         let here = self.locate(&mut plan, &look).await?;
         let found = || plan.facts.twins.iter().chain(&plan.facts.arn);
         if self.goal != Goal::Present && plan.facts.arn.is_some() {
-            if !self.doomed_arns.is_empty() && !found().any(|arn| self.doomed_arns.contains(arn)) {
+            if !self.arns_to_delete.is_empty() && !found().any(|arn| self.arns_to_delete.contains(arn)) {
                 return Ok(Some((Plan::default(), None)));
             }
-            self.doomed_arns.extend(found().cloned());
+            self.arns_to_delete.extend(found().cloned());
         }
         let header = self.resource.header();
         let mut plan = admission::admit(*plan, header, &look.context());
@@ -247,7 +247,7 @@ impl Reconciler {
             Decision::Done if self.goal == Goal::Present => self.settle(State::InSync, None),
             Decision::Done if self.report.plan.facts.arn.is_some() => self.settle(State::Retained, None),
             Decision::Done if self.report.plan.goes_with_cluster => self.settle(State::Deleted, None),
-            Decision::Done if self.doubt != Doubt::None && !self.has_looked_twice && self.doomed_arns.is_empty() => {
+            Decision::Done if self.doubt != Doubt::None && !self.has_looked_twice && self.arns_to_delete.is_empty() => {
                 self.has_looked_twice = true;
                 self.wait(Wait::new("a second look, since nothing was found to delete"));
                 self.pause()

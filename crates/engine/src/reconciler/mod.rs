@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::plan::{FailureCause, Key, Standing, Standings, State, Wait};
-use brokerkeeper_core::resource::{Goal, Resource, Whereabouts};
+use brokerkeeper_core::resource::{Goal, Location, Resource};
 use brokerkeeper_core::text::joined;
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use crate::declared::Version;
 use crate::driver::Remote;
 use crate::engine::{Engine, backoff};
-use crate::fleet::{Stance, Turn};
+use crate::fleet::{LookRequest, RolloutStatus};
 use crate::last_write::LastWrite;
 use crate::report::{Event, Report};
 
@@ -45,7 +45,7 @@ pub enum Next {
     },
     BackOff(Duration),
     /// Have the rest of the fleet looked at, and then look again.
-    CallTheRoll,
+    RefreshAll,
     /// As `Pause`, but the fleet can cut it short.
     Yield(Duration),
 }
@@ -94,9 +94,9 @@ pub struct Reconciler {
     parked: Option<Box<Parked>>,
     pauses: Option<Box<backon::ExponentialBackoff>>,
     /// What a delete first found. Something of the same name that is made later is not ours to delete.
-    doomed_arns: BTreeSet<String>,
+    arns_to_delete: BTreeSet<String>,
     /// Where it was last seen or made.
-    known: Option<Box<Whereabouts>>,
+    known: Option<Box<Location>>,
     /// The step that is sent if the next plan begins with it too.
     paused_before: Option<Key>,
     doubt: Doubt,
@@ -115,7 +115,7 @@ pub struct Reconciler {
     /// It is looked at only for the sake of others: it sends no step, and tells nobody.
     pub is_watching: bool,
     /// The step for which the roll has been called.
-    pub roll_called_for: Option<Key>,
+    pub refreshed_for: Option<Key>,
     /// Calls that failed in a row.
     pub setbacks: u32,
     /// As of the last look that succeeded.
@@ -131,7 +131,7 @@ struct Parked {
 }
 
 impl Reconciler {
-    pub fn prepare_for(&mut self, turn: &Turn) {
+    pub fn prepare_for(&mut self, turn: &LookRequest) {
         self.depth = if turn.needs_history { Depth::History } else { Depth::Plan };
         (self.checks_health, self.change_record) = (turn.checks_health, turn.change_record);
     }
@@ -139,14 +139,14 @@ impl Reconciler {
     pub fn new(engine: Arc<Engine>, resource: Arc<dyn Resource>, goal: Goal, doubt: Doubt) -> Self {
         let report = Report { wave: resource.header().wave, ..Report::new(resource.header().id.clone()) };
         // The evidence for a prune is about that very thing.
-        let doomed_arns = resource.header().adopts_arn.iter().filter(|_| goal == Goal::Pruned).cloned().collect();
+        let arns_to_delete = resource.header().adopts_arn.iter().filter(|_| goal == Goal::Pruned).cloned().collect();
         Self {
             is_watching: !engine.rules.selects(&report.id),
             streak: lasting::Streak::default(),
             depth: Depth::Plan,
             checks_health: false,
             change_record: None,
-            roll_called_for: None,
+            refreshed_for: None,
             engine,
             resource,
             goal,
@@ -154,7 +154,7 @@ impl Reconciler {
             last_write: LastWrite::default(),
             parked: None,
             pauses: None,
-            doomed_arns,
+            arns_to_delete,
             known: None,
             paused_before: None,
             doubt,
@@ -182,10 +182,10 @@ impl Reconciler {
         self.remote().ok()?.polls_between_looks()
     }
 
-    pub fn stance(&self) -> Stance {
+    pub fn status(&self) -> RolloutStatus {
         let sent =
             self.remote().ok().and_then(|remote| self.last_write.under_way(remote.now(), self.engine.poll_interval));
-        Stance::of(&self.report, sent)
+        RolloutStatus::of(&self.report, sent)
     }
 
     fn tell(&self, event: Event) {
@@ -216,7 +216,7 @@ impl Reconciler {
     fn take_edit(&mut self) {
         let Some((resource, goal)) = self.edit.take() else { return };
         if goal != self.goal {
-            (self.doomed_arns, self.has_looked_twice) = (BTreeSet::new(), false);
+            (self.arns_to_delete, self.has_looked_twice) = (BTreeSet::new(), false);
             self.report.done.clear();
         }
         self.last_write.forget_failures();

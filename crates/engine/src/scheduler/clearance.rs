@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::ticks::Tick;
 use super::{Scheduler, StopPolicy};
 use crate::declared::Version;
-use crate::fleet::{Clearance, Post};
+use crate::fleet::{Clearance, LookResult};
 use crate::permit::Permit;
 use crate::reconciler::{Freshness, Next, Reconciler};
 use crate::report::Report;
@@ -20,14 +20,14 @@ impl Scheduler {
         let (Some(step), Ok(remote), true) = (step, reconciler.remote(), self.fleet.has(&id)) else {
             return Ok(self.permit.clone());
         };
-        match self.fleet.clear(&id, step, remote.now(), reconciler.roll_called_for == Some(step.key)) {
+        match self.fleet.clear(&id, step, remote.now(), reconciler.refreshed_for == Some(step.key)) {
             Clearance::Go => {
                 let (fleet, step) = (self.fleet.clone(), step.clone());
                 Ok(self.permit.only_while(move || fleet.still_clears(&id, &step, remote.now())))
             }
-            Clearance::CallTheRoll => {
-                reconciler.roll_called_for = Some(step.key);
-                Err(Next::CallTheRoll)
+            Clearance::RefreshAll => {
+                reconciler.refreshed_for = Some(step.key);
+                Err(Next::RefreshAll)
             }
             Clearance::Wait(left) => Err(Next::Yield(left)),
             Clearance::Held => Err(Next::Look),
@@ -42,14 +42,14 @@ impl Scheduler {
         since: Instant,
         next: Option<&Next>,
     ) {
-        self.fleet.post(&reconciler.report.id, || Post {
+        self.fleet.post(&reconciler.report.id, || LookResult {
             version,
             since,
-            stance: reconciler.stance(),
+            status: reconciler.status(),
             now: reconciler.report.read_at,
             has_checked_health: reconciler.checks_health,
             is_idle: reconciler.is_watching || next.is_none(),
-            can_answer: !matches!(next, None | Some(Next::BackOff(_) | Next::CallTheRoll)),
+            can_answer: !matches!(next, None | Some(Next::BackOff(_) | Next::RefreshAll)),
         });
     }
 
@@ -66,14 +66,14 @@ impl Scheduler {
 
     /// In a run that ends, what waits for a resource in trouble fails with it.
     pub(super) fn fail_if_stopped(reconciler: &mut Reconciler) {
-        if let Some(hold) = reconciler.report.fleet_hold().filter(|hold| hold.outlook >= Outlook::Mending) {
+        if let Some(hold) = reconciler.report.fleet_hold().filter(|hold| hold.outlook >= Outlook::Recovering) {
             reconciler.fail(FailureCause::Peer, format!("It is stopped by {}.", hold.reason));
         }
     }
 
     pub(super) fn end_work(&self) {
         if self.working.fetch_sub(1, Ordering::Relaxed) == 1 {
-            self.work_is_done.strike(Instant::now());
+            self.work_is_done.tick(Instant::now());
         }
     }
 

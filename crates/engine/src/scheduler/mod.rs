@@ -191,11 +191,11 @@ impl Scheduler {
             if self.policy == StopPolicy::Never {
                 self.engine.observer.tick();
             }
-            self.polls.strike(now);
+            self.polls.tick(now);
             if is_edit || now >= next_resync {
                 // Spread out, so that processes which started together do not go on calling together.
                 next_resync = now + resync_interval.mul_f64(0.8 + fastrand::f64() * 0.2);
-                self.resyncs.strike(current.surveyed_since.filter(|_| started.is_empty()).unwrap_or(now));
+                self.resyncs.tick(current.surveyed_since.filter(|_| started.is_empty()).unwrap_or(now));
                 self.start_tasks(&current, &mut started, &mut tasks);
                 on_resync(&current, is_edit);
             }
@@ -225,7 +225,7 @@ impl Scheduler {
                 // Boxed, since a future keeps each argument twice.
                 let reconciler =
                     Box::new(Reconciler::new(self.engine.clone(), resource.clone(), declared.goal(id), doubt));
-                tasks.spawn(self.clone().tend(reconciler));
+                tasks.spawn(self.clone().run_task(reconciler));
             }
         }
     }

@@ -19,7 +19,7 @@ pub struct StandingsBoard(Mutex<Inner>);
 struct Inner {
     entries: HashMap<ResourceId, Entry>,
     /// Only for those that somebody waits on.
-    bells: HashMap<ResourceId, Arc<Notify>>,
+    wakers: HashMap<ResourceId, Arc<Notify>>,
     changes: u64,
 }
 
@@ -45,7 +45,7 @@ impl StandingsBoard {
                 inner.changes += 1;
                 let changed = (inner.changes, Instant::now());
                 inner.entries.insert(id.clone(), Entry { version, standing, state, has_ended, changed });
-                inner.bells.remove(id).iter().for_each(|bell| bell.notify_waiters());
+                inner.wakers.remove(id).iter().for_each(|waker| waker.notify_waiters());
             }
         }
     }
@@ -53,7 +53,7 @@ impl StandingsBoard {
     pub fn remove(&self, id: &ResourceId) {
         let inner = &mut *lock(&self.0);
         inner.entries.remove(id);
-        inner.bells.remove(id);
+        inner.wakers.remove(id);
     }
 
     /// How many there have been so far.
@@ -86,12 +86,12 @@ impl StandingsBoard {
     /// The time of its latest change, once that is later than the one of that number.
     pub async fn changed(&self, id: &ResourceId, after: u64) -> Instant {
         loop {
-            let bell = lock(&self.0).bells.entry(id.clone()).or_default().clone();
-            let rung = bell.notified();
+            let waker = lock(&self.0).wakers.entry(id.clone()).or_default().clone();
+            let woken = waker.notified();
             if let Some(at) = self.read(id, |entry| (entry.changed.0 > after).then_some(entry.changed.1)) {
                 return at;
             }
-            rung.await;
+            woken.await;
         }
     }
 }

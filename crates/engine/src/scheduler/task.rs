@@ -30,7 +30,7 @@ struct Seen {
 }
 
 impl Scheduler {
-    pub(super) async fn tend(self: Arc<Self>, mut reconciler: Box<Reconciler>) -> Box<Report> {
+    pub(super) async fn run_task(self: Arc<Self>, mut reconciler: Box<Reconciler>) -> Box<Report> {
         let is_working = !reconciler.is_watching;
         let turns = async {
             match is_working || self.policy == StopPolicy::Never {
@@ -48,7 +48,7 @@ impl Scheduler {
             self.end_work();
             // A refused one can still hold a place, which only a look can free.
             if self.fleet.has(&reconciler.report.id)
-                && (reconciler.report.state.is_done() || reconciler.stance().is_disrupting)
+                && (reconciler.report.state.is_done() || reconciler.status().is_disrupting())
             {
                 (outcome, reconciler.is_watching) = (Some(Box::new(reconciler.report.clone())), true);
                 let watch = self.watch_until_work_is_done(&mut reconciler, Some(self.resyncs.last()));
@@ -58,7 +58,7 @@ impl Scheduler {
         if self.declared.borrow().version(&reconciler.report.id).is_some() {
             self.standings.post(&reconciler, true);
             self.tell_fleet(&reconciler, Some(reconciler.version()), Instant::now(), None);
-            self.fleet.ring_changes();
+            self.fleet.wake_changed();
         } else {
             self.standings.remove(&reconciler.report.id);
         }
@@ -68,7 +68,7 @@ impl Scheduler {
     /// Ends as the policy says, when the manifest is gone, or on a stop. With `rest_after`, it begins with a rest.
     pub(super) async fn take_turns(&self, reconciler: &mut Reconciler, rest_after: Option<Tick>) -> Option<()> {
         let mut freshness = Freshness::from(match rest_after {
-            Some(seen) => Box::pin(self.or_rung(&reconciler.report.id, self.resyncs.after(seen))).await?,
+            Some(seen) => Box::pin(self.or_woken(&reconciler.report.id, self.resyncs.after(seen))).await?,
             None => self.resyncs.last().at,
         });
         let mut busy_since = freshness.since;
@@ -85,7 +85,7 @@ impl Scheduler {
                     Freshness { since: busy_since, ..freshness }
                 }
                 Next::Poll if goes_on || self.policy != StopPolicy::NoWait => {
-                    Box::pin(self.or_rung(id, self.polls.after_those_before(seen.poll, busy_since))).await?.into()
+                    Box::pin(self.or_woken(id, self.polls.after_those_before(seen.poll, busy_since))).await?.into()
                 }
                 Next::Rest if goes_on && let Some(polls) = reconciler.polls_between_looks() => {
                     let rest = async {
@@ -94,25 +94,25 @@ impl Scheduler {
                             () = sleep(self.engine.poll_interval * polls) => Instant::now(),
                         }
                     };
-                    Box::pin(self.or_rung(id, rest)).await?.into()
+                    Box::pin(self.or_woken(id, rest)).await?.into()
                 }
                 // The commonest sleep, kept small: a large fleet has thousands.
                 Next::Rest if goes_on && !self.fleet.has(id) => {
                     self.permit.unless_stopped(self.resyncs.after(seen.resync)).await?.into()
                 }
-                Next::Rest if goes_on => Box::pin(self.or_rung(id, self.resyncs.after(seen.resync))).await?.into(),
+                Next::Rest if goes_on => Box::pin(self.or_woken(id, self.resyncs.after(seen.resync))).await?.into(),
                 _ => Box::pin(self.permit.unless_stopped(self.sleep(reconciler, next, seen))).await??.into(),
             };
         }
     }
 
     /// A sleep that the fleet, or a stop, can cut short.
-    async fn or_rung(&self, id: &ResourceId, sleep: impl Future<Output = Instant>) -> Option<Instant> {
+    async fn or_woken(&self, id: &ResourceId, sleep: impl Future<Output = Instant>) -> Option<Instant> {
         tokio::select! {
             biased;
             () = self.permit.stopped() => None,
             at = sleep => Some(at),
-            at = self.fleet.rung(id) => Some(at),
+            at = self.fleet.woken(id) => Some(at),
         }
     }
 
@@ -159,9 +159,9 @@ impl Scheduler {
         let seen = Seen { poll: self.polls.last(), resync: self.resyncs.last(), standings: self.standings.changes() };
         let mut standings =
             declared.standings(&id, |peer| self.standings.of(peer, &declared).unwrap_or(Standing::Unknown));
-        let (version, turn) = (declared.version(&id), self.fleet.begin_turn(&id));
+        let (version, turn) = (declared.version(&id), self.fleet.begin_look(&id));
         reconciler.prepare_for(&turn);
-        freshness.since = freshness.since.max(turn.rung_at.unwrap_or(freshness.since));
+        freshness.since = freshness.since.max(turn.woken_at.unwrap_or(freshness.since));
         standings.fleet = turn.holds;
         let look = Box::pin(reconciler.look(&declared, &standings, freshness));
         let next = match self.permit.unless_stopped(look).await? {
@@ -170,7 +170,7 @@ impl Scheduler {
                 if self.ends_at_fleet_hold(&reconciler.report)
                     && !self.may_end(reconciler, &standings.fleet, freshness) =>
             {
-                Next::CallTheRoll
+                Next::RefreshAll
             }
             Next::Send if self.dry_run => reconciler.report_drift(),
             Next::Send => {
@@ -186,20 +186,21 @@ impl Scheduler {
             }
             next => next,
         };
-        if !matches!(next, Next::CallTheRoll | Next::Pause(_)) {
-            reconciler.roll_called_for = None;
+        if !matches!(next, Next::RefreshAll | Next::Pause(_)) {
+            reconciler.refreshed_for = None;
         }
         self.tell_fleet(reconciler, version, freshness.since, Some(&next));
-        self.fleet.ring_changes();
+        self.fleet.wake_changed();
         Some((next, seen))
     }
 
     async fn send(&self, reconciler: &mut Reconciler, declared: Declared, permit: &Permit) -> Next {
-        let doomed = reconciler.report.plan.steps.first().and_then(Step::doomed).map(|doomed| doomed.names);
+        let delete_target =
+            reconciler.report.plan.steps.first().and_then(Step::delete_target).map(|delete_target| delete_target.names);
         let (id, latest) = (reconciler.report.id.clone(), self.declared.clone());
         let permit = permit.only_while(move || {
             let latest = latest.borrow();
-            latest.agrees(&id, &declared) && doomed.iter().all(|names| latest.needs.user_of(names).is_none())
+            latest.agrees(&id, &declared) && delete_target.iter().all(|names| latest.needs.user_of(names).is_none())
         });
         reconciler.send(&permit).await
     }
@@ -227,8 +228,10 @@ impl Scheduler {
                 sleep(pause).await;
                 Some(Instant::now())
             }
-            (Next::Yield(pause), _) => self.or_rung(&reconciler.report.id, sleep(pause).map(|()| Instant::now())).await,
-            (Next::CallTheRoll, _) => Some(self.fleet.call_the_roll().await),
+            (Next::Yield(pause), _) => {
+                self.or_woken(&reconciler.report.id, sleep(pause).map(|()| Instant::now())).await
+            }
+            (Next::RefreshAll, _) => Some(self.fleet.refresh_all().await),
             (Next::BackOff(_), StopPolicy::NoWait) if reconciler.setbacks >= MOST_SETBACKS_WITHOUT_WAITING => {
                 reconciler.give_up();
                 None
@@ -279,7 +282,7 @@ impl Scheduler {
             at = self.polls.after(seen.poll), if is_lagging => Some(at),
             at = self.resyncs.after(seen.resync) => Some(at),
             Some(()) = OptionFuture::from(hold_ends.map(tokio::time::sleep_until)) => hold_ends,
-            at = self.fleet.rung(&reconciler.report.id) => Some(at),
+            at = self.fleet.woken(&reconciler.report.id) => Some(at),
         }
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 pub struct Ticks {
     last: Mutex<Tick>,
-    struck: Notify,
+    ticked: Notify,
     /// Each with the time since which it has been busy.
     in_order: Mutex<Vec<(Instant, oneshot::Sender<()>)>>,
 }
@@ -23,7 +23,7 @@ impl Ticks {
     pub fn new() -> Self {
         Self {
             last: Mutex::new(Tick { number: 0, at: Instant::now() }),
-            struck: Notify::new(),
+            ticked: Notify::new(),
             in_order: Mutex::default(),
         }
     }
@@ -32,7 +32,7 @@ impl Ticks {
         *lock(&self.last)
     }
 
-    pub fn strike(&self, at: Instant) {
+    pub fn tick(&self, at: Instant) {
         let number = self.last().number + 1;
         *lock(&self.last) = Tick { number, at };
         let mut in_order = std::mem::take(&mut *lock(&self.in_order));
@@ -40,24 +40,24 @@ impl Ticks {
         for (_, waiter) in in_order {
             let _ = waiter.send(());
         }
-        self.struck.notify_waiters();
+        self.ticked.notify_waiters();
     }
 
     /// As [`Self::after`]. Those that have been busy longest wake first, since their work is likeliest to be over.
     pub async fn after_those_before(&self, seen: Tick, busy_since: Instant) -> Instant {
         if self.last().number == seen.number {
-            let (waiter, struck) = oneshot::channel();
+            let (waiter, ticked) = oneshot::channel();
             lock(&self.in_order).push((busy_since, waiter));
-            let _ = struck.await;
+            let _ = ticked.await;
         }
         self.last().at
     }
 
     /// The time of the latest tick, once that is later than `seen`.
     pub async fn after(&self, seen: Tick) -> Instant {
-        let struck = self.struck.notified();
+        let ticked = self.ticked.notified();
         if self.last().number == seen.number {
-            struck.await;
+            ticked.await;
         }
         self.last().at
     }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::manifest::Document;
 
+use super::acl_rule::{CLIENT_ID, Rule, USERNAME};
 use super::broker::Broker;
 use super::bundle::Denial;
+use super::fields::word;
 use super::filters::{Effort, Filter, Filters, covers, shared_topics};
-use super::manifest::word;
 use super::spec::{Access, Engine, RuleSpec};
 
 /// About a second's work.
@@ -16,51 +17,11 @@ const MOST_COMPARISONS: usize = 5_000_000;
 const MOST_TRIES: usize = 20;
 const MOST_RENDERED_BYTES: usize = 8 << 20;
 
-pub const USERNAME: &str = "${username}";
-pub const CLIENT_ID: &str = "${clientid}";
 /// Stands for every user that no rule names.
 const ANYBODY_ELSE: &str = "";
 
 /// The topics of the allowing rules, by user.
 type Allowed<'a> = BTreeMap<&'a Option<String>, Filters<'a>>;
-
-#[derive(Clone, Debug)]
-pub struct Rule {
-    /// `None` is every client.
-    pub user: Option<String>,
-    pub allows: bool,
-    pub access: Access,
-    pub topics: BTreeSet<String>,
-}
-
-impl Rule {
-    pub fn has_placeholder(&self) -> bool {
-        self.topics.iter().any(|topic| topic.contains("${"))
-    }
-
-    /// With all that its placeholders can stand for.
-    fn widened(&self) -> Self {
-        let topics = self.topics.iter().map(|topic| topic.replace(USERNAME, "+").replace(CLIENT_ID, "+"));
-        Self { topics: topics.collect(), ..self.clone() }
-    }
-
-    pub fn is_for(&self, client: Option<&str>) -> bool {
-        self.user.is_none() || self.user.as_deref() == client
-    }
-
-    pub fn verdict(&self) -> &'static str {
-        if self.allows { "allow" } else { "deny" }
-    }
-
-    /// Picks an engine's word for publish, subscribe or both.
-    pub fn action(&self, [publish, subscribe, all]: [&'static str; 3]) -> &'static str {
-        match self.access {
-            Access::Publish => publish,
-            Access::Subscribe => subscribe,
-            Access::All => all,
-        }
-    }
-}
 
 pub fn read(document: &mut Document, specs: Vec<RuleSpec>, broker: &Broker) -> Vec<Rule> {
     let (mut rules, engine, has_other_users) = (Vec::new(), broker.engine, broker.has_other_users());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use brokerkeeper_core::manifest::Document;
 
 use super::broker::{Content, JWT_SECRET_FIELD, Jwt, JwtKey};
-use super::manifest::{check_file, read_secret};
+use super::fields::{check_file, read_secret};
 use super::spec::{HttpSpec, JwtSpec};
 
 const JWT: &str = "spec.authentication.jwt";

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use brokerkeeper_core::annotation::Annotation;
 use serde::Serialize;
 
-use super::acl::Rule;
-use super::gaps::Gap;
+use super::acl_rule::Rule;
 use super::spec::{Engine, Protocol, TlsVersion};
 
 pub const DASHBOARD_PORT: u16 = 18083;
@@ -34,7 +34,7 @@ pub struct Broker {
     /// The rollout annotation. A new value makes a new revision of the same content.
     pub rollout: Option<String>,
     pub has_volume: bool,
-    pub gaps: Vec<Gap>,
+    pub weaknesses: Vec<Weakness>,
 }
 
 #[derive(Clone, Debug)]
@@ -242,4 +242,25 @@ pub fn secret_config_field(index: usize) -> String {
 /// Of a user's generated password, in a Kubernetes Secret.
 pub fn secret_key_of(user: &str) -> String {
     user.replace('@', "_at_")
+}
+
+/// Passwords by user become passwords by their keys in a connection Secret.
+pub fn by_secret_key(passwords: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    passwords.into_iter().map(|(user, password)| (format!("password.{}", secret_key_of(&user)), password)).collect()
+}
+
+pub const ROLLOUT: Annotation = Annotation {
+    key: "brokerkeeper.dev/rollout",
+    values: &[],
+    about: "Any new value replaces the instance or the pods: to take a newer AMI, or what a newer release renders.",
+};
+
+#[derive(Clone, Debug)]
+pub struct Weakness {
+    pub(super) field: &'static str,
+    /// A sentence without its end.
+    pub(super) reason: String,
+    pub(super) help: String,
+    /// The starts of the inputs whose change would be a new reliance on it.
+    pub(super) inputs: Vec<String>,
 }

@@ -148,7 +148,7 @@ impl Inputs {
             plugins,
             rollout,
             has_volume: _,
-            gaps: _,
+            weaknesses: _,
         } = broker;
         let mut inputs = Self::default();
         inputs.set("spec.engine", Some(engine.name()));

@@ -4,8 +4,7 @@
 
 use brokerkeeper_core::manifest::Document;
 
-use super::broker::{Broker, Content};
-use super::manifest::ROLLOUT;
+use super::broker::{Broker, Content, ROLLOUT};
 
 const KEY_ENDINGS: [&str; 10] = [
     "password",

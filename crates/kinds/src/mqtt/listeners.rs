@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use brokerkeeper_core::manifest::Document;
 
-use super::acl::USERNAME;
+use super::acl_rule::USERNAME;
 use super::broker::{Broker, Choice, ClientCertificates, Content, Listener};
-use super::manifest::{check_file, insert_once, limited};
+use super::fields::{check_file, insert_once, limited};
 use super::spec::{ClientCertificatesSpec, ClientIds, ListenerSpec};
 
 type Files = BTreeMap<String, Content>;

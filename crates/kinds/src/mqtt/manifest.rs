@@ -8,22 +8,15 @@ use brokerkeeper_core::manifest::Document;
 use brokerkeeper_core::resource::Resource;
 
 use super::broker::{
-    Broker, Content, DASHBOARD_FIELD, Listener, Plugin, Secret, Store, secret_config_field, secret_key_of,
+    Broker, Content, DASHBOARD_FIELD, Listener, Plugin, ROLLOUT, Secret, Store, secret_config_field, secret_key_of,
 };
+use super::fields::{insert_once, limited, read_secret, word};
 use super::spec::{
-    AuthenticationSpec, DashboardSpec, EmqxSpec, Engine, FileSpec, MetricsSpec, MqttBrokerSpec, PluginSpec,
-    SecretKeyRef, SecretSpec, UserSpec,
+    AuthenticationSpec, DashboardSpec, EmqxSpec, Engine, FileSpec, MetricsSpec, MqttBrokerSpec, PluginSpec, UserSpec,
 };
 use super::validity::Dates;
-use super::{acl, authentication, ec2, engine_limits, extra_config, gaps, listeners, render};
+use super::{acl, authentication, ec2, engine_limits, extra_config, listeners, render, weaknesses};
 
-pub const ROLLOUT: Annotation = Annotation {
-    key: "brokerkeeper.dev/rollout",
-    values: &[],
-    about: "Any new value replaces the instance or the pods: to take a newer AMI, or what a newer release renders.",
-};
-
-const MOST_ITEMS: usize = 500;
 /// Its maps, which each take room for eleven entries.
 const BYTES_IN_A_BROKER: usize = 4096;
 
@@ -48,7 +41,7 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         tags,
     } = document.spec();
     let mut header = document.header();
-    if header.heir.is_some() {
+    if header.new_owner.is_some() {
         document.problem(
             &Annotation::HAND_OVER_TO.field(),
             "has no use here: the names of a broker's parts hold its owner and its own name",
@@ -89,11 +82,11 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         files,
         license,
         plugins,
-        gaps: Vec::new(),
+        weaknesses: Vec::new(),
     };
     broker.acl = acl::read(document, rules, &broker);
     listeners::fill_in_defaults(&mut broker);
-    gaps::find(document, &mut broker);
+    weaknesses::find(document, &mut broker);
     // Only `validate` acts on this, so the local clock will do. The planners check again by their own.
     let now = jiff::Timestamp::now();
     if let Err(refusal) = Dates::of_inline_files(&broker, now).check(now) {
@@ -160,35 +153,6 @@ fn check_stores(document: &mut Document, broker: &Broker, is_on_kubernetes: bool
     }
 }
 
-pub fn limited<T>(document: &mut Document, field: &str, items: Option<Vec<T>>) -> Vec<T> {
-    let mut items = items.unwrap_or_default();
-    if items.len() > MOST_ITEMS {
-        document.problem(
-            field,
-            format!("has more than the limit of {MOST_ITEMS} items"),
-            "Split them over several brokers.",
-        );
-        items.truncate(MOST_ITEMS);
-    }
-    items
-}
-
-/// A required name of ASCII letters, digits and `punctuation`, which starts with no punctuation but a slash.
-pub fn word(document: &mut Document, field: &str, value: Option<String>, punctuation: &str, longest: usize) -> String {
-    document.require(field, value.is_some());
-    let Some(value) = value else { return String::new() };
-    let is_word = value.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '/')
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
-    if !is_word || value.len() > longest {
-        document.problem(
-            field,
-            "has a character that is not allowed here, or is too long",
-            format!("Use up to {longest} letters, digits and {punctuation}, and start with a letter or digit."),
-        );
-    }
-    value
-}
-
 fn read_image(
     document: &mut Document,
     engine: Engine,
@@ -229,42 +193,6 @@ fn read_image(
         Engine::Mosquitto => format!("eclipse-mosquitto:{version}"),
         Engine::Nanomq => format!("emqx/nanomq:{version}{}", if needs_full_image { "-full" } else { "" }),
         Engine::Emqx => format!("emqx/emqx:{version}"),
-    }
-}
-
-pub fn check_file(document: &mut Document, field: &str, name: &Option<String>, files: &BTreeMap<String, Content>) {
-    if name.as_ref().is_some_and(|name| !files.contains_key(name)) {
-        document.problem(field, "names a file that is not in the bundle", "Give the name of an item of spec.files.");
-    }
-}
-
-pub fn read_secret(document: &mut Document, field: &str, spec: SecretSpec) -> Secret {
-    let SecretSpec { secrets_manager, parameter, secret_key_ref, json_key } = spec;
-    let mut word = |name: &str, value, punctuation, longest| {
-        word(document, &format!("{field}.{name}"), value, punctuation, longest)
-    };
-    let store = match (secrets_manager, parameter, secret_key_ref) {
-        (id @ Some(_), None, None) => Store::SecretsManager(word("secretsManager", id, "/_+=.@:!-", 2048)),
-        (None, name @ Some(_), None) => Store::Parameter(word("parameter", name, "/_.-", 1011)),
-        (None, None, Some(SecretKeyRef { name, key })) => Store::Kubernetes {
-            name: word("secretKeyRef.name", name, ".-", 253),
-            key: word("secretKeyRef.key", key, "._-", 253),
-        },
-        _ => {
-            document.problem(
-                field,
-                "needs exactly one of secretsManager, parameter and secretKeyRef",
-                "Name the place where the value is kept.",
-            );
-            Store::Generated(String::new())
-        }
-    };
-    Secret { store, json_key }
-}
-
-pub fn insert_once<K: Ord, V>(document: &mut Document, field: &str, map: &mut BTreeMap<K, V>, key: K, value: V) {
-    if map.insert(key, value).is_some() {
-        document.problem(field, "is there twice", "Remove one.");
     }
 }
 

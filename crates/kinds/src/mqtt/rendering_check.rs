@@ -5,7 +5,7 @@ use std::any::Any;
 use brokerkeeper_core::manifest::Source;
 use serde_json::json;
 
-use super::acl::{CLIENT_ID, USERNAME};
+use super::acl_rule::{CLIENT_ID, USERNAME};
 use super::bundle::Piece;
 use super::ec2::Ec2Broker;
 use crate::load;

@@ -65,7 +65,7 @@ impl LifeCycle<'_> {
         plan: &mut Plan,
     ) -> Result<bool, Refusal> {
         let Self { header, context, .. } = self;
-        if ownership::is_with_heir(stored, header) {
+        if ownership::is_handed_over(stored, header) {
             return ownership::note_hand_over(header, context, plan).map(|()| false);
         }
         ownership::check_may_change(stored, header, context)?;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::{Document, Reference};
-use brokerkeeper_core::plan::{Cause, Context, Hold, Key, Refusal, Wait};
-use brokerkeeper_core::resource::{Claim, Goal, Header, Peers, Place, Resource, ResourceId, Whereabouts};
+use brokerkeeper_core::plan::{Cause, Context, Hold, Refusal, Wait};
+use brokerkeeper_core::resource::{Claim, Goal, Header, Location, Peers, Place, Resource, ResourceId};
 
-use super::cluster::settings::Methods;
+use super::broker_access::BrokerAccess;
+use super::cluster::model::settings::Methods;
 use super::cluster::{self, Cluster, Form, Observed};
 use super::contents::record::Subject;
 use super::names;
@@ -25,21 +26,6 @@ enum Name {
     Manifest { namespace: String, name: String },
     Arn(String),
     InAws(String),
-}
-
-/// A cluster's brokers, and the secret to log in to them with.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Door {
-    pub arn: String,
-    pub login: Option<String>,
-    /// Changes when the cluster's brokers or listeners may have, so that no connection is kept past that.
-    pub epoch: Key,
-}
-
-impl Door {
-    pub fn to(cluster: &Observed, login: Option<&String>) -> Self {
-        Self { arn: cluster.arn.clone(), login: login.cloned(), epoch: Key::of((&cluster.version, &cluster.state)) }
-    }
 }
 
 impl Link {
@@ -70,7 +56,7 @@ impl Link {
     }
 
     pub fn by_arn(header: &Header, prefix: &'static str, arn: String) -> Self {
-        let region = Whereabouts::of(&arn).map(|place| place.region);
+        let region = Location::of(&arn).map(|place| place.region);
         Self { to: Name::Arn(arn), prefix, place: Place { region, role: header.place.role.clone() } }
     }
 
@@ -200,8 +186,8 @@ impl Host<'_> {
         own.or_else(|| self.manifest?.handling.login.as_ref())
     }
 
-    pub fn door(&self, login: Option<&String>) -> Option<Door> {
-        Some(Door::to(self.live()?, self.login(login)))
+    pub fn access(&self, login: Option<&String>) -> Option<BrokerAccess> {
+        Some(BrokerAccess::to(self.live()?, self.login(login)))
     }
 
     pub fn is_serverless(&self) -> bool {
@@ -274,10 +260,4 @@ impl Host<'_> {
             goal.is_some_and(|goal| goal != Goal::Present) && !header.outlives_its_manifest()
         })
     }
-}
-
-/// All the ways in which an orphan could be the secret that `kafka-login` names.
-pub fn login_names(login: Option<&String>) -> Vec<String> {
-    let name = login.and_then(|login| Some(login.split_once(":secret:")?.1.to_owned()));
-    login.cloned().into_iter().chain(name).collect()
 }

@@ -1,5 +1,6 @@
 //! Amazon MSK: a folder for each kind, and what they share.
 
+pub mod broker_access;
 pub mod cluster;
 pub mod configuration;
 pub mod contents;
@@ -7,8 +8,10 @@ mod life_cycle;
 pub mod link;
 pub mod names;
 pub mod network;
+pub mod optional_read;
 pub mod partitions;
 pub mod replicator;
+pub mod secret_names;
 pub mod tags;
 pub mod topic;
 pub mod user;

@@ -1,7 +1,7 @@
 //! The steps that set and remove tags on an MSK resource.
 
 use brokerkeeper_core::ownership::{GUARDS, TagChanges, TagWrite, Tags, is_ours, wanted_tags};
-use brokerkeeper_core::plan::{Action, Chain, Context, Doomed, Impact, Plan, Step};
+use brokerkeeper_core::plan::{Action, Chain, Context, DeleteTarget, Impact, Plan, Step};
 use brokerkeeper_core::resource::{Goal, Header};
 
 /// Completes "Once".
@@ -14,7 +14,7 @@ pub enum Call {
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         None
     }
 }

@@ -1,7 +1,7 @@
 //! The annotations that a resource gets from its status and its Namespace, in ACK's order. No I/O.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::resource::{Home, ResourceId, Whereabouts};
+use brokerkeeper_core::resource::{Home, Location, ResourceId};
 use serde_json::Value;
 
 use super::Settings;
@@ -24,7 +24,7 @@ pub fn inherit(
     let is_of_msk = !matches!(home, Home::OwnMachines { .. });
     let of_namespace =
         |key: &str| namespace.annotations.get(key).filter(|value| is_of_msk && !value.is_empty()).cloned();
-    let in_status = manifest["status"]["ackResourceMetadata"]["arn"].as_str().and_then(Whereabouts::of);
+    let in_status = manifest["status"]["ackResourceMetadata"]["arn"].as_str().and_then(Location::of);
     let annotations = &mut manifest["metadata"]["annotations"];
 
     let in_status = in_status.filter(|_| annotations[Annotation::ALLOW_DUPLICATE.key] != "true");

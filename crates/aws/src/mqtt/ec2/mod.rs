@@ -10,9 +10,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::{Context, Doomed, Facts, Plan};
+use brokerkeeper_core::plan::{Context, DeleteTarget, Facts, Plan};
 use brokerkeeper_engine::driver::{Existing, Look, Search};
-use brokerkeeper_kinds::mqtt::ec2::calls::doomed_secret;
+use brokerkeeper_kinds::mqtt::ec2::calls::secret_as_target;
 use brokerkeeper_kinds::mqtt::ec2::inventory::Group;
 use brokerkeeper_kinds::mqtt::ec2::observation::{Observation, Stored};
 use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, plan};
@@ -72,10 +72,10 @@ impl ManagedKind for Ec2Broker {
 async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
     let (groups, secrets) = (inventory::groups(aws, search.since).await?, secrets::list(aws, search.since).await?);
     let is_wanted = |tags: &Tags| (search.is_wanted)(KIND.family, tags);
-    let existing = |arn: &String, tags: &Tags, group: Option<&Group>, doomed| Existing {
+    let existing = |arn: &String, tags: &Tags, group: Option<&Group>, delete_target| Existing {
         site: group.and_then(Group::subnet).cloned(),
         age: aws.age_of(group.and_then(Group::created)),
-        doomed,
+        delete_target,
         ..Existing::new(&KIND, arn, tags, Ec2Broker::stand_in)
     };
     let mut secrets: Vec<_> = secrets.iter().filter(|(_, secret)| is_wanted(&secret.tags)).collect();
@@ -92,7 +92,7 @@ async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallE
     }
     let groups = groups.iter().filter(|group| is_wanted(&group.tags));
     let secrets = secrets.into_iter().map(|(_, secret)| secret);
-    Ok((groups.map(|group| existing(&group.arn, &group.tags, Some(group), Doomed::named(&group.id))))
-        .chain(secrets.map(|secret| existing(&secret.arn, &secret.tags, None, doomed_secret(&secret.arn))))
+    Ok((groups.map(|group| existing(&group.arn, &group.tags, Some(group), DeleteTarget::named(&group.id))))
+        .chain(secrets.map(|secret| existing(&secret.arn, &secret.tags, None, secret_as_target(&secret.arn))))
         .collect())
 }

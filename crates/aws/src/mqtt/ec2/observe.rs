@@ -7,8 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::resource::{Goal, Resource};
 use brokerkeeper_engine::driver::Look;
 use brokerkeeper_kinds::mqtt::ec2::inventory::Holdings;
-use brokerkeeper_kinds::mqtt::ec2::last_good::LastGood;
-use brokerkeeper_kinds::mqtt::ec2::observation::Observation;
+use brokerkeeper_kinds::mqtt::ec2::observation::{LastGood, Observation};
 use brokerkeeper_kinds::mqtt::ec2::user_data::{self, Payload};
 use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, bundle_secret};
 

@@ -2,9 +2,10 @@
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::resource::Goal;
-use brokerkeeper_kinds::msk::cluster::observation::Reading;
-use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Observed, contents};
-use brokerkeeper_kinds::msk::link::Door;
+use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
+use brokerkeeper_kinds::msk::cluster::plan::contents;
+use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Observed};
+use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 
 use crate::kind::Reader;
 use crate::msk::{record, topic};
@@ -24,8 +25,11 @@ pub async fn observe(cluster: &Cluster, reader: Reader<'_>, seen: &mut Observati
         seen.clients = clients_of(aws, &found.arn, look.since).await?;
     }
     if !contents::shortened(&start, &target, seen).is_empty() {
-        let own = topic::own_configs(aws, &found, &Door::to(&found, cluster.handling.login.as_ref()), look.since).await;
-        seen.own_configs = own.map_or_else(|error| Reading::Failed(error.text), |own| Reading::Made(own.into()));
+        let own =
+            topic::own_configs(aws, &found, &BrokerAccess::to(&found, cluster.handling.login.as_ref()), look.since)
+                .await;
+        seen.own_configs =
+            own.map_or_else(|error| OptionalRead::Failed(error.text), |own| OptionalRead::Made(own.into()));
         seen.record = Some(record::read(aws, &found.arn, look.since).await?);
     }
     Ok(())

@@ -16,5 +16,5 @@ pub use fleet::{fleet, host, named};
 pub use import::inside as import_inside;
 pub use observe::{endpoints, policy, secrets};
 pub use operations::progress;
-pub use partitions::{reading, reassignment};
+pub use partitions::{optional_read, reassignment};
 pub use send::{attach, detach};

@@ -8,14 +8,13 @@ use brokerkeeper_core::ownership::{self, OWNER};
 use brokerkeeper_core::plan::{Context, Facts, Operation, Plan, Refusal};
 use brokerkeeper_core::resource::{Approval, Claim, Goal, Resource};
 use brokerkeeper_engine::driver::{Existing, Look, Search};
-use brokerkeeper_kinds::msk::cluster::autoscaling::is_of_interest;
-use brokerkeeper_kinds::msk::cluster::observation::StoredPolicy;
-use brokerkeeper_kinds::msk::cluster::policy::Policy;
-use brokerkeeper_kinds::msk::cluster::settings::Settings;
-use brokerkeeper_kinds::msk::cluster::values::KafkaVersion;
-use brokerkeeper_kinds::msk::cluster::{
-    CONFIGURATION, Cluster, Form, HAD_POLICY, KIND, Observation, Observed, plan, serverless,
-};
+use brokerkeeper_kinds::msk::cluster::manifest::serverless;
+use brokerkeeper_kinds::msk::cluster::model::observation::StoredPolicy;
+use brokerkeeper_kinds::msk::cluster::model::policy::Policy;
+use brokerkeeper_kinds::msk::cluster::model::settings::Settings;
+use brokerkeeper_kinds::msk::cluster::model::values::KafkaVersion;
+use brokerkeeper_kinds::msk::cluster::plan::autoscaling::is_of_interest;
+use brokerkeeper_kinds::msk::cluster::{CONFIGURATION, Cluster, Form, HAD_POLICY, KIND, Observation, Observed, plan};
 use brokerkeeper_kinds::msk::configuration::{Followed, Running, Stored, name_to_follow};
 use tokio::time::Instant;
 
@@ -143,7 +142,8 @@ async fn observe_attachments(
     };
     let is_asked = |found: &Observed| context.goal != Goal::Present || is_of_interest(cluster, found);
     if let Some(found) = seen.cluster.clone().filter(|found| may_scale(found) && is_asked(found)) {
-        seen.scaling = partitions::reading(Box::pin(autoscaling::of(aws, &found.arn, look.since)).await.map(Arc::new));
+        seen.scaling =
+            partitions::optional_read(Box::pin(autoscaling::of(aws, &found.arn, look.since)).await.map(Arc::new));
     }
     if context.goal != Goal::Present {
         return Ok(());
@@ -220,7 +220,7 @@ async fn observe_for_a_write(
     let spreads = outline.steps.iter().any(|step| !step.spread.values.is_empty());
     let needs_operations = |found: &Arc<Observed>| {
         let needs_history = cluster.header().approval != Approval::Automatic
-            || outline.steps.iter().any(|step| step.gating.needs_consent || step.gating.lifts.is_some())
+            || outline.steps.iter().any(|step| step.gating.needs_consent || step.gating.removed_approval.is_some())
             || cluster.may_migrate
             || (spreads && !(look.is_restarting && found.state == "UPDATING"));
         found.settings().is_some() && (found.state == "ACTIVE" || (needs_history && Observed::is_up(&found.state)))

@@ -10,9 +10,10 @@ use brokerkeeper_core::ownership;
 use brokerkeeper_core::resource::{Goal, Resource};
 use brokerkeeper_core::text::some_of;
 use brokerkeeper_engine::driver::Look;
-use brokerkeeper_kinds::msk::cluster::observation::Reading;
-use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Observed, Questions, contents, needs_brokers};
-use brokerkeeper_kinds::msk::link::Door;
+use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
+use brokerkeeper_kinds::msk::cluster::plan::contents;
+use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Observed, Questions, needs_brokers};
+use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::partitions::calls::{Batch, Reassign};
 use brokerkeeper_kinds::msk::partitions::{Layout, Topic, is_canary, mover};
 use brokerkeeper_kinds::msk::topic::has_topic_calls;
@@ -45,79 +46,85 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
     if needs_brokers(cluster, &found, start, &target)
         || !contents::abandoned_throttles(cluster, &found, &context).is_empty()
     {
-        let inside = brokers::inside(aws, &Door::to(&found, cluster.handling.login.as_ref()), start.brokers).await;
-        seen.inside = inside.map_or_else(|error| Reading::Failed(error.text), |inside| Reading::Made(inside.into()));
+        let broker_state =
+            brokers::state(aws, &BrokerAccess::to(&found, cluster.handling.login.as_ref()), start.brokers).await;
+        seen.broker_state = broker_state.map_or_else(
+            |error| OptionalRead::Failed(error.text),
+            |broker_state| OptionalRead::Made(broker_state.into()),
+        );
     }
     // A batch is polled for, and nothing else goes until it has ended.
-    if !questions.restarts || seen.inside.value().is_some_and(|inside| !inside.reassignments.is_empty()) {
+    if !questions.restarts
+        || seen.broker_state.value().is_some_and(|broker_state| !broker_state.reassignments.is_empty())
+    {
         return;
     }
     seen.topics = match has_topic_calls(&found) {
-        true => reading(described_topics(aws, arn, &mut seen.unread_topic_settings).await.map(Arc::new)),
-        false => Reading::Excused(NOT_OFFERED.to_owned()),
+        true => optional_read(described_topics(aws, arn, &mut seen.unread_topic_settings).await.map(Arc::new)),
+        false => OptionalRead::Skipped(NOT_OFFERED.to_owned()),
     };
     let needs_layout = questions.takes_capacity && !cluster.handling.moves(start, &target);
     if needs_layout {
         seen.layout = match &seen.topics {
-            Reading::Made(topics) if topics.iter().all(|topic| is_canary(&topic.name)) => Reading::NotMade,
-            Reading::Made(topics) => {
+            OptionalRead::Made(topics) if topics.iter().all(|topic| is_canary(&topic.name)) => OptionalRead::NotMade,
+            OptionalRead::Made(topics) => {
                 let key = (arn.clone(), found.version.clone());
-                reading(kept_layout(aws, look, key, topic_calls::layout(aws, arn, start.brokers, topics)).await)
+                optional_read(kept_layout(aws, look, key, topic_calls::layout(aws, arn, start.brokers, topics)).await)
             }
-            Reading::Excused(why) => Reading::Excused(why.clone()),
-            Reading::Failed(error) => Reading::Failed(error.clone()),
-            Reading::NotMade => Reading::NotMade,
+            OptionalRead::Skipped(why) => OptionalRead::Skipped(why.clone()),
+            OptionalRead::Failed(error) => OptionalRead::Failed(error.clone()),
+            OptionalRead::NotMade => OptionalRead::NotMade,
         };
     }
-    if let Some(why) = seen.topics.excuse() {
+    if let Some(why) = seen.topics.why_skipped() {
         seen.unread_topic_settings = Some(why.to_owned());
     }
-    if seen.inside.value().is_some() && seen.topics.excuse().is_some() {
-        seen.topics = Reading::NotMade;
+    if seen.broker_state.value().is_some() && seen.topics.why_skipped().is_some() {
+        seen.topics = OptionalRead::NotMade;
     }
     Box::pin(ask_kafka_instead(cluster, aws, &found, seen)).await;
 }
 
 /// For a cluster that has no restart of its own to come, and whose health another resource's step depends on.
 pub async fn observe_health(cluster: &Cluster, aws: &Aws, seen: &mut Observation) {
-    let is_unread = matches!(seen.topics, Reading::NotMade) && seen.inside.value().is_none();
+    let is_unread = matches!(seen.topics, OptionalRead::NotMade) && seen.broker_state.value().is_none();
     let is_due = |found: &Arc<Observed>| found.settings().is_some() && found.state == "ACTIVE" && is_unread;
     let Some(found) = seen.cluster.clone().filter(is_due).filter(|_| cluster.handling.is_gated) else { return };
     seen.topics = match has_topic_calls(&found) {
-        true => reading(topic_calls::list(aws, &found.arn).await.map(Arc::new)),
-        false => Reading::Excused(NOT_OFFERED.to_owned()),
+        true => optional_read(topic_calls::list(aws, &found.arn).await.map(Arc::new)),
+        false => OptionalRead::Skipped(NOT_OFFERED.to_owned()),
     };
     Box::pin(ask_kafka_instead(cluster, aws, &found, seen)).await;
 }
 
 /// Replaces each reading that AWS denies or does not offer.
 async fn ask_kafka_instead(cluster: &Cluster, aws: &Aws, found: &Observed, seen: &mut Observation) {
-    let Some(why) = seen.topics.excuse().or(seen.layout.excuse()).map(str::to_owned) else { return };
-    let door = Door::to(found, cluster.handling.login.as_ref());
-    let layout = match brokers::read(aws, &door, |admin| admin.layout().boxed()).await {
-        Ok(layout) => Reading::Made(Arc::new(layout)),
-        Err(error) if error.class.is_transient() && !error.is_unreached => Reading::Failed(error.text),
-        Err(error) => Reading::Excused(format!("{why} Nor do the brokers tell: {}", error.text)),
+    let Some(why) = seen.topics.why_skipped().or(seen.layout.why_skipped()).map(str::to_owned) else { return };
+    let access = BrokerAccess::to(found, cluster.handling.login.as_ref());
+    let layout = match brokers::read(aws, &access, |admin| admin.layout().boxed()).await {
+        Ok(layout) => OptionalRead::Made(Arc::new(layout)),
+        Err(error) if error.class.is_transient() && !error.is_unreached => OptionalRead::Failed(error.text),
+        Err(error) => OptionalRead::Skipped(format!("{why} Nor do the brokers tell: {}", error.text)),
     };
     let count = found.settings().map_or(0, |settings| settings.brokers);
     seen.missing_brokers = layout.value().map_or(0, |layout| count.saturating_sub(layout.brokers.len() as u32));
-    if seen.topics.excuse().is_some() {
+    if seen.topics.why_skipped().is_some() {
         seen.topics = layout.map(Layout::topics);
     }
-    if seen.layout.excuse().is_some() {
+    if seen.layout.why_skipped().is_some() {
         // It lacks the brokers that are down, so it could not tell which would go.
         let is_partial = seen.missing_brokers > 0;
-        seen.layout = if is_partial { Reading::Failed("A broker is down.".to_owned()) } else { layout };
+        seen.layout = if is_partial { OptionalRead::Failed("A broker is down.".to_owned()) } else { layout };
     }
 }
 
-pub fn reading<T>(result: Result<Arc<T>, AwsError>) -> Reading<T> {
+pub fn optional_read<T>(result: Result<Arc<T>, AwsError>) -> OptionalRead<T> {
     match result.map_err(CallError::from) {
-        Ok(value) => Reading::Made(value),
+        Ok(value) => OptionalRead::Made(value),
         Err(error) if [ErrorClass::Denied, ErrorClass::Rejected, ErrorClass::NotFound].contains(&error.class) => {
-            Reading::Excused(error.text)
+            OptionalRead::Skipped(error.text)
         }
-        Err(error) => Reading::Failed(error.text),
+        Err(error) => OptionalRead::Failed(error.text),
     }
 }
 

@@ -3,10 +3,10 @@
 use aws_sdk_kafka::types as sdk;
 use brokerkeeper_core::plan::{Operation, OperationStep};
 use brokerkeeper_engine::driver::Progress;
-use brokerkeeper_kinds::msk::cluster::fields;
-use brokerkeeper_kinds::msk::cluster::past::PastOperation;
-use brokerkeeper_kinds::msk::cluster::settings::Settings;
-use brokerkeeper_kinds::msk::cluster::values::{InstanceType, KafkaVersion};
+use brokerkeeper_kinds::msk::cluster::model::fields;
+use brokerkeeper_kinds::msk::cluster::model::observation::PastOperation;
+use brokerkeeper_kinds::msk::cluster::model::settings::Settings;
+use brokerkeeper_kinds::msk::cluster::model::values::{InstanceType, KafkaVersion};
 use brokerkeeper_kinds::msk::configuration::Revision;
 use brokerkeeper_kinds::msk::names::set_of;
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use aws_sdk_kafka::types as sdk;
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_engine::driver::Receipt;
-use brokerkeeper_kinds::msk::cluster::calls::{Call, NewCluster, Update};
-use brokerkeeper_kinds::msk::cluster::observation::Active;
-use brokerkeeper_kinds::msk::cluster::rules::Operation;
-use brokerkeeper_kinds::msk::cluster::settings::Part;
+use brokerkeeper_kinds::msk::cluster::model::calls::{Call, NewCluster, Update};
+use brokerkeeper_kinds::msk::cluster::model::observation::Active;
+use brokerkeeper_kinds::msk::cluster::model::settings::Part;
+use brokerkeeper_kinds::msk::cluster::order::rules::Operation;
 use brokerkeeper_kinds::msk::user::is_alias;
 
 use super::to_sdk::{self, number};

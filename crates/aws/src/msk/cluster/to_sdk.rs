@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_kafka::types as sdk;
-use brokerkeeper_kinds::msk::cluster::settings::{Logs, Methods, Monitoring, Settings};
-use brokerkeeper_kinds::msk::cluster::values::StorageMode;
+use brokerkeeper_kinds::msk::cluster::model::settings::{Logs, Methods, Monitoring, Settings};
+use brokerkeeper_kinds::msk::cluster::model::values::StorageMode;
 use brokerkeeper_kinds::msk::network::Placement;
 
 pub fn number(value: u32) -> i32 {

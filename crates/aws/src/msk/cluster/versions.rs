@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_kafka::types::KafkaVersionStatus;
-use brokerkeeper_kinds::msk::cluster::observation::Versions;
-use brokerkeeper_kinds::msk::cluster::values::KafkaVersion;
+use brokerkeeper_kinds::msk::cluster::model::observation::Versions;
+use brokerkeeper_kinds::msk::cluster::model::values::KafkaVersion;
 use tokio::time::Instant;
 
 use crate::client::{Aws, AwsError, Memo};

@@ -12,14 +12,14 @@ use serde_json::Value;
 use super::calls::Call;
 use super::inventory::Instance;
 use super::last_good::{APPROVED_FAILED, FAILED_TOO};
-use super::plan::Planner;
+use super::observation::last_status;
+use super::planner::Planner;
 use super::{tag, teardown};
 
 /// For installing Docker, pulling the image and the check, or for the check on the volume.
 const BOOT_TIME: Duration = Duration::from_mins(15);
 /// With no instance at all there is nothing to lose, and the cause may have passed.
 const RETRY_WHEN_DOWN: Duration = Duration::from_hours(1);
-const STATUS_PREFIX: &str = "brokerkeeper-status: ";
 const CONSOLE_LINES: usize = 25;
 
 pub enum Verdict {
@@ -28,10 +28,6 @@ pub enum Verdict {
     Ready,
     Healthy,
     Failed(String),
-}
-
-pub fn last_status(console: &str) -> Option<&str> {
-    console.lines().rev().find_map(|line| line.trim().strip_prefix(STATUS_PREFIX))
 }
 
 impl<'a> Planner<'a> {

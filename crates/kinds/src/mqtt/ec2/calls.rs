@@ -2,7 +2,7 @@
 
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::Action;
-use brokerkeeper_core::plan::Doomed;
+use brokerkeeper_core::plan::DeleteTarget;
 
 use super::inventory::Rule;
 
@@ -127,21 +127,21 @@ pub struct NewInstance {
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         match self {
-            Self::DeleteSecret { arn } | Self::PurgeSecret { arn } => Some(doomed_secret(arn)),
+            Self::DeleteSecret { arn } | Self::PurgeSecret { arn } => Some(secret_as_target(arn)),
             Self::DeleteGroup { id }
             | Self::ReleaseAddress { id }
             | Self::DeleteVolume { id }
-            | Self::Terminate { id } => Some(Doomed::named(id)),
+            | Self::Terminate { id } => Some(DeleteTarget::named(id)),
             _ => None,
         }
     }
 }
 
 /// A manifest names a secret by its name, its ARN, or its ARN without the six random characters.
-pub fn doomed_secret(arn: &str) -> Doomed {
+pub fn secret_as_target(arn: &str) -> DeleteTarget {
     let partial = arn.rsplit_once('-').map_or(arn, |(partial, _)| partial);
     let name = partial.split_once(":secret:").map_or(partial, |(_, name)| name);
-    Doomed { names: [name, partial, arn].map(str::to_owned).into(), can_stay_behind: true }
+    DeleteTarget { names: [name, partial, arn].map(str::to_owned).into(), can_stay_behind: true }
 }

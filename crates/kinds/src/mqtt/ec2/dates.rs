@@ -5,10 +5,9 @@ use brokerkeeper_core::text::joined;
 use jiff::Timestamp;
 
 use super::inventory::Instance;
-use super::plan::Planner;
+use super::planner::Planner;
 use super::tag;
-use crate::mqtt::broker::Content;
-use crate::mqtt::manifest::ROLLOUT;
+use crate::mqtt::broker::{Content, ROLLOUT};
 use crate::mqtt::validity::{Dates, Validity};
 
 const DATES_PREFIX: &str = "brokerkeeper-dates: ";

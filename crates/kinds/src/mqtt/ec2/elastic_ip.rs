@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::{Address, Instance};
-use super::plan::Planner;
+use super::planner::Planner;
 use super::{Ec2Broker, tag};
 
 const FIELD: &str = "spec.ec2.elasticIP";
@@ -94,15 +94,15 @@ impl<'a> Planner<'a> {
                     "To make it yours, pause that broker and remove the address's tags.",
                 ))
             }
-            Some(_) => self.rival().map_or(Ok(()), |rival| {
-                let reason = format!("{rival} names it too, and the two would take it from each other.");
+            Some(_) => self.duplicate_of().map_or(Ok(()), |duplicate_of| {
+                let reason = format!("{duplicate_of} names it too, and the two would take it from each other.");
                 Err(Refusal::new(Cause::InUse, NAMED, reason, "Remove it from one of them."))
             }),
         }
     }
 
     /// Of the manifests that name one address, the one that has it keeps it, and failing that the first.
-    fn rival(&self) -> Option<&'a ResourceId> {
+    fn duplicate_of(&self) -> Option<&'a ResourceId> {
         let own = &self.broker.header.id;
         let others = self
             .context

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Instance;
-use super::plan::{Planner, pending};
+use super::planner::{Planner, pending};
 use super::tag;
-use crate::mqtt::RECONNECT;
+use crate::mqtt::reporting::RECONNECT;
 
 const START_OR_STOP: Estimate = Estimate::minutes(1);
 pub const OUTAGE: Effect = Effect::new("outage", "the broker is down until the new instance has the volume");

@@ -5,44 +5,19 @@
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Change, Cost, Impact, Item, Refusal, Step};
 use brokerkeeper_core::resource::Approval;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::calls::Call;
 use super::inventory::Instance;
-use super::observation::Observation;
+use super::observation::{LastGood, Observation};
 use super::passwords::delete_secrets;
-use super::plan::Planner;
+use super::planner::Planner;
 use super::{Ec2Broker, tag, user_data};
 
 /// Starts the recorded reason, so that the two revisions are not launched in turn for ever.
 pub const FAILED_TOO: &str = "the last good revision failed too: ";
 /// In place of that, where the wanted revision has not been tried.
 pub const APPROVED_FAILED: &str = "the revision that served before failed: ";
-
-/// What a launch needs beside the bundle. Stored under `lastGood` in the packed document.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct LastGood {
-    #[serde(skip)]
-    pub secret: String,
-    pub revision: String,
-    pub rendering: String,
-    pub image: String,
-    pub instance_type: String,
-    pub profile: String,
-    pub has_volume: bool,
-    pub allocation: Option<String>,
-    pub has_ipv6: bool,
-    pub root_size: Option<u16>,
-}
-
-impl LastGood {
-    pub fn read(secret: &str, document: &Value) -> Option<Self> {
-        let stored = Self::deserialize(&document["lastGood"]).ok()?;
-        Some(Self { secret: secret.to_owned(), ..stored })
-    }
-}
 
 impl Ec2Broker {
     /// With no revision, what all such names start with.

@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::calls::{Call, NewInstance};
 use super::handover::OUTAGE;
 use super::inventory::Instance;
-use super::last_good::LastGood;
-use super::plan::Planner;
+use super::observation::LastGood;
+use super::planner::Planner;
 use super::tag;
 use super::user_data::{self, Launch, Payload};
-use crate::mqtt::RECONNECT;
+use crate::mqtt::reporting::RECONNECT;
 
 const LAUNCH_AND_CHECK: Estimate = Estimate::minutes(5);
 const FRESH_STATE: Effect =

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::Document;
-use brokerkeeper_core::ownership;
-use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::resource::{Header, Resource};
 
 use super::{DataVolume, Ec2Broker, Machine, user_data};
 use crate::mqtt::broker::{Broker, Content};
 use crate::mqtt::bundle::Bundle;
+use crate::mqtt::fields::{limited, word};
 use crate::mqtt::inline_secrets;
-use crate::mqtt::manifest::{limited, word};
 use crate::mqtt::spec::{DataVolumeSpec, Ec2Spec, IngressSpec};
 
 const MONITORING: &str = "spec.ec2.monitoringIngress";

@@ -15,6 +15,7 @@ mod manifest;
 pub mod observation;
 mod passwords;
 mod plan;
+mod planner;
 mod repair;
 mod rollout;
 mod security_group;

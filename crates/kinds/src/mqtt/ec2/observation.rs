@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::Refusal;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::boot_check::last_status;
 use super::inventory::{Address, Group, Holdings, Instance, Volume, launch_number};
-use super::last_good::LastGood;
 use super::tag;
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
 
@@ -124,5 +123,35 @@ impl Observation {
         };
         let checked = || self.live().filter(|instance| instance.is_checked());
         checked().filter(has_address).last().or_else(|| checked().next())
+    }
+}
+
+pub(super) const STATUS_PREFIX: &str = "brokerkeeper-status: ";
+
+pub fn last_status(console: &str) -> Option<&str> {
+    console.lines().rev().find_map(|line| line.trim().strip_prefix(STATUS_PREFIX))
+}
+
+/// What a launch needs beside the bundle. Stored under `lastGood` in the packed document.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LastGood {
+    #[serde(skip)]
+    pub secret: String,
+    pub revision: String,
+    pub rendering: String,
+    pub image: String,
+    pub instance_type: String,
+    pub profile: String,
+    pub has_volume: bool,
+    pub allocation: Option<String>,
+    pub has_ipv6: bool,
+    pub root_size: Option<u16>,
+}
+
+impl LastGood {
+    pub fn read(secret: &str, document: &Value) -> Option<Self> {
+        let stored = Self::deserialize(&document["lastGood"]).ok()?;
+        Some(Self { secret: secret.to_owned(), ..stored })
     }
 }

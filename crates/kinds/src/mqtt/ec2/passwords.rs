@@ -1,13 +1,12 @@
 //! The steps for the secrets that we make: generated passwords, and bundles.
 
-use brokerkeeper_core::ownership;
-use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::plan::{Change, Context, Cost, Impact, Item, Refusal, Step};
 use serde_json::Value;
 
 use super::calls::Call;
 use super::observation::Stored;
-use super::plan::Planner;
+use super::planner::Planner;
 use super::{Ec2Broker, tag};
 
 impl Planner<'_> {

@@ -4,51 +4,22 @@
 //! `rollout` has the instances, and `teardown` the delete. Only the first step is ever sent, so a later
 //! one may lack its ids. Keys therefore name a part by its role, and a new instance by the number of its launch.
 
-use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::admission;
+use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::plan::{
     Chain, Change, Context, Facts, Health, Hold, Impact, Key, Plan, Refusal, Size, Step, Wait,
 };
 use brokerkeeper_core::resource::{Approval, Goal};
-use brokerkeeper_core::{admission, ownership};
-use serde::Serialize;
-use serde_json::Value;
 
-use super::calls::Call;
 use super::inventory::Group;
-use super::last_good::LastGood;
 use super::observation::{Observation, Site};
-use super::{Ec2Broker, tag, teardown, user_data};
+use super::planner::{BrokerLocation, Planner};
+use super::{Ec2Broker, teardown, user_data};
 use crate::mqtt::broker::Store;
 use crate::mqtt::bundle::{Inputs, Pins};
 use crate::mqtt::edits::Edits;
-use crate::mqtt::{gaps, say_if_down};
-
-pub struct Planner<'a> {
-    pub broker: &'a Ec2Broker,
-    pub seen: &'a Observation,
-    pub context: &'a Context<'a>,
-    pub site: &'a Site,
-    pub location: Location,
-    pub pins: Pins,
-    pub inputs: Inputs,
-    pub revision: String,
-    /// What the wanted revision changes in the one that serves.
-    pub edits: Edits,
-    /// What is launched in place of that revision, which has failed or is held.
-    pub fallback: Option<&'a LastGood>,
-    /// The manifest is refused, so only the revision that served before may be launched.
-    pub is_refused: bool,
-    /// What the manifest declares, and the instance that it replaces. One approval covers all the steps of that.
-    pub rollout_key: Key,
-    pub plan: Plan,
-    /// What a launch needs.
-    pub groundwork: Chain,
-    /// What clients need to reach a new instance.
-    pub ingress: Chain,
-    pub allocation: Chain,
-    /// The steps for instances.
-    pub rollout: Chain,
-}
+use crate::mqtt::reporting::say_if_down;
+use crate::mqtt::weaknesses;
 
 pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
     let plan = Plan { facts: facts(broker, seen, context), ..Plan::default() };
@@ -167,7 +138,7 @@ impl<'a> Planner<'a> {
         // Without the passwords' versions and the volume's id, which the rollout's own first steps bring.
         let declared = inputs(broker, &seen.referenced, any_volume);
         let inputs = inputs(broker, &pins, seen.volume().map(|volume| volume.id.as_str()).or(any_volume));
-        let location = Location::of(broker, context);
+        let location = BrokerLocation::of(broker, context);
         Self {
             broker,
             seen,
@@ -198,7 +169,7 @@ impl<'a> Planner<'a> {
         let failure = self.instances();
         if self.fallback.is_some() {
             // The held edit is not in this plan, so the approval that guards it must stay.
-            self.plan.steps.retain(|step| step.gating.lifts.is_none());
+            self.plan.steps.retain(|step| step.gating.removed_approval.is_none());
         }
         let is_noticed = |step: &&mut Step| step.gating.approval == self.rollout_key && step.impact.is_disruptive();
         self.plan.steps.iter_mut().filter(is_noticed).for_each(|step| self.edits.mark(step));
@@ -253,7 +224,7 @@ impl<'a> Planner<'a> {
     fn check(&mut self) -> Result<(), Refusal> {
         let Ec2Broker { header, broker, machine, .. } = self.broker;
         let is_new = self.seen.private_address().is_none() && self.seen.live().next().is_none();
-        gaps::check(broker, (!is_new).then_some(&self.edits.changes), &mut self.plan)?;
+        weaknesses::check(broker, (!is_new).then_some(&self.edits.changes), &mut self.plan)?;
         if !self.is_down() && self.seen.last_revision() != Some(&self.revision) {
             self.inline_dates().check(self.context.now)?;
         }
@@ -306,45 +277,4 @@ impl<'a> Planner<'a> {
             .chain(more)
             .collect()
     }
-}
-
-/// Names the broker in the keys of its steps.
-#[derive(Clone, Copy)]
-pub struct Location(Key);
-
-impl Location {
-    pub fn of(broker: &Ec2Broker, context: &Context) -> Self {
-        Self(context.location(&broker.header, [&broker.machine.subnet]))
-    }
-
-    pub fn key(self, what: impl Serialize) -> Key {
-        Key::of((self.0, what))
-    }
-
-    /// `what` goes into the key, and `shown` does not.
-    pub fn step(self, title: &str, call: &'static str, impact: Impact, what: impl Serialize, shown: Change) -> Step {
-        Step::new(title, call, impact, self.key(what), Vec::new()).showing(vec![shown])
-    }
-
-    /// Sets one of our own tags on the part with that `id`, which is `None` until it exists.
-    pub fn note(self, title: &str, what: impl Serialize, id: Option<&str>, key: &str, value: &str) -> Step {
-        let call = id.map(|id| Call::Tag { id: id.to_owned(), tags: Tags::from([(key.to_owned(), value.to_owned())]) });
-        let shown = Change::new(format!("{}: {key}", id.unwrap_or("(new)")), Value::Null, value);
-        self.step(title, "CreateTags", Impact::Tag, (key, what), shown).sending(call)
-    }
-
-    /// After this step, no launch up to that number is on trial.
-    pub fn settle_launch(self, number: u64, seen: &Observation) -> Step {
-        self.note(
-            "Record the launch",
-            number,
-            seen.group().map(|group| group.id.as_str()),
-            tag::LAUNCH,
-            &number.to_string(),
-        )
-    }
-}
-
-pub fn pending(reason: Option<String>) -> Option<Hold> {
-    reason.map(Hold::Pending)
 }

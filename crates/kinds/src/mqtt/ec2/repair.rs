@@ -2,7 +2,7 @@
 
 use brokerkeeper_core::plan::{Cause, Hold, Refusal};
 
-use super::plan::Planner;
+use super::planner::Planner;
 use super::tag;
 
 impl Planner<'_> {

@@ -15,9 +15,9 @@ use super::boot_check::Verdict;
 use super::calls::Call;
 use super::handover::Successor;
 use super::inventory::Instance;
-use super::plan::{Planner, pending};
+use super::planner::{Planner, pending};
 use super::{tag, teardown, user_data};
-use crate::mqtt::manifest::ROLLOUT;
+use crate::mqtt::broker::ROLLOUT;
 
 /// How far the wanted revision has got.
 enum Phase<'a> {

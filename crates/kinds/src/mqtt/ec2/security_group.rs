@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Rule;
-use super::plan::Planner;
+use super::planner::Planner;
 use super::tag;
 
 impl Planner<'_> {

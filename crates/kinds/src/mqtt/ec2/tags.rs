@@ -5,7 +5,7 @@ use brokerkeeper_core::plan::{Chain, Change, Impact, Refusal, Step};
 use brokerkeeper_core::resource::Approval;
 
 use super::calls::Call;
-use super::plan::Planner;
+use super::planner::Planner;
 
 impl Planner<'_> {
     /// These come first, since deletion protection must not wait for a rollout.

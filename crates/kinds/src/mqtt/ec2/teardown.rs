@@ -10,7 +10,7 @@ use super::elastic_ip::release;
 use super::inventory::Instance;
 use super::observation::Observation;
 use super::passwords::delete_secrets;
-use super::plan::{Location, pending};
+use super::planner::{BrokerLocation, pending};
 
 pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Plan) -> Plan {
     let tags = seen.group().map(|group| &group.tags).or(seen.volume().map(|volume| &volume.tags));
@@ -18,7 +18,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
         if !ownership::may_delete(plan, tags, &broker.header, context)? {
             return Ok(());
         }
-        let (holdings, location) = (&seen.holdings, Location::of(broker, context));
+        let (holdings, location) = (&seen.holdings, BrokerLocation::of(broker, context));
         let left = holdings.instances.iter().find(|instance| instance.state != "terminated");
         let hold = pending(left.map(|instance| format!("{} to be terminated", instance.id)));
         let mut steps = Vec::new();
@@ -35,8 +35,8 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
             broker.machine.volume.as_ref().is_some_and(|declared| !declared.retain) && holdings.volumes.len() == 1;
         let keeps_data = !holdings.volumes.is_empty() && !deletes_volume;
         let passwords = broker.password_name(context.owner, "");
-        let doomed = seen.own_secrets.iter().filter(|(name, _)| !keeps_data || !name.starts_with(&passwords));
-        steps.extend(delete_secrets(doomed, broker, context));
+        let delete_target = seen.own_secrets.iter().filter(|(name, _)| !keeps_data || !name.starts_with(&passwords));
+        steps.extend(delete_secrets(delete_target, broker, context));
         for group in &holdings.groups {
             let changes = vec![Change::new("group", group.id.as_str(), Value::Null)];
             let delete =

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::{Volume, launch_number};
-use super::plan::{Planner, pending};
+use super::planner::{Planner, pending};
 
 const FIELD: &str = "spec.ec2.dataVolume";
 const SIZE: &str = "spec.ec2.dataVolume.size";

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::manifest::Document;
 
+use super::checks::{FIELD, Files, refuse_override};
 use super::hocon::{self, Item};
 use super::includes::{self, Entry, MOST_INCLUDES, Reach};
-use super::{FIELD, Files, refuse_override};
 use crate::mqtt::broker::Broker;
 use crate::mqtt::bundle::{Bundle, Piece};
 use crate::mqtt::spec::Engine;

@@ -1,7 +1,7 @@
 //! The added text of EMQX or NanoMQ, with each file that the manifest holds read where it is included.
 
+use super::checks::inline_text;
 use super::hocon::{self, Item};
-use super::inline_text;
 use crate::mqtt::broker::Broker;
 
 pub const MOST_INCLUDES: usize = 32;

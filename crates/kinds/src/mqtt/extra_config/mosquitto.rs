@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use brokerkeeper_core::manifest::Document;
 
-use super::{FIELD, Files, refuse_override};
+use super::checks::{FIELD, Files, refuse_override};
 use crate::mqtt::broker::Broker;
 use crate::mqtt::bundle::CONFIG_DIRECTORY;
 use crate::mqtt::spec::Protocol;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Call;
 use super::objects::ObjectKind;
-use super::plan::Planner;
+use super::planner::Planner;
 
 impl Planner<'_> {
     pub fn store_approval(&mut self) {
@@ -23,7 +23,7 @@ impl Planner<'_> {
         let step =
             |title| Step::new(title, "Patch", Impact::Tag, &live.object.metadata.uid, changes).sending(Some(call));
         if wanted < stored {
-            self.plan.steps.push(step("Take its guard off").lifting(stored));
+            self.plan.steps.push(step("Take its guard off").removing_guards(stored));
         } else {
             self.plan.push(&mut Chain::default(), step("Store its approval").bookkeeping());
         }

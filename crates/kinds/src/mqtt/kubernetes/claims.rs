@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Call;
 use super::drift::quantity;
 use super::objects::ObjectKind;
-use super::plan::Planner;
+use super::planner::Planner;
 
 const FIELD: &str = "spec.kubernetes.storage";
 

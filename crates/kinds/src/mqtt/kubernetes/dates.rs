@@ -3,7 +3,7 @@
 use brokerkeeper_core::plan::Refusal;
 use serde_json::Value;
 
-use super::plan::Planner;
+use super::planner::Planner;
 use super::revision::{Revision, texts_of};
 use crate::mqtt::broker::Content;
 use crate::mqtt::validity::Dates;

@@ -5,7 +5,8 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde_json::{Map, Value, json};
 
-use super::objects::{Applied, MANAGER};
+use super::labels::MANAGER;
+use super::objects::Applied;
 use super::observation::Live;
 
 pub const REPLICAS: &str = "spec.replicas";

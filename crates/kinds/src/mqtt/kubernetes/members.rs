@@ -11,10 +11,9 @@ use serde_json::json;
 use super::Call;
 use super::objects::ObjectKind;
 use super::observation::secret_text;
-use super::plan::Planner;
+use super::planner::Planner;
+use super::template::MEMBERS_KEY;
 use crate::mqtt::spec::{Engine, MOST_REPLICAS};
-
-pub const MEMBERS_KEY: &str = "_members";
 
 #[derive(Default, Deserialize, Serialize)]
 struct Members {

@@ -8,41 +8,14 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::KubernetesBroker;
-use super::plan::Planner;
-use super::template::Template;
-
-const CONFIG_MAP_KEYS: [&str; 2] = ["configMap", "configMapKeyRef"];
-const SECRET_KEYS: [&str; 2] = ["secret", "secretKeyRef"];
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
-    ConfigMap(String),
-    Secret(String),
-}
+use super::layout::{CONFIG_MAP_KEYS, SECRET_KEYS, Source, Template};
+use super::planner::Planner;
 
 #[derive(Clone)]
 pub struct Copy {
     pub source: Source,
     pub data: BTreeMap<String, ByteString>,
     pub version: String,
-}
-
-impl Source {
-    /// `holder` is a volume, one source of a projected volume, or the `valueFrom` of a variable.
-    fn in_holder(holder: &Value) -> Option<(Self, bool)> {
-        let either = |keys: [&str; 2]| keys.into_iter().find_map(|key| holder.get(key)).unwrap_or(&Value::Null);
-        let (map, secret) = (either(CONFIG_MAP_KEYS), either(SECRET_KEYS));
-        let of_map = map["name"].as_str().map(|name| (Self::ConfigMap(name.to_owned()), map["optional"] == true));
-        let name = secret["secretName"].as_str().or(secret["name"].as_str());
-        of_map.or(name.map(|name| (Self::Secret(name.to_owned()), secret["optional"] == true)))
-    }
-
-    pub fn field(&self) -> String {
-        match self {
-            Self::ConfigMap(name) => format!("the mounted ConfigMap {name}"),
-            Self::Secret(name) => format!("the mounted Secret {name}"),
-        }
-    }
 }
 
 impl KubernetesBroker {

@@ -11,15 +11,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::KubernetesBroker;
-use super::template::Template;
-
-pub const MANAGER: &str = "brokerkeeper";
-pub const BROKER_LABEL: &str = "brokerkeeper.dev/broker";
-/// In place of that, on the trial pod.
-pub const TRIAL_LABEL: &str = "brokerkeeper.dev/trial-of";
-pub const REVISION_LABEL: &str = "brokerkeeper.dev/revision";
-/// A hash of what we last applied. It shows a field that has left the manifest, which no comparison could.
-pub const APPLIED: &str = "brokerkeeper.dev/applied";
+use super::labels::{APPLIED, BROKER_LABEL, MANAGER, REVISION_LABEL, TRIAL_LABEL};
+use super::layout::Template;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ObjectKind {

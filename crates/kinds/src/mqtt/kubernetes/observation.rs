@@ -13,7 +13,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::objects::{APPLIED, MANAGER, REVISION_LABEL};
+use super::labels::{APPLIED, MANAGER, REVISION_LABEL};
 
 #[derive(Default)]
 pub struct Observation {

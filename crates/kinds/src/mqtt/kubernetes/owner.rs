@@ -8,9 +8,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde_json::json;
 
 use super::Call;
+use super::layout::Layout;
 use super::objects::ObjectKind;
-use super::plan::Planner;
-use super::template::Layout;
+use super::planner::Planner;
 use crate::mqtt::KIND;
 
 impl Planner<'_> {

@@ -3,39 +3,26 @@
 //! `revision` says what is to run, `secrets` stores it, `trial` proves it, `pods` rolls it out, and `services` is the way to it.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::plan::{
-    Cause, Chain, Change, Context, Estimate, Facts, Health, Impact, Key, Plan, Refusal, Step, Wait,
-};
+use brokerkeeper_core::plan::{Cause, Change, Context, Estimate, Facts, Health, Impact, Key, Plan, Refusal, Step};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
 use brokerkeeper_core::{admission, ownership};
 use k8s_openapi::Metadata;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::drift::{Author, Difference};
-use super::objects::{Applied, BROKER_LABEL, ObjectKind};
+use super::drift::{self, Author, Difference};
+use super::labels::BROKER_LABEL;
+use super::layout::Layout;
+use super::objects::{Applied, ObjectKind};
 use super::observation::{Live, Observation, is_ready, label};
+use super::planner::{Planner, delete};
 use super::revision::Revision;
-use super::template::Layout;
 use super::trial::Verdict;
-use super::{Call, KubernetesBroker, drift, services};
-use crate::mqtt::manifest::ROLLOUT;
-use crate::mqtt::{gaps, say_if_down};
-
-pub(super) struct Planner<'a> {
-    pub broker: &'a KubernetesBroker,
-    pub seen: &'a Observation,
-    pub context: &'a Context<'a>,
-    pub plan: Plan,
-    /// What the new pods need, and then the StatefulSet itself.
-    pub rollout: Chain,
-    /// Of the wanted revision.
-    pub layout: Layout,
-    /// Either would stop every step, so they count only once no step can go.
-    pub failure: Option<Refusal>,
-    pub wait: Option<Wait>,
-}
+use super::{Call, KubernetesBroker, services};
+use crate::mqtt::broker::ROLLOUT;
+use crate::mqtt::reporting::say_if_down;
+use crate::mqtt::weaknesses;
 
 pub fn plan(broker: &KubernetesBroker, seen: &Observation, context: &Context) -> Plan {
     let (plan, rollout) = Default::default();
@@ -50,17 +37,6 @@ pub fn plan(broker: &KubernetesBroker, seen: &Observation, context: &Context) ->
     // Or the rest of a rollout would be taken for the harmless step that was sent during it.
     planner.plan.steps.iter_mut().for_each(|step| step.delivery.is_instant = step.estimate == Estimate::ONE_CALL);
     say_if_down(planner.plan)
-}
-
-pub fn delete(title: &str, impact: Impact, kind: ObjectKind, object: &ObjectMeta) -> Step {
-    let name = object.name.clone().unwrap_or_default();
-    let change = Change::new(format!("{kind:?}s").to_lowercase(), name.as_str(), Value::Null);
-    Step::new(title, "Delete", impact, &object.uid, vec![change]).sending(Some(Call::Delete {
-        kind,
-        namespace: object.namespace.clone().unwrap_or_default(),
-        name,
-        uid: object.uid.clone(),
-    }))
 }
 
 impl<'a> Planner<'a> {
@@ -183,7 +159,7 @@ impl<'a> Planner<'a> {
         let is_running = self.seen.revision() == Some(revision.name());
         let has_run = !is_new || self.seen.own_secret(&self.broker.revision_name(revision.name())).is_some();
         let edits = if is_running { &[][..] } else { &revision.edits.changes };
-        gaps::check(&self.broker.broker, has_run.then_some(edits), &mut self.plan)?;
+        weaknesses::check(&self.broker.broker, has_run.then_some(edits), &mut self.plan)?;
         let is_coming_back = is_new && has_run;
         if !is_running && !is_coming_back {
             self.check_dates(&revision)?;

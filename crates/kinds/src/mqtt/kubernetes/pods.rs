@@ -10,13 +10,14 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 
-use super::objects::{Applied, ObjectKind, REVISION_LABEL};
+use super::labels::REVISION_LABEL;
+use super::objects::{Applied, ObjectKind};
 use super::observation::{Live, is_ready, label};
-use super::plan::{Planner, delete};
+use super::planner::{Planner, delete};
 use super::revision::{Revision, UNFINISHED};
 use super::symptoms::Tolerance;
 use super::{Call, drift};
-use crate::mqtt::RECONNECT;
+use crate::mqtt::reporting::RECONNECT;
 
 const FEWER_PODS: Effect = Effect::new("removes-brokers", "the clients of the pods that go must reconnect");
 const REPLACED: Effect = Effect::new("replaces-pod", "the StatefulSet makes it again from the mended template");

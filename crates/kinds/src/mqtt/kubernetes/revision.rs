@@ -4,11 +4,11 @@ use brokerkeeper_core::plan::{Key, Refusal};
 use brokerkeeper_core::text::digest;
 use serde_json::{Value, json};
 
+use super::labels::REVISION_LABEL;
+use super::layout::{Layout, Template};
 use super::mounts::Copy;
-use super::objects::REVISION_LABEL;
 use super::observation::{Live, label, secret_text};
-use super::plan::Planner;
-use super::template::{Layout, Template};
+use super::planner::Planner;
 use crate::mqtt::broker::{Store, secret_key_of};
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
 use crate::mqtt::edits::Edits;

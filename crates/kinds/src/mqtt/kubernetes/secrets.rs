@@ -8,9 +8,10 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use super::objects::{MANAGER, ObjectKind, REVISION_LABEL};
+use super::labels::{MANAGER, REVISION_LABEL};
+use super::objects::ObjectKind;
 use super::observation::{label, secret_text};
-use super::plan::Planner;
+use super::planner::Planner;
 use super::revision::Revision;
 use super::{Call, KubernetesBroker};
 use crate::mqtt::agent;

@@ -10,10 +10,12 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::exposure::Exposure;
-use super::objects::{Applied, ObjectKind, REVISION_LABEL};
+use super::labels::REVISION_LABEL;
+use super::objects::{Applied, ObjectKind};
 use super::observation::{Live, label};
-use super::plan::{Planner, delete};
+use super::planner::{Planner, delete};
 use super::revision::{LAYOUT, Revision};
+use super::template::port_name;
 use crate::mqtt::bundle::{Inputs, WITH_IPV6};
 
 #[derive(Clone)]
@@ -25,10 +27,6 @@ struct Port {
 }
 
 type Ports = BTreeMap<u16, Port>;
-
-pub fn port_name(port: u16) -> String {
-    format!("mqtt-{port}")
-}
 
 impl Planner<'_> {
     pub fn services(&mut self, revision: &Revision) {

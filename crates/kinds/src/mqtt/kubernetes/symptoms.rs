@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value;
 
-use super::objects::REVISION_LABEL;
+use super::labels::REVISION_LABEL;
 use super::observation::{condition, label};
-use super::plan::Planner;
+use super::planner::Planner;
 use super::revision::texts_of;
 use super::template::OWN_CONTAINERS;
 

@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 
 use super::KubernetesBroker;
-use super::members::MEMBERS_KEY;
-use super::mounts::Source;
-use super::objects::{BROKER_LABEL, REVISION_LABEL, TRIAL_LABEL};
-use super::services::port_name;
+use super::labels::{BROKER_LABEL, REVISION_LABEL, TRIAL_LABEL};
+use super::layout::{Layout, Template};
 use crate::mqtt::bundle::CONFIG_DIRECTORY;
 use crate::mqtt::spec::{Engine, FreeForm, KubernetesSpec, PodTemplateSpec};
 
@@ -20,22 +18,6 @@ const UNPACK: &str =
     "cat /revision/launch.json >/rendered/launch.json && exec python3 /revision/agent.py /rendered unpack";
 const PREPARE: &str =
     "cat /revision/launch.json >/rendered/launch.json && exec python3 /revision/agent.py /rendered prepare";
-
-/// Any change to a template restarts the pods, so a released layout is never changed. Pods keep theirs until the next rollout.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Layout {
-    First,
-    /// Its revision covers the whole template, and what that mounts.
-    Second,
-}
-
-#[derive(Clone)]
-pub struct Template {
-    pub revision: String,
-    pub layout: Layout,
-    /// Those of which the pods get a copy.
-    pub copied: Vec<Source>,
-}
 
 fn push(list: &mut Value, item: Value) {
     match list {
@@ -278,4 +260,10 @@ impl KubernetesBroker {
             ])
         })
     }
+}
+
+pub const MEMBERS_KEY: &str = "_members";
+
+pub fn port_name(port: u16) -> String {
+    format!("mqtt-{port}")
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Call;
 use super::objects::ObjectKind;
 use super::observation::condition;
-use super::plan::{Planner, delete};
+use super::planner::{Planner, delete};
 use super::revision::Revision;
 use super::symptoms::{Symptom, Tolerance};
 

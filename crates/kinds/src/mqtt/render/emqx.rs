@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use brokerkeeper_core::text::joined;
 
-use super::{File, files, path, quoted_list};
-use crate::mqtt::acl::{CLIENT_ID, USERNAME};
+use super::file::{File, files, path, quoted_list};
+use crate::mqtt::acl_rule::{CLIENT_ID, USERNAME};
 use crate::mqtt::broker::{Broker, DASHBOARD_FIELD, DASHBOARD_PORT, JWT_SECRET_FIELD, Jwt, JwtKey, Listener};
 use crate::mqtt::bundle::{Bundle, Encoding, Metrics, Piece};
 use crate::mqtt::extra_config::look_up;

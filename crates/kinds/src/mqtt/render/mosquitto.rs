@@ -1,7 +1,8 @@
 //! Mosquitto 2.
 
-use super::{File, files, path};
-use crate::mqtt::acl::{CLIENT_ID, Rule, USERNAME, named_users, needs_patterns};
+use super::file::{File, files, path};
+use crate::mqtt::acl::{named_users, needs_patterns};
+use crate::mqtt::acl_rule::{CLIENT_ID, Rule, USERNAME};
 use crate::mqtt::broker::{Broker, Listener};
 use crate::mqtt::bundle::{Bundle, Encoding, Metrics};
 use crate::mqtt::spec::Protocol;

@@ -1,6 +1,6 @@
 //! NanoMQ. Its defaults are open, so every key about access is written out.
 
-use super::{File, files, path, quoted_list};
+use super::file::{File, files, path, quoted_list};
 use crate::mqtt::broker::Broker;
 use crate::mqtt::bundle::{Bundle, Encoding, Metrics};
 use crate::mqtt::spec::{Access, Protocol};

@@ -1,64 +1,29 @@
 //! The kinds `Cluster` and `ServerlessCluster`, which are two ways of writing one thing.
 //!
-//! `spec` is what users write, and `settings` is what it means. `target` lays the one over the
-//! other, `rules` says what AWS allows, `search` finds the order, and `plan` puts it together.
+//! `manifest` reads what users write, and lays it over the settings that `model` has of the cluster. `order` finds a
+//! sequence of operations that AWS allows, and `plan` turns all of that into steps.
 
-mod access;
-pub mod autoscaling;
-pub mod calls;
-pub mod contents;
-mod cost;
-mod doubts;
-mod effects;
-pub mod fields;
-pub mod handling;
-mod health;
-mod keys;
-mod knowledge;
-mod lockdown;
-mod manifest;
-mod migration;
-mod moves;
-mod notices;
-pub mod observation;
-pub mod past;
-mod plan;
-pub mod policy;
-mod preference;
-mod retry;
-pub mod rules;
-mod search;
-pub mod serverless;
-pub mod settings;
-mod spec;
-mod target;
-#[cfg(test)]
-mod tests;
-mod updates;
-pub mod values;
+pub mod manifest;
+pub mod model;
+pub mod order;
+pub mod plan;
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use brokerkeeper_core::manifest::{Kind, schema_of};
-use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::Plan;
-use brokerkeeper_core::resource::{Claim, Header, Home, Peers, Resource, ResourceId};
+use brokerkeeper_core::resource::Home;
 
-pub use access::HAD_POLICY;
-pub use health::Questions;
 pub use manifest::CONFIGURATION;
-pub use moves::{FULLEST_DISK, has_moves, needs_brokers};
-pub use observation::{ClusterClient, Observation, Observed};
+pub use manifest::resource::{Cluster, Form};
+pub use model::observation::{ClusterClient, Observation};
+pub use model::observed::Observed;
+pub use plan::access::HAD_POLICY;
+pub use plan::health::Questions;
+pub use plan::moves::{FULLEST_DISK, has_moves, needs_brokers};
 pub use plan::plan;
 
-use super::{API_VERSION, configuration, link, names};
-use autoscaling::Autoscaling;
-use handling::Handling;
-use policy::Policy;
-use settings::{Methods, Settings};
-use spec::{ClusterSpec, ProvisionedSpec, ServerlessClusterSpec, ServerlessSpec};
-use target::Findings;
+use super::API_VERSION;
+use manifest::spec::{ClusterSpec, ServerlessClusterSpec};
 
 pub static KIND: Kind = Kind {
     api_version: API_VERSION,
@@ -83,151 +48,3 @@ pub static SERVERLESS_KIND: Kind = Kind {
 };
 
 pub static KINDS: [&Kind; 2] = [&KIND, &SERVERLESS_KIND];
-
-pub struct Cluster {
-    header: Header,
-    pub name: String,
-    pub form: Form,
-    tags: Tags,
-    /// `None` leaves the policy alone, and `Some(None)` removes it.
-    pub policy: Option<Option<Policy>>,
-    secrets: Secrets,
-    /// The name of the Configuration whose latest revision the brokers are to run.
-    pub follows: Option<String>,
-    /// Fields that hold references to Kubernetes resources.
-    pub unresolved: Vec<String>,
-    pub may_migrate: bool,
-    pub handling: Handling,
-    /// `None` leaves it alone, and `Some(None)` removes it.
-    pub autoscaling: Option<Option<Autoscaling>>,
-}
-
-pub enum Form {
-    /// `prefix` is the path to these fields in the manifest.
-    Provisioned {
-        spec: Box<ProvisionedSpec>,
-        prefix: &'static str,
-    },
-    Serverless(ServerlessSpec),
-    /// The manifest adopts, and has no spec.
-    Either,
-}
-
-#[derive(PartialEq)]
-enum Secrets {
-    LeftAlone,
-    Exactly(BTreeSet<String>),
-    AtLeast(BTreeSet<String>),
-}
-
-impl Cluster {
-    /// For one that has no manifest.
-    pub fn stand_in(header: Header, name: String) -> Self {
-        Self {
-            header,
-            name,
-            form: Form::Either,
-            tags: Tags::new(),
-            policy: None,
-            secrets: Secrets::LeftAlone,
-            follows: None,
-            unresolved: Vec::new(),
-            may_migrate: false,
-            handling: Handling::default(),
-            autoscaling: None,
-        }
-    }
-
-    pub fn provisioned(&self) -> Option<&ProvisionedSpec> {
-        if let Form::Provisioned { spec, .. } = &self.form { Some(spec) } else { None }
-    }
-
-    pub fn declares_secrets(&self) -> bool {
-        self.secrets != Secrets::LeftAlone
-    }
-
-    /// Where it starts from and where it is to go, so that what the rules ask about the way can be read.
-    pub fn start_and_target(&self, seen: &Observation) -> Option<(Settings, Settings)> {
-        let start = seen.cluster.as_ref().and_then(|found| found.settings()).cloned().unwrap_or_default();
-        let mut findings = Findings { prefix: "", plan: &mut Plan::default() };
-        let target = target::of(self.provisioned()?, seen.followed_revision(), &start, &mut findings);
-        Some((start, target))
-    }
-
-    /// What the manifest says of VPC connections with this way to authenticate, if anything.
-    pub fn declares_sharing(&self, authentication: &str) -> Option<bool> {
-        let methods =
-            &self.provisioned()?.broker_node_group_info.connectivity_info.vpc_connectivity.client_authentication;
-        by_authentication(authentication, [methods.sasl.iam.enabled, methods.sasl.scram.enabled, methods.tls.enabled])
-    }
-
-    /// The ways to log in, once the manifest is laid over these.
-    pub fn methods_from(&self, now: Methods) -> Methods {
-        let declared = self.provisioned().map(|spec| &spec.client_authentication);
-        declared.map_or(now, |declared| target::methods(&declared.sasl, declared.tls.enabled, now))
-    }
-
-    pub fn pinned_configuration(&self) -> Option<&str> {
-        self.provisioned()?.configuration_info.arn.as_deref()
-    }
-}
-
-/// Picks by a VPC connection's name for the method.
-fn by_authentication<T>(authentication: &str, [iam, scram, tls]: [T; 3]) -> T {
-    match authentication {
-        "SASL_IAM" => iam,
-        "SASL_SCRAM" => scram,
-        _ => tls,
-    }
-}
-
-impl Resource for Cluster {
-    fn header(&self) -> &Header {
-        &self.header
-    }
-
-    fn refers_to(&self, peers: &Peers) -> Vec<ResourceId> {
-        let followed = self
-            .follows
-            .as_deref()
-            .and_then(|name| configuration::declared(peers, &self.header, name))
-            .map(Resource::header);
-        let pinned = self.pinned_configuration().and_then(|arn| names::name_in(arn, "configuration"));
-        let pinned = pinned.and_then(|name| peers.claimant(&Claim::new("configuration", name), &self.header.place));
-        followed.into_iter().chain(pinned).map(|header| header.id.clone()).collect()
-    }
-
-    fn awaits(&self, peers: &Peers) -> Vec<ResourceId> {
-        let users = peers.users_of(&self.header.id).filter(|user| user.lets_clients_in());
-        users.map(|user| user.header().id.clone()).collect()
-    }
-
-    fn mentions(&self, peers: &Peers) -> Vec<String> {
-        let provisioned = self.provisioned().and_then(|spec| spec.broker_node_group_info.security_groups.clone());
-        let serverless =
-            if let Form::Serverless(spec) = &self.form { serverless::placements(spec) } else { Vec::new() };
-        let followed = self.follows.iter().map(|name| configuration::name_to_follow(peers, &self.header, name));
-        (provisioned.into_iter().flatten().chain(serverless.into_iter().flat_map(|vpc| vpc.groups)))
-            .chain(followed.map(|name| Claim::new("configuration", name).to_string()))
-            .chain(self.expects())
-            .chain(link::login_names(self.handling.login.as_ref()))
-            .collect()
-    }
-
-    fn disrupts(&self, _: &Peers) -> Option<String> {
-        self.provisioned().map(|_| self.header.claim.to_string())
-    }
-
-    fn covers<'a>(&self, peers: &'a Peers) -> &'a [Arc<dyn Resource>] {
-        peers.all_inside(&self.name)
-    }
-
-    fn shares(&self, peers: &Peers) -> Option<String> {
-        let followed = self.follows.as_deref().map(|name| configuration::name_to_follow(peers, &self.header, name));
-        followed.or_else(|| names::name_in(self.pinned_configuration()?, "configuration")).map(str::to_owned)
-    }
-
-    fn expects(&self) -> Vec<String> {
-        self.pinned_configuration().map(str::to_owned).into_iter().collect()
-    }
-}

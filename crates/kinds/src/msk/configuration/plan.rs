@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{
-    Action, Cause, Change, Context, Doomed, Effect, Facts, Hold, Impact, Key, Plan, Refusal, Repeat, Step, Wait,
+    Action, Cause, Change, Context, DeleteTarget, Effect, Facts, Hold, Impact, Key, Plan, Refusal, Repeat, Step, Wait,
 };
 use brokerkeeper_core::resource::{Adoption, Claim, Goal};
 use brokerkeeper_core::text::time;
@@ -25,9 +25,9 @@ pub enum Call {
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         match self {
-            Self::Delete { arn } => Some(Doomed::named(arn)),
+            Self::Delete { arn } => Some(DeleteTarget::named(arn)),
             Self::Create { .. } | Self::Revise { .. } => None,
         }
     }
@@ -70,7 +70,7 @@ pub fn plan(wanted: &Configuration, Observation { stored, users }: &Observation,
             (Ok(true), Ok(())) => delete(wanted, stored, users, context, plan),
         };
     }
-    if wanted.header.heir.as_ref().is_some_and(|heir| stored.owner.as_ref() == Some(&heir.owner)) {
+    if wanted.header.new_owner.as_ref().is_some_and(|new_owner| stored.owner.as_ref() == Some(&new_owner.owner)) {
         return plan.after(|plan| ownership::note_hand_over(&wanted.header, context, plan));
     }
     plan = revise(wanted, stored, context, plan);
@@ -158,8 +158,10 @@ fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: Plan
     if keeps_properties && description.is_some() && *description != stored.description {
         changes.push(Change::new("spec.description", stored.description.clone(), description.clone()));
     }
-    let heir = header.heir.as_ref().map(|heir| heir.owner.as_str());
-    changes.extend(heir.map(|heir| Change::new(Annotation::HAND_OVER_TO.field(), stored.owner.clone(), heir)));
+    let new_owner = header.new_owner.as_ref().map(|new_owner| new_owner.owner.as_str());
+    changes.extend(
+        new_owner.map(|new_owner| Change::new(Annotation::HAND_OVER_TO.field(), stored.owner.clone(), new_owner)),
+    );
     if changes.is_empty() {
         return plan;
     }
@@ -167,8 +169,10 @@ fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: Plan
         let reason = format!("The configuration has {MOST_REVISIONS} revisions, which is all that AWS allows.");
         return plan.refused(Refusal::invalid("spec.serverProperties", reason, "Give it a new spec.name."));
     }
-    let (owner, path) =
-        header.heir.as_ref().map_or((context.owner, header.id.path()), |heir| (&heir.owner, heir.path.clone()));
+    let (owner, path) = header
+        .new_owner
+        .as_ref()
+        .map_or((context.owner, header.id.path()), |new_owner| (&new_owner.owner, new_owner.path.clone()));
     let call = stored.latest.arn.clone().map(|arn| Call::Revise {
         arn,
         text: properties.signed_by(owner, &path),

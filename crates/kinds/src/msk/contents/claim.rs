@@ -31,8 +31,8 @@ impl RecordedClaim<'_> {
         self.tags().is_some_and(|tags| ownership::is_ours(&tags, self.header, self.context.owner))
     }
 
-    pub fn is_with_heir(&self) -> bool {
-        self.tags().is_some_and(|tags| ownership::is_with_heir(&tags, self.header))
+    pub fn is_handed_over(&self) -> bool {
+        self.tags().is_some_and(|tags| ownership::is_handed_over(&tags, self.header))
     }
 
     pub fn edit(&self, to: Option<Entry>) -> Edit {
@@ -46,12 +46,12 @@ impl RecordedClaim<'_> {
     /// The other manifests of the run, usable or not, that want it.
     pub fn duplicates(&self) -> impl Iterator<Item = &Header> {
         let all = self.context.peers.declaring(&self.name(), &self.header.place);
-        all.filter(|other| other.id != self.header.id && !other.read_only && other.heir.is_none())
+        all.filter(|other| other.id != self.header.id && !other.read_only && other.new_owner.is_none())
     }
 
     /// Of two manifests that spell the cluster differently, the one on record has it, and failing that the first by name.
     pub fn check_is_alone(&self) -> Result<(), Refusal> {
-        if self.header.read_only || self.header.heir.is_some() || self.is_ours() {
+        if self.header.read_only || self.header.new_owner.is_some() || self.is_ours() {
             return Ok(());
         }
         let is_ahead = |other: &&Header| {
@@ -161,7 +161,7 @@ impl RecordedClaim<'_> {
     }
 
     /// Takes off an approval that the manifest no longer asks for.
-    pub fn lifting_step(&self) -> Option<Step> {
+    pub fn guard_removal_step(&self) -> Option<Step> {
         let (stored, wanted) = (self.entry().filter(|_| !self.header.read_only)?, self.header.approval);
         let outgoing = Some(stored.stored_approval()).filter(|stored| *stored > wanted)?;
         let entry = Entry {
@@ -170,7 +170,10 @@ impl RecordedClaim<'_> {
             ..stored.clone()
         };
         let changes = vec![Change::new(Annotation::APPROVAL.field(), outgoing.value(), wanted.value())];
-        Some(Step { kind: StepKind::Change, ..self.step("Take its guard off", changes, Some(entry)) }.lifting(outgoing))
+        Some(
+            Step { kind: StepKind::Change, ..self.step("Take its guard off", changes, Some(entry)) }
+                .removing_guards(outgoing),
+        )
     }
 
     /// A write to the record alone.

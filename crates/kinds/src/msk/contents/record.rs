@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use brokerkeeper_core::ownership::{
     APPROVAL, DELETION_POLICY, HAND_OVER, OWNER, PROTECTION, RESOURCE, Tags, stored_approval, wanted_tags,
 };
-use brokerkeeper_core::plan::{Action, Doomed};
+use brokerkeeper_core::plan::{Action, DeleteTarget};
 use brokerkeeper_core::resource::{Approval, Claim, Header};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -189,7 +189,7 @@ pub struct Call {
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         None
     }
 

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use brokerkeeper_core::plan::{Action, Doomed};
+use brokerkeeper_core::plan::{Action, DeleteTarget};
 use serde::Serialize;
 
 use super::{BrokerId, Partition};
-use crate::msk::link::Door;
+use crate::msk::broker_access::BrokerAccess;
 
 #[derive(Debug)]
 pub struct Call {
-    pub door: Door,
+    pub access: BrokerAccess,
     pub write: Write,
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         None
     }
 }

@@ -14,12 +14,12 @@ use serde_json::Value;
 use super::calls::{Call, Settings, Write};
 use super::throttle::Marks;
 use super::work::Work;
-use super::{Inside, Reassignment, progress};
-use crate::msk::link::Door;
+use super::{BrokerState, Reassignment, progress};
+use crate::msk::broker_access::BrokerAccess;
 
 pub struct Driver<'a> {
-    pub door: Door,
-    pub inside: &'a Inside,
+    pub access: BrokerAccess,
+    pub broker_state: &'a BrokerState,
     pub marks: Marks<'a>,
     /// Those that the cluster's tag has on record.
     pub rates: Vec<u64>,
@@ -29,12 +29,12 @@ pub struct Driver<'a> {
 
 impl Driver<'_> {
     pub fn rate(&self) -> u64 {
-        self.inside.rate_for(self.wanted_rate, &self.rates)
+        self.broker_state.rate_for(self.wanted_rate, &self.rates)
     }
 
     fn reassignments(&self, are_ours: bool) -> Vec<&Reassignment> {
-        let is_ours = |one: &Reassignment| self.inside.throttles.is_our_move(self.marks, &self.rates, one);
-        self.inside.reassignments.iter().filter(|one| is_ours(one) == are_ours).collect()
+        let is_ours = |one: &Reassignment| self.broker_state.throttles.is_our_move(self.marks, &self.rates, one);
+        self.broker_state.reassignments.iter().filter(|one| is_ours(one) == are_ours).collect()
     }
 
     pub fn is_copying(&self) -> bool {
@@ -62,16 +62,16 @@ impl Driver<'_> {
 
     fn repair(&self, title: &str, call: &'static str, changes: Vec<Change>, write: Write) -> Step {
         let step = match self.marks {
-            Marks::Cluster => Step::new(title, call, Impact::Repair, (&self.door.arn, title), changes),
-            Marks::Topic(topic) => Step::new(title, call, Impact::Repair, ((&self.door.arn, topic), title), changes),
+            Marks::Cluster => Step::new(title, call, Impact::Repair, (&self.access.arn, title), changes),
+            Marks::Topic(topic) => Step::new(title, call, Impact::Repair, ((&self.access.arn, topic), title), changes),
         };
-        step.bookkeeping().sending(Some(Call { door: self.door.clone(), write }))
+        step.bookkeeping().sending(Some(Call { access: self.access.clone(), write }))
     }
 
     /// Kafka then goes back to the replicas that it had. A move that could not go back without loss runs to its end.
     pub fn cancel(&self, is_unwanted: impl Fn(&Reassignment) -> bool) -> Option<Step> {
         let is_safe = |one: &Reassignment| {
-            self.inside
+            self.broker_state
                 .layout
                 .partition(&one.topic, one.index)
                 .is_some_and(|partition| partition.survives_without(&one.adding))
@@ -84,7 +84,7 @@ impl Driver<'_> {
     }
 
     pub fn rethrottle(&self) -> Option<Step> {
-        let brokers = self.inside.throttles.setting_ours(&self.rates, Some(self.rate()));
+        let brokers = self.broker_state.throttles.setting_ours(&self.rates, Some(self.rate()));
         let changes = vec![Change::new("bytes a second", Value::Null, ByteSize(self.rate()).to_string())];
         let settings =
             Some(Settings { brokers, topics: Vec::new() }).filter(|all| self.is_copying() && !all.is_empty())?;
@@ -93,7 +93,8 @@ impl Driver<'_> {
 
     /// After every batch.
     pub fn unthrottle(&self) -> Option<Step> {
-        let settings = Some(self.inside.throttles.taking_off(self.marks, &self.rates)).filter(|all| !all.is_empty())?;
+        let settings =
+            Some(self.broker_state.throttles.taking_off(self.marks, &self.rates)).filter(|all| !all.is_empty())?;
         let step =
             self.repair("Remove the throttle", "IncrementalAlterConfigs", Vec::new(), Write::Configure(settings));
         Some(step.held(self.while_reassigning()))
@@ -101,10 +102,10 @@ impl Driver<'_> {
 
     /// Makes a step send the next batch of its work.
     pub fn batch(&self, step: Step, work: &Work) -> Step {
-        let (batch, write) = work.next_batch(&self.inside.throttles, self.marks, self.rate());
+        let (batch, write) = work.next_batch(&self.broker_state.throttles, self.marks, self.rate());
         let step =
             Step { changes: [step.changes.clone(), work.changes()].concat(), ..step }.grouped(Grouping::Batch(batch));
-        step.taking(work.estimate(self.rate())).sending(Some(Call { door: self.door.clone(), write }))
+        step.taking(work.estimate(self.rate())).sending(Some(Call { access: self.access.clone(), write }))
     }
 }
 
@@ -127,7 +128,7 @@ mod tests {
             removing: vec![1, 2],
             left_to_copy: 9,
         };
-        let inside = Inside {
+        let broker_state = BrokerState {
             layout: Layout::new(Vec::new(), vec![partition]),
             reassignments: vec![running],
             throttles: Throttles {
@@ -138,8 +139,8 @@ mod tests {
             hidden_topics: Vec::new(),
             may_alter: true,
         };
-        let door = Door { arn: "arn".into(), login: None, epoch: Key::of(0) };
-        Driver { door, inside: &inside, marks: Marks::Cluster, rates: vec![7], wanted_rate: 7 }
+        let access = BrokerAccess { arn: "arn".into(), login: None, epoch: Key::of(0) };
+        Driver { access, broker_state: &broker_state, marks: Marks::Cluster, rates: vec![7], wanted_rate: 7 }
             .cancel(|_| true)
             .is_some()
     }

@@ -7,12 +7,12 @@ use brokerkeeper_core::ownership::{TagChanges, Tags};
 use brokerkeeper_core::plan::{Chain, Hold, Impact, Key, Step};
 use brokerkeeper_core::resource::{Peers, Place, Resource};
 
-use super::Inside;
+use super::BrokerState;
 use super::driver::Driver;
 use super::throttle::Marks;
+use crate::msk::broker_access::BrokerAccess;
 use crate::msk::cluster::Observed;
-use crate::msk::cluster::observation::Reading;
-use crate::msk::link::Door;
+use crate::msk::optional_read::OptionalRead;
 use crate::msk::tags;
 use crate::msk::topic::Topic;
 
@@ -66,25 +66,35 @@ pub fn unchecked(cluster: &Observed, tag: &str, reason: String) -> Step {
 
 /// The next step for a tag whose change has no more batches to come.
 pub fn clearing_step(cluster: &Observed, tag: &str, driver: &Driver) -> Option<Step> {
-    let is_unread = !driver.inside.silent_brokers.is_empty() && cluster.tags.contains_key(tag);
+    let is_unread = !driver.broker_state.silent_brokers.is_empty() && cluster.tags.contains_key(tag);
     (driver.unthrottle().map(|step| Chain::default().link(step)))
         .or_else(|| is_unread.then(|| unchecked(cluster, tag, "every broker to answer".to_owned())))
         .or_else(|| record(cluster, tag, None))
 }
 
 /// A batch that is running is left to end, since another process may have begun it.
-pub fn clear_abandoned(cluster: &Observed, tags: &[&String], door: &Door, inside: &Reading<Inside>) -> Vec<Step> {
+pub fn clear_abandoned(
+    cluster: &Observed,
+    tags: &[&String],
+    access: &BrokerAccess,
+    broker_state: &OptionalRead<BrokerState>,
+) -> Vec<Step> {
     let step = |tag: &&String| {
-        let Some(inside) = inside.value() else {
-            let error = inside.failure().map(|error| format!(" ({error})")).unwrap_or_default();
+        let Some(broker_state) = broker_state.value() else {
+            let error = broker_state.failure().map(|error| format!(" ({error})")).unwrap_or_default();
             return Some(unchecked(cluster, tag, format!("the brokers to be reached{error}")));
         };
         // A topic that was deleted has taken its marks with it, and has left the rates.
-        let topic = inside.throttles.lists.keys().map(|(topic, _)| topic).find(|topic| of_topic(topic) == **tag);
+        let topic = broker_state.throttles.lists.keys().map(|(topic, _)| topic).find(|topic| of_topic(topic) == **tag);
         let rates = rates(&cluster.tags, tag);
         let wanted_rate = rates.last().copied().unwrap_or(1);
-        let driver =
-            Driver { door: door.clone(), inside, marks: Marks::Topic(topic.unwrap_or(tag)), rates, wanted_rate };
+        let driver = Driver {
+            access: access.clone(),
+            broker_state,
+            marks: Marks::Topic(topic.unwrap_or(tag)),
+            rates,
+            wanted_rate,
+        };
         // The throttle goes on a moment before its batch begins.
         clearing_step(cluster, tag, &driver).map(|step| step.confirmed_after_lag(true))
     };

@@ -4,8 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Topic;
-
 pub type BrokerId = i32;
 
 #[derive(Clone, Debug)]
@@ -126,4 +124,25 @@ impl Layout {
         let brokers = self.brokers.iter().cloned().chain(added).take(count as usize).collect();
         Self { brokers, partitions: self.partitions.clone() }
     }
+}
+
+/// As AWS lists it.
+#[derive(Debug)]
+pub struct Topic {
+    pub name: String,
+    pub replication_factor: u32,
+    pub is_in_sync: bool,
+    /// `None` where it was not read.
+    pub min_in_sync: Option<u32>,
+}
+
+/// One that is running.
+#[derive(Debug)]
+pub struct Reassignment {
+    pub topic: String,
+    pub index: i32,
+    pub adding: Vec<BrokerId>,
+    pub removing: Vec<BrokerId>,
+    /// In bytes, of all the new replicas together.
+    pub left_to_copy: u64,
 }

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use crate::msk::partitions::calls::{Batch, Reassign, Settings, Write};
 use crate::msk::partitions::mover::{self, Move};
 use crate::msk::partitions::throttle::{Marks, Throttles};
-use crate::msk::partitions::{BrokerId, Layout, PARTITIONS_AT_ONCE, Partition};
+use crate::msk::partitions::{BrokerId, Layout, Partition};
 
 /// A change of leader copies nothing, and clients follow it within one request.
 const LEADERS_AT_ONCE: usize = 200;
@@ -118,3 +118,6 @@ impl<'a> Work<'a> {
         }
     }
 }
+
+/// As AWS advises.
+pub const PARTITIONS_AT_ONCE: usize = 10;

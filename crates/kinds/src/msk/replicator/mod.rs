@@ -1,5 +1,6 @@
 //! The kind `Replicator`. It is in the region of its target cluster.
 
+mod observation;
 mod plan;
 mod prerequisites;
 pub mod spec;
@@ -10,7 +11,8 @@ use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, schema_of};
 use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::resource::{Header, Home, Peers, Resource, ResourceId, parse_role};
 
-pub use plan::{Call, Observation, Observed, plan};
+pub use observation::{Observation, Observed};
+pub use plan::{Call, plan};
 
 use super::link::Link;
 use super::names::{self, check_ids};

@@ -8,19 +8,17 @@ use std::sync::Arc;
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, TagChanges, Tags};
 use brokerkeeper_core::plan::{
-    Action, Cause, Chain, Change, Context, Cost, Doomed, Effect, Estimate, Facts, Impact, Plan, Refusal, Repeat, Step,
-    Wait,
+    Action, Cause, Chain, Change, Context, Cost, DeleteTarget, Effect, Estimate, Facts, Impact, Plan, Refusal, Repeat,
+    Step, Wait,
 };
-use brokerkeeper_core::resource::{Claim, Goal, Whereabouts};
-use jiff::Timestamp;
+use brokerkeeper_core::resource::{Claim, Goal, Location};
 use serde_json::{Value, json};
 
+use super::observation::{Observation, Observed, ends};
 use super::spec::ReplicatorSpec;
 use super::{Replicator, prerequisites};
-use crate::msk::cluster::observation::{Reading, Shape};
-use crate::msk::cluster::policy::Policy;
+use crate::msk::cluster::model::observed::Shape;
 use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
-use crate::msk::link::Host;
 use crate::msk::names::list_value;
 use crate::msk::tags;
 
@@ -34,36 +32,6 @@ const COPIES_NO_OLD_RECORD: Effect = Effect::new(
     "no record that the source holds now is copied; topics.startingPosition: EARLIEST copies them, and cannot be set later",
 );
 
-pub struct Observed {
-    pub arn: String,
-    pub name: String,
-    pub state: String,
-    pub version: Option<String>,
-    /// AWS's reason for its state.
-    pub reason: Option<String>,
-    pub tags: Tags,
-    pub created: Option<Timestamp>,
-    pub spec: ReplicatorSpec,
-}
-
-pub struct Observation<'a> {
-    /// All of the region's.
-    pub replicators: Arc<Vec<Arc<Observed>>>,
-    pub source: Host<'a>,
-    pub target: Host<'a>,
-    /// Read only before a create, for a source in another region.
-    pub source_policy: Reading<Option<Policy>>,
-}
-
-impl Observation<'_> {
-    /// The ARN of the source, if that is in another region and the replicator is yet to be created.
-    pub fn remote_source_of_new(&self, wanted: &Replicator, context: &Context) -> Option<&str> {
-        let is_new = !self.replicators.iter().any(|found| found.name == wanted.name);
-        let arn = self.source.live()?.arn.as_str();
-        (is_new && context.goal == Goal::Present && Whereabouts::of(arn)?.region != context.region).then_some(arn)
-    }
-}
-
 /// Each spec is whole.
 #[derive(Debug)]
 pub enum Call {
@@ -73,8 +41,8 @@ pub enum Call {
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
-        if let Self::Delete { arn, .. } = self { Some(Doomed::named(arn)) } else { None }
+    fn deletes(&self) -> Option<DeleteTarget> {
+        if let Self::Delete { arn, .. } = self { Some(DeleteTarget::named(arn)) } else { None }
     }
 }
 
@@ -173,16 +141,12 @@ fn check_is_not_renamed(wanted: &Replicator, seen: &Observation, context: &Conte
     })
 }
 
-pub(super) fn ends<'a>(seen: &'a Observation) -> [(&'static str, &'a Host<'a>); 2] {
-    [("spec.source", &seen.source), ("spec.target", &seen.target)]
-}
-
 fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
     check_is_not_renamed(wanted, seen, context)?;
     seen.target.check_named()?;
     seen.target.check_is_beside(&wanted.header, context)?;
     let source_region =
-        seen.source.cluster.as_ref().and_then(|found| Whereabouts::of(&found.arn)).map(|place| place.region);
+        seen.source.cluster.as_ref().and_then(|found| Location::of(&found.arn)).map(|place| place.region);
     let source_region = source_region.or_else(|| wanted.source.place(context.peers).region.clone());
     let is_across_regions =
         source_region.map_or(wanted.header.place.region.is_some(), |region| region != context.region);

@@ -1,14 +1,14 @@
 //! What the MSK Developer Guide asks of a replicator's two clusters.
 
 use brokerkeeper_core::plan::{Context, Hold, Refusal, Standing};
-use brokerkeeper_core::resource::{Resource, Whereabouts};
+use brokerkeeper_core::resource::{Location, Resource};
 use brokerkeeper_core::text::joined;
 
 use super::Replicator;
-use super::plan::{Observation, ends};
+use super::observation::{Observation, ends};
 use crate::msk::cluster;
-use crate::msk::cluster::policy::Policy;
-use crate::msk::cluster::settings::Settings;
+use crate::msk::cluster::model::policy::Policy;
+use crate::msk::cluster::model::settings::Settings;
 use crate::msk::link::Host;
 
 const SERVICE: &str = "kafka.amazonaws.com";
@@ -102,7 +102,7 @@ fn check_policy(source: &Host, seen: &Observation) -> Result<(), Refusal> {
 
 fn check_one_account(seen: &Observation, context: &Context) -> Result<(), Refusal> {
     let account = |host: &Host| {
-        let found = host.cluster.as_ref().and_then(|found| Whereabouts::of(&found.arn)?.account);
+        let found = host.cluster.as_ref().and_then(|found| Location::of(&found.arn)?.account);
         found.or_else(|| host.link.place(context.peers).account().map(str::to_owned))
     };
     match account(&seen.source).zip(account(&seen.target)).filter(|(source, target)| source != target) {

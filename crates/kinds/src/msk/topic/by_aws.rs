@@ -17,7 +17,7 @@ use jiff::SignedDuration;
 use super::config_steps::{Changes, Difference, Steps};
 use super::configs::{self, DISABLE_POLICY};
 use super::observation::Route;
-use super::plan::Planner;
+use super::planner::Planner;
 use crate::msk::contents::Gates;
 use crate::msk::contents::record::{Entry, WriteByAws};
 

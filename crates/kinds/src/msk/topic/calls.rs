@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{Action, Doomed};
+use brokerkeeper_core::plan::{Action, DeleteTarget};
 
 use super::configs::Configs;
+use crate::msk::broker_access::BrokerAccess;
 use crate::msk::contents::record::Edits;
-use crate::msk::link::Door;
 
 #[derive(Debug)]
 pub struct Call {
-    pub door: Door,
+    pub access: BrokerAccess,
     pub is_by_aws: bool,
     pub name: String,
     pub write: Write,
@@ -31,8 +31,8 @@ pub enum Write {
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
-        matches!(self.write, Write::Delete).then(|| Doomed::named(&arn_of(&self.door.arn, &self.name)))
+    fn deletes(&self) -> Option<DeleteTarget> {
+        matches!(self.write, Write::Delete).then(|| DeleteTarget::named(&arn_of(&self.access.arn, &self.name)))
     }
 
     /// The claims of many new topics share one write to the record.

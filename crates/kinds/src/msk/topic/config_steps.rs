@@ -10,7 +10,7 @@ use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Refusal, Step};
 use super::calls::Write;
 use super::configs::{self, Configs, DISABLE_POLICY, MIN_IN_SYNC, POLICY, TIERED};
 use super::observation::{Observed, Route};
-use super::plan::Planner;
+use super::planner::Planner;
 use super::rules::Outcome;
 use crate::msk::contents::record::Entry;
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Topic;
 use super::calls::{Write, arn_of};
-use super::plan::Planner;
+use super::planner::Planner;
 use crate::msk::contents::record::Entry;
 
 impl Planner<'_> {
@@ -68,14 +68,14 @@ impl Planner<'_> {
         }
         plan.notices.push(match deletion_policy {
             _ if header.read_only => "The topic stays: it is read-only.".to_owned(),
-            _ if header.heir.is_some() => "The topic stays: it is to be handed over.".to_owned(),
+            _ if header.new_owner.is_some() => "The topic stays: it is to be handed over.".to_owned(),
             Some(_) => "The topic stays: its deletion policy is retain.".to_owned(),
             None => {
                 format!("The topic stays, since its manifest did not say {}: delete.", Annotation::DELETION_POLICY.key)
             }
         });
         // An orphan stays on record, so that it goes on being listed.
-        if context.goal == Goal::Pruned || header.read_only || header.heir.is_some() || claim.succession(plan) {
+        if context.goal == Goal::Pruned || header.read_only || header.new_owner.is_some() || claim.succession(plan) {
             return Ok(());
         }
         let (stored, wanted) = (claim.entry().cloned().unwrap_or_default(), self.wanted_entry());

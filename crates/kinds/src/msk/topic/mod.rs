@@ -7,6 +7,7 @@ pub mod configs;
 mod delete;
 mod observation;
 mod plan;
+mod planner;
 pub mod profile;
 mod replicas;
 pub mod rules;
@@ -26,12 +27,13 @@ pub use observation::{Observation, Observed, Route, Snapshot, has_topic_calls};
 pub use plan::plan;
 pub use replicas::needs_brokers;
 
-use super::cluster::handling::{self, Handling, LOGIN, MOVE_RATE};
+use super::cluster::manifest::handling::{self, Handling, LOGIN, MOVE_RATE};
 use super::contents::record::{DELETE, Entry, Subject};
 use super::contents::{URGENT, Urgency};
-use super::link::{self, Link};
+use super::link::Link;
 use configs::Configs;
 use profile::Profile;
+use rules::{Outcome, default_factor};
 
 pub static KIND: Kind = Kind {
     api_version: API_VERSION,
@@ -193,7 +195,7 @@ impl Resource for Topic {
     fn conflicts(&self, peers: &Peers) -> Vec<Conflict> {
         let cluster = self.link.declared(peers).filter(|_| !self.header.never_creates());
         let profile = cluster.map(|cluster| Profile::declared(cluster, None, &Profile::default(), peers));
-        profile.map(|profile| rules::of_new_topic(self, &profile)).unwrap_or_default()
+        profile.map(|profile| of_new_topic(self, &profile)).unwrap_or_default()
     }
 
     fn refers_to(&self, peers: &Peers) -> Vec<ResourceId> {
@@ -218,6 +220,19 @@ impl Resource for Topic {
     }
 
     fn mentions(&self, _: &Peers) -> Vec<String> {
-        [self.link.mentions(), link::login_names(self.login.as_ref())].concat()
+        [self.link.mentions(), handling::login_names(self.login.as_ref())].concat()
     }
+}
+
+/// The declared configs that a create sends. A value that the cluster fixes needs no sending.
+pub fn configs_of_new_topic(topic: &Topic, profile: &Profile) -> Configs {
+    let mut own = configs::all_plain(&topic.configs);
+    own.retain(|name, value| profile.lets_set(name, true) || profile.inherited.get(name) != Some(value));
+    own
+}
+
+pub fn of_new_topic(topic: &Topic, profile: &Profile) -> Vec<Conflict> {
+    let (own, factor) = (&configs_of_new_topic(topic, profile), topic.factor.unwrap_or(default_factor(profile)));
+    let (changed, new_partitions) = (own.keys().map(String::as_str).collect(), topic.partitions.unwrap_or(1));
+    Outcome { profile, own, changed, is_new: true, factor, has_new_factor: true, new_partitions }.conflicts()
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::collision_key;
 use super::configs::Configs;
-use crate::msk::cluster::{self, observation::Reading};
+use crate::msk::cluster;
 use crate::msk::configuration::Properties;
 use crate::msk::contents::record::Record;
 use crate::msk::link::Host;
-use crate::msk::partitions::Inside;
+use crate::msk::optional_read::OptionalRead;
+use crate::msk::partitions::BrokerState;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -73,13 +74,13 @@ pub struct Observation<'a> {
     pub inherited: Configs,
     /// Of the configuration that the cluster runs.
     pub properties: Option<Properties>,
-    pub inside: Reading<Inside>,
+    pub broker_state: OptionalRead<BrokerState>,
 }
 
 impl<'a> Observation<'a> {
     pub fn of(host: Host<'a>) -> Self {
-        let (record, route, inherited, inside) = Default::default();
-        Self { host, record, route, topic: None, colliding: None, inherited, properties: None, inside }
+        let (record, route, inherited, broker_state) = Default::default();
+        Self { host, record, route, topic: None, colliding: None, inherited, properties: None, broker_state }
     }
 
     /// Takes what a listing of the whole cluster says of one topic.

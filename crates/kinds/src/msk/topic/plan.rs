@@ -9,26 +9,19 @@ use super::calls::{Call, Write, arn_of};
 use super::config_steps::{self, Difference};
 use super::configs::{self, MIN_IN_SYNC};
 use super::observation::{Observation, Observed, Route};
-use super::profile::Profile;
+use super::planner::Planner;
+use super::profile::{KAFKA_4, Profile};
 use super::rules::{self, Outcome};
 use super::{Topic, collision_key, replicas};
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::{Gates, RecordedClaim};
 use crate::msk::tags::GUARDS_ARE_STORED;
+use crate::msk::topic;
 
 const REORDERS_KEYS: Effect = Effect::new(
     "reorders-keys",
     "a key may go to another partition from then on, so its new records can be read before its old ones",
 );
-
-pub(super) struct Planner<'a> {
-    pub topic: &'a Topic,
-    pub seen: &'a Observation<'a>,
-    pub context: &'a Context<'a>,
-    pub claim: RecordedClaim<'a>,
-    /// The cluster as it is.
-    pub now: Profile,
-}
 
 pub fn plan(topic: &Topic, seen: &Observation, context: &Context) -> Plan {
     let (header, host, mut plan) = (&topic.header, &seen.host, Plan::default());
@@ -79,11 +72,11 @@ impl Planner<'_> {
             self.claim.edit(if is_by_aws { during.map(|entry| self.with_write_by_aws(entry)) } else { during });
         // AWS answers before the write is done, so only a later look can give anything up.
         let after = Some(before.then(afterwards)).filter(|after| !is_by_aws && after.from != after.to);
-        let (door, edits) = (
-            self.seen.host.door(self.topic.login.as_ref())?,
+        let (access, edits) = (
+            self.seen.host.access(self.topic.login.as_ref())?,
             Edits { before: vec![before], after: Vec::from_iter(after) },
         );
-        Some(Call { door, is_by_aws, name: self.topic.name.clone(), write, edits })
+        Some(Call { access, is_by_aws, name: self.topic.name.clone(), write, edits })
     }
 
     /// With the owner and the guards of the manifest, and the rest as it is stored.
@@ -119,7 +112,7 @@ impl Planner<'_> {
         let (Self { claim, context, .. }, host, header) = (self, &self.seen.host, &self.topic.header);
         host.check_named()?;
         host.check_is_beside(header, context)?;
-        if claim.is_with_heir() {
+        if claim.is_handed_over() {
             return ownership::note_hand_over(header, context, plan);
         }
         claim.check_is_alone()?;
@@ -133,7 +126,7 @@ impl Planner<'_> {
             None => self.create(plan)?,
             Some(found) => self.update(found, is_owned, plan)?,
         }
-        plan.steps.extend(claim.lifting_step().filter(|_| plan.busy.is_none()));
+        plan.steps.extend(claim.guard_removal_step().filter(|_| plan.busy.is_none()));
         let hold = host.hold(context)?;
         plan.steps.iter_mut().for_each(|step| step.holds.extend(hold.clone()));
         Ok(())
@@ -221,7 +214,7 @@ impl Planner<'_> {
         self.check_name_is_free()?;
         self.check_config_names(plan);
         let (partitions, factor) = (partitions.unwrap_or(1), factor.unwrap_or(rules::default_factor(&declared)));
-        let configs = rules::configs_of_new_topic(self.topic, &declared);
+        let configs = topic::configs_of_new_topic(self.topic, &declared);
         let hold = self.check(plan, |profile| {
             let changed = configs.keys().map(String::as_str).collect();
             Outcome {
@@ -322,7 +315,7 @@ impl Planner<'_> {
         for (name, help) in
             rules::dropped_by_kafka_4(&self.topic.configs).filter(|_| plan.refusals.is_empty()).collect::<Vec<_>>()
         {
-            if self.declared().version.is_some_and(|version| version.is_at_least(rules::KAFKA_4)) {
+            if self.declared().version.is_some_and(|version| version.is_at_least(KAFKA_4)) {
                 plan.refusals.push(Refusal::invalid(
                     format!("spec.configs.{name}"),
                     "Kafka 4 no longer has this config.",

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use brokerkeeper_core::resource::{Peers, Resource};
 
 use super::configs::{self, Configs, MIN_IN_SYNC};
-use crate::msk::cluster::settings::Settings;
-use crate::msk::cluster::values::{KafkaVersion, StorageMode};
+use crate::msk::cluster::model::settings::Settings;
+use crate::msk::cluster::model::values::{KafkaVersion, StorageMode};
 use crate::msk::cluster::{self, Cluster, Form};
 use crate::msk::configuration::{self, Properties};
 
@@ -84,7 +84,7 @@ pub struct Profile {
 pub fn inherited(cluster: &Settings, properties: Option<&Properties>) -> Configs {
     let (mut all, is_tiered) = (configs::kafka_defaults(), cluster.storage_mode == StorageMode::Tiered);
     let mut set = |name: &str, value: &str| drop(all.insert(name.to_owned(), configs::plain(name, value)));
-    if cluster.kafka_version.is_at_least(super::rules::KAFKA_4) {
+    if cluster.kafka_version.is_at_least(KAFKA_4) {
         set("message.timestamp.after.max.ms", "3600000");
     }
     if cluster.instance_type.is_express() {
@@ -172,3 +172,5 @@ impl Profile {
         }
     }
 }
+
+pub const KAFKA_4: [u32; 3] = [4, 0, 0];

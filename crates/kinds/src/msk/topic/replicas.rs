@@ -8,7 +8,7 @@ use bytesize::{ByteSize, GIB};
 
 use super::Topic;
 use super::observation::{Observation, Observed, Route};
-use super::plan::Planner;
+use super::planner::Planner;
 use crate::msk::cluster::{self, FULLEST_DISK, has_moves};
 use crate::msk::contents::Gates;
 use crate::msk::link::Host;
@@ -78,9 +78,15 @@ pub fn needs_brokers(topic: &Topic, seen: &Observation, context: &Context) -> bo
 
 fn driver<'a>(planner: &'a Planner, cluster: &cluster::Observed) -> Option<Driver<'a>> {
     let Topic { name, login, rate, .. } = planner.topic;
-    let (door, rates) =
-        (planner.seen.host.door(login.as_ref())?, factor_tags::rates(&cluster.tags, &factor_tags::of_topic(name)));
-    Some(Driver { door, inside: planner.seen.inside.value()?, marks: Marks::Topic(name), rates, wanted_rate: *rate })
+    let (access, rates) =
+        (planner.seen.host.access(login.as_ref())?, factor_tags::rates(&cluster.tags, &factor_tags::of_topic(name)));
+    Some(Driver {
+        access,
+        broker_state: planner.seen.broker_state.value()?,
+        marks: Marks::Topic(name),
+        rates,
+        wanted_rate: *rate,
+    })
 }
 
 /// The steps towards the declared factor, where the topic has another.
@@ -102,7 +108,7 @@ pub(super) fn steps(planner: &Planner, found: &Observed) -> Result<Vec<Step>, Re
         return Ok(vec![step]);
     }
     check_may_move(host, context)?;
-    let unreached = if let Route::Aws(why) = &seen.route { Some(why.as_str()) } else { seen.inside.failure() };
+    let unreached = if let Route::Aws(why) = &seen.route { Some(why.as_str()) } else { seen.broker_state.failure() };
     match (unreached, driver(planner, cluster)) {
         (Some(error), _) if is_under_way(host, &topic.name) => {
             Ok(vec![step.held(Some(Hold::unread(format!("the brokers to be reached ({error})"), Retry::Later)))])
@@ -118,8 +124,8 @@ pub(super) fn steps(planner: &Planner, found: &Observed) -> Result<Vec<Step>, Re
 }
 
 fn batches(planner: &Planner, cluster: &cluster::Observed, driver: &Driver, step: Step, factor: u32) -> Vec<Step> {
-    let (Planner { topic, context, .. }, inside) = (planner, driver.inside);
-    let work = Work::of_factor(&inside.layout, &topic.name, factor as usize);
+    let (Planner { topic, context, .. }, broker_state) = (planner, driver.broker_state);
+    let work = Work::of_factor(&broker_state.layout, &topic.name, factor as usize);
     let mut change = match driver.while_reassigning() {
         Some(running) => step.held(Some(running)),
         // The two reads were made on either side of a change.
@@ -133,8 +139,10 @@ fn batches(planner: &Planner, cluster: &cluster::Observed, driver: &Driver, step
         change.holds.is_empty() && admission::gates(&change, &topic.header, context.goal, context.now).is_empty();
     let tag = factor_tags::of_topic(&topic.name);
     // A throttle with no tag would stay for ever, so one that another process has removed too soon comes back.
-    let is_marked =
-        inside.reassignments.iter().any(|one| inside.throttles.is_marked(driver.marks, &one.topic, one.index));
+    let is_marked = broker_state
+        .reassignments
+        .iter()
+        .any(|one| broker_state.throttles.is_marked(driver.marks, &one.topic, one.index));
     let record = factor_tags::record(cluster, &tag, Some(driver.rate())).filter(|_| is_free || is_marked);
     let record =
         record.or_else(|| rethrottle.as_ref().and_then(|_| factor_tags::record(cluster, &tag, Some(driver.rate()))));
@@ -150,7 +158,7 @@ fn batches(planner: &Planner, cluster: &cluster::Observed, driver: &Driver, step
 fn cancel(driver: &Driver, factor: Option<u32>) -> Option<Step> {
     let is_unwanted = |one: &Reassignment| {
         let replicas =
-            driver.inside.layout.partition(&one.topic, one.index).map_or(0, |partition| partition.replicas.len());
+            driver.broker_state.layout.partition(&one.topic, one.index).map_or(0, |partition| partition.replicas.len());
         factor != Some(replicas.saturating_sub(one.removing.len()) as u32)
     };
     driver.cancel(is_unwanted).map(|step| Chain::default().link(step))
@@ -163,9 +171,9 @@ fn holds(
     work: &Work,
     factor: u32,
 ) -> [Option<Hold>; 6] {
-    let (inside, name) = (driver.inside, planner.topic.name.as_str());
-    let partitions = || inside.layout.partitions.iter().filter(|one| &*one.topic == name);
-    let is_sick = !inside.silent_brokers.is_empty() || partitions().any(|one| !one.is_in_sync());
+    let (broker_state, name) = (driver.broker_state, planner.topic.name.as_str());
+    let partitions = || broker_state.layout.partitions.iter().filter(|one| &*one.topic == name);
+    let is_sick = !broker_state.silent_brokers.is_empty() || partitions().any(|one| !one.is_in_sync());
     let volume = cluster.settings().and_then(|settings| settings.volume).map(|size| u64::from(size) * GIB);
     let is_too_full = volume.is_some_and(|volume| work.fullest_taker() > volume / 100 * FULLEST_DISK);
     let at_work = factor_tags::all(&cluster.tags).count();
@@ -175,7 +183,7 @@ fn holds(
     let copies = partitions().any(|one| one.replicas.len() < factor as usize);
     let is_paused = planner.seen.host.manifest.is_some_and(|cluster| cluster.header().paused);
     [
-        inside.without_permission(),
+        broker_state.without_permission(),
         is_paused.then(|| Hold::for_a_person("the cluster's manifest to be no longer paused")),
         is_sick.then(|| Hold::for_recovery("every broker to answer, and the topic's replicas to be in sync")),
         (copies && has_moves(cluster)).then(|| Hold::for_recovery("the cluster's own moves to end")),
@@ -194,11 +202,11 @@ fn holds(
 /// Takes the throttle off where the plan has no batch to come, whatever else it says: a refusal, a revert or a delete.
 pub(super) fn clear_up(planner: &Planner, plan: &mut Plan) {
     let (Planner { topic, seen, context, .. }, host) = (planner, &planner.seen.host);
-    let Some((cluster, door)) = cluster_to_tend(topic, host, context).zip(host.door(topic.login.as_ref())) else {
+    let Some((cluster, access)) = cluster_to_tend(topic, host, context).zip(host.access(topic.login.as_ref())) else {
         return;
     };
     let mut steps =
-        factor_tags::clear_abandoned(cluster, &abandoned(topic, host, cluster, context), &door, &seen.inside);
+        factor_tags::clear_abandoned(cluster, &abandoned(topic, host, cluster, context), &access, &seen.broker_state);
     let (tag, is_refused) = (factor_tags::of_topic(&topic.name), !plan.refusals.is_empty());
     let has_batches = !is_refused && plan.steps.iter().any(|step| step.impact == Impact::Restart);
     if cluster.tags.contains_key(&tag) && !has_batches {
@@ -209,13 +217,13 @@ pub(super) fn clear_up(planner: &Planner, plan: &mut Plan) {
                 let factor = topic.factor.filter(|_| context.goal == Goal::Present);
                 steps.extend(cancel(&driver, factor).or_else(|| factor_tags::clearing_step(cluster, &tag, &driver)));
             }
-            None => steps.extend(factor_tags::clear_abandoned(cluster, &[&tag], &door, &seen.inside)),
+            None => steps.extend(factor_tags::clear_abandoned(cluster, &[&tag], &access, &seen.broker_state)),
         }
     }
     if !is_refused {
         // A delete has no needs of its own, so it comes after these whatever holds them.
         plan.steps.splice(..0, steps);
-    } else if !steps.is_empty() && seen.inside.failure().is_none() {
+    } else if !steps.is_empty() && seen.broker_state.failure().is_none() {
         plan.put_off_refusals("the throttle is off", steps);
     }
 }

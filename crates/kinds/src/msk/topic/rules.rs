@@ -5,11 +5,9 @@
 use brokerkeeper_core::resource::Conflict;
 use bytesize::MIB;
 
-use super::Topic;
 use super::configs::{self, Configs, LOCAL_RETENTIONS, MIN_IN_SYNC, POLICY, TIERED, number};
-use super::profile::{Brokers, Profile};
+use super::profile::{Brokers, KAFKA_4, Profile};
 
-pub const KAFKA_4: [u32; 3] = [4, 0, 0];
 /// That of Express brokers and of serverless clusters, which have no other.
 const USUAL_FACTOR: u32 = 3;
 /// KRaft's controller makes no more in one request.
@@ -57,19 +55,6 @@ pub struct Outcome<'a> {
 
 pub fn default_factor(profile: &Profile) -> u32 {
     profile.count.map_or(USUAL_FACTOR, |brokers| brokers.min(USUAL_FACTOR))
-}
-
-/// The declared configs that a create sends. A value that the cluster fixes needs no sending.
-pub fn configs_of_new_topic(topic: &Topic, profile: &Profile) -> Configs {
-    let mut own = configs::all_plain(&topic.configs);
-    own.retain(|name, value| profile.lets_set(name, true) || profile.inherited.get(name) != Some(value));
-    own
-}
-
-pub fn of_new_topic(topic: &Topic, profile: &Profile) -> Vec<Conflict> {
-    let (own, factor) = (&configs_of_new_topic(topic, profile), topic.factor.unwrap_or(default_factor(profile)));
-    let (changed, new_partitions) = (own.keys().map(String::as_str).collect(), topic.partitions.unwrap_or(1));
-    Outcome { profile, own, changed, is_new: true, factor, has_new_factor: true, new_partitions }.conflicts()
 }
 
 struct Findings<'a> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use Operation::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -47,7 +48,6 @@ pub enum Operation {
     DescribeTokens,
     TwoPhaseCommit,
 }
-use Operation::*;
 
 /// What can be done to each thing, and the IAM action that means the same, where there is one.
 #[rustfmt::skip]
@@ -211,4 +211,11 @@ pub fn may_write_acls(acls: &Acls, principal: Option<&str>) -> bool {
         !verdicts.is_empty() && !verdicts.contains(&false)
     };
     principal.map_or_else(|| acls.keys().any(|principal| principal != ANONYMOUS && may(principal)), may)
+}
+
+/// The topics that hold records, and the groups and transactional ids that the brokers know.
+#[derive(Debug, Default)]
+pub struct Usage {
+    /// By Kafka's code of the type. A type that could not be read is missing.
+    pub names: BTreeMap<i8, BTreeSet<String>>,
 }

@@ -13,17 +13,11 @@ use brokerkeeper_core::plan::Context;
 use brokerkeeper_core::resource::{Approval, Goal};
 
 use super::acl::{ANONYMOUS, Acl, EVERYBODY, GROUP, Pattern, Rights, TOPIC, TRANSACTION};
-use super::plan::{Observation, Planner};
-use super::{ACLS_TAG, Form, KafkaUser, secret_prefix};
-use crate::msk::cluster::settings::Settings;
+use super::observation::{Observation, Planner};
+use super::secret::ACLS_TAG;
+use super::{Form, KafkaUser, secret_prefix};
+use crate::msk::cluster::model::settings::Settings;
 use crate::msk::contents::record::Edit;
-
-/// The topics that hold records, and the groups and transactional ids that the brokers know.
-#[derive(Debug, Default)]
-pub struct Usage {
-    /// By Kafka's code of the type. A type that could not be read is missing.
-    pub names: BTreeMap<i8, BTreeSet<String>>,
-}
 
 const WATCHED: [(i8, &str); 3] = [(TOPIC, "topic"), (GROUP, "group"), (TRANSACTION, "transactional id")];
 

@@ -8,7 +8,7 @@ use brokerkeeper_core::plan::{Cause, Chain, Plan, Refusal, Step};
 use brokerkeeper_core::resource::Goal;
 
 use super::Form;
-use super::plan::Planner;
+use super::observation::Planner;
 use crate::msk::contents::RecordedClaim;
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::tags;

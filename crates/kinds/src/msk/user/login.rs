@@ -5,62 +5,21 @@
 
 use brokerkeeper_core::ownership::{self, TagChanges, Tags};
 use brokerkeeper_core::plan::{
-    Action, Cause, Chain, Change, Cost, Doomed, Effect, Impact, Item, Key, Plan, Refusal, Step,
+    Action, Cause, Chain, Change, Cost, DeleteTarget, Effect, Impact, Item, Key, Plan, Refusal, Step,
 };
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::plan::Planner;
-use super::{ACLS_TAG, NO_LOGIN, Scram, URGENT_TAG};
+use super::Scram;
+use super::observation::Planner;
+use super::secret::{
+    ACLS_TAG, FIRST_ORIGIN, KEY_ALIAS, LABEL, NO_LOGIN, Secret, Source, URGENT_TAG, is_alias, is_copied,
+};
 use crate::msk::contents::record::Subject;
 use crate::msk::tags;
 
-/// The staging label of the last version that we wrote. Somebody else's rotation leaves it there.
-pub const LABEL: &str = "brokerkeeper";
-/// The origin of the first version, which a create cannot label.
-const FIRST_ORIGIN: &str = "brokerkeeper.dev/first-password";
-/// The alias by which the manifest named the key. The secret itself has the key's ARN.
-const KEY_ALIAS: &str = "brokerkeeper.dev/key-alias";
 const KEY_FIELD: &str = "spec.scram.kmsKeyID";
 
 const NEW_PASSWORD: Effect = Effect::new("cuts-off-clients", "clients with the old password cannot log in again");
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Secret {
-    pub arn: String,
-    pub name: String,
-    pub key: Option<String>,
-    pub version: Option<String>,
-    pub labelled_version: Option<String>,
-    pub created: Option<Timestamp>,
-    pub is_deleted: bool,
-    pub tags: Tags,
-}
-
-impl Secret {
-    pub fn login_for_acls(&self) -> Option<String> {
-        login_in(&self.tags)
-    }
-
-    fn origin(&self) -> &str {
-        self.labelled_version.as_ref().or(self.tags.get(FIRST_ORIGIN)).map_or("", String::as_str)
-    }
-}
-
-pub(super) fn login_in(tags: &Tags) -> Option<String> {
-    tags.get(ACLS_TAG).filter(|login| *login != NO_LOGIN).cloned()
-}
-
-/// Whether its password was not generated.
-pub fn is_copied(secret: &Secret) -> bool {
-    secret.origin().starts_with('c')
-}
-
-#[derive(Clone, Debug)]
-pub struct Source {
-    pub id: String,
-    pub json_key: Option<String>,
-}
 
 #[derive(Debug)]
 pub struct Password {
@@ -106,9 +65,9 @@ pub enum SecretCall {
 }
 
 impl Action for SecretCall {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         let Self::Delete { arn, name } = self else { return None };
-        Some(Doomed { names: vec![arn.clone(), name.clone()], can_stay_behind: false })
+        Some(DeleteTarget { names: vec![arn.clone(), name.clone()], can_stay_behind: false })
     }
 }
 
@@ -265,10 +224,6 @@ impl Planner<'_> {
         );
         Some(step.costing(Cost::of(Item::Secret, -1)).sending(Some(SecretCall::Delete { arn, name })))
     }
-}
-
-pub fn is_alias(key: &str) -> bool {
-    key.contains("alias/")
 }
 
 /// A key has an id, an alias, and an ARN of each.

@@ -5,9 +5,11 @@ mod closing;
 mod delete;
 pub mod iam;
 mod login;
+mod observation;
 mod plan;
 mod rights;
 pub mod rules;
+mod secret;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
@@ -20,28 +22,26 @@ use brokerkeeper_core::plan::Context;
 use brokerkeeper_core::resource::{Claim, Goal, Header, Home, Peers, Resource, ResourceId};
 use brokerkeeper_core::spec_types;
 
-pub use closing::{Usage, needs_usage};
-pub use login::{LABEL, Password, Secret, SecretCall, Source, is_alias, is_copied};
-pub use plan::{Observation, plan};
+pub use super::secret_names::{SECRET_PREFIX, is_secret_of, names_in, principal_of, secret_prefix};
+pub use acl::Usage;
+pub use closing::needs_usage;
+pub use login::{Password, SecretCall};
+pub use observation::Observation;
+pub use plan::plan;
 pub use rights::AclCall;
+pub use secret::{LABEL, Secret, Source, is_alias, is_copied};
 
 use super::cluster::Cluster;
-use super::cluster::handling::{self, LOGIN};
+use super::cluster::manifest::handling::{self, LOGIN};
 use super::contents::record::{Entry, Subject};
 use super::contents::{URGENT, Urgency};
-use super::link::{self, Link};
+use super::link::Link;
 use acl::{Acl, Acls};
 use rules::RuleSpec;
+use secret::ACLS_TAG;
 
-/// MSK takes no secret whose name starts otherwise. These names are stored in users' accounts, so they cannot change.
-pub const SECRET_PREFIX: &str = "AmazonMSK_brokerkeeper_";
-/// On the secret of a user that has had ACLs: the login that writes them, or `default`. A prune has no manifest.
-const ACLS_TAG: &str = "brokerkeeper.dev/acls";
-const NO_LOGIN: &str = "default";
 /// A chain of `passwordFrom` that is this long is taken for a circle.
 const MOST_PASSWORD_SOURCES: usize = 8;
-/// On the secret, as [`Urgency`] stores it.
-const URGENT_TAG: &str = "brokerkeeper.dev/urgent";
 
 const ROTATE: Annotation = Annotation {
     key: "brokerkeeper.dev/rotate-password",
@@ -117,26 +117,6 @@ pub struct Scram {
     rotation: Option<String>,
 }
 
-/// A cluster's name has no underscore.
-pub fn secret_prefix(cluster: &str) -> String {
-    format!("{SECRET_PREFIX}{cluster}_")
-}
-
-/// The cluster and the user in a secret's name.
-pub fn names_in(secret: &str) -> Option<(&str, &str)> {
-    secret.strip_prefix(SECRET_PREFIX)?.split_once('_')
-}
-
-pub fn is_secret_of(arn: &str, cluster: &str) -> bool {
-    arn.contains(&format!(":secret:{}", secret_prefix(cluster)))
-}
-
-/// That brokerkeeper has with this login, where its name tells.
-pub fn principal_of(login: Option<&str>, cluster: &str) -> Option<String> {
-    let user = login.map_or(Some("ANONYMOUS"), |secret| secret.strip_prefix(&secret_prefix(cluster)))?;
-    Some(format!("User:{user}"))
-}
-
 fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let KafkaUserSpec { cluster_ref, cluster_arn, name, scram, principal, iam, acl } = document.spec();
     let mut header = document.header();
@@ -165,7 +145,7 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         }
     };
     let rules = rules::read(document, &acl.unwrap_or_default(), matches!(form, Some(Form::Iam)));
-    if matches!(form, Some(Form::Iam)) && header.heir.is_some() {
+    if matches!(form, Some(Form::Iam)) && header.new_owner.is_some() {
         document.problem(
             &Annotation::HAND_OVER_TO.field(),
             "has nothing to hand over for an IAM user",
@@ -260,7 +240,7 @@ impl KafkaUser {
     /// For a secret that has no manifest.
     pub fn stand_in(header: Header, cluster: &str, name: &str, tags: &Tags) -> Self {
         let form = Form::Scram(Scram { name: name.to_owned(), key: None, source: None, rotation: None });
-        let login = login::login_in(tags);
+        let login = secret::login_in(tags);
         Self {
             link: Link::by_name(&header, cluster),
             header,
@@ -324,7 +304,7 @@ impl KafkaUser {
 
     /// Whether the login that has failed so is one that the manifests bring about, or that MSK has yet to take up.
     pub fn awaits_login(&self, seen: &Observation, context: &Context, failure: ErrorClass) -> bool {
-        let login = seen.host.door(self.login.as_ref()).and_then(|door| door.login);
+        let login = seen.host.access(self.login.as_ref()).and_then(|access| access.login);
         let is_own = login.is_some() && login == self.secret_name(context.peers);
         let is_declared = is_own || self.administrator(context.peers).is_some();
         let is_unknown = [ErrorClass::NotFound, ErrorClass::Rejected, ErrorClass::Setup].contains(&failure);
@@ -416,7 +396,7 @@ impl Resource for KafkaUser {
     }
 
     fn mentions(&self, _: &Peers) -> Vec<String> {
-        [self.link.mentions(), self.expects(), link::login_names(self.login.as_ref())].concat()
+        [self.link.mentions(), self.expects(), handling::login_names(self.login.as_ref())].concat()
     }
 
     fn expects(&self) -> Vec<String> {

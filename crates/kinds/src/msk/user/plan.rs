@@ -1,88 +1,15 @@
 //! The planner of a user. It does no I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
 use brokerkeeper_core::ownership::{self, RESOURCE};
 use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Impact, Key, Plan, Refusal, Standing, Step};
 use brokerkeeper_core::resource::{Adoption, Goal, ResourceId};
 
-use super::acl::Rights;
-use super::closing::Usage;
-use super::login::Secret;
+use super::observation::{Observation, Planner};
 use super::{Form, KIND, KafkaUser, names_in};
-use crate::msk::cluster::observation::Reading;
-use crate::msk::contents::record::{Edits, Entry, Record, Subject};
+use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::{Gates, RecordedClaim};
 use crate::msk::life_cycle::LifeCycle;
-use crate::msk::link::Host;
 use crate::msk::tags;
-
-pub struct Observation<'a> {
-    pub host: Host<'a>,
-    pub record: Arc<Record>,
-    /// All of ours in the region by name, from a listing that may be minutes behind.
-    pub secrets: Arc<BTreeMap<String, Secret>>,
-    pub secret: Option<Secret>,
-    /// One that this manifest made for another name or cluster.
-    pub former_secret: Option<String>,
-    /// For a `principal`: the secret of a SCRAM user of the same name.
-    pub namesake: Option<Secret>,
-    /// The one that `passwordFrom` names.
-    pub source: Option<Secret>,
-    /// The ARNs of the cluster's SCRAM secrets.
-    pub attached: Arc<BTreeSet<String>>,
-    pub acls: Reading<Rights>,
-    /// The cluster's configuration closes whatever has no ACL.
-    pub requires_acls: bool,
-    pub usage: Option<Arc<Usage>>,
-}
-
-impl<'a> Observation<'a> {
-    pub fn of(host: Host<'a>) -> Self {
-        let (record, secrets, secret, former_secret, namesake, source, attached, acls, usage) = Default::default();
-        Self {
-            host,
-            record,
-            secrets,
-            secret,
-            former_secret,
-            namesake,
-            source,
-            attached,
-            acls,
-            requires_acls: false,
-            usage,
-        }
-    }
-
-    pub fn is_attached(&self) -> bool {
-        self.secret.as_ref().is_some_and(|secret| self.attached.contains(&secret.arn))
-    }
-
-    /// The record stands in for the secret's tag where another user's step has written this one's first ACLs.
-    pub fn has_acls(&self, user: &KafkaUser, context: &Context) -> bool {
-        let is_on_record =
-            |principal| self.record.held_by(&user.header, context.owner).contains(&Subject::Principal(principal));
-        user.has_acls(self.secret.as_ref()) || user.principal().is_some_and(is_on_record)
-    }
-
-    /// The principals that the record has for this manifest, and that it no longer names.
-    pub fn former_principals(&self, user: &KafkaUser, context: &Context) -> Vec<&String> {
-        let held = self.record.held_by(&user.header, context.owner).iter().filter(|_| !user.header.read_only);
-        let principals =
-            held.filter_map(|subject| if let Subject::Principal(name) = subject { Some(name) } else { None });
-        // Another manifest that declares one is about to take it.
-        let is_taken = |name: &String| user.declared_beside(context.peers, name.clone()).is_some();
-        principals.filter(|name| Some(*name) != user.principal().as_ref() && !is_taken(name)).collect()
-    }
-}
-
-pub(super) struct Planner<'a> {
-    pub user: &'a KafkaUser,
-    pub seen: &'a Observation<'a>,
-    pub context: &'a Context<'a>,
-}
 
 pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
     let (planner, cluster) = (Planner { user, seen, context }, seen.host.live());
@@ -103,7 +30,7 @@ pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
         ..Facts::default()
     };
     // A busy cluster's brokers may be restarting, which is no reason to fail.
-    let busy = seen.host.busy().filter(|_| seen.acls.excuse().is_some());
+    let busy = seen.host.busy().filter(|_| seen.acls.why_skipped().is_some());
     let mut plan = Plan { facts, is_unread: busy.is_some(), busy, ..Plan::default() };
     let result = if context.goal == Goal::Present { planner.keep(&mut plan) } else { planner.remove(&mut plan) };
     let is_urgent = user.urgency.holds(planner.stored_urgency(), &mut plan);
@@ -252,7 +179,7 @@ impl Planner<'_> {
             }
         }
         let hold = hold?;
-        if self.claim_for(self.user).is_some_and(|claim| self.user.scram().is_none() && claim.is_with_heir()) {
+        if self.claim_for(self.user).is_some_and(|claim| self.user.scram().is_none() && claim.is_handed_over()) {
             return ownership::note_hand_over(header, self.context, plan);
         }
         if self.user.copies_itself(self.context.peers) {
@@ -291,7 +218,7 @@ impl Planner<'_> {
             Form::Iam => Vec::new(),
         };
         steps.into_iter().chain(self.revoke_former_principals()?).for_each(|step| plan.push(&mut chain, step));
-        plan.steps.extend(claim.lifting_step().filter(|_| matches!(self.user.form, Form::Principal(_))));
+        plan.steps.extend(claim.guard_removal_step().filter(|_| matches!(self.user.form, Form::Principal(_))));
         plan.busy = for_password.filter(|_| plan.steps.is_empty());
         plan.steps.iter_mut().for_each(|step| step.holds.extend(hold.clone()));
         Ok(())

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use brokerkeeper_core::plan::{
-    Action, Cause, Change, Doomed, Effect, Grouping, Hold, Impact, Key, Refusal, Retry, Standing, State, Step,
+    Action, Cause, Change, DeleteTarget, Effect, Grouping, Hold, Impact, Key, Refusal, Retry, Standing, State, Step,
 };
 use brokerkeeper_core::resource::Goal;
 use serde_json::Value;
 
 use super::acl::{self, Acl, Acls, PLACEHOLDER};
 use super::closing::Closing;
-use super::plan::Planner;
+use super::observation::Planner;
 use super::{KafkaUser, principal_of};
-use crate::msk::cluster::handling::LOGIN;
+use crate::msk::broker_access::BrokerAccess;
+use crate::msk::cluster::manifest::handling::LOGIN;
 use crate::msk::contents::record::Edits;
-use crate::msk::link::Door;
 
 const FIELD: &str = "spec.acl";
 const CLOSES_TO_OTHERS: Effect = Effect::new(
@@ -28,7 +28,7 @@ const STAYS_CLOSED: Effect =
 
 #[derive(Debug)]
 pub struct AclCall {
-    pub door: Door,
+    pub access: BrokerAccess,
     /// Each with its principal.
     pub acls: Vec<(String, Acl)>,
     pub is_removal: bool,
@@ -38,7 +38,7 @@ pub struct AclCall {
 }
 
 impl Action for AclCall {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         None
     }
 
@@ -87,9 +87,10 @@ impl Planner<'_> {
         let touches_cluster = missing.iter().chain(&surplus).any(|acl| acl.thing == acl::CLUSTER);
         let lock_out = if touches_cluster { self.while_nobody_could_write(principal, wanted)? } else { None };
         let call = |acls: &[Acl], carried: Vec<(String, Acl)>, is_removal, edits| {
-            let door = self.seen.host.door(self.user.login.as_ref()).filter(|_| self.seen.acls.value().is_some())?;
+            let access =
+                self.seen.host.access(self.user.login.as_ref()).filter(|_| self.seen.acls.value().is_some())?;
             let acls = acls.iter().map(|acl| (principal.to_owned(), acl.clone())).chain(carried).collect();
-            Some(AclCall { door, acls, is_removal, keeps_closed: !self.seen.requires_acls, edits })
+            Some(AclCall { access, acls, is_removal, keeps_closed: !self.seen.requires_acls, edits })
         };
         let mut steps = Vec::new();
         if !missing.is_empty() {
@@ -192,8 +193,10 @@ impl Planner<'_> {
         else {
             return Ok(None);
         };
-        let ours =
-            principal_of(host.door(self.user.login.as_ref()).and_then(|door| door.login).as_deref(), &cluster.name);
+        let ours = principal_of(
+            host.access(self.user.login.as_ref()).and_then(|access| access.login).as_deref(),
+            &cluster.name,
+        );
         let (ours, before) = (ours.or(before.reader.clone()), &before.acls);
         let mut after: Acls = before.clone();
         after.insert(principal.to_owned(), wanted.clone());

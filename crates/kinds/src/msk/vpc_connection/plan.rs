@@ -6,8 +6,8 @@ use std::sync::Arc;
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, OWNER, TagChanges, Tags};
 use brokerkeeper_core::plan::{
-    Action, Cause, Chain, Change, Context, Cost, Doomed, Effect, Estimate, Facts, Hold, Impact, Plan, Refusal, Repeat,
-    Step, Wait,
+    Action, Cause, Chain, Change, Context, Cost, DeleteTarget, Effect, Estimate, Facts, Hold, Impact, Plan, Refusal,
+    Repeat, Step, Wait,
 };
 use brokerkeeper_core::resource::{Goal, ResourceId};
 use brokerkeeper_core::text::time;
@@ -51,9 +51,9 @@ pub enum Call {
 }
 
 impl Action for Call {
-    fn deletes(&self) -> Option<Doomed> {
+    fn deletes(&self) -> Option<DeleteTarget> {
         match self {
-            Self::Delete { arn } => Some(Doomed::named(arn)),
+            Self::Delete { arn } => Some(DeleteTarget::named(arn)),
             Self::Create { .. } => None,
         }
     }
@@ -84,7 +84,7 @@ fn matching<'a>(wanted: &VpcConnection, seen: &'a Observation, owner: &str) -> V
         &|found| ownership::is_ours(&found.tags, &wanted.header, owner),
         &|found| {
             ownership::is_offered_to(&found.tags, &wanted.header, owner)
-                || ownership::is_with_heir(&found.tags, &wanted.header)
+                || ownership::is_handed_over(&found.tags, &wanted.header)
         },
         &|found| wanted.header.adopts_arn.as_ref() == Some(&found.arn),
         &|found| found.route() == route && (wanted.header.read_only || !found.tags.contains_key(OWNER)),
@@ -112,7 +112,7 @@ pub fn plan(wanted: &VpcConnection, seen: &Observation, context: &Context) -> Pl
             ..Facts::default()
         };
         let is_known =
-            ownership::is_ours(&found.tags, header, context.owner) || ownership::is_with_heir(&found.tags, header);
+            ownership::is_ours(&found.tags, header, context.owner) || ownership::is_handed_over(&found.tags, header);
         if !twins.is_empty() && !is_known && context.goal == Goal::Present {
             let (reason, help) = ("Several connections match this manifest.", "Name the ARN of the one that is meant.");
             return plan.refused(Refusal::invalid(Annotation::ADOPTION_FIELDS.field(), reason, help));

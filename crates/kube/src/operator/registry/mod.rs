@@ -1,8 +1,8 @@
 //! The custom resources as last seen, and what the engine is given of them.
 
+mod duplicates;
 mod listings;
 mod reading;
-mod rivals;
 mod write_back;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -57,7 +57,7 @@ pub struct Entry {
     read_at: Option<Instant>,
     resource: Result<Arc<dyn Resource>, Fault>,
     /// The resource that has the better claim to the same thing.
-    rival: Option<ResourceId>,
+    duplicate_of: Option<ResourceId>,
     /// What could be read of it while it is invalid, or else what it was before. It keeps that claim.
     salvaged: Option<Arc<dyn Resource>>,
 }
@@ -90,7 +90,7 @@ impl Entry {
 
     /// The engine gets it only once the finalizer is on, so that nothing it creates can be orphaned.
     fn managed(&self) -> Option<&Arc<dyn Resource>> {
-        self.resource.as_ref().ok().filter(|_| self.rival.is_none() && self.has_finalizer())
+        self.resource.as_ref().ok().filter(|_| self.duplicate_of.is_none() && self.has_finalizer())
     }
 
     fn readable(&self) -> Option<&Arc<dyn Resource>> {
@@ -99,7 +99,7 @@ impl Entry {
 
     /// For one that the engine does not get. One that is on its way out claims nothing.
     fn as_unusable(&self, id: &ResourceId) -> Unusable {
-        let is_leaving = self.is_deleting && (self.rival.is_some() || !self.has_finalizer());
+        let is_leaving = self.is_deleting && (self.duplicate_of.is_some() || !self.has_finalizer());
         Unusable {
             id: id.clone(),
             wave: self.wave(),
@@ -110,14 +110,14 @@ impl Entry {
 
     /// What keeps it from the engine.
     fn fault(&self) -> Option<Fault> {
-        let of_rival = |rival: &ResourceId| {
+        let of_duplicate = |duplicate_of: &ResourceId| {
             Fault::Invalid(format!(
-                "spec.name: {rival} is older or has it already, and declares the same thing in AWS. To hand it over, annotate that one with {} and {}.",
+                "spec.name: {duplicate_of} is older or has it already, and declares the same thing in AWS. To hand it over, annotate that one with {} and {}.",
                 Annotation::HAND_OVER_TO.key,
                 Annotation::HAND_OVER_AS.key
             ))
         };
-        self.resource.as_ref().err().cloned().or_else(|| self.rival.as_ref().map(of_rival))
+        self.resource.as_ref().err().cloned().or_else(|| self.duplicate_of.as_ref().map(of_duplicate))
     }
 
     /// Beyond a name.
@@ -260,7 +260,7 @@ impl<'a> Registry<'a> {
             namespace: None,
             read_at: None,
             resource: Err(Fault::Pending("It has not been read yet.".to_owned())),
-            rival: None,
+            duplicate_of: None,
             salvaged: None,
         };
         if let Some(known) = self.entries.remove(&id).filter(|known| known.uid == entry.uid) {
@@ -278,13 +278,13 @@ impl<'a> Registry<'a> {
             .resource
             .as_ref()
             .ok()
-            .filter(|_| self.settings.dry_run && !entry.is_deleting && entry.rival.is_none());
+            .filter(|_| self.settings.dry_run && !entry.is_deleting && entry.duplicate_of.is_none());
         let goal = if entry.is_deleting { Goal::Absent } else { Goal::Present };
         Some((entry.managed().or(on_trial)?, goal))
     }
 
     fn declare(&mut self) {
-        self.find_rivals();
+        self.find_duplicates();
         let unusable =
             self.entries.iter().filter(|(_, entry)| self.offered(entry).is_none() && entry.fault().is_some());
         *lock(&self.relay.unusable) = unusable.map(|(id, _)| id.clone()).collect();

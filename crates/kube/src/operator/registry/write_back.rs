@@ -84,13 +84,13 @@ impl Registry<'_> {
         if entry.is_deleting {
             if !entry.has_finalizer() {
                 return Ok(None);
-            } else if entry.rival.is_some()
+            } else if entry.duplicate_of.is_some()
                 || goes_with_its_namespace(entry)
                 || report.is_some_and(|(_, report)| may_be_forgotten(report))
             {
                 return set_finalizers(names.filter(|name| !is_ours(name)).collect()).await;
             }
-        } else if entry.resource.is_ok() && entry.rival.is_none() && !entry.has_finalizer() {
+        } else if entry.resource.is_ok() && entry.duplicate_of.is_none() && !entry.has_finalizer() {
             return set_finalizers(names.chain([FINALIZER]).collect()).await;
         }
         let Some(installed) = self.installed.iter().find(|installed| installed.kind.name == id.kind) else {

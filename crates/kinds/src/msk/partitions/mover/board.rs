@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::Move;
 use crate::msk::partitions::{BrokerId, Layout};
 
 pub const SMALL: usize = 0;
@@ -182,4 +181,11 @@ impl Move {
         let before = &layout.partitions[self.partition].replicas;
         self.replicas.iter().copied().filter(|broker| !before.contains(broker))
     }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Move {
+    /// An index into the layout's partitions.
+    pub partition: usize,
+    pub replicas: Vec<BrokerId>,
 }

@@ -19,21 +19,16 @@ mod tests;
 
 use std::cmp::Reverse;
 
+pub use board::Move;
+pub use factor::set_factor;
+
 use super::{BrokerId, Layout};
 use board::{Board, CLASSES, Reach, SMALL};
-pub use factor::set_factor;
 
 /// In percent of the mean. A broker that is nearer to it is no reason to move anything.
 const NEAR_ENOUGH: u64 = 3;
 /// In percent of the mean, between two brokers.
 const SMALL_GAP: u64 = 5;
-
-#[derive(Debug, PartialEq)]
-pub struct Move {
-    /// An index into the layout's partitions.
-    pub partition: usize,
-    pub replicas: Vec<BrokerId>,
-}
 
 /// The names of the topics that have more replicas than there would be brokers.
 pub fn too_wide<'a>(layout: &'a Layout, leaving: &[BrokerId]) -> Vec<&'a str> {

@@ -1,0 +1,91 @@
+//! What the manifests say of each member's place in the fleet.
+
+use std::collections::{HashMap, HashSet};
+
+use brokerkeeper_core::resource::{Goal, Place, Resource, ResourceId, Unusable};
+
+use crate::declared::Declared;
+use crate::engine::Engine;
+
+/// A configuration, a cluster or a broker, by its place and its name.
+pub type Group = (Place, String);
+
+#[derive(Clone, Debug, Default)]
+pub struct Membership {
+    pub wave: i32,
+    /// Its own manifest has the annotation.
+    pub names_a_wave: bool,
+    /// The configuration that it shares with other members.
+    pub group: Option<Group>,
+    /// The cluster or broker that its steps can take down.
+    pub disrupts: Option<Group>,
+    pub is_inside_a_cluster: bool,
+    pub name_in_kafka: Option<String>,
+    /// What it refers to, directly or not. Filled in only where there are waves.
+    pub depends_on: Vec<ResourceId>,
+}
+
+pub fn group_of(resource: &dyn Resource, declared: &Declared, engine: &Engine) -> Option<Group> {
+    Some((engine.driver.resolve(&resource.header().place)?, resource.shares(&declared.peers)?))
+}
+
+/// The manifests to which a rule applies, in the order of their waves and names, and the limit if it can be reached.
+///
+/// `last` gives the role that a manifest had before it became unusable.
+pub fn members<'a>(
+    declared: &'a Declared,
+    engine: &Engine,
+    last: impl Fn(&ResourceId) -> Option<Membership>,
+) -> (Vec<(&'a ResourceId, Membership)>, Option<usize>) {
+    let (manifests, peers) = (&declared.manifests, &declared.peers);
+    let staying = || manifests.resources.iter().filter(|one| declared.goal(&one.header().id) == Goal::Present);
+    let waves = staying().map(|one| one.wave(peers)).chain(manifests.unusable.iter().map(|one| one.wave));
+    let has_waves = waves.map(|wave| wave.unwrap_or(0)).collect::<HashSet<_>>().len() > 1;
+    let of_usable = |resource: &dyn Resource| Membership {
+        wave: resource.wave(peers).unwrap_or(0),
+        names_a_wave: resource.header().wave.is_some(),
+        group: group_of(resource, declared, engine),
+        disrupts: resource
+            .disrupts(peers)
+            .and_then(|name| Some((engine.driver.resolve(&resource.header().place)?, name))),
+        is_inside_a_cluster: resource.within(peers).is_some() || resource.name_in_kafka().is_some(),
+        name_in_kafka: resource.name_in_kafka().filter(|_| has_waves),
+        depends_on: if has_waves { dependencies(&resource.header().id, declared) } else { Vec::new() },
+    };
+    let of_unusable = |Unusable { id, wave, is_inside_a_cluster, .. }: &Unusable| Membership {
+        wave: wave.unwrap_or(0),
+        names_a_wave: wave.is_some(),
+        is_inside_a_cluster: *is_inside_a_cluster,
+        ..last(id).unwrap_or_default()
+    };
+    let mut all: Vec<_> = (staying().map(|one| (&one.header().id, of_usable(&**one))))
+        .chain(manifests.unusable.iter().map(|one| (&one.id, of_unusable(one))))
+        .collect();
+
+    let mut followers = HashMap::<Group, usize>::new();
+    all.iter()
+        .flat_map(|(_, membership)| &membership.group)
+        .for_each(|group| *followers.entry(group.clone()).or_default() += 1);
+    let disrupted = all.iter().flat_map(|(_, membership)| &membership.disrupts).collect::<HashSet<_>>().len();
+    let limit = engine.rules.max_disruptions.filter(|limit| disrupted > *limit);
+    all.retain_mut(|(_, membership)| {
+        membership.group.take_if(|group| followers[group] == 1);
+        let can_spread_a_failure = disrupted > 1 && !membership.is_inside_a_cluster;
+        has_waves
+            || membership.group.is_some()
+            || (membership.disrupts.is_some() && (limit.is_some() || can_spread_a_failure))
+    });
+    all.sort_by_key(|(id, membership)| (membership.wave, *id));
+    (all, limit)
+}
+
+fn dependencies(id: &ResourceId, declared: &Declared) -> Vec<ResourceId> {
+    let (mut found, mut due) = (Vec::new(), declared.referents(id));
+    while let Some(next) = due.pop() {
+        if !found.contains(&next) {
+            due.extend(declared.referents(&next));
+            found.push(next);
+        }
+    }
+    found
+}

@@ -1,0 +1,55 @@
+//! The checks of `extraConfig` that every engine shares.
+
+use std::path::Path;
+
+use brokerkeeper_core::manifest::Document;
+
+use crate::mqtt::broker::{Broker, Content};
+use crate::mqtt::bundle::{Bundle, CONFIG_DIRECTORY};
+
+pub(super) const FIELD: &str = "spec.extraConfig";
+
+/// The text of an included file, where the manifest holds it.
+pub(super) fn inline_text<'a>(broker: &'a Broker, path: &str) -> Option<&'a str> {
+    match broker.files.get(path.strip_prefix(CONFIG_DIRECTORY)?.trim_start_matches('/'))? {
+        Content::Text(text) => Some(text),
+        _ => None,
+    }
+}
+
+pub(super) fn refuse_override(document: &mut Document, key: &str) {
+    document.problem(
+        FIELD,
+        format!("sets {key}, which would override the manifest's own fields or what brokerkeeper writes"),
+        "Remove it, and use listeners, users, acl and allowAnonymous.",
+    );
+}
+
+/// Those that the broker will find.
+pub(super) struct Files<'a> {
+    pub(super) bundle: &'a Bundle,
+    pub(super) mounts: &'a [&'a str],
+}
+
+impl Files<'_> {
+    pub fn check_key(&self, document: &mut Document, key: &str, value: &str) {
+        let value = value.trim_start_matches("file://");
+        if self.lacks(key, value) && !self.mounts.iter().any(|mount| Path::new(value).starts_with(mount)) {
+            document.problem(
+                FIELD,
+                format!("names the file {value}, which is not in the bundle"),
+                format!("Add it to spec.files, and name it as {CONFIG_DIRECTORY}/NAME."),
+            );
+        }
+    }
+
+    fn lacks(&self, key: &str, value: &str) -> bool {
+        if let Some(name) = value.strip_prefix(CONFIG_DIRECTORY).filter(|rest| rest.len() > 1) {
+            return !self.bundle.files.contains_key(name.trim_start_matches('/'));
+        }
+        // A bare `file` is where a log goes, and the image has the system's certificates.
+        let reads_a_file = key == "include"
+            || (key.ends_with("file") && !["file", "pid_file", "persistence_file", "profile"].contains(&key));
+        reads_a_file && value.contains(['/', '.']) && !value.starts_with("/etc/ssl/") && !value.contains("${")
+    }
+}

@@ -1,0 +1,35 @@
+//! The state that the parts of the planner share while they make one plan.
+
+use brokerkeeper_core::plan::{Chain, Change, Context, Impact, Plan, Refusal, Step, Wait};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+use super::layout::Layout;
+use super::objects::ObjectKind;
+use super::observation::Observation;
+use super::{Call, KubernetesBroker};
+
+pub(super) struct Planner<'a> {
+    pub broker: &'a KubernetesBroker,
+    pub seen: &'a Observation,
+    pub context: &'a Context<'a>,
+    pub plan: Plan,
+    /// What the new pods need, and then the StatefulSet itself.
+    pub rollout: Chain,
+    /// Of the wanted revision.
+    pub layout: Layout,
+    /// Either would stop every step, so they count only once no step can go.
+    pub failure: Option<Refusal>,
+    pub wait: Option<Wait>,
+}
+
+pub fn delete(title: &str, impact: Impact, kind: ObjectKind, object: &ObjectMeta) -> Step {
+    let name = object.name.clone().unwrap_or_default();
+    let change = Change::new(format!("{kind:?}s").to_lowercase(), name.as_str(), Value::Null);
+    Step::new(title, "Delete", impact, &object.uid, vec![change]).sending(Some(Call::Delete {
+        kind,
+        namespace: object.namespace.clone().unwrap_or_default(),
+        name,
+        uid: object.uid.clone(),
+    }))
+}

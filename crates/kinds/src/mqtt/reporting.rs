@@ -1,0 +1,15 @@
+//! What the plans of both placements tell people about a broker.
+
+use brokerkeeper_core::plan::{Cause, Effect, Health, Plan};
+
+pub(super) const RECONNECT: Effect =
+    Effect::new("reconnect", "clients are disconnected once, and reconnect to the same address");
+
+/// Adds to each refusal that the broker is down. The refusal would otherwise hide that, and nobody would be notified.
+pub(super) fn say_if_down(mut plan: Plan) -> Plan {
+    let Health::Sick(what) = plan.facts.health else { return plan };
+    for refusal in plan.refusals.iter_mut().filter(|refusal| refusal.cause != Cause::RevisionFailed) {
+        refusal.reason = format!("{} Meanwhile the broker {what}.", refusal.reason);
+    }
+    plan
+}

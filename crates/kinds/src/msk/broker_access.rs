@@ -1,0 +1,20 @@
+//! What is needed to connect to a cluster's brokers.
+
+use brokerkeeper_core::plan::Key;
+
+use super::cluster::Observed;
+
+/// A cluster's brokers, and the secret to log in to them with.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BrokerAccess {
+    pub arn: String,
+    pub login: Option<String>,
+    /// Changes when the cluster's brokers or listeners may have, so that no connection is kept past that.
+    pub epoch: Key,
+}
+
+impl BrokerAccess {
+    pub fn to(cluster: &Observed, login: Option<&String>) -> Self {
+        Self { arn: cluster.arn.clone(), login: login.cloned(), epoch: Key::of((&cluster.version, &cluster.state)) }
+    }
+}

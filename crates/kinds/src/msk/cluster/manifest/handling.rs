@@ -1,0 +1,96 @@
+//! The annotations that say how a cluster's partitions are treated.
+
+use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::manifest::Document;
+use bytesize::{ByteSize, KIB, MIB, TIB};
+
+use crate::msk::cluster::model::settings::Settings;
+
+pub const HEALTH_GATE: Annotation = Annotation {
+    key: "brokerkeeper.dev/health-gate",
+    values: &["on", "off"],
+    about: "With `\"off\"`, brokers restart even though replicas are out of sync, and shrink even though some are idle.",
+};
+pub const PARTITIONS: Annotation = Annotation {
+    key: "brokerkeeper.dev/partitions",
+    values: &["managed", "unmanaged"],
+    about: "With `managed`, partitions are moved when the number of brokers changes. That needs a route to the brokers.",
+};
+pub const MOVE_RATE: Annotation = Annotation {
+    key: "brokerkeeper.dev/move-rate",
+    values: &[],
+    about: "The throttle for moving or adding replicas, for each broker and second: from `1KiB` to `1TiB`, by default `50MiB`.",
+};
+pub const LOGIN: Annotation = Annotation {
+    key: "brokerkeeper.dev/kafka-login",
+    values: &[],
+    about: "The name or ARN of a secret in Secrets Manager to log in to the brokers with: `username` and `password`, or `certificate` and `privateKey`. Without it, IAM or no login is used.",
+};
+
+pub struct Handling {
+    pub is_gated: bool,
+    pub is_managed: bool,
+    /// Bytes a second.
+    pub rate: u64,
+    pub login: Option<String>,
+}
+
+impl Default for Handling {
+    fn default() -> Self {
+        Self { is_gated: true, is_managed: false, rate: 50 * MIB, login: None }
+    }
+}
+
+impl Handling {
+    pub(crate) fn read(document: &mut Document, is_serverless: bool, notices: &mut Vec<String>) -> Self {
+        let is_managed = document.annotation(&PARTITIONS).is_some_and(|value| value == "managed");
+        let rate = read_rate(document);
+        if is_managed && is_serverless {
+            document.problem(&PARTITIONS.field(), "needs a provisioned cluster", "Remove it.");
+        }
+        if rate.is_some() && !is_managed {
+            notices
+                .push(format!("The annotation {} has no effect without {}: managed.", MOVE_RATE.key, PARTITIONS.key));
+        }
+        Self {
+            is_gated: document.annotation(&HEALTH_GATE).is_none_or(|value| value != "off"),
+            is_managed,
+            rate: rate.unwrap_or(Self::default().rate),
+            login: read_login(document),
+        }
+    }
+
+    /// Whether the moves between the two are ours to make. With rebalancing on, they are AWS's.
+    pub fn moves(&self, start: &Settings, target: &Settings) -> bool {
+        self.is_managed && !start.is_rebalancing() && !target.is_rebalancing()
+    }
+}
+
+pub fn read_rate(document: &mut Document) -> Option<u64> {
+    document.parsed(&MOVE_RATE, "50MiB", parse_rate)
+}
+
+pub fn read_login(document: &mut Document) -> Option<String> {
+    document.parsed(&LOGIN, "AmazonMSK_brokerkeeper", parse_secret)
+}
+
+/// Bits are not told from bytes by a letter's case alone, so `50Mb` is refused.
+fn parse_rate(text: &str) -> Result<u64, String> {
+    let size = text.trim().trim_end_matches("/s");
+    let rate = size.parse::<ByteSize>().ok().filter(|_| !size.ends_with('b')).map(|size| size.as_u64());
+    rate.filter(|rate| (KIB..=TIB).contains(rate)).ok_or_else(|| format!("{text:?} is not a size from 1KiB to 1TiB"))
+}
+
+/// The text is not quoted: it may be the password itself.
+pub fn parse_secret(text: &str) -> Result<String, String> {
+    let is_arn = text.starts_with("arn:") && text.contains(":secret:");
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c) || (is_arn && c == ':');
+    let is_id = (1..=2048).contains(&text.len()) && text.chars().all(is_allowed);
+    is_id.then(|| text.to_owned()).ok_or_else(|| "is not the name or the ARN of a secret".to_owned())
+}
+
+/// All the ways in which an orphan could be the secret that `kafka-login` names.
+pub fn login_names(login: Option<&String>) -> Vec<String> {
+    let name = login.and_then(|login| Some(login.split_once(":secret:")?.1.to_owned()));
+    login.cloned().into_iter().chain(name).collect()
+}

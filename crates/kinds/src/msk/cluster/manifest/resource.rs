@@ -1,0 +1,146 @@
+//! A cluster as its manifest declares it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::resource::{Claim, Header, Peers, Resource, ResourceId};
+
+use super::handling::{self, Handling};
+use super::spec::{ProvisionedSpec, ServerlessSpec};
+use super::{serverless, target};
+use crate::msk::cluster::model::policy::Policy;
+use crate::msk::cluster::model::scaling::Autoscaling;
+use crate::msk::cluster::model::settings::{Methods, by_authentication};
+use crate::msk::{configuration, names};
+
+pub struct Cluster {
+    pub(crate) header: Header,
+    pub name: String,
+    pub form: Form,
+    pub(crate) tags: Tags,
+    /// `None` leaves the policy alone, and `Some(None)` removes it.
+    pub policy: Option<Option<Policy>>,
+    pub(crate) secrets: Secrets,
+    /// The name of the Configuration whose latest revision the brokers are to run.
+    pub follows: Option<String>,
+    /// Fields that hold references to Kubernetes resources.
+    pub unresolved: Vec<String>,
+    pub may_migrate: bool,
+    pub handling: Handling,
+    /// `None` leaves it alone, and `Some(None)` removes it.
+    pub autoscaling: Option<Option<Autoscaling>>,
+}
+
+pub enum Form {
+    /// `prefix` is the path to these fields in the manifest.
+    Provisioned {
+        spec: Box<ProvisionedSpec>,
+        prefix: &'static str,
+    },
+    Serverless(ServerlessSpec),
+    /// The manifest adopts, and has no spec.
+    Either,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Secrets {
+    LeftAlone,
+    Exactly(BTreeSet<String>),
+    AtLeast(BTreeSet<String>),
+}
+
+impl Cluster {
+    /// For one that has no manifest.
+    pub fn stand_in(header: Header, name: String) -> Self {
+        Self {
+            header,
+            name,
+            form: Form::Either,
+            tags: Tags::new(),
+            policy: None,
+            secrets: Secrets::LeftAlone,
+            follows: None,
+            unresolved: Vec::new(),
+            may_migrate: false,
+            handling: Handling::default(),
+            autoscaling: None,
+        }
+    }
+
+    pub fn provisioned(&self) -> Option<&ProvisionedSpec> {
+        if let Form::Provisioned { spec, .. } = &self.form { Some(spec) } else { None }
+    }
+
+    pub fn declares_secrets(&self) -> bool {
+        self.secrets != Secrets::LeftAlone
+    }
+
+    /// What the manifest says of VPC connections with this way to authenticate, if anything.
+    pub fn declares_sharing(&self, authentication: &str) -> Option<bool> {
+        let methods =
+            &self.provisioned()?.broker_node_group_info.connectivity_info.vpc_connectivity.client_authentication;
+        by_authentication(authentication, [methods.sasl.iam.enabled, methods.sasl.scram.enabled, methods.tls.enabled])
+    }
+
+    /// The ways to log in, once the manifest is laid over these.
+    pub fn methods_from(&self, now: Methods) -> Methods {
+        let declared = self.provisioned().map(|spec| &spec.client_authentication);
+        declared.map_or(now, |declared| target::methods(&declared.sasl, declared.tls.enabled, now))
+    }
+
+    pub fn pinned_configuration(&self) -> Option<&str> {
+        self.provisioned()?.configuration_info.arn.as_deref()
+    }
+}
+
+impl Resource for Cluster {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn refers_to(&self, peers: &Peers) -> Vec<ResourceId> {
+        let followed = self
+            .follows
+            .as_deref()
+            .and_then(|name| configuration::declared(peers, &self.header, name))
+            .map(Resource::header);
+        let pinned = self.pinned_configuration().and_then(|arn| names::name_in(arn, "configuration"));
+        let pinned = pinned.and_then(|name| peers.claimant(&Claim::new("configuration", name), &self.header.place));
+        followed.into_iter().chain(pinned).map(|header| header.id.clone()).collect()
+    }
+
+    fn awaits(&self, peers: &Peers) -> Vec<ResourceId> {
+        let users = peers.users_of(&self.header.id).filter(|user| user.lets_clients_in());
+        users.map(|user| user.header().id.clone()).collect()
+    }
+
+    fn mentions(&self, peers: &Peers) -> Vec<String> {
+        let provisioned = self.provisioned().and_then(|spec| spec.broker_node_group_info.security_groups.clone());
+        let serverless =
+            if let Form::Serverless(spec) = &self.form { serverless::placements(spec) } else { Vec::new() };
+        let followed = self.follows.iter().map(|name| configuration::name_to_follow(peers, &self.header, name));
+        (provisioned.into_iter().flatten().chain(serverless.into_iter().flat_map(|vpc| vpc.groups)))
+            .chain(followed.map(|name| Claim::new("configuration", name).to_string()))
+            .chain(self.expects())
+            .chain(handling::login_names(self.handling.login.as_ref()))
+            .collect()
+    }
+
+    fn disrupts(&self, _: &Peers) -> Option<String> {
+        self.provisioned().map(|_| self.header.claim.to_string())
+    }
+
+    fn covers<'a>(&self, peers: &'a Peers) -> &'a [Arc<dyn Resource>] {
+        peers.all_inside(&self.name)
+    }
+
+    fn shares(&self, peers: &Peers) -> Option<String> {
+        let followed = self.follows.as_deref().map(|name| configuration::name_to_follow(peers, &self.header, name));
+        followed.or_else(|| names::name_in(self.pinned_configuration()?, "configuration")).map(str::to_owned)
+    }
+
+    fn expects(&self) -> Vec<String> {
+        self.pinned_configuration().map(str::to_owned).into_iter().collect()
+    }
+}

@@ -1,0 +1,72 @@
+//! The writes to a cluster, each with every value that it needs.
+
+use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::plan::{Action, DeleteTarget};
+
+use super::observation::Active;
+use super::settings::{Part, Settings};
+use crate::msk::cluster::order::rules::Operation;
+use crate::msk::network::Placement;
+
+#[derive(Debug)]
+pub enum Call {
+    Create { name: String, tags: Tags, new: NewCluster },
+    Update(Active, Box<Update>),
+    Delete { arn: String, version: Option<String> },
+    AttachSecrets { arn: String, secrets: Vec<String> },
+    DetachSecrets { arn: String, secrets: Vec<String> },
+    PutPolicy { arn: String, version: Option<String>, policy: String },
+    DeletePolicy { arn: String },
+}
+
+#[derive(Debug)]
+pub enum NewCluster {
+    Provisioned(Box<Settings>),
+    Serverless(Vec<Placement>),
+}
+
+#[derive(Debug)]
+pub struct Update {
+    pub operation: Operation,
+    pub before: Settings,
+    pub after: Settings,
+}
+
+impl Action for Call {
+    fn deletes(&self) -> Option<DeleteTarget> {
+        match self {
+            Self::Delete { arn, .. } => Some(DeleteTarget::named(arn)),
+            Self::Create { .. }
+            | Self::Update(..)
+            | Self::AttachSecrets { .. }
+            | Self::DetachSecrets { .. }
+            | Self::PutPolicy { .. }
+            | Self::DeletePolicy { .. } => None,
+        }
+    }
+}
+
+impl Update {
+    pub fn call(&self) -> &'static str {
+        self.action().trim_start_matches("kafka:")
+    }
+
+    pub fn changes(&self, part: Part) -> bool {
+        part.differs(&self.before, &self.after)
+    }
+
+    pub fn action(&self) -> &'static str {
+        match self.operation {
+            Operation::Volumes if self.changes(Part::Volume) => "kafka:UpdateBrokerStorage",
+            Operation::Volumes | Operation::Tiering => "kafka:UpdateStorage",
+            Operation::KafkaVersion => "kafka:UpdateClusterKafkaVersion",
+            Operation::Configuration => "kafka:UpdateClusterConfiguration",
+            Operation::InstanceType => "kafka:UpdateBrokerType",
+            Operation::AddBrokers | Operation::RemoveBrokers => "kafka:UpdateBrokerCount",
+            Operation::Security => "kafka:UpdateSecurity",
+            Operation::Connectivity | Operation::ZookeeperAccess => "kafka:UpdateConnectivity",
+            Operation::Monitoring => "kafka:UpdateMonitoring",
+            Operation::Rebalancing => "kafka:UpdateRebalancing",
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The move from ZooKeeper to KRaft: what AWS asks of the cluster, and what we ask of its owner.
+
+use brokerkeeper_core::annotation::Annotation;
+
+use super::invariant::Invariant;
+use crate::msk::cluster::manifest::findings::Findings;
+use crate::msk::cluster::model::fields;
+use crate::msk::cluster::model::settings::Settings;
+use crate::msk::cluster::model::values::KafkaVersion;
+
+pub const ALLOW_MIGRATION: Annotation = Annotation {
+    key: "brokerkeeper.dev/allow-migration",
+    values: &["kraft"],
+    about: "Lets an edit of `kafkaVersion` move the cluster from ZooKeeper to KRaft, which cannot be undone.",
+};
+
+/// These hold at the moment of the move.
+#[rustfmt::skip]
+pub const PREREQUISITES: &[Invariant] = &[
+    Invariant { field: fields::SUBNETS, text: "The move to KRaft needs three zones",
+        holds: |c, _| c.zones() == 3 },
+    Invariant { field: fields::INSTANCE_TYPE, text: "The move to KRaft needs brokers larger than t3.small",
+        holds: |c, _| !c.instance_type.is_t3() },
+    Invariant { field: fields::PUBLIC_ACCESS, text: "The move to KRaft needs public access or open monitoring to be off",
+        holds: |c, _| !c.is_public() || !(c.monitoring.jmx_exporter || c.monitoring.node_exporter) },
+];
+
+/// A cluster that is yet to be created has no version, and so nothing to move from.
+pub fn is_between(from: &KafkaVersion, to: &KafkaVersion) -> bool {
+    !from.0.is_empty() && !from.is_kraft() && to.is_kraft()
+}
+
+pub fn can_start_from(version: &KafkaVersion) -> bool {
+    !version.is_kraft() && version.is_at_least([3, 9, 0])
+}
+
+/// Express brokers never let clients reach ZooKeeper.
+pub fn closes_zookeeper(cluster: &Settings, to: &KafkaVersion) -> bool {
+    is_between(&cluster.kafka_version, to) && !cluster.instance_type.is_express()
+}
+
+pub fn refuse_unless_allowed(start: &Settings, target: &Settings, is_allowed: bool, findings: &mut Findings) {
+    let (from, to) = (&start.kafka_version, &target.kafka_version);
+    if is_between(from, to) && !is_allowed {
+        findings.refuse(
+            fields::KAFKA_VERSION,
+            format!(
+                "From {from} to {to}, the cluster moves from ZooKeeper to KRaft. That takes hours, cannot be undone, \
+                 and cuts off every tool that connects to ZooKeeper."
+            ),
+            format!("If that is meant, annotate it with {}=kraft.", ALLOW_MIGRATION.key),
+        );
+    }
+}

@@ -1,0 +1,114 @@
+//! The steps for SCRAM secrets and for the cluster policy. Neither is an operation: both take effect at once.
+
+use std::collections::BTreeSet;
+
+use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, TagChanges, Tags};
+use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Key, Plan, Refusal, Repeat, Step};
+use serde_json::Value;
+
+use super::effects::OPENS_TO_EVERYONE;
+use crate::msk::cluster::Cluster;
+use crate::msk::cluster::manifest::resource::Secrets;
+use crate::msk::cluster::model::calls::Call;
+use crate::msk::cluster::model::observation::Observation;
+use crate::msk::cluster::model::policy::Policy;
+use crate::msk::{tags, user};
+
+const SECRETS: &str = "spec.associatedSCRAMSecrets";
+const SECRETS_PER_CALL: usize = 10;
+/// No listing shows a policy. This tag says which clusters are worth a call once their manifests leave it out.
+pub const HAD_POLICY: &str = "brokerkeeper.dev/had-policy";
+
+#[derive(Default)]
+pub struct SecretSteps {
+    pub attach: Vec<Step>,
+    pub detach: Vec<Step>,
+}
+
+/// What is added can follow a create, so its key has the `location` and not the ARN.
+pub fn secret_steps(
+    cluster: &Cluster,
+    seen: &Observation,
+    location: Key,
+    has_scram: bool,
+    plan: &mut Plan,
+) -> SecretSteps {
+    let (Secrets::Exactly(declared) | Secrets::AtLeast(declared)) = &cluster.secrets else {
+        return SecretSteps::default();
+    };
+    let missing: BTreeSet<&String> = declared.difference(&seen.secrets).collect();
+    let is_surplus =
+        |arn: &&String| matches!(cluster.secrets, Secrets::Exactly(_)) && !user::is_secret_of(arn, &cluster.name);
+    let surplus: Vec<String> = seen.secrets.difference(declared).filter(is_surplus).cloned().collect();
+    if !missing.is_empty() && !has_scram && plan.refusals.is_empty() && plan.facts.operation.is_none() {
+        plan.refusals.push(Refusal::invalid(
+            SECRETS,
+            "Secrets can be attached only to a provisioned cluster with SCRAM on.",
+            "Write clientAuthentication.sasl.scram.enabled: true, or remove them.",
+        ));
+    }
+    let arn = || seen.cluster.as_ref().map(|found| found.arn.clone());
+    // By the declared list, so that a batch which AWS has taken only in part is still the same step.
+    let declared: Vec<&String> = declared.iter().collect();
+    let attach = declared.chunks(SECRETS_PER_CALL).filter_map(|batch| {
+        let secrets: Vec<String> = batch.iter().copied().filter(|secret| missing.contains(secret)).cloned().collect();
+        let changes = secrets.iter().map(|secret| Change::new(SECRETS, Value::Null, secret.as_str())).collect();
+        let step = Step {
+            because: vec!["Secrets can be attached once SCRAM is on.".to_owned()],
+            ..Step::new(
+                "Attach SCRAM secrets",
+                "BatchAssociateScramSecret",
+                Impact::None,
+                (location, batch),
+                Vec::new(),
+            )
+        };
+        (!secrets.is_empty())
+            .then(|| step.showing(changes).sending(arn().map(|arn| Call::AttachSecrets { arn, secrets })))
+    });
+    let detach = surplus.chunks(SECRETS_PER_CALL).map(|batch| {
+        let changes = batch.iter().map(|secret| Change::new(SECRETS, secret.as_str(), Value::Null)).collect();
+        let step =
+            Step::new("Remove SCRAM secrets", "BatchDisassociateScramSecret", Impact::Disconnect, arn(), changes)
+                .with(Effect::CUTS_OFF_CLIENTS)
+                .revoking();
+        step.sending(arn().map(|arn| Call::DetachSecrets { arn, secrets: batch.to_vec() }))
+    });
+    SecretSteps { attach: attach.collect(), detach: detach.collect() }
+}
+
+pub fn policy_step(cluster: &Cluster, seen: &Observation, location: Key) -> Option<Step> {
+    let (declared, current) = (cluster.policy.as_ref()?.as_ref(), seen.policy.as_ref().map(|stored| &stored.policy));
+    if declared == current {
+        return None;
+    }
+    let change = Change::new("spec.policy", current.map(Policy::compact), declared.map(Policy::compact));
+    let changes = vec![change.clone()];
+    let arn = seen.cluster.as_ref().map(|found| found.arn.clone());
+    let version = seen.policy.as_ref().and_then(|stored| stored.version.clone());
+    let step = match declared {
+        Some(policy) => Step::new("Set the cluster policy", "PutClusterPolicy", Impact::None, location, changes)
+            .sending(arn.map(|arn| Call::PutPolicy { arn, version: version.clone(), policy: policy.compact() })),
+        None => Step::new("Remove the cluster policy", "DeleteClusterPolicy", Impact::Disconnect, &arn, changes)
+            .with(Effect::CUTS_OFF_CLIENTS)
+            .sending(arn.map(|arn| Call::DeletePolicy { arn })),
+    };
+    let repeat = if declared.is_some() && version.is_some() { Repeat::Versioned } else { Repeat::Idempotent };
+    let step = step.showing(vec![change.of_document(Policy::lines_between(current, declared))]);
+    let opens = declared.is_some_and(Policy::lets_everyone_in) && !current.is_some_and(Policy::lets_everyone_in);
+    let step = if opens { step.with(OPENS_TO_EVERYONE) } else { step };
+    Some(step.approved_with(version).repeated(repeat))
+}
+
+/// It never takes the room of a declared tag, or of one that guards the cluster.
+pub fn policy_mark(cluster: &Cluster, tags: &Tags) -> Option<(String, String)> {
+    let is_wanted = matches!(cluster.policy, Some(Some(_))) && !cluster.header.read_only;
+    (is_wanted && tags.len() < MOST_DECLARED_TAGS && !tags.contains_key(HAD_POLICY))
+        .then(|| (HAD_POLICY.to_owned(), "true".to_owned()))
+}
+
+pub fn mark_step(cluster: &Cluster, seen: &Observation) -> Option<Step> {
+    let found = seen.cluster.as_ref()?;
+    let changes = TagChanges::setting([policy_mark(cluster, &found.tags)?].into());
+    tags::steps(&found.arn, &found.tags, &changes, &mut Chain::default()).pop()
+}

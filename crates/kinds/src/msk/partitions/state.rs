@@ -1,0 +1,51 @@
+//! What a cluster's brokers say of its partitions.
+
+use brokerkeeper_core::plan::Hold;
+use brokerkeeper_core::text::count;
+use bytesize::ByteSize;
+
+use super::layout::{BrokerId, Layout, Reassignment};
+use super::throttle::Throttles;
+
+/// What the brokers themselves say.
+#[derive(Debug, Default)]
+pub struct BrokerState {
+    pub layout: Layout,
+    pub reassignments: Vec<Reassignment>,
+    pub throttles: Throttles,
+    /// Those that AWS lists, and that did not answer.
+    pub silent_brokers: Vec<BrokerId>,
+    /// Those that are on a disk, and that the login may not describe.
+    pub hidden_topics: Vec<String>,
+    /// Whether the login may reassign partitions and set throttles.
+    pub may_alter: bool,
+}
+
+impl BrokerState {
+    /// One by which our throttle can be told from others. `ours` are those on record.
+    pub fn rate_for(&self, wanted: u64, ours: &[u64]) -> u64 {
+        // A broker that does not answer may have somebody else's throttle, of just that rate.
+        let is_doubtful = !self.silent_brokers.is_empty() && !ours.contains(&wanted);
+        self.throttles.distinct_rate(wanted - u64::from(is_doubtful), ours)
+    }
+
+    pub fn without_permission(&self) -> Option<Hold> {
+        const REASON: &str = "a login that may alter the cluster and its configuration: with IAM, allow \
+            kafka-cluster:AlterCluster and kafka-cluster:AlterClusterDynamicConfiguration; with ACLs, Alter and AlterConfigs";
+        (!self.may_alter).then(|| Hold::for_a_person(REASON))
+    }
+}
+
+/// Completes "waiting for".
+pub fn progress(running: &[&Reassignment], rate: u64) -> String {
+    let left: u64 = running.iter().map(|one| one.left_to_copy).sum();
+    // One digit, since each new text is a line of progress and a write to a custom resource.
+    let unit = 1024_u64.pow(left.max(1).ilog(1024));
+    let step = unit * 10_u64.pow((left / unit).max(1).ilog10());
+    format!(
+        "{} of this batch to be copied, with about {:.0} to go at {} a second",
+        count(running.len(), "partition"),
+        ByteSize(left.next_multiple_of(step)),
+        ByteSize(rate)
+    )
+}

@@ -1,0 +1,17 @@
+//! The state that the parts of the planner share while they make one plan.
+
+use brokerkeeper_core::plan::Context;
+
+use super::Topic;
+use super::observation::Observation;
+use super::profile::Profile;
+use crate::msk::contents::RecordedClaim;
+
+pub(super) struct Planner<'a> {
+    pub topic: &'a Topic,
+    pub seen: &'a Observation<'a>,
+    pub context: &'a Context<'a>,
+    pub claim: RecordedClaim<'a>,
+    /// The cluster as it is.
+    pub now: Profile,
+}

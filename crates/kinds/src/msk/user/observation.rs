@@ -1,0 +1,79 @@
+//! What the planner of a user is told.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use brokerkeeper_core::plan::Context;
+
+use super::KafkaUser;
+use super::acl::{Rights, Usage};
+use super::secret::Secret;
+use crate::msk::contents::record::{Record, Subject};
+use crate::msk::link::Host;
+use crate::msk::optional_read::OptionalRead;
+
+pub struct Observation<'a> {
+    pub host: Host<'a>,
+    pub record: Arc<Record>,
+    /// All of ours in the region by name, from a listing that may be minutes behind.
+    pub secrets: Arc<BTreeMap<String, Secret>>,
+    pub secret: Option<Secret>,
+    /// One that this manifest made for another name or cluster.
+    pub former_secret: Option<String>,
+    /// For a `principal`: the secret of a SCRAM user of the same name.
+    pub namesake: Option<Secret>,
+    /// The one that `passwordFrom` names.
+    pub source: Option<Secret>,
+    /// The ARNs of the cluster's SCRAM secrets.
+    pub attached: Arc<BTreeSet<String>>,
+    pub acls: OptionalRead<Rights>,
+    /// The cluster's configuration closes whatever has no ACL.
+    pub requires_acls: bool,
+    pub usage: Option<Arc<Usage>>,
+}
+
+impl<'a> Observation<'a> {
+    pub fn of(host: Host<'a>) -> Self {
+        let (record, secrets, secret, former_secret, namesake, source, attached, acls, usage) = Default::default();
+        Self {
+            host,
+            record,
+            secrets,
+            secret,
+            former_secret,
+            namesake,
+            source,
+            attached,
+            acls,
+            requires_acls: false,
+            usage,
+        }
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.secret.as_ref().is_some_and(|secret| self.attached.contains(&secret.arn))
+    }
+
+    /// The record stands in for the secret's tag where another user's step has written this one's first ACLs.
+    pub fn has_acls(&self, user: &KafkaUser, context: &Context) -> bool {
+        let is_on_record =
+            |principal| self.record.held_by(&user.header, context.owner).contains(&Subject::Principal(principal));
+        user.has_acls(self.secret.as_ref()) || user.principal().is_some_and(is_on_record)
+    }
+
+    /// The principals that the record has for this manifest, and that it no longer names.
+    pub fn former_principals(&self, user: &KafkaUser, context: &Context) -> Vec<&String> {
+        let held = self.record.held_by(&user.header, context.owner).iter().filter(|_| !user.header.read_only);
+        let principals =
+            held.filter_map(|subject| if let Subject::Principal(name) = subject { Some(name) } else { None });
+        // Another manifest that declares one is about to take it.
+        let is_taken = |name: &String| user.declared_beside(context.peers, name.clone()).is_some();
+        principals.filter(|name| Some(*name) != user.principal().as_ref() && !is_taken(name)).collect()
+    }
+}
+
+pub(super) struct Planner<'a> {
+    pub user: &'a KafkaUser,
+    pub seen: &'a Observation<'a>,
+    pub context: &'a Context<'a>,
+}

@@ -1,0 +1,62 @@
+//! A SCRAM user's secret, and the tags and labels that are stored on it.
+
+use brokerkeeper_core::ownership::Tags;
+use jiff::Timestamp;
+
+/// The staging label of the last version that we wrote. Somebody else's rotation leaves it there.
+pub const LABEL: &str = "brokerkeeper";
+
+/// The origin of the first version, which a create cannot label.
+pub(super) const FIRST_ORIGIN: &str = "brokerkeeper.dev/first-password";
+
+/// The alias by which the manifest named the key. The secret itself has the key's ARN.
+pub(super) const KEY_ALIAS: &str = "brokerkeeper.dev/key-alias";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Secret {
+    pub arn: String,
+    pub name: String,
+    pub key: Option<String>,
+    pub version: Option<String>,
+    pub labelled_version: Option<String>,
+    pub created: Option<Timestamp>,
+    pub is_deleted: bool,
+    pub tags: Tags,
+}
+
+impl Secret {
+    pub fn login_for_acls(&self) -> Option<String> {
+        login_in(&self.tags)
+    }
+
+    pub fn origin(&self) -> &str {
+        self.labelled_version.as_ref().or(self.tags.get(FIRST_ORIGIN)).map_or("", String::as_str)
+    }
+}
+
+pub(super) fn login_in(tags: &Tags) -> Option<String> {
+    tags.get(ACLS_TAG).filter(|login| *login != NO_LOGIN).cloned()
+}
+
+/// Whether its password was not generated.
+pub fn is_copied(secret: &Secret) -> bool {
+    secret.origin().starts_with('c')
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub id: String,
+    pub json_key: Option<String>,
+}
+
+pub fn is_alias(key: &str) -> bool {
+    key.contains("alias/")
+}
+
+/// On the secret of a user that has had ACLs: the login that writes them, or `default`. A prune has no manifest.
+pub(super) const ACLS_TAG: &str = "brokerkeeper.dev/acls";
+
+pub(super) const NO_LOGIN: &str = "default";
+
+/// On the secret, as [`Urgency`] stores it.
+pub(super) const URGENT_TAG: &str = "brokerkeeper.dev/urgent";
