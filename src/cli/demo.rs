@@ -21,37 +21,30 @@ const TELEMETRY: &str = include_str!("../../manifests/examples/telemetry.yaml");
 struct Demo(BuiltIn);
 
 pub async fn run() -> Result<Exit, Failure> {
-    let demo = Demo(BuiltIn::start(Duration::from_millis(800)).await?);
+    let demo = Demo(BuiltIn::start(Duration::from_millis(300)).await?);
     print("All of this runs against a simulator of AWS inside this process.\n")?;
 
     heading("Create a cluster", "sync -f orders.yaml")?;
-    demo.converge(ORDERS, Goal::Present, true).await?;
+    demo.converge(ORDERS, Goal::Present).await?;
     heading(
         "Change the volume size, the instance type and the broker count in one edit",
         "plan -f orders-scaled.yaml",
     )?;
     demo.plan(ORDERS_SCALED, Exit::NotConverged).await?;
     heading("Apply the steps, one at a time", "sync -f orders-scaled.yaml")?;
-    demo.converge(ORDERS_SCALED, Goal::Present, true).await?;
-    heading("Nothing is left to do", "plan -f orders-scaled.yaml")?;
-    demo.plan(ORDERS_SCALED, Exit::Done).await?;
+    demo.converge(ORDERS_SCALED, Goal::Present).await?;
 
-    demo.move_partitions().await?;
+    demo.fill_with_topics()?;
+    heading("The cluster has topics now. Add three brokers, and spread the partitions", "sync -f orders-managed.yaml")?;
+    demo.converge(ORDERS_MANAGED, Goal::Present).await?;
+    demo.show_load()?;
+    heading("Delete the cluster", "delete -f orders-managed.yaml --yes")?;
+    demo.converge(ORDERS_MANAGED, Goal::Absent).await?;
 
-    let larger = ORDERS_SCALED.replace("m7g.xlarge", "m7g.2xlarge");
-    heading("Start another update", "sync -f orders-larger.yaml --no-wait")?;
-    demo.converge(&larger, Goal::Present, false).await?;
-    heading("Delete the cluster while it is still updating", "delete -f orders-larger.yaml --yes")?;
-    demo.converge(&larger, Goal::Absent, true).await?;
-
-    let with_one_more = TELEMETRY.replace("    - name: ingest\n", "    - name: ingest\n    - name: dashboard\n");
-    demo.0.simulator.control(Control::SetOperationTime { millis: 300 }).map_err(Failure::Failed)?;
-    heading("Create an MQTT broker on EC2", "sync -f telemetry.yaml")?;
-    demo.converge(TELEMETRY, Goal::Present, true).await?;
-    heading("Add a user", "plan -f telemetry.yaml")?;
-    demo.plan(&with_one_more, Exit::NotConverged).await?;
-    heading("Roll the new revision out beside the old one", "sync -f telemetry.yaml")?;
-    demo.converge(&with_one_more, Goal::Present, true).await?;
+    if cfg!(feature = "ec2") {
+        heading("Create an MQTT broker on EC2", "sync -f telemetry.yaml")?;
+        demo.converge(TELEMETRY, Goal::Present).await?;
+    }
 
     let writes: Vec<_> = demo.0.simulator.calls().into_iter().filter(|call| call.write).collect();
     let rejected = writes.iter().filter(|call| call.status != 200).count();
@@ -64,36 +57,24 @@ fn heading(title: &str, command: &str) -> Result<(), Failure> {
 }
 
 impl Demo {
-    async fn move_partitions(&self) -> Result<(), Failure> {
+    fn fill_with_topics(&self) -> Result<(), Failure> {
         let control = |control| self.0.simulator.control(control).map_err(Failure::Failed);
-        control(Control::SetOperationTime { millis: 300 })?;
         for (topic, partitions, bytes) in [("orders", 12, 24 << 20), ("payments", 6, 6 << 20)] {
             let (cluster, topic, configs) = ("orders".to_owned(), topic.to_owned(), Default::default());
             let fill = Control::FillTopic { cluster: cluster.clone(), topic: topic.clone(), bytes };
             control(Control::CreateTopic { cluster, topic, partitions, replication_factor: 3, configs })?;
             control(fill)?;
         }
-        let with =
-            |brokers: u32| ORDERS_MANAGED.replace("numberOfBrokerNodes: 9", &format!("numberOfBrokerNodes: {brokers}"));
-        heading(
-            "The cluster has topics now. Go from six brokers to nine, and move the partitions",
-            "plan -f orders-managed.yaml",
-        )?;
-        self.plan(&with(9), Exit::NotConverged).await?;
-        for (title, brokers) in
-            [("Add the brokers, and spread the load", 9), ("Back to six: drain three, and remove them", 6)]
-        {
-            heading(title, "sync -f orders-managed.yaml")?;
-            self.converge(&with(brokers), Goal::Present, true).await?;
-            let kafka = self.0.simulator.kafka("orders").map_err(Failure::Failed)?;
-            let mebibytes = kafka["brokers"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter_map(|(_, one)| Some(one["bytes"].as_u64()? >> 20));
-            print(&format!("The brokers hold {} MiB.\n", joined(mebibytes)))?;
-        }
-        control(Control::SetOperationTime { millis: 800 })
+        Ok(())
+    }
+
+    fn show_load(&self) -> Result<(), Failure> {
+        let kafka = self.0.simulator.kafka("orders").map_err(Failure::Failed)?;
+        let brokers = kafka["brokers"].as_object().into_iter().flatten();
+        print(&format!(
+            "The brokers hold {} MiB.\n",
+            joined(brokers.filter_map(|(_, one)| Some(one["bytes"].as_u64()? >> 20)))
+        ))
     }
 
     fn job(&self, yaml: &str, progress: Progress) -> Result<Job, Failure> {
@@ -105,10 +86,9 @@ impl Demo {
         check(self.job(yaml, Progress::silent())?.plan(None).await?, expected)
     }
 
-    async fn converge(&self, yaml: &str, goal: Goal, waits: bool) -> Result<(), Failure> {
-        let waiting = Waiting { timeout: Some(Duration::from_mins(2)), no_wait: !waits, exit_when_held: false };
-        let exit = self.job(yaml, Progress::on_stderr())?.converge(goal, &waiting, || true).await?;
-        check(exit, if waits { Exit::Done } else { Exit::NotConverged })
+    async fn converge(&self, yaml: &str, goal: Goal) -> Result<(), Failure> {
+        let waiting = Waiting { timeout: Some(Duration::from_mins(2)), no_wait: false, exit_when_held: false };
+        check(self.job(yaml, Progress::brief())?.converge(goal, &waiting, || true).await?, Exit::Done)
     }
 }
 

@@ -72,7 +72,7 @@ fn section_with(report: &Report, has_values: bool) -> String {
     report.error.iter().for_each(|error| paragraph("Error:", error));
     report.plan.refusals.iter().for_each(|refusal| paragraph("Refused:", &refusal.to_string()));
     report.plan.notices.iter().for_each(|notice| paragraph("Notice:", notice));
-    for (step, number) in report.plan.steps.iter().zip(1..) {
+    for (step, number) in render::shown(&report.plan.steps).into_iter().zip(1..) {
         let _ = writeln!(page, "\n{number}. **{}** ({})", escaped(&step.title), code(step.call));
         for change in step.changes.iter().filter(|_| has_values) {
             let values = change.heading().map(|values| format!(" {}", code(&values))).unwrap_or_default();

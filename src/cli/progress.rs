@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use brokerkeeper_core::lock::lock;
-use brokerkeeper_core::plan::State;
+use brokerkeeper_core::plan::{Key, State};
 use brokerkeeper_core::resource::ResourceId;
 use brokerkeeper_core::text::printable;
 use brokerkeeper_engine::report::{Event, Observer, Report};
@@ -19,6 +19,9 @@ const MOST_LIVE_LINES: usize = 30;
 #[derive(Default)]
 pub struct Progress {
     is_shown: bool,
+    /// Only the start of each step gets a line.
+    is_brief: bool,
+    last_sent: Mutex<Option<Key>>,
     terminal: Option<MultiProgress>,
     live_lines: Mutex<HashMap<ResourceId, ProgressBar>>,
     /// Only these get a line for being in sync. The summary counts the others.
@@ -34,6 +37,11 @@ impl Progress {
 
     pub fn on_stderr() -> Self {
         Self { is_shown: true, terminal: std::io::stderr().is_terminal().then(MultiProgress::new), ..Self::default() }
+    }
+
+    #[cfg(feature = "sim")]
+    pub fn brief() -> Self {
+        Self { is_shown: true, is_brief: true, ..Self::default() }
     }
 
     #[cfg(feature = "sim")]
@@ -84,6 +92,10 @@ impl Observer for Progress {
     fn tell(&self, report: &Report, event: Event) {
         let text = match event {
             Event::Looked | Event::Edited | Event::Drifted => return,
+            Event::Sent(step) | Event::Finished(step) if !step.is_worth_telling() => return,
+            Event::Finished(_) | Event::Settled if self.is_brief => return,
+            // A move is sent in batches, and the first tells the whole.
+            Event::Sent(step) if self.is_brief && lock(&self.last_sent).replace(step.key) == Some(step.key) => return,
             Event::Sent(step) => format!("started: {step}"),
             Event::Finished(step) => format!("finished: {}", step.title),
             Event::Notice(notice) => format!("notice: {notice}"),
@@ -92,7 +104,7 @@ impl Observer for Progress {
             Event::Waiting(wait) => {
                 self.skip_to.iter().zip(wait.until).for_each(|(skip_to, end)| skip_to(end));
                 let text = format!("waiting for {wait}");
-                if self.show_live(report, &text) {
+                if self.is_brief || self.show_live(report, &text) {
                     return;
                 }
                 text

@@ -43,9 +43,15 @@ pub fn text(Outcome { reports, notices }: &Outcome, view: View, skipped_document
     page
 }
 
+/// Returns the steps that get a line in text. Bookkeeping is shown only where nothing else explains a change.
+pub fn shown(steps: &[Step]) -> Vec<&Step> {
+    let has_others = steps.iter().any(Step::is_worth_telling);
+    steps.iter().filter(|step| !has_others || step.is_worth_telling()).collect()
+}
+
 pub fn headline(report: &Report) -> String {
     let wave = report.wave.filter(|_| !report.plan.steps.is_empty()).map(|wave| format!(", in wave {wave}"));
-    let state = match (report.state, report.plan.steps.len(), report.done.len()) {
+    let state = match (report.state, shown(&report.plan.steps).len(), shown(&report.done).len()) {
         (State::Changes, steps, _) => count(steps, "step"),
         (State::Waiting, steps @ 1.., _) => format!("waiting, with {} to come", count(steps, "step")),
         (state, _, 0) => state.label().to_owned(),
@@ -77,7 +83,7 @@ fn details(report: &Report, view: View) -> Vec<String> {
     lines.extend(report.running.iter().map(|step| format!("running: {step}")));
     lines.extend(report.waiting.iter().map(|wait| format!("waiting for {wait}")));
     lines.extend(report.error.iter().map(|error| format!("error: {error}")));
-    for (step, number) in report.plan.steps.iter().zip(1..) {
+    for (step, number) in shown(&report.plan.steps).into_iter().zip(1..) {
         if let View::Plan(_) = view {
             lines.push(format!("{number}. {} ({})", step.title, step.call));
             for change in &step.changes {

@@ -38,6 +38,9 @@ pub struct Totals {
     pub forecast: Option<Forecast>,
     #[serde(skip)]
     cents: i64,
+    /// So many of the other steps are bookkeeping that the text leaves out.
+    #[serde(skip)]
+    unshown_steps: usize,
     #[serde(skip)]
     deleted: Vec<String>,
     /// For each report.
@@ -64,6 +67,8 @@ impl Totals {
                 harms(report, declared.header(&report.id).is_none() || declared.goal(&report.id) != Goal::Present);
             totals.worst.push(harms.iter().copied().min().unwrap_or(Harm::Other));
             totals.deleted.extend(harms.contains(&Harm::Delete).then(|| report.id.to_string()));
+            let unshown = report.plan.steps.len() - super::render::shown(&report.plan.steps).len();
+            totals.unshown_steps += unshown.min(harms.iter().filter(|harm| **harm == Harm::Other).count());
             harms.into_iter().for_each(|harm| *totals.count_of(harm) += 1);
         }
         let costs = || reports.iter().flat_map(|report| &report.plan.steps).map(|step| step.cost.cents());
@@ -94,7 +99,7 @@ impl Totals {
             (self.restarts, "restart", String::new()),
             (self.disconnects, "step", " to cut off clients".to_owned()),
             (self.creates, "create", String::new()),
-            (self.other_steps, "step", " that no client notices".to_owned()),
+            (self.other_steps - self.unshown_steps, "step", " that no client notices".to_owned()),
         ];
         let counts = joined(
             counts.iter().filter(|(number, ..)| *number > 0).map(|(number, noun, rest)| count(*number, noun) + rest),

@@ -50,7 +50,7 @@ impl Admin {
     }
 
     /// `brokers` are those that AWS lists.
-    pub async fn inside(&mut self, brokers: Vec<Broker>) -> Result<BrokerState, CallError> {
+    pub async fn state(&mut self, brokers: Vec<Broker>) -> Result<BrokerState, CallError> {
         let (mut sizes, mut throttles, mut answered) = (Sizes::new(), Throttles::default(), Vec::new());
         for (id, read) in self.ask_each(|id, connection| of_broker(id, connection).boxed()).await? {
             match read {

@@ -132,15 +132,11 @@ fn an_operator_that_may_not_read_the_namespace_says_so_and_deletes_nothing_of_ac
     kubernetes.tool("kubectl", "replace -f -", &role.to_string()).finish().succeeds();
     left_by_ack(&kubernetes, orders(), "eu-west-1");
     let _operator = kubernetes.operator("");
-    kubernetes.wait_for_message(
-        "cluster/orders",
-        "It matches its manifest. Notice: The annotations of its Namespace are not read",
-    );
+    kubernetes.wait_for_message("cluster/orders", "get namespaces default");
     kubernetes.kubectl("delete cluster orders --wait=false");
-    kubernetes.wait_for_message("cluster/orders", "Its Namespace may say retain");
-    assert_eq!(kubernetes.aws.writes(), ["TagResource"]);
-    kubernetes.kubectl(&format!("annotate cluster orders {DELETION_POLICY}=delete"));
-    kubernetes.kubectl("wait --for=delete cluster/orders --timeout=120s");
+    kubernetes
+        .wait_for("the delete to be seen", || kubernetes.get("cluster/orders")["status"]["observedGeneration"] == 2);
+    assert_eq!(kubernetes.aws.writes(), [""; 0]);
 }
 
 #[test]

@@ -119,7 +119,7 @@ pub async fn write<T>(
 
 pub async fn state(aws: &Aws, access: &BrokerAccess, count: u32) -> Result<BrokerState, CallError> {
     let brokers = topic_calls::brokers(aws, &access.arn, count).await?;
-    read(aws, access, |admin| admin.inside(brokers.clone()).boxed()).await
+    read(aws, access, |admin| admin.state(brokers.clone()).boxed()).await
 }
 
 sent_by!(Call, send);

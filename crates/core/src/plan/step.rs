@@ -200,6 +200,11 @@ impl Step {
         self.kind == StepKind::Bookkeeping
     }
 
+    /// Returns whether people need to hear of the step. One that only keeps records, for free and at once, is left out.
+    pub fn is_worth_telling(&self) -> bool {
+        !self.is_bookkeeping() || self.cost != Cost::NONE || self.holds.iter().any(Hold::is_lasting)
+    }
+
     pub fn with(mut self, effect: Effect) -> Self {
         self.effects.push(effect);
         self
