@@ -110,13 +110,15 @@ fn bad_usage_is_2() {
 #[test]
 fn demo_and_simulate_never_use_the_callers_aws() {
     let aws = Aws::new();
-    aws.run_alone("demo")
+    let demo = aws
+        .run_alone("demo")
         .succeeds()
         .says("1. Change the storage")
         .says("1 in sync")
         .says("Cluster orders: deleted")
-        .says("user `dashboard` added")
+        .never_says("Record ")
         .says("and rejected 0.");
+    assert!(demo.all().lines().count() < 80, "{}", demo.all());
     aws.run("sync --simulate", ORDERS_OVERHAUL).succeeds().says("2 in sync");
     let pinned = (shared_orders().with(
         "configurationInfo",

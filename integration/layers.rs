@@ -39,7 +39,7 @@ fn flatten(tree: &UseTree, prefix: &[String]) -> Vec<(String, Name)> {
         UseTree::Name(name) => vec![(below(&name.ident).pop().unwrap(), below(&name.ident))],
         UseTree::Rename(rename) => vec![(rename.rename.to_string(), below(&rename.ident))],
         UseTree::Group(group) => group.items.iter().flat_map(|item| flatten(item, prefix)).collect(),
-        UseTree::Glob(_) => panic!("{prefix:?}::* hides its imports from this test"),
+        UseTree::Glob(_) => vec![("*".to_owned(), [prefix, &["*".to_owned()]].concat())],
     }
 }
 

@@ -104,6 +104,7 @@ fn a_sync_wakes_when_the_window_opens_and_not_at_its_next_poll() {
     aws.set_clock("2030-01-05T01:59:57Z");
     let _sync = aws.start("sync --poll-interval 1h", &larger(orders()).annotated(WINDOW, "Sat 02:00-06:00 UTC"));
     aws.wait_for_call("UpdateBrokerType");
+    assert!(aws.calls("UpdateBrokerType")[0].at >= "2030-01-05T02:00:00Z".parse().unwrap());
 }
 
 #[test]

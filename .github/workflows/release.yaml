@@ -23,10 +23,10 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo test --release --locked
+      - run: cargo test --profile dist --locked
       - name: Pack
         run: |
-          binary=target/release/brokerkeeper
+          binary=target/dist/brokerkeeper
           test "$($binary --version)" = "brokerkeeper ${GITHUB_REF_NAME#v}"
           mkdir -p pack/completions
           cp "$binary" LICENSE README.md pack

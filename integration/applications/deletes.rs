@@ -28,9 +28,9 @@ fn a_topic_that_is_to_be_kept_stops_all_of_a_delete_and_of_a_prune() {
 fn a_replicator_that_stays_keeps_both_of_its_clusters() {
     let all = estate(topic("events"), replicator("copy").annotated(DELETION_POLICY, "retain"));
     let aws = Aws::having(&[&all[..], &[anchor()]].concat()[..]);
-    aws.assert_fails("delete --yes", &all, "A replicator that stays");
-    aws.assert_fails("delete --yes", &all[5], "A replicator that stays");
-    aws.assert_fails(PRUNE, &anchor(), "A replicator that stays");
+    aws.assert_fails("delete --yes", &all, ":replicator/copy/");
+    aws.assert_fails("delete --yes", &all[5], ":replicator/copy/");
+    aws.assert_fails(PRUNE, &anchor(), ":replicator/copy/");
 }
 
 #[test]

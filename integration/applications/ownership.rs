@@ -41,19 +41,6 @@ fn another_owner_neither_changes_nor_deletes_a_topic_or_a_principal() {
 }
 
 #[test]
-fn what_has_no_owner_is_taken_if_it_matches_and_else_needs_adopting() {
-    let aws = Aws::having(&orders());
-    ["connect-offsets", "events"].into_iter().for_each(|name| aws.create_topic(name, 3, 3));
-    aws.configure_topic("connect-offsets", "cleanup.policy", "compact");
-    let offsets = [orders(), topic("connect-offsets").deletable().with_configs(json!({"cleanup.policy": "delete"}))];
-    aws.assert_refused(&offsets, "differs from the manifest in spec.configs.cleanup.policy");
-    aws.assert_fails("delete --yes --only connect-offsets", &offsets, "first adopt it");
-    aws.run("sync --adopt", &[orders(), topic("connect-offsets").with("partitions", 4)]).succeeds();
-    assert_eq!(aws.writes_of(&[orders(), topic("events")]), [""; 0]);
-    aws.assert_fails("sync --owner stranger", &aws.by_arn(topic("events")), "belongs to the owner");
-}
-
-#[test]
 fn of_two_owners_who_race_for_one_name_one_wins() {
     let aws = Aws::having(&with_logins());
     aws.control(Control::SetLatency { millis: 20 });

@@ -61,25 +61,11 @@ fn a_failed_replicator_is_reported_and_a_prune_takes_it_before_its_clusters() {
 }
 
 #[test]
-fn the_plan_says_that_old_records_are_not_copied() {
-    let aws = Aws::new();
-    let skips = |copy: Manifest| effects(&aws.plan(&with_clusters(copy))[0]).concat().contains(&"skips-old-records");
-    assert!(skips(replicator("copy")) && !skips(replicator("copy").with("topics.startingPosition", "EARLIEST")));
-}
-
-#[test]
-fn a_renamed_replicator_copies_nothing_twice() {
-    let aws = Aws::having(&with_clusters(replicator("copy")));
-    aws.assert_refused(&with_clusters(replicator("mirror")), "allow-duplicate");
-    aws.sync(&with_clusters(replicator("payments").with("topics.include", ["payments.*"]))).succeeds();
-}
-
-#[test]
 fn iam_stays_on_under_a_replicator_whoever_declares_it() {
     let all = with_clusters(replicator("copy"));
     let (aws, without_iam) =
         (Aws::having(&all), orders().secured_by("scram").with("clientAuthentication.sasl.iam.enabled", false));
     aws.assert_refused(&without_iam, "The replicator copy logs in with IAM");
     aws.assert_refused(&without_iam.clone().with(VERSION, "3.9.x"), "The replicator copy logs in with IAM");
-    aws.assert_refused(&[all[0].clone(), without_iam, all[2].clone()], "would stop copying");
+    aws.assert_refused(&[all[0].clone(), without_iam, all[2].clone()], "clientAuthentication.sasl.iam.enabled");
 }

@@ -44,21 +44,6 @@ fn a_topic_grows_changes_and_goes_on_every_type_of_cluster() {
 }
 
 #[test]
-fn a_shorter_retention_waits_for_approval_and_holds_nothing_else_back() {
-    let with = |configs: Value| [topic("events").asking("required").with_configs(configs), orders()];
-    let aws = Aws::having(&with(json!({"retention.ms": -1})));
-    let edit = with(json!({"retention.ms": 1000, "segment.ms": 1000}));
-    aws.run("sync --exit-when-held", &edit).exits(3);
-    assert_eq!(
-        ["retention.ms", "segment.ms"].map(|name| aws.contents().configs("events")[name].clone()),
-        ["-1", "1000"]
-    );
-    assert_eq!(aws.plan(&edit)[0]["steps"][0]["impact"], "data-loss");
-    aws.sync(&[edit[0].clone().annotated(APPROVED, &aws.token("plan", &edit)), orders()]).succeeds();
-    aws.sync(&with(json!({"retention.ms": 2000}))).succeeds();
-}
-
-#[test]
 fn a_busy_cluster_and_lagging_reads_are_waited_for() {
     let aws = Aws::having(&orders());
     aws.control(Control::SetReadLag { millis: 300 });

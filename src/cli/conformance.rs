@@ -74,7 +74,7 @@ pub async fn run(args: ConformanceArgs, options: &Options) -> Result<Exit, Failu
         _ => print(&run.checks.iter().map(line).collect::<String>())?,
     }
     if !is_clean {
-        say(&format!("Something may be left in AWS. Mend the cause, and {again}."));
+        say(&format!("Something may be left in AWS. Fix the cause, and {again}."));
     }
     let has_passed = has_ended && is_clean && run.checks.iter().all(|check| check.failure.is_none());
     Ok(if has_passed { Exit::Done } else { Exit::Failed })

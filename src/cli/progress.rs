@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use brokerkeeper_core::lock::lock;
-use brokerkeeper_core::plan::{Key, State};
+use brokerkeeper_core::plan::{Key, State, Step};
 use brokerkeeper_core::resource::ResourceId;
 use brokerkeeper_core::text::printable;
 use brokerkeeper_engine::report::{Event, Observer, Report};
@@ -90,9 +90,10 @@ impl Progress {
 
 impl Observer for Progress {
     fn tell(&self, report: &Report, event: Event) {
+        let has_other_steps = || report.done.iter().chain(&report.plan.steps).any(Step::is_worth_telling);
         let text = match event {
             Event::Looked | Event::Edited | Event::Drifted => return,
-            Event::Sent(step) | Event::Finished(step) if !step.is_worth_telling() => return,
+            Event::Sent(step) | Event::Finished(step) if !step.is_worth_telling() && has_other_steps() => return,
             Event::Finished(_) | Event::Settled if self.is_brief => return,
             // A move is sent in batches, and the first tells the whole.
             Event::Sent(step) if self.is_brief && lock(&self.last_sent).replace(step.key) == Some(step.key) => return,

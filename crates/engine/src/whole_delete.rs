@@ -80,7 +80,7 @@ pub fn hold_back(declared: &Declared, reports: &mut [Report]) -> Vec<usize> {
                 "It goes together with {obstacle}, which is {}, so nothing of this delete starts.",
                 state.label()
             );
-            let help = "Mend that first, or leave it and what it refers to out of the delete.";
+            let help = "Fix that first, or leave it and what it refers to out of the delete.";
             report.plan.steps.clear();
             report.plan.refusals.push(Refusal::new(Cause::InUse, "metadata.name", reason, help));
             (report.state, report.waiting) = (State::Refused, None);

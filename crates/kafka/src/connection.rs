@@ -112,3 +112,45 @@ impl Connection {
         Ok(R::Response::decode(reply, version)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::{ApiVersionsResponse, MetadataRequest};
+
+    use super::*;
+
+    /// Makes a connection whose broker has sent these bytes, and offers only version 0 of `ApiVersions`.
+    async fn hearing(bytes: &[u8]) -> (Connection, impl Sized + use<>) {
+        let (ours, mut theirs) = tokio::io::duplex(4096);
+        theirs.write_all(bytes).await.unwrap();
+        theirs.shutdown().await.unwrap();
+        let versions = [(ApiVersionsRequest::KEY, VersionRange { min: 0, max: 0 })].into();
+        (Connection { address: "b-1".into(), stream: Box::new(ours), versions, requests: 0, is_broken: false }, theirs)
+    }
+
+    fn reply_to(request: i32) -> Vec<u8> {
+        let mut body = request.to_be_bytes().to_vec();
+        ApiVersionsResponse::default().encode(&mut body, 0).unwrap();
+        [&(body.len() as u32).to_be_bytes(), &body[..]].concat()
+    }
+
+    #[tokio::test]
+    async fn a_reply_that_may_be_to_another_request_ends_the_connection() {
+        for bad in [reply_to(7), b"HTTP/1.1 400".to_vec()] {
+            let (mut connection, _broker) = hearing(&[reply_to(1), bad, reply_to(3)].concat()).await;
+            let mut call = async || connection.call(ApiVersionsRequest::default()).await.err().map(|error| error.class);
+            assert_eq!(
+                [call().await, call().await, call().await],
+                [None, Some(ErrorClass::Unavailable), Some(ErrorClass::Unavailable)]
+            );
+            assert!(!connection.is_usable());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_request_that_the_broker_does_not_offer_is_not_sent() {
+        let (mut connection, _broker) = hearing(&[]).await;
+        assert_eq!(connection.call(MetadataRequest::default()).await.unwrap_err().class, ErrorClass::Rejected);
+        assert_eq!((connection.requests, connection.is_usable()), (0, true));
+    }
+}

@@ -30,3 +30,37 @@ pub fn check(what: &str, code: i16, message: Option<&StrBytes>) -> Result<(), Ca
     let text = format!("Kafka refused {what}: {error}{}.", words.map(|text| format!(" ({text})")).unwrap_or_default());
     Err(CallError::new(class, printable(&text)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn class_of(error: ResponseError, message: &'static str) -> Option<ErrorClass> {
+        check("it", error.code(), Some(&message.into())).err().map(|error| error.class)
+    }
+
+    #[test]
+    fn each_code_says_what_to_do_next() {
+        use ResponseError::*;
+        assert_eq!(check("it", 0, None), Ok(()));
+        assert_eq!(class_of(ElectionNotNeeded, ""), None);
+        assert_eq!(class_of(TopicAlreadyExists, ""), Some(ErrorClass::Conflict));
+        assert_eq!(class_of(ReassignmentInProgress, ""), Some(ErrorClass::TooSoon));
+        assert_eq!(class_of(TopicAuthorizationFailed, ""), Some(ErrorClass::Denied));
+        assert_eq!(class_of(NotController, ""), Some(ErrorClass::Unavailable));
+        assert_eq!(class_of(InvalidConfig, ""), Some(ErrorClass::Rejected));
+    }
+
+    #[test]
+    fn too_many_logins_are_told_from_a_wrong_password() {
+        let failed = ResponseError::SaslAuthenticationFailed;
+        assert_eq!(class_of(failed, "Too many connects"), Some(ErrorClass::Throttled));
+        assert_eq!(class_of(failed, "Invalid credentials"), Some(ErrorClass::Setup));
+    }
+
+    #[test]
+    fn a_brokers_words_cannot_reach_the_terminal() {
+        let error = check("it", ResponseError::InvalidConfig.code(), Some(&"\x1b[2J".into())).unwrap_err();
+        assert!(!error.text.contains('\x1b'));
+    }
+}

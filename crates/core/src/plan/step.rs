@@ -202,7 +202,8 @@ impl Step {
 
     /// Returns whether people need to hear of the step. One that only keeps records, for free and at once, is left out.
     pub fn is_worth_telling(&self) -> bool {
-        !self.is_bookkeeping() || self.cost != Cost::NONE || self.holds.iter().any(Hold::is_lasting)
+        let only_records = self.is_bookkeeping() && (self.impact == Impact::Tag || self.changes.is_empty());
+        !only_records || self.cost != Cost::NONE || self.holds.iter().any(Hold::is_lasting)
     }
 
     pub fn with(mut self, effect: Effect) -> Self {

@@ -63,3 +63,48 @@ pub fn inherit(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Gives the region and the deletion policy that the manifest ends up with.
+    fn inherited(home: Home, mut manifest: Value) -> [Value; 2] {
+        let annotations = [(DEFAULT_REGION, "eu-west-1"), (DELETION_POLICY, "delete")];
+        let annotations = annotations.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        let settings = Settings {
+            namespaces: Vec::new(),
+            selector: None,
+            roles: Vec::new(),
+            lease_name: String::new(),
+            lease_namespace: None,
+            lease_duration: Default::default(),
+            idle_interval: Default::default(),
+            default_region: "us-east-1".into(),
+            dry_run: false,
+        };
+        let (id, namespace) =
+            (ResourceId::from_path("Any", "shop/one"), Namespace { annotations, is_terminating: false });
+        assert!(inherit(&mut manifest, &id, home, &namespace, &settings).is_ok());
+        [Annotation::REGION, Annotation::DELETION_POLICY]
+            .map(|one| manifest["metadata"]["annotations"][one.key].clone())
+    }
+
+    #[test]
+    fn a_namespace_never_has_a_topic_deleted_and_never_moves_a_broker() {
+        assert_eq!(inherited(Home::Region, json!({})), ["eu-west-1", "delete"]);
+        assert_eq!(inherited(Home::InsideCluster { holds_data: true }, json!({})), [json!("eu-west-1"), Value::Null]);
+        assert_eq!(inherited(Home::OwnMachines { replicas_path: "" }, json!({})), [Value::Null, Value::Null]);
+    }
+
+    #[test]
+    fn a_resources_own_annotation_and_its_status_count_over_its_namespace() {
+        let manifest = json!({
+            "metadata": {"annotations": {Annotation::DELETION_POLICY.key: "retain"}},
+            "status": {"ackResourceMetadata": {"arn": "arn:aws:kafka:us-west-2:123456789012:cluster/a/1"}},
+        });
+        assert_eq!(inherited(Home::Region, manifest), ["us-west-2", "retain"]);
+    }
+}

@@ -155,3 +155,50 @@ fn name_in<'a>(id: &ResourceId, field: &str, reference: &'a Value) -> Result<&'a
         .filter(|name| is_kubernetes_name(name))
         .ok_or_else(|| Fault::Invalid(format!("{field}: from.name is not the name of a resource.")))
 }
+
+#[cfg(test)]
+mod tests {
+    use brokerkeeper_kinds::KINDS;
+
+    use super::*;
+
+    fn id_in(namespace: &str) -> ResourceId {
+        ResourceId { kind: "Any", namespace: namespace.into(), name: "one".into() }
+    }
+
+    #[test]
+    fn no_reference_leaves_its_namespace() {
+        let to = json!({"from": {"name": "orders", "namespace": "platform"}});
+        let specs = [
+            ("Topic", json!({"clusterRef": to})),
+            ("KafkaUser", json!({"clusterRef": to})),
+            ("Replicator", json!({"source": {"clusterRef": to}})),
+            ("VPCConnection", json!({"targetClusterRef": to})),
+            ("Cluster", json!({"brokerNodeGroupInfo": {"clientSubnetRefs": [to]}})),
+        ];
+        for (name, spec) in specs {
+            let (kind, manifest) = (KINDS.iter().find(|kind| kind.name == name).unwrap(), json!({"spec": spec}));
+            assert!(check_references(kind, &id_in("platform"), &manifest).is_ok(), "{name}");
+            assert!(matches!(check_references(kind, &id_in("shop"), &manifest), Err(Fault::Invalid(_))), "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_resource_with_acks_finalizer_adopts_the_arn_in_its_status() {
+        let adoption = |finalizer: &str| {
+            let object =
+                json!({"metadata": {"finalizers": [finalizer]}, "status": {"ackResourceMetadata": {"arn": "arn:a"}}});
+            let manifest = manifest_of(KINDS[0], &id_in("shop"), &serde_json::from_value(object).unwrap());
+            manifest["metadata"]["annotations"][Annotation::ADOPTION_FIELDS.key].clone()
+        };
+        assert_eq!(adoption(&format!("{ACK_FINALIZER_PREFIX}Cluster")), r#"{"arn":"arn:a"}"#);
+        assert_eq!(adoption("example.com/other"), Value::Null);
+    }
+
+    #[test]
+    fn a_role_is_granted_in_its_namespace_and_for_its_account() {
+        let grant = RoleGrant::parse("shop=arn:aws:iam::111122223333:role/a").unwrap();
+        assert!(grant.for_account("111122223333", "shop").is_some());
+        assert!(grant.for_account("111122223333", "other").is_none() && grant.for_account("1", "shop").is_none());
+    }
+}

@@ -164,3 +164,17 @@ fn prune(value: &mut Value, schema: &JSONSchemaProps) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_has_only_what_differs_and_what_the_crd_keeps() {
+        let schema = serde_json::from_value(json!({"properties": {"state": {}, "endpoints": {}}})).unwrap();
+        let current = json!({"state": "ACTIVE", "endpoints": {"old": "a"}});
+        assert_eq!(patch(&current, json!({"state": "ACTIVE", "notices": ["dropped"]}), &schema), None);
+        let wanted = json!({"state": "ACTIVE", "endpoints": {"new": "b"}});
+        assert_eq!(patch(&current, wanted, &schema), Some(json!({"endpoints": {"new": "b", "old": null}})));
+    }
+}

@@ -4,6 +4,8 @@ mod observation;
 mod plan;
 mod prerequisites;
 pub mod spec;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, OnceLock};
 

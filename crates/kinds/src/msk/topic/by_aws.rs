@@ -57,7 +57,7 @@ impl Planner<'_> {
     fn check_is_safe(&self, difference: &Difference, why: &str) -> Result<(), Refusal> {
         if let Some((name, _)) = difference.changes.iter().find(|(_, value)| value.is_none()) {
             let inherited = difference.after.get(name).map(|value| format!(" {value}")).unwrap_or_default();
-            let help = format!("Mend that. Or write the inherited value{inherited}, sync, and then remove the line.");
+            let help = format!("Fix that. Or write the inherited value{inherited}, sync, and then remove the line.");
             return Err(Refusal::invalid(
                 format!("spec.configs.{name}"),
                 format!("Only the brokers can remove a config. {why}"),
@@ -78,7 +78,7 @@ impl Planner<'_> {
             "The topic has {}, which the manifest does not declare, and AWS's UpdateTopic may drop. {why}",
             some_of(&foreign)
         );
-        Err(Refusal::invalid("spec.configs", reason, "Mend that, or declare those configs too."))
+        Err(Refusal::invalid("spec.configs", reason, "Fix that, or declare those configs too."))
     }
 
     /// There is one step, with every change.

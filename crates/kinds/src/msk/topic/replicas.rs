@@ -116,7 +116,7 @@ pub(super) fn steps(planner: &Planner, found: &Observed) -> Result<Vec<Step>, Re
         (Some(error), _) => Err(Refusal::invalid(
             FIELD,
             format!("Only the brokers can change it. {error}"),
-            format!("Mend that, or write {from}."),
+            format!("Fix that, or write {from}."),
         )),
         (None, None) => Ok(vec![step]),
         (None, Some(driver)) => Ok(batches(planner, cluster, &driver, step, factor)),

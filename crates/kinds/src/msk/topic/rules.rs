@@ -247,3 +247,6 @@ impl Outcome<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

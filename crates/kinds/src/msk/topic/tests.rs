@@ -1,93 +1,198 @@
-//! What a new topic is refused for, on each type of cluster.
+//! Plans for the topic `events`, from what its cluster has to what its manifest declares.
 
-use std::collections::BTreeSet;
+use brokerkeeper_core::plan::{Cause, Impact, Plan};
+use brokerkeeper_core::resource::Goal;
 
-use brokerkeeper_core::manifest::Source;
-use brokerkeeper_core::resource::Peers;
+use super::configs::Configs;
+use super::{Observation, Observed, Route, Topic, plan};
+use crate::msk::contents::record::{Entry, Subject, WriteByAws};
+use crate::planning::*;
 
-use super::KIND;
+const DELETABLE: &str = "services.k8s.aws/deletion-policy: delete";
+const NOTHING: [&str; 0] = [];
 
-const STANDARD: &str = "kafkaVersion: 3.9.x, brokerNodeGroupInfo: {instanceType: kafka.m7g.large, clientSubnets: [subnet-a, subnet-b, subnet-c]}";
-
-/// The fields at fault, without `spec.` and `configs.`.
-fn refused(kind: &str, cluster: &str, topic: &str) -> BTreeSet<String> {
-    let text = format!(
-        "{{apiVersion: kafka.services.k8s.aws/v1alpha1, kind: {kind}, metadata: {{name: orders}}, spec: {{name: orders, {cluster}}}}}\n---
-{{apiVersion: {}, kind: Topic, metadata: {{name: events}}, spec: {{clusterRef: {{from: {{name: orders}}}}, partitions: 3, {topic}}}}}",
-        KIND.api_version
-    );
-    let manifests =
-        crate::load([Source::decode("test", text.as_bytes())]).unwrap_or_else(|problems| panic!("{problems}"));
-    let conflicts = manifests.resources[1].conflicts(&Peers::new(&manifests.resources));
-    conflicts.into_iter().map(|conflict| conflict.field.replace("spec.", "").replace("configs.", "")).collect()
+/// What the cluster has.
+struct Actual {
+    topic: Option<Observed>,
+    entry: Option<Entry>,
+    route: Route,
+    state: &'static str,
+    colliding: Option<String>,
 }
 
-#[track_caller]
-fn assert_rules(cluster: &str, cases: &[(&str, &[&str])]) {
-    for (topic, fields) in cases {
-        let found = refused("Cluster", &format!("numberOfBrokerNodes: 3, {cluster}"), topic);
-        assert_eq!(found, fields.iter().map(|field| field.to_string()).collect(), "{topic}");
+/// The topic has three partitions and three replicas, and is ours. Its manifest has set these configs.
+fn ours(configs: &[(&str, &str)]) -> Actual {
+    let configs: Configs = configs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    Actual {
+        entry: Some(Entry { configs: configs.keys().cloned().collect(), ..entry_of("us", "events") }),
+        topic: Some(Observed { partitions: 3, factors: [3, 3], transition: None, configs }),
+        route: Route::Kafka,
+        state: "ACTIVE",
+        colliding: None,
+    }
+}
+
+impl Actual {
+    fn on_record(self, edit: impl FnOnce(Entry) -> Entry) -> Self {
+        Self { entry: self.entry.map(edit), ..self }
+    }
+
+    fn deletable(self) -> Self {
+        self.on_record(|entry| Entry { deletion_policy: Some("delete".into()), ..entry })
+    }
+
+    fn without_route(self) -> Self {
+        Self { route: Route::Aws("There is no route.".into()), ..self }
+    }
+
+    fn plan_for(self, goal: Goal, annotations: &str, spec: &str) -> Plan {
+        let partitions = if spec.contains("partitions") { "" } else { "partitions: 3, " };
+        let spec = format!("clusterARN: '{}', {partitions}{spec}", cluster_arn("orders"));
+        plan_for(goal, &manifest("Topic", "events", annotations, &spec), |topic: &Topic, context| {
+            let mut found = cluster("orders", &[]);
+            found.state = self.state.into();
+            let seen = Observation {
+                record: record_of(Subject::Topic("events".into()), self.entry),
+                route: self.route,
+                topic: self.topic,
+                colliding: self.colliding,
+                ..Observation::of(topic.link.host(context.peers, Some(found.into())))
+            };
+            plan(topic, &seen, context)
+        })
+    }
+
+    fn plan(self, annotations: &str, spec: &str) -> Plan {
+        self.plan_for(Goal::Present, annotations, spec)
     }
 }
 
 #[test]
-fn a_topic_that_could_take_no_record_is_refused() {
-    assert_rules(
-        STANDARD,
-        &[
-            ("replicationFactor: 2, configs: {segment.bytes: 5000, retention.ms: 1}", &[]),
-            ("replicationFactor: 4", &["replicationFactor"]),
-            ("replicationFactor: 1", &["replicationFactor"]),
-            ("replicationFactor: 1, configs: {min.insync.replicas: 1}", &[]),
-            ("configs: {min.insync.replicas: 4}", &["replicationFactor"]),
-            ("configs: {max.message.bytes: 10}", &["max.message.bytes"]),
-            ("configs: {min.compaction.lag.ms: 9, max.compaction.lag.ms: 8}", &["min.compaction.lag.ms"]),
-            ("configs: {message.timestamp.before.max.ms: 0}", &["message.timestamp.before.max.ms"]),
-            ("configs: {message.timestamp.before.max.ms: 0, message.timestamp.type: LogAppendTime}", &[]),
-        ],
-    );
+fn a_missing_topic_is_created_unless_its_manifest_only_watches_or_its_name_collides() {
+    let missing = || Actual { topic: None, entry: None, ..ours(&[]) };
+    assert_eq!(calls(&missing().plan("", "")), ["CreateTopic"]);
+    assert_eq!(refusal(&missing().plan(READ_ONLY, "")).0, Cause::Invalid);
+    let beside_another = Actual { colliding: Some("ev_ents".into()), ..missing() };
+    assert_eq!(refusal(&beside_another.plan("", "name: ev.ents")), (Cause::Invalid, "spec.name"));
 }
 
 #[test]
-fn a_config_needs_a_version_that_has_it() {
-    let both = "configs: {compression.zstd.level: 9, message.downconversion.enable: false}";
-    assert_rules(&STANDARD.replace("3.9.x", "3.7.x"), &[(both, &["compression.zstd.level"])]);
-    assert_rules(STANDARD, &[(both, &[])]);
-    assert_rules(
-        &STANDARD.replace("3.9.x", "4.0.x.kraft"),
-        &[(both, &["message.downconversion.enable"]), ("configs: {segment.bytes: 5000}", &["segment.bytes"])],
-    );
+fn another_spelling_of_a_config_is_no_change() {
+    let actual = ours(&[("retention.ms", "5000"), ("cleanup.policy", "compact,delete")]);
+    assert!(actual.plan("", "configs: {retention.ms: ' 05000', cleanup.policy: 'delete, compact'}").is_in_sync());
 }
 
 #[test]
-fn a_tiered_topic_needs_a_tiered_cluster_and_a_long_retention() {
-    let tiered = |more: &str| format!("configs: {{remote.storage.enable: true, {more}}}");
-    assert_rules(STANDARD, &[(&tiered(""), &["remote.storage.enable"])]);
-    assert_rules(
-        &format!("storageMode: TIERED, {STANDARD}"),
-        &[
-            (&tiered("local.retention.ms: 3600000"), &[]),
-            (&tiered("cleanup.policy: compact"), &["cleanup.policy"]),
-            (&tiered("retention.ms: 86400000"), &["retention.ms"]),
-            (&tiered("local.retention.ms: 999999999999"), &["local.retention.ms"]),
-        ],
-    );
+fn partitions_only_grow() {
+    let grown = ours(&[]).plan("", "partitions: 4");
+    assert_eq!((calls(&grown), effects(&grown)), (vec!["UpdateTopic".into()], vec!["reorders-keys", "irreversible"]));
+    assert_eq!(refusal(&ours(&[]).plan("", "partitions: 2")), (Cause::Immutable, "spec.partitions"));
 }
 
 #[test]
-fn express_and_serverless_let_a_topic_set_little() {
-    assert_rules(
-        &STANDARD.replace("kafka.m7g", "express.m7g"),
-        &[
-            ("configs: {retention.ms: 1000, min.insync.replicas: 2}", &[]),
-            ("configs: {segment.ms: 1000, min.insync.replicas: 1}", &["segment.ms", "min.insync.replicas"]),
-            ("replicationFactor: 2", &["replicationFactor"]),
-        ],
-    );
-    let serverless = "serverless: {vpcConfigs: [{subnetIDs: [subnet-a, subnet-b]}], clientAuthentication: {sasl: {iam: {enabled: true}}}}";
-    let configs = "configs: {cleanup.policy: compact, flush.ms: 1, max.message.bytes: 9000000}";
+fn a_shorter_retention_is_a_step_of_its_own_and_holds_no_other_change_back() {
+    let edit = |annotations| {
+        ours(&[("retention.ms", "-1")]).plan(annotations, "configs: {retention.ms: 1000, segment.ms: 1000}")
+    };
+    assert_eq!(calls(&edit("")), ["UpdateTopic", "UpdateTopic"]);
+    let held = edit(WINDOW);
+    assert_eq!(calls(&held), ["UpdateTopic", "UpdateTopic [window]"]);
+    assert_eq!(Vec::from_iter(held.steps.iter().map(|step| step.impact)), [Impact::None, Impact::DataLoss]);
     assert_eq!(
-        refused("ServerlessCluster", serverless, configs),
-        ["flush.ms", "max.message.bytes"].map(String::from).into()
+        calls(&ours(&[("retention.ms", "1000")]).plan(WINDOW, "configs: {retention.ms: 2000}")),
+        ["UpdateTopic"]
     );
+}
+
+#[test]
+fn a_loss_that_the_edit_does_not_spell_out_needs_a_token() {
+    let removed = ours(&[("retention.ms", "-1")]).plan("", "");
+    assert_eq!(calls(&removed), ["UpdateTopic [approval]"]);
+    assert!(effects(&removed).contains(&"inherits-retention"));
+    let starts_to_delete = ours(&[("cleanup.policy", "compact")]).plan("", "configs: {cleanup.policy: delete}");
+    assert_eq!(calls(&starts_to_delete), ["UpdateTopic [approval]"]);
+}
+
+#[test]
+fn a_config_that_somebody_else_set_stays() {
+    let theirs = ours(&[("retention.ms", "-1")]).on_record(|entry| Entry { configs: [].into(), ..entry });
+    assert!(theirs.plan("", "").is_in_sync());
+}
+
+#[test]
+fn a_topic_with_no_owner_is_taken_if_it_matches_and_otherwise_needs_adopting() {
+    let unowned = || Actual { entry: None, ..ours(&[]) };
+    assert_eq!(calls(&unowned().plan("", "")), ["PutParameter"]);
+    assert_eq!(refusal(&unowned().plan("", "partitions: 4")).0, Cause::NotOurs);
+    assert_eq!(calls(&unowned().plan(ADOPTING, "partitions: 4")), ["PutParameter", "UpdateTopic"]);
+    assert_eq!(refusal(&unowned().plan_for(Goal::Absent, DELETABLE, "partitions: 4")).0, Cause::NotOurs);
+}
+
+#[test]
+fn another_owners_or_manifests_topic_is_neither_changed_nor_deleted() {
+    for (owner, name) in [("them", "events"), ("us", "other")] {
+        let theirs = || Actual { entry: Some(entry_of(owner, name)), ..ours(&[]) };
+        assert_eq!(refusal(&theirs().plan(ADOPTING, "")).0, Cause::NotOurs);
+        assert_eq!(refusal(&theirs().plan_for(Goal::Absent, DELETABLE, "")).0, Cause::NotOurs);
+        assert!(theirs().plan(READ_ONLY, "").is_in_sync());
+    }
+}
+
+#[test]
+fn a_topic_is_deleted_only_if_its_manifest_says_so_and_no_stored_guard_forbids_it() {
+    assert_eq!(calls(&ours(&[]).deletable().plan_for(Goal::Absent, DELETABLE, "")), ["DeleteTopic"]);
+    assert_eq!(calls(&ours(&[]).plan_for(Goal::Absent, "", "")), ["PutParameter"]);
+    let protected =
+        ours(&[]).deletable().on_record(|entry| Entry { deletion_protection: Some("true".into()), ..entry });
+    assert_eq!(refusal(&protected.plan_for(Goal::Absent, DELETABLE, "")).0, Cause::Guarded);
+}
+
+#[test]
+fn a_prune_deletes_nothing_whose_entry_is_lost() {
+    assert_eq!(calls(&Actual { entry: None, ..ours(&[]) }.plan_for(Goal::Pruned, DELETABLE, "")), NOTHING);
+}
+
+#[test]
+fn a_guard_is_stored_although_the_rest_of_its_edit_is_refused() {
+    let plan = ours(&[]).plan(PROTECTED, "partitions: 1");
+    assert_eq!((calls(&plan), plan.has_refusal_to_come), (vec!["PutParameter".into()], true));
+}
+
+#[test]
+fn an_approval_that_an_edit_removes_still_holds_for_that_edit() {
+    let guarded =
+        ours(&[("retention.ms", "-1")]).on_record(|entry| Entry { approval: Some("required".into()), ..entry });
+    assert_eq!(
+        calls(&guarded.plan("", "configs: {retention.ms: 1}")),
+        ["PutParameter [approval]", "UpdateTopic [approval]"]
+    );
+}
+
+#[test]
+fn a_write_waits_for_a_busy_cluster_unless_it_is_urgent() {
+    let busy = || Actual { state: "UPDATING", ..ours(&[]) };
+    assert_eq!(calls(&busy().plan("", "partitions: 4")), ["UpdateTopic [pending]"]);
+    assert_eq!(
+        calls(&busy().plan("brokerkeeper.dev/urgent: incident 7", "partitions: 4")),
+        ["PutParameter", "UpdateTopic"]
+    );
+}
+
+#[test]
+fn without_a_route_an_update_is_announced_and_never_drops_a_config() {
+    let set = || ours(&[("segment.ms", "1000")]).without_route();
+    assert_eq!(calls(&set().plan("", "configs: {segment.ms: 2000}")), ["PutParameter", "UpdateTopic [pending]"]);
+    assert_eq!(refusal(&set().plan("", "")), (Cause::Invalid, "spec.configs.segment.ms"));
+    let theirs = set().on_record(|entry| Entry { configs: [].into(), ..entry });
+    assert_eq!(refusal(&theirs.plan("", "configs: {flush.ms: 1}")), (Cause::Invalid, "spec.configs"));
+}
+
+#[test]
+fn without_a_route_nothing_is_planned_until_the_last_write_must_have_shown() {
+    let after = |seconds: i64| {
+        let write_by_aws =
+            Some(WriteByAws { aim: "another".into(), at: jiff::Timestamp::from_second(-seconds).unwrap() });
+        ours(&[]).without_route().on_record(|entry| Entry { write_by_aws, ..entry }).plan("", "")
+    };
+    assert!(after(74).busy.is_some() && after(75).is_in_sync());
 }

@@ -10,6 +10,8 @@ mod plan;
 mod rights;
 pub mod rules;
 mod secret;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};

@@ -55,3 +55,18 @@ impl Listings {
         lasting.map(|failing| (failing.kind, failing.error.clone())).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_counts_as_unlisted_only_after_several_failures() {
+        let mut listings = Listings::default();
+        listings.succeed(0);
+        for is_lasting in [false, false, true] {
+            listings.fail(1, "Topic", "denied".into());
+            assert_eq!((listings.are_known(2), listings.unlisted().contains_key("Topic")), (is_lasting, is_lasting));
+        }
+    }
+}

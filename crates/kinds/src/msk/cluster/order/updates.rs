@@ -101,7 +101,7 @@ impl Updates<'_> {
             findings.refuse(
                 field,
                 format!("{text}."),
-                format!("Change the edit so that this holds. It touches {edited}."),
+                format!("Give this field a value that meets the rule, or revert the edit to {edited}."),
             );
         }
         let (from, to) = (&self.start.kafka_version, &self.target.kafka_version);
@@ -240,7 +240,7 @@ impl Updates<'_> {
             }
         }
         if reasons.is_empty() && index > 0 {
-            reasons.push("It needs no earlier step; AWS runs one operation at a time.".to_owned());
+            reasons.push("It could go in any order, but AWS runs one operation at a time.".to_owned());
         }
         reasons
     }

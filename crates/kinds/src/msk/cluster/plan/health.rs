@@ -95,7 +95,7 @@ impl Gate<'_> {
             }),
             (None, OptionalRead::Failed(_)) => return self.seen.topics.hold("the topics to be read"),
             (None, OptionalRead::Skipped(why)) => {
-                let way_out = format!("Mend either, or restart unchecked with {}: \"off\"", HEALTH_GATE.key);
+                let way_out = format!("Fix either, or restart unchecked with {}: \"off\"", HEALTH_GATE.key);
                 return Some(Hold::unread(
                     format!("a way to check the brokers' health ({why} {way_out})"),
                     Retry::Never,
@@ -104,14 +104,17 @@ impl Gate<'_> {
             (None, _) if self.seen.missing_brokers > 0 => {
                 let missing = count(self.seen.missing_brokers as usize, "broker");
                 return Some(Hold::for_recovery(format!(
-                    "{missing} to come back ({}: \"off\" does not wait)",
+                    "{missing} to come back (with {}: \"off\" it would restart regardless, and clients could fail)",
                     HEALTH_GATE.key
                 )));
             }
             (None, _) => self.topics().filter(|topic| !topic.is_in_sync).map(|topic| topic.name.as_str()).collect(),
         };
-        let reason =
-            format!("the replicas of {} to be in sync ({}: \"off\" does not wait)", some_of(&behind), HEALTH_GATE.key);
+        let reason = format!(
+            "the replicas of {} to be in sync (with {}: \"off\" it would restart regardless, and clients could fail)",
+            some_of(&behind),
+            HEALTH_GATE.key
+        );
         (!behind.is_empty()).then(|| Hold::for_recovery(reason))
     }
 

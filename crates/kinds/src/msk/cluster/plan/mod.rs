@@ -231,7 +231,11 @@ fn provision(
     let target = target::of_new_cluster(spec, seen.followed_revision(), findings);
     target::note_what_is_left_on(spec, cluster.follows.is_some(), &target, findings);
     for invariant in rules::broken(None, &target, &seen.knowledge) {
-        findings.refuse(invariant.field, format!("{}.", invariant.text), "Change the manifest so that this holds.");
+        findings.refuse(
+            invariant.field,
+            format!("{}.", invariant.text),
+            "Give this field a value that meets the rule.",
+        );
     }
     notices::of_target(&target, seen, findings);
     notices::of_new_cluster(&target, seen, findings);

@@ -146,7 +146,7 @@ impl<'a> Job<'a> {
             ),
             Some(error) => refuse(
                 format!("The partitions cannot be moved. {error}"),
-                "Mend that, or remove the annotation and move them yourself.",
+                "Fix that, or remove the annotation and move them yourself.",
             ),
             None if !Record::has_room(&self.found.tags) => {
                 refuse("The moves are recorded in a tag, and the cluster has no room for one.".into(), "Remove a tag.")
