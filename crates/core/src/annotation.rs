@@ -2,7 +2,7 @@
 
 pub struct Annotation {
     pub key: &'static str,
-    /// Empty when any text will do.
+    /// The list of allowed values is empty when any text will do.
     pub values: &'static [&'static str],
     pub about: &'static str,
 }

@@ -2,27 +2,27 @@
 
 use std::fmt;
 
-/// What the caller does next.
+/// The class of an error tells the caller what to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
-    /// Not done. Back off.
+    /// The call had no effect, and the caller should back off.
     Throttled,
-    /// A 5xx, a timeout or a broken connection: a write may have been done. Look again.
+    /// After a 5xx, a timeout or a broken connection, a write may have been done, so the caller looks again.
     Unavailable,
-    /// Not done. MSK says this both for "not now" and for "never", so look again to tell.
+    /// The call had no effect. MSK says this both for "not now" and for "never", so only a new look can tell.
     Rejected,
-    /// It is done already, and the reads have not caught up.
+    /// The change has been made already, and the reads have not caught up.
     Conflict,
     NotFound,
-    /// Not done, because something is still changing state.
+    /// The call had no effect, because something is still changing state.
     TooSoon,
-    /// Done in part, and the rest will not succeed as it stands.
+    /// The call was done in part, and the rest will not succeed as it stands.
     Incomplete,
     /// Someone has to change a permission.
     Denied,
     /// Someone has to change the credentials or the region.
     Setup,
-    /// Never sent: its permit ran out while it was queued.
+    /// The request was never sent, because its permit ran out while it was queued.
     Withdrawn,
 }
 
@@ -35,9 +35,9 @@ impl ErrorClass {
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallError {
     pub class: ErrorClass,
-    /// Whole sentences, for people.
+    /// The text describes the error in whole sentences, for people.
     pub text: String,
-    /// The server's own words.
+    /// The message is in the server's own words.
     pub message: String,
     pub request_id: Option<String>,
     /// The server has never answered this process, which tells a wrong endpoint from an outage.

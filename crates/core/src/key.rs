@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-/// A hash of what would happen, and to what. Users store these in `approved-plan`, so a change to what
+/// A key is a hash of what would happen, and to what. Users store keys in `approved-plan`, so a change to what
 /// goes into one makes them approve again.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Key([u8; 6]);

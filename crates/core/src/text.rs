@@ -5,23 +5,23 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-/// "1 step", "2 steps".
+/// Returns a number with its noun: "1 step", "2 steps".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// On one line, and with nothing that a terminal would obey or that would reorder or hide its neighbours.
+/// Escapes line breaks, and whatever a terminal would obey or that would reorder or hide the text around it.
 pub fn printable(text: &str) -> Cow<'_, str> {
     replace_hidden(text, |c| Some(c.escape_default().to_string()))
 }
 
-/// The same JSON, with such characters escaped. Its own line breaks stay.
+/// Escapes the same characters as [`printable`], in JSON's syntax. The line breaks of the JSON itself stay.
 pub fn printable_json(json: &str) -> Cow<'_, str> {
     let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
     replace_hidden(json, |c| (c != '\n').then(|| escape(c)))
 }
 
-/// By the standard library's table of what is printable. After a letter, that lets combining marks pass.
+/// Returns whether `c` is unprintable by the standard library's table. A letter before it lets combining marks pass.
 pub fn is_hidden(c: char) -> bool {
     if c.is_ascii() { c.is_ascii_control() } else { format!("a{c}").escape_debug().count() > 2 }
 }
@@ -38,7 +38,7 @@ fn replace_hidden(text: &str, escape: impl Fn(char) -> Option<String>) -> Cow<'_
     shown + &text[start..]
 }
 
-/// Whether AWS allows it in a tag.
+/// Returns whether AWS allows the text in a tag.
 pub fn is_tag_text(text: &str) -> bool {
     text.chars().all(|c| c.is_alphanumeric() || (c.is_whitespace() && !c.is_control()) || "_.:/=+-@".contains(c))
 }
@@ -47,19 +47,19 @@ pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// The first few, and how many more there are.
+/// Lists the first few items, and says how many more there are.
 pub fn some_of<T: ToString>(items: &[T]) -> String {
     const MOST: usize = 10;
     let first = joined(items.iter().take(MOST).map(T::to_string));
     if items.len() > MOST { format!("{first} and {} more", items.len() - MOST) } else { first }
 }
 
-/// To the second.
+/// Formats a time in UTC, to the second.
 pub fn time(at: jiff::Timestamp) -> String {
     at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
-/// Rounded to the two largest units: "40 s", "25 min", "3 h 10 min", "2 d 4 h".
+/// Formats a duration, rounded to its two largest units: "40 s", "25 min", "3 h 10 min", "2 d 4 h".
 pub fn duration(seconds: i64) -> String {
     let in_two = |large: i64, unit: &str, small: i64, smaller: &str| {
         if small == 0 { format!("{large} {unit}") } else { format!("{large} {unit} {small} {smaller}") }
@@ -72,14 +72,14 @@ pub fn duration(seconds: i64) -> String {
     }
 }
 
-/// With its sign: "+$1,357.14".
+/// Formats an amount with its sign: "+$1,357.14".
 pub fn dollars(cents: i64) -> String {
     let digits = (cents.unsigned_abs() / 100).to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     format!("{}${}.{:02}", if cents < 0 { '-' } else { '+' }, groups.join(","), cents.unsigned_abs() % 100)
 }
 
-/// 16 hex digits of SHA-256.
+/// Returns the first 16 hex digits of the SHA-256 hash.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().take(8).fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");

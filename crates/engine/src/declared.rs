@@ -13,25 +13,25 @@ pub struct Declared {
     pub(crate) manifests: Arc<Manifests>,
     pub(crate) peers: Arc<Peers>,
     leaving: Arc<Leaving>,
-    /// False while the source holds something else, which cannot be loaded.
+    /// The flag is false while the source holds newer manifests that cannot be loaded.
     pub is_current: bool,
-    /// When the last read began that found this very set. `None` for a source that tells of its changes by itself.
+    /// The last read that found this same set began then. A source that pushes its changes leaves it `None`.
     pub read_at: Option<Instant>,
     /// The run has just surveyed this set, so its first looks may share the reads that began after this.
     pub surveyed_since: Option<Instant>,
     pub(crate) needs: Arc<Needs>,
-    /// Those that have no task, and that nothing may wait for.
+    /// These manifests have no task, so nothing may wait for them.
     left_out: Arc<HashSet<ResourceId>>,
 }
 
 #[derive(Default)]
 struct Leaving {
     goal: Option<Goal>,
-    /// Each that is to be deleted, with the manifests that use it.
+    /// Maps each manifest that is to be deleted to the manifests that use it.
     users: HashMap<ResourceId, Vec<ResourceId>>,
 }
 
-/// Tells one state of a manifest from another: its digest, and its goal.
+/// A version tells one state of a manifest from another, by its digest and its goal.
 pub(crate) type Version = (u64, Goal);
 
 impl Declared {
@@ -53,12 +53,12 @@ impl Declared {
         &self.manifests
     }
 
-    /// Things with no manifest, which are to go while these stay.
+    /// Returns a set that prunes the orphans. What the present manifests refer to stays protected.
     pub(crate) fn pruning(&self, orphans: &[Arc<dyn Resource>]) -> Self {
         Self { needs: self.needs.clone(), ..Self::of(orphans, Goal::Pruned) }
     }
 
-    /// With one goal for all.
+    /// Builds a set in which all resources have the same goal.
     pub(crate) fn of(resources: &[Arc<dyn Resource>], goal: Goal) -> Self {
         let declared = Self::new(Manifests { resources: resources.to_vec(), ..Manifests::default() });
         let ids = resources.iter().filter(|_| goal != Goal::Present).map(|resource| resource.header().id.clone());
@@ -84,7 +84,7 @@ impl Declared {
         Self { leaving: Arc::new(Leaving { goal: Some(goal), users }), needs, ..self }
     }
 
-    /// With no task for these manifests. What they refer to stays.
+    /// Returns the set without tasks for these manifests. What they refer to stays protected.
     pub(crate) fn leaving_out(&self, ids: &HashSet<&ResourceId>) -> Self {
         let (left_out, resources) =
             self.manifests.resources.iter().cloned().partition(|resource| ids.contains(&resource.header().id));
@@ -142,7 +142,7 @@ impl Declared {
         }
     }
 
-    /// The manifests that stay, and that its approval covers.
+    /// Returns the manifests that stay and that this one's approval covers.
     pub(crate) fn covered(&self, id: &ResourceId) -> impl Iterator<Item = &ResourceId> {
         self.peers.resource(id).into_iter().flat_map(|resource| {
             let all = resource.covers(&self.peers).iter().map(|covered| covered.header());
@@ -155,7 +155,7 @@ impl Declared {
         Arc::ptr_eq(&self.manifests, &other.manifests)
     }
 
-    /// Whether a plan that was made from `earlier` still holds. Edits to other resources must not starve it.
+    /// Returns whether a plan made from `earlier` still holds. Unrelated edits do not count, or they could starve it.
     pub(crate) fn agrees(&self, id: &ResourceId, earlier: &Self) -> bool {
         if self.is_same_set(earlier) {
             return true;

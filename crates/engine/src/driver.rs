@@ -20,16 +20,16 @@ pub type Reply<'a, T> = BoxFuture<'a, Result<T, CallError>>;
 pub trait Driver: Send + Sync {
     fn reach(self: Arc<Self>, resource: &Arc<dyn Resource>) -> Result<Arc<dyn Remote>, CallError>;
 
-    /// With the default region filled in. `None` if there is none.
+    /// Returns the place with the default region filled in, or `None` if it has no region at all.
     fn resolve(&self, place: &Place) -> Option<Place>;
 
-    /// Those that have answered this process, as [`Self::resolve`] gives them. No manifest need name them any more.
+    /// Returns the resolved places that have answered this process, even if no manifest names them any more.
     fn reached_places(&self) -> Vec<Place>;
 
-    /// What is there and has an owner, by its tags or by an ownership record.
+    /// Lists what exists in the place and has an owner, by its tags or by an ownership record.
     fn existing<'a>(&'a self, place: &'a Place, search: &'a Search) -> Reply<'a, Inventory>;
 
-    /// For a broker that is declared on EC2.
+    /// Returns whether a broker that is declared on EC2 already runs on Kubernetes.
     fn runs_on_kubernetes<'a>(&'a self, _resource: &'a Arc<dyn Resource>) -> Reply<'a, bool> {
         Box::pin(async { Ok(false) })
     }
@@ -39,22 +39,22 @@ pub trait Driver: Send + Sync {
     }
 }
 
-/// The thing that one manifest declares.
+/// A remote reads and writes the thing that one manifest declares.
 pub trait Remote: Send + Sync {
     /// Names the rate limit that its calls share. Resources of different queues never wait for each other.
     fn queue(&self) -> &str;
 
     fn region(&self) -> &str;
 
-    /// That of its credentials, if it is in AWS. After a failure it is asked for again only if that began before `since`.
+    /// Returns the AWS account of the credentials. A failed lookup is repeated only if it began before `since`.
     fn account(&self, since: Option<Instant>) -> Reply<'_, Option<String>>;
 
-    /// For one whose reads cost nothing: it is looked at every so many polls, however long the idle interval.
+    /// Returns how many polls pass between idle looks, for a resource whose reads are too cheap to await a resync.
     fn polls_between_looks(&self) -> Option<u32> {
         None
     }
 
-    /// By AWS's clock, since that is the one its cooldowns run on.
+    /// Returns the time by AWS's clock, since cooldowns run on that clock.
     fn now(&self) -> Timestamp;
 
     /// Reads, and hands what it read to the kind's planner.
@@ -63,35 +63,35 @@ pub trait Remote: Send + Sync {
     /// Makes the write once, and only if the permit still holds after any queue.
     fn send<'a>(&'a self, action: &'a dyn Action, permit: &'a Permit) -> Reply<'a, Receipt>;
 
-    /// How the operation that one of its steps started is doing.
+    /// Returns how the operation that one of the resource's steps started is doing.
     fn progress<'a>(&'a self, operation: &'a str) -> Reply<'a, Progress>;
 
-    /// Stores in AWS that something which keeps no history is changed now. A soak counts from then, in any process.
+    /// Stores in AWS the time of a change to something that keeps no history, so that any process can time the soak.
     fn record_change<'a>(&'a self, _of: Key, _permit: &'a Permit) -> Reply<'a, ()> {
         Box::pin(async { Ok(()) })
     }
 
-    /// What [`Self::record_change`] has stored. A shared read will do if it began after `since`.
+    /// Returns what [`Self::record_change`] has stored. A shared read will do if it began after `since`.
     fn last_change(&self, _of: Key, _since: Instant) -> Reply<'_, Option<Timestamp>> {
         Box::pin(async { Ok(None) })
     }
 
-    /// Newest first. Empty for a kind of which AWS keeps none.
+    /// Returns the past operations, newest first. The list is empty for a kind of which AWS keeps none.
     fn history<'a>(&'a self, _facts: &'a Facts) -> Reply<'a, Vec<Operation>> {
         Box::pin(async { Ok(Vec::new()) })
     }
 
-    /// Where clients connect, in an order that does not change.
+    /// Returns where clients connect, in an order that does not change.
     fn endpoints<'a>(&'a self, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>>;
 
-    /// The logins that were generated for it, by their keys in a connection Secret. Read for nothing else.
+    /// Returns the generated logins, by their keys in a connection Secret. They are read for no other purpose.
     fn credentials<'a>(&'a self, owner: &'a str, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>>;
 }
 
 #[derive(Default)]
 pub struct Receipt {
     pub request_id: Option<String>,
-    /// To be followed to its end.
+    /// The write started this operation, which the engine follows to its end.
     pub operation: Option<String>,
 }
 
@@ -99,7 +99,7 @@ pub struct Receipt {
 pub enum Progress {
     Running,
     Done,
-    /// With AWS's own words.
+    /// The text is the reason in AWS's own words.
     Failed(String),
 }
 
@@ -107,16 +107,16 @@ pub struct Search<'a> {
     /// A shared listing will do if it began after this.
     pub since: Instant,
     pub kinds: Kinds,
-    /// Whose entries of the clusters' ownership records are wanted.
+    /// Only this owner's entries in the clusters' ownership records are wanted.
     pub owner: &'a str,
-    /// Of a kind's family, and the tags.
+    /// Selects what to return, given the family of its kind and its tags.
     pub is_wanted: &'a (dyn Fn(&'static str, &Tags) -> bool + Send + Sync),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kinds {
     All,
-    /// Those that this process lists there anyway, so that the search costs no call.
+    /// The search covers only the kinds that this process lists there anyway, so it costs no call.
     Listed,
     Family(&'static str),
 }
@@ -124,7 +124,7 @@ pub enum Kinds {
 #[derive(Default)]
 pub struct Inventory {
     pub found: Vec<Existing>,
-    /// Each family that could not be listed.
+    /// These families could not be listed.
     pub unlisted: Vec<(&'static str, CallError)>,
 }
 
@@ -133,26 +133,26 @@ pub struct Existing {
     pub kind: &'static Kind,
     pub arn: String,
     pub tags: Tags,
-    /// `None` for a kind that has no name in AWS.
+    /// The claim is `None` for a kind that has no name in AWS.
     pub claim: Option<Claim>,
-    /// As [`Resource::site`] gives it.
+    /// The site has the form that [`Resource::site`] gives.
     pub site: Option<String>,
-    /// For an entry of an ownership record: the name of its cluster.
+    /// An entry of an ownership record names its cluster here.
     pub cluster: Option<String>,
-    /// A prune leaves it, although no guard says so.
+    /// A prune leaves the thing in place, although no guard says so.
     pub stays_by_default: bool,
-    /// Changes with each update, where the kind has one.
+    /// The version changes with each update, where the kind has one.
     pub version: Option<String>,
     pub age: Option<Duration>,
     pub is_being_deleted: bool,
-    /// Its names, and whether it is only a part that the whole can leave behind.
+    /// The target gives the thing's names, and says whether it is only a part that the whole can leave behind.
     pub delete_target: DeleteTarget,
-    /// Makes the resource that can delete it.
+    /// Builds a resource that stands in for the missing manifest, so that the thing can be deleted.
     pub stand_in: Box<dyn FnOnce(Header) -> Arc<dyn Resource> + Send>,
 }
 
 impl Existing {
-    /// Describes a whole resource that nothing sets apart. `stand_in` makes the resource that can delete it.
+    /// Describes a whole resource, with defaults for the rest. `stand_in` builds the resource that can delete it.
     pub fn new<R: Resource>(
         kind: &'static Kind,
         arn: &str,
@@ -175,7 +175,7 @@ impl Existing {
         }
     }
 
-    /// Of the manifest that made it, as far as its tags tell.
+    /// Rebuilds the header of the manifest that made the thing, as far as its tags tell.
     pub(crate) fn header(&self, place: &Place) -> Option<Header> {
         let (namespace, name) = self.tags.get(RESOURCE)?.split_once('/')?;
         let header =
@@ -192,21 +192,21 @@ impl Existing {
 pub struct Look<'a> {
     /// A shared read will do if it began after this.
     pub since: Instant,
-    /// The same for what none of our writes changes. It does not move on with each step.
+    /// This time replaces `since` for data that our writes never change. It does not advance with each step.
     pub woken_at: Instant,
     /// A step is about to rest on these reads, and would do harm if one came from a cache.
     pub is_confirming: bool,
-    /// A match with the shared listing is not enough to call it in sync.
+    /// A match with the shared listing is not enough to call the resource in sync.
     pub doubts_listing: bool,
-    /// Its past operations are wanted even if it is in sync.
+    /// The past operations are wanted even if the resource is in sync.
     pub wants_history: bool,
-    /// Another resource's step depends on whether its brokers are well.
+    /// Another resource's step depends on whether this one's brokers are healthy.
     pub wants_health: bool,
-    /// The running one, if its start and its kind need not be read.
+    /// The start and the kind of this running operation are known already, and need not be read again.
     pub known_operation: Option<&'a str>,
     /// The last look found an operation running that may restart its brokers.
     pub is_restarting: bool,
-    /// Of the plan that is waiting for a time or a person.
+    /// The plan that is parked, waiting for a time or a person, has this outline.
     pub(crate) parked_outline: Option<Key>,
     pub(crate) remote: &'a dyn Remote,
     pub(crate) context: Context<'a>,
@@ -215,7 +215,7 @@ pub struct Look<'a> {
 pub enum LookOutcome {
     Planned {
         plan: Box<Plan>,
-        /// Of the plan that the shared listings alone gave, where more was read.
+        /// The outline is a hash of the plan that the shared listings alone gave. It is set if more was read.
         outline: Option<Key>,
     },
     /// The parked plan still holds.
@@ -229,12 +229,12 @@ impl From<Plan> for LookOutcome {
 }
 
 impl<'a> Look<'a> {
-    /// Ask after reading, since each reply may correct the clock.
+    /// Returns the planner's context. Call it after reading, since each reply may correct the clock.
     pub fn context(&self) -> Context<'a> {
         Context { now: self.remote.now(), ..self.context.clone() }
     }
 
-    /// Returns whether the shared listings gave this very outline before, for a plan that is now waiting for long.
+    /// Returns whether the parked plan has this same outline, so that the detailed reads can be skipped.
     pub fn is_parked_on(&self, outline: Key) -> bool {
         self.parked_outline == Some(outline)
     }

@@ -1,4 +1,4 @@
-//! What holds for every resource of one run.
+//! The driver and the settings that all resources of one run share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,19 +19,19 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// One that shows every step, whatever a saved plan allows, and tells nobody.
+    /// Returns an engine that ignores the saved plan and reports to no observer, for a survey of every step.
     pub fn unreviewed(&self) -> Self {
         let rules = Rules { reviewed: None, ..self.rules.clone() };
         Self { driver: self.driver.clone(), owner: self.owner.clone(), rules, observer: Arc::new(Nobody), ..*self }
     }
 
-    /// Between looks at a resource that has nothing to do, or waits for a time or a person.
+    /// Returns the time between looks at a resource that has nothing to do, or waits for a time or a person.
     pub fn default_resync_interval(&self) -> Duration {
         self.poll_interval * 10
     }
 }
 
-/// Pauses that double from `first` up to a minute, each lengthened at random so that callers spread out.
+/// Returns pauses that double from `first` up to a minute, each lengthened at random so that callers spread out.
 pub fn backoff(first: Duration) -> ExponentialBackoff {
     let builder = ExponentialBuilder::new().with_min_delay(first).with_max_delay(Duration::from_mins(1));
     builder.with_jitter().with_jitter_seed(fastrand::u64(..)).without_max_times().build()

@@ -19,9 +19,9 @@ use crate::survey::depth;
 pub struct Forecast {
     pub start: Timestamp,
     pub end: Timestamp,
-    /// The times hold only if approvals are given, pauses lifted and failures mended at once.
+    /// The times are right only if a person gives approvals, ends pauses and fixes failures at once.
     pub needs_a_person: bool,
-    /// By their starts.
+    /// The slots are sorted by their start.
     pub timeline: Vec<Slot>,
 }
 
@@ -30,27 +30,27 @@ pub struct Slot {
     #[serde(flatten)]
     pub id: ResourceId,
     pub wave: Option<i32>,
-    /// `None` for work that is under way.
+    /// The key is `None` for work that is already under way.
     pub key: Option<Key>,
     pub title: String,
     pub start: Timestamp,
     pub end: Timestamp,
 }
 
-/// What the resources so far mean for the next.
+/// The calendar tracks how the resources scheduled so far constrain the next one.
 struct Calendar {
     now: Timestamp,
     soak: Duration,
-    /// When each place under the limit is free. Empty with no limit.
+    /// Each place under the limit is free from its time on. The list is empty if there is no limit.
     places: Vec<Timestamp>,
-    /// When the present wave may begin, and when the next may.
+    /// The present wave may begin at the first of these times, and the next wave at the second.
     wave_opens: Timestamp,
     next_wave_opens: Timestamp,
     proven: HashMap<(Group, Key), Timestamp>,
     ends: HashMap<ResourceId, Timestamp>,
 }
 
-/// `None` if there is nothing to do. The resources take their turns in the order in which `sync` would give them.
+/// Returns the timeline, or `None` if there is nothing to do. Resources are scheduled in the order of a `sync`.
 pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Option<Forecast> {
     let now = reports.iter().filter_map(|report| report.read_at).max()?;
     // Seconds would only make two plans of the same things differ.
@@ -71,7 +71,7 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
     };
     due.sort_by_cached_key(|report| {
         let (id, is_pruned) = (&report.id, declared.header(&report.id).is_none());
-        // What is used comes first, and goes last.
+        // A resource is changed before its users, and deleted after them.
         let depth = depth(id, declared) as isize * if declared.goal(id) == Goal::Present { 1 } else { -1 };
         (is_pruned, report.wave.unwrap_or(0), depth, report.plan.busy.is_none(), holds_for_canary(report), id)
     });
@@ -92,7 +92,7 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
         calendar.wave_opens = calendar.next_wave_opens;
         for report in wave {
             let header = declared.header(&report.id);
-            // A prune follows all else.
+            // A prune starts only when everything else has ended.
             let earliest = if header.is_none() {
                 calendar.ends.iter().filter(|(id, _)| declared.header(id).is_some()).map(|(_, end)| *end).max()
             } else {
@@ -116,7 +116,7 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
 }
 
 impl Calendar {
-    /// `header` is `None` for a delete, which no rule of the fleet and no window holds.
+    /// Schedules one resource's steps. `header` is `None` for a delete, which no fleet rule or window holds.
     fn enter(
         &mut self,
         report: &Report,
@@ -132,7 +132,7 @@ impl Calendar {
         let mut steps = report.plan.steps.iter().peekable();
         if let Some(activity) = report.plan.facts.activity.as_ref().filter(|_| report.plan.busy.is_some()) {
             free_from = activity.expected_end.max(self.now);
-            // AWS describes a cluster as it was until the operation ends, so that is still among the steps.
+            // AWS describes a cluster as it was until the operation ends, so the running step is still in the plan.
             let running = steps.next_if(|step| {
                 report.plan.facts.operation.is_some() && step.takes_brokers_down() != activity.is_harmless
             });
@@ -178,7 +178,7 @@ impl Calendar {
         if let Some(revision) = group.cloned().zip(step.spread.revision) {
             self.proven.entry(revision).or_insert(soaked);
         }
-        // The place that was free last, so that a resource keeps its own from step to step.
+        // The step takes the place that was freed last, so that a resource keeps its own from step to step.
         let start = end.checked_sub(Duration::from_secs(step.estimate.seconds.into())).unwrap_or(end).max(self.now);
         let free = self.places.iter_mut().filter(|free_from| **free_from <= start).max();
         free.into_iter().filter(|_| step.takes_brokers_down()).for_each(|place| *place = end);

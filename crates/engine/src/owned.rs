@@ -11,9 +11,9 @@ use crate::driver::{Kinds, Search};
 use crate::engine::Engine;
 
 pub struct Owned {
-    /// They have no spec, so they can be looked at only as if they were to be pruned.
+    /// The stand-ins have no spec, so they can be looked at only as if they were to be pruned.
     pub stand_ins: Vec<Arc<dyn Resource>>,
-    /// Each family that could not be listed.
+    /// These families could not be listed.
     pub unlisted: Vec<(&'static str, CallError)>,
 }
 

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
-/// 192 bits, in characters that no shell or configuration file minds.
+/// Returns a password of 192 random bits, in characters that need no quoting in a shell or a configuration file.
 pub fn new_password() -> Result<String, getrandom::Error> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes)?;

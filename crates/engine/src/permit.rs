@@ -6,13 +6,13 @@ use tokio::sync::watch;
 
 type Condition = Arc<dyn Fn() -> bool + Send + Sync>;
 
-/// A run has one, and narrows it for each write.
+/// A run has one permit, and adds conditions to a copy of it for each write.
 #[derive(Clone)]
 pub struct Permit {
-    /// Turns true on a signal, a timeout or the end of a term.
+    /// The value turns true on a signal, on a timeout, or when the operator stops leading.
     stop: watch::Receiver<bool>,
     conditions: Vec<Condition>,
-    /// Only for a step that has passed admission as a delete.
+    /// Only a step that has passed admission as a delete gets this right.
     may_delete: bool,
 }
 
@@ -39,7 +39,7 @@ impl Permit {
         self.may_delete
     }
 
-    /// Ask just before the request leaves.
+    /// Returns whether the write may still be sent. Call it just before the request leaves.
     pub fn holds(&self) -> bool {
         !*self.stop.borrow() && self.conditions.iter().all(|condition| condition())
     }
@@ -50,7 +50,7 @@ impl Permit {
         }
     }
 
-    /// `None` if the run stops first.
+    /// Runs `work`, or returns `None` if the run stops first.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;

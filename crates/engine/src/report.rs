@@ -8,41 +8,41 @@ use brokerkeeper_core::text::joined;
 use jiff::Timestamp;
 use serde::Serialize;
 
-/// Where one resource stands. This is the JSON output.
+/// A report says where one resource stands, and is serialised as the JSON output.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     #[serde(flatten)]
     pub id: ResourceId,
-    /// Of the manifest that this is about.
+    /// The digest is that of the manifest which the report is about.
     #[serde(skip)]
     pub digest: u64,
-    /// `None` where it is not in AWS, or is not known.
+    /// The account and the region are `None` if the resource is not in AWS, or they are not known.
     pub account: Option<String>,
     pub region: Option<String>,
-    /// `None` without the annotation.
+    /// The wave is `None` if the manifest has no wave annotation.
     pub wave: Option<i32>,
-    /// Of the last look that succeeded, by AWS's clock.
+    /// The last successful look was at this time, by AWS's clock.
     #[serde(skip)]
     pub read_at: Option<Timestamp>,
     pub state: State,
     #[serde(flatten)]
     pub plan: Plan,
     pub waiting: Option<Wait>,
-    /// The step that AWS has accepted and not finished.
+    /// AWS has accepted this step, and has not finished it.
     pub running: Option<Step>,
     pub done: Vec<Step>,
     pub error: Option<String>,
-    /// Of the error, when it has failed.
+    /// The cause classifies the error once the resource has failed.
     #[serde(skip)]
     pub cause: Option<FailureCause>,
-    /// Another try may not meet the last error.
+    /// The last error may be transient, so another try could succeed.
     #[serde(skip)]
     pub may_pass: bool,
-    /// Since when its first step has waited for its brokers to be well.
+    /// The first step has waited for healthy brokers since this time.
     #[serde(skip)]
     pub sick_since: Option<Timestamp>,
-    /// Its manifest cannot be used, so nothing looks after it.
+    /// The manifest cannot be used, so nothing looks after the resource.
     #[serde(skip)]
     pub is_unmanaged: bool,
     pub endpoints: BTreeMap<String, String>,
@@ -72,13 +72,13 @@ impl Report {
         }
     }
 
-    /// The worst of the holds that its next step has from other resources.
+    /// Returns the worst of the holds that the next step has from other resources.
     pub fn fleet_hold(&self) -> Option<&FleetHold> {
         let holds = self.plan.steps.first().filter(|_| self.state == State::Waiting && self.plan.busy.is_none());
         holds?.holds.iter().filter_map(Hold::of_fleet).max_by_key(|hold| hold.outlook)
     }
 
-    /// Why it has failed, or is refused.
+    /// Returns why the resource has failed or is refused.
     pub fn reason(&self) -> String {
         self.error.clone().unwrap_or_else(|| joined(&self.plan.refusals))
     }
@@ -91,41 +91,41 @@ impl Report {
 pub enum Event<'a> {
     /// AWS was read, and the report has the new plan.
     Looked,
-    /// Its manifest has changed. The report says so, and is otherwise about the old one.
+    /// The manifest has changed. The report says so, and is otherwise about the old one.
     Edited,
-    /// A dry run has found steps that it will not send. Told once for each new list.
+    /// A dry run has found steps that it will not send. The event comes once for each new list.
     Drifted,
     /// AWS accepted the step.
     Sent(&'a Step),
     Finished(&'a Step),
-    /// Told before the first write that it bears on, since it may be gone from the last plan.
+    /// A notice comes before the first write that it bears on, since it may be gone from the last plan.
     Notice(&'a str),
-    /// Told once for each new wait.
+    /// The event comes once for each new wait.
     Waiting(&'a Wait),
     /// A step has failed, and others go on.
     Failed(&'a str),
     /// A call failed, and a new look follows.
     Setback(&'a str),
-    /// In sync, deleted, retained, refused or failed.
+    /// The resource is now in sync, deleted, retained, refused or failed.
     Settled,
 }
 
 pub trait Observer: Send + Sync {
     fn tell(&self, report: &Report, event: Event);
 
-    /// The loop of a run that never ends has come round.
+    /// Signals that the loop of a run that never ends has come round once more.
     fn tick(&self) {}
 
-    /// The others are no longer looked at.
+    /// Forgets every resource that `is_kept` rejects, since those are no longer looked at.
     fn keep_only(&self, _is_kept: &dyn Fn(&ResourceId) -> bool) {}
 
-    /// Why something that no manifest names is not being deleted, if there is such a thing.
+    /// Receives the reason why an orphan is not being deleted, or `None` if there is no such orphan.
     fn pruning(&self, _note: Option<String>) {}
 
-    /// The kinds that the operator cannot list at present, each with the error.
+    /// Receives the kinds that the operator cannot list at present, each with the error.
     fn unlisted(&self, _kinds: &BTreeMap<&'static str, String>) {}
 
-    /// All that there is to say at present of things that no manifest names.
+    /// Receives all the current notices about things that no manifest names, in place of the earlier ones.
     fn notices(&self, _notices: Vec<String>) {}
 }
 

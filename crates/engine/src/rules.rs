@@ -11,11 +11,11 @@ use crate::saved_plan::SavedPlan;
 
 #[derive(Clone, Default)]
 pub struct Rules {
-    /// Of clusters and brokers that restart at one time.
+    /// At most this many clusters and brokers restart at one time.
     pub max_disruptions: Option<usize>,
-    /// How long a wave, or the first user of a revision, stays healthy before the next goes.
+    /// A wave, or the first user of a revision, must stay healthy for this long before the next goes.
     pub soak: Duration,
-    /// Empty means all. The others are looked at where they bear on these, and never written to.
+    /// These names select resources, and none selects all. Others are read where they matter, and never written to.
     pub only: Vec<String>,
     /// An operation that AWS shows as failed gets one try from this process without being asked for.
     pub retries_failures: bool,
@@ -27,7 +27,7 @@ impl Rules {
         self.only.is_empty() || self.only.iter().any(|name| id.is_called(name))
     }
 
-    /// Tells those that are selected or are members of the fleet, and those that these refer to, await or cover.
+    /// Returns a test for the resources that need a look: those selected or in the fleet, and all that they depend on.
     pub(crate) fn bearing_on_run(
         &self,
         declared: &Declared,

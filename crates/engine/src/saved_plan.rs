@@ -18,13 +18,13 @@ pub struct SavedPlan {
     format: String,
     version: u64,
     owner: String,
-    /// By `KIND/NAMESPACE/NAME`.
+    /// The resources are keyed by `KIND/NAMESPACE/NAME`.
     resources: BTreeMap<String, SavedResource>,
 }
 
 #[derive(Deserialize, Serialize)]
 struct SavedResource {
-    /// `None` for what is pruned.
+    /// The manifest's fingerprint is `None` for a resource that is pruned.
     manifest: Option<String>,
     steps: Vec<SavedStep>,
 }
@@ -62,7 +62,7 @@ impl SavedPlan {
         Self { format: FORMAT.to_owned(), version: VERSION, owner: owner.to_owned(), resources }
     }
 
-    /// The error is a sentence without its end.
+    /// Parses a saved plan. The error is a clause, for the caller to put in a sentence.
     pub fn parse(text: &str) -> Result<Self, String> {
         // The other fields are skipped, since a tree of any JSON takes many times the memory of its text.
         #[derive(Deserialize)]
@@ -81,7 +81,7 @@ impl SavedPlan {
         }
     }
 
-    /// A rollout that goes wrong has to be cleared up, by steps that no plan could foresee.
+    /// Refuses a step that was not saved. Bookkeeping and repairs after a failed rollout pass, as no plan has them.
     pub(crate) fn check_step(&self, id: &ResourceId, step: &Step, facts: &Facts) -> Result<(), Refusal> {
         let saved = self.resources.get(&name_of(id)).map_or(&[][..], |resource| &resource.steps);
         let is_clearing_up = step.is_bookkeeping() || (step.impact == Impact::Repair && facts.health != Health::Well);
@@ -97,7 +97,7 @@ impl SavedPlan {
         Err(Refusal::new(Cause::Unreviewed, "spec", format!("The saved plan lacks the step: {step}."), PLAN_AGAIN))
     }
 
-    /// Of fresh plans, made with no regard to this one. Gives each way in which they go beyond it.
+    /// Compares fresh plans, made with no regard to this one, and lists in the error each way in which they exceed it.
     pub fn check(&self, owner: &str, declared: &Declared, reports: &[Report]) -> Result<(), String> {
         let mut faults = Vec::new();
         if self.owner != owner {
@@ -118,7 +118,7 @@ impl SavedPlan {
             let lacking = plan.steps.iter().filter_map(|step| self.check_step(id, step, &plan.facts).err());
             faults.extend(lacking.map(|refusal| format!("{id}: {}", refusal.reason)));
         }
-        // A later wave would go without it.
+        // A removed manifest is a fault too, since a later wave would no longer wait for it.
         let declared: HashSet<_> =
             declared.manifests.resources.iter().map(|resource| name_of(&resource.header().id)).collect();
         let gone = self.resources.iter().filter(|(name, saved)| saved.manifest.is_some() && !declared.contains(*name));

@@ -12,7 +12,7 @@ use crate::prune::{Pruner, Pruning};
 use crate::scheduler::{Scheduler, StopPolicy};
 
 pub struct LoopConfig {
-    /// Between looks at resources that have nothing to do.
+    /// This much time passes between looks at resources that have nothing to do.
     pub resync_interval: Duration,
     pub dry_run: bool,
     pub pruning: Option<Pruning>,

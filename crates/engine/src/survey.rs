@@ -19,17 +19,17 @@ use crate::whole_delete;
 const SURVEYED_AT_ONCE: usize = 64;
 const MOST_TRIES_OF_A_CHECK: u32 = 4;
 
-/// What a survey is for.
+/// The purpose decides how much a survey reads, and whether it retries.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Plan,
-    /// As `Plan`, for a `sync` that is about to apply a saved one. A read that fails is tried again.
+    /// A `sync` is about to apply a saved plan, so a read that fails is tried again.
     Check,
-    /// With sizes, operations and endpoints.
+    /// The survey also reads sizes, operations and endpoints.
     Status,
 }
 
-/// As in a `sync`, a resource is looked at after those that it refers to. The reports are in the order of the resources.
+/// Looks at each resource after those that it refers to, as `sync` does. The reports are in the resources' order.
 pub async fn survey(
     engine: &Arc<Engine>,
     resources: &[Arc<dyn Resource>],
@@ -56,7 +56,7 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
     let watched = watched.map(|(index, _)| (index, LookRequest { checks_health: true, ..LookRequest::default() }));
     survey.look_at(watched.collect(), &mut standings, &mut reports).await;
 
-    // The holds of the fleet, and those on awaited manifests, follow from all the plans, and can change the order of a resource's steps.
+    // Fleet holds and holds on awaited manifests follow from all the plans and can reorder steps, so look again.
     let held =
         ids().filter(|(_, id)| engine.rules.selects(id)).map(|(index, id)| (index, survey.fleet.begin_look(id).holds));
     let held = held.filter_map(|(index, mut holds)| {
@@ -64,7 +64,7 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
         let applies = |hold: &FleetHold| {
             report.plan.steps.iter().any(|step| report.read_at.is_some_and(|now| hold.applies_to(step, now)))
         };
-        // A place under the limit comes in its turn, and shows in the timeline.
+        // The limit is not shown as a hold, since every step gets its place in time and the timeline shows when.
         holds.retain(|hold| hold.rule != FleetRule::Limit && applies(hold));
         let awaits = !report.plan.steps.is_empty() && !declared.awaited(&report.id).is_empty();
         let removed_approval = report.plan.steps.iter().any(|step| step.gating.removed_approval.is_some());
@@ -73,11 +73,11 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
     });
     survey.look_at(held.collect(), &mut standings, &mut reports).await;
     reports.retain(|report| report.as_ref().is_some_and(|report| engine.rules.selects(&report.id)));
-    // In place, since a large fleet's reports are megabytes.
+    // This form reuses the vector, since a large fleet's reports are megabytes.
     reports.into_iter().map_while(|report| report).collect()
 }
 
-/// As [`survey_of`], for a set with deletes: one that cannot finish holds back those that go with it.
+/// Surveys like [`survey_of`], and lets a delete that cannot finish hold back those that go with it.
 pub async fn survey_deletes(engine: &Arc<Engine>, declared: &Declared) -> Vec<Report> {
     let mut reports = survey_of(engine, declared, Purpose::Plan).await;
     whole_delete::hold_back(declared, &mut reports);
@@ -93,7 +93,7 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    /// Each is an index into the resources, with what the fleet asks of its look.
+    /// Looks at the due resources, referents first. Each is an index, with what the fleet asks of its look.
     async fn look_at(
         &self,
         due: Vec<(usize, LookRequest)>,
@@ -152,7 +152,7 @@ impl Survey<'_> {
     }
 }
 
-/// References never form a circle.
+/// Returns the length of the longest chain of references from this manifest. References never form a circle.
 pub(crate) fn depth(id: &ResourceId, declared: &Declared) -> usize {
     declared.referents(id).iter().map(|referent| 1 + depth(referent, declared)).max().unwrap_or(0)
 }

@@ -1,8 +1,8 @@
 //! A delete starts only if all of it can finish.
 //!
 //! 1. The resources that are to go form groups, joined by their references: a cluster, what is inside it, its
-//!    replicators, and their other clusters. What one `delete` takes out of a cluster that stays is a group too. Orphans
-//!    are not, or one that is protected would keep every other team's revocation back.
+//!    replicators, and their other clusters. What one `delete` takes out of a cluster that stays is a group too.
+//!    Orphans are not, or one that is protected would keep every other team's revocation back.
 //! 2. Every member is looked at before the first write.
 //! 3. If one is refused, cannot be read or waits for a person, no member of its group is touched.
 
@@ -14,7 +14,7 @@ use brokerkeeper_core::resource::{Goal, ResourceId};
 use crate::declared::Declared;
 use crate::report::Report;
 
-/// The number of each one's group. A resource that is joined to no other is left out.
+/// Maps each resource to the number of its group. A resource that is joined to no other is left out.
 pub fn groups(declared: &Declared, is_going: impl Fn(&ResourceId) -> bool) -> HashMap<ResourceId, usize> {
     let is_member = |id: &ResourceId| declared.goal(id) != Goal::Present && is_going(id);
     let ids = || declared.manifests.resources.iter().map(|resource| &resource.header().id).filter(|id| is_member(id));
@@ -53,7 +53,7 @@ fn waits_for_a_person(report: &Report) -> bool {
     holds.any(|hold| matches!(hold, Hold::Paused | Hold::Approval { .. }))
 }
 
-/// Rewrites the reports of each group that cannot finish, and gives the places of all its members.
+/// Rewrites the reports of each group that cannot finish, and returns the indexes of all those reports.
 pub fn hold_back(declared: &Declared, reports: &mut [Report]) -> Vec<usize> {
     let has_work: HashSet<_> = reports
         .iter()

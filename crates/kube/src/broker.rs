@@ -30,7 +30,7 @@ use crate::error::KubeError;
 pub struct OnKubernetes {
     pub kube: Kube,
     pub broker: Arc<KubernetesBroker>,
-    /// For its clock, so that all windows open together.
+    /// Only this remote's clock is used, so that all windows open together.
     pub in_aws: Arc<dyn Remote>,
 }
 
@@ -89,14 +89,14 @@ impl OnKubernetes {
             internal_service: self.internal_service().await?,
             budget: self.live(ObjectKind::PodDisruptionBudget, name).await?,
             stateful_set: self.live(ObjectKind::StatefulSet, name).await?,
-            // Last, so that a revision which the StatefulSet has given up is not in a pod that we have missed.
+            // Pods are read last, so that no pod is missed which still uses a revision that the StatefulSet gave up.
             pods: pods.labelled(BROKER_LABEL, name).await?,
         };
         seen.rejections = self.rejections(&seen).await?;
         Ok(seen)
     }
 
-    /// Another broker may have that name, which matters only to one that needs the Service.
+    /// Reads the internal Service. Another broker's Service of that name is ignored, unless this one needs the name.
     async fn internal_service(&self) -> Result<Option<Live<Service>>, CallError> {
         let live = self.live::<Service>(ObjectKind::Service, &self.broker.internal_name()).await?;
         Ok(live.filter(|live| {
@@ -112,7 +112,7 @@ impl OnKubernetes {
         Ok(maps)
     }
 
-    /// A StatefulSet tells only in its events that a pod was turned down.
+    /// Reads why pods could not be created, which a StatefulSet tells only in its events.
     async fn rejections(&self, seen: &Observation) -> Result<BTreeMap<String, String>, KubeError> {
         let mut rejections = BTreeMap::new();
         for uid in seen.short_of_pods().filter_map(ResourceExt::uid) {
@@ -121,7 +121,7 @@ impl OnKubernetes {
             let is_rejection = |event: &Event| event.reason.as_deref() == Some("FailedCreate");
             let last = events.into_iter().max_by_key(|event| (event.last_timestamp.clone(), !is_rejection(event)));
             let message = last.filter(is_rejection).and_then(|event| event.message);
-            // The pod of that name is still on its way out.
+            // "Already exists" is no rejection: the old pod of that name is still terminating.
             rejections.extend(message.filter(|text| !text.contains("already exists")).map(|text| (uid, text)));
         }
         Ok(rejections)
@@ -186,7 +186,7 @@ impl Remote for OnKubernetes {
         Box::pin(async { Ok(None) })
     }
 
-    /// Nothing tells us of a changed Secret, or of a pod that has failed.
+    /// Asks for frequent looks, since nothing tells us of a changed Secret or of a pod that has failed.
     fn polls_between_looks(&self) -> Option<u32> {
         Some(2)
     }
@@ -202,7 +202,7 @@ impl Remote for OnKubernetes {
         })
     }
 
-    /// No queue of ours lies between here and the API server.
+    /// Checks the permit only once, since no queue of ours lies between here and the API server.
     fn send<'a>(&'a self, action: &'a dyn Action, permit: &'a Permit) -> Reply<'a, Receipt> {
         let call = (action as &dyn Any).downcast_ref::<Call>();
         Box::pin(async move {

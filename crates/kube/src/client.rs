@@ -28,12 +28,12 @@ pub(crate) struct Objects<K> {
 }
 
 impl Kube {
-    /// From `KUBECONFIG`, or from the pod's service account.
+    /// Connects with `KUBECONFIG`, or with the pod's service account.
     pub async fn connect() -> Result<Self, kube::Error> {
         kube::Client::try_default().await.map(Self)
     }
 
-    /// An API server that has just started denies every call until it has loaded the roles, and is not ready meanwhile.
+    /// Returns whether the API server is not ready. One that has just started denies every call until its roles load.
     async fn is_starting(&self) -> bool {
         let Ok(request) = kube::core::Request::new("").get("readyz", &GetParams::default()) else { return false };
         match tokio::time::timeout(TIMEOUT, Box::pin(self.0.request_text(request))).await {
@@ -42,7 +42,7 @@ impl Kube {
         }
     }
 
-    /// Makes reads, and takes a denial for an answer only from a server that is ready.
+    /// Runs `read`, and believes a denial only if it comes from a server that is ready.
     pub(crate) async fn past_start<T, F: Future<Output = Result<T, CallError>>>(
         &self,
         read: impl Fn() -> F,
@@ -51,7 +51,7 @@ impl Kube {
             Err(error) if error.class == ErrorClass::Denied && self.is_starting().await => {
                 Err(CallError { class: ErrorClass::Unavailable, ..error })
             }
-            // It may have become ready since.
+            // The server may have become ready since the denial, so the read is made again.
             Err(error) if error.class == ErrorClass::Denied => read().await,
             result => result,
         }
@@ -68,7 +68,7 @@ impl Kube {
         Objects { api: Api::all(self.0.clone()), plural: K::plural(&()).into_owned() }
     }
 
-    /// For a custom resource, or where a type would drop fields that are newer than itself.
+    /// Gives untyped access, for a custom resource or where a type would drop fields that are newer than itself.
     pub(crate) fn dynamic(&self, namespace: &str, resource: &ApiResource) -> Objects<DynamicObject> {
         Objects { api: Api::namespaced_with(self.0.clone(), namespace, resource), plural: resource.plural.clone() }
     }
@@ -134,7 +134,7 @@ impl<K: Clone + Debug + Serialize + DeserializeOwned> Objects<K> {
         self.call("create", "", self.api.create(&params, object)).await
     }
 
-    /// With `metadata.resourceVersion` in the patch, it fails if the object has changed since.
+    /// Sends a merge patch. With `metadata.resourceVersion` in it, the call fails if the object has changed since.
     pub async fn merge(&self, name: &str, patch: impl Serialize + Debug) -> Result<K, KubeError> {
         self.call("patch", name, self.api.patch(name, &as_manager(), &Patch::Merge(patch))).await
     }
@@ -143,12 +143,12 @@ impl<K: Clone + Debug + Serialize + DeserializeOwned> Objects<K> {
         self.call("patch the status of", name, self.api.patch_status(name, &as_manager(), &Patch::Merge(patch))).await
     }
 
-    /// Server-side apply: what others have added stays, and what we no longer list goes.
+    /// Uses server-side apply, so that what others have added stays, and what we no longer list is removed.
     pub async fn apply(&self, name: &str, object: &K) -> Result<K, KubeError> {
         self.call("apply", name, self.api.patch(name, &as_manager().force(), &Patch::Apply(object))).await
     }
 
-    /// Only that very object, and not a later one of its name.
+    /// Deletes the object with this UID, and never a later one of the same name.
     pub async fn delete(&self, name: &str, uid: Option<String>) -> Result<(), KubeError> {
         let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
         self.call("delete", name, self.api.delete(name, &params)).await.map(drop)

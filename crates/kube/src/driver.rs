@@ -39,7 +39,7 @@ impl Driver for KubeDriver {
         self.aws.existing(place, search)
     }
 
-    /// An operator that may not read StatefulSets has made none.
+    /// Checks for the broker's StatefulSet. A denial means no, since an operator that may not read them has made none.
     fn runs_on_kubernetes<'a>(&'a self, resource: &'a Arc<dyn Resource>) -> Reply<'a, bool> {
         Box::pin(async move {
             let id = &resource.header().id;

@@ -7,7 +7,7 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 #[derive(Clone, Debug)]
 pub struct KubeError {
     pub class: ErrorClass,
-    /// The verb and the object.
+    /// The call is described by its verb and its object.
     pub call: String,
     pub message: String,
 }
@@ -22,7 +22,7 @@ impl KubeError {
             404 => ErrorClass::NotFound,
             409 => ErrorClass::TooSoon,
             429 => ErrorClass::Throttled,
-            // How a server-side apply says that a field is unknown, or of the wrong type.
+            // A server-side apply answers this way when a field is unknown, or of the wrong type.
             500 if status.message.starts_with("failed to create typed patch object") => ErrorClass::Rejected,
             500.. => ErrorClass::Unavailable,
             _ => ErrorClass::Rejected,

@@ -1,6 +1,6 @@
 //! The token in `approved-plan`: `plan`, then a key for each change, joined by hyphens.
 //!
-//! So it holds while its steps are done one by one, and for no other step.
+//! A token therefore stays valid while its steps are done one by one, and approves no other step.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ pub fn hold(step: &Step, header: &Header) -> Option<Hold> {
     (!is_approved).then(|| Hold::Approval { token: format!("{PREFIX}-{key}").into() })
 }
 
-/// The token replaces the one that is there, so it repeats the steps that are approved already.
+/// Gives each approval hold one token for the whole plan. It replaces the old one, so it repeats approved steps.
 pub fn ask_for_all_at_once(steps: &mut [Step], needs_approval: impl Fn(&Step) -> bool) {
     let mut seen = HashSet::new();
     let keys = steps.iter().filter(|step| needs_approval(step) && seen.insert(step.gating.approval));

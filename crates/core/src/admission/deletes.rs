@@ -1,11 +1,11 @@
 //! The guard that every delete passes, whatever its kind and whoever asked for it.
 //!
-//! 1. A whole resource goes only if [`may_delete`](crate::ownership::may_delete) found nothing that forbids it.
-//! 2. A resource that stays gives up only parts that hold no data.
-//! 3. Nothing goes that a manifest which stays refers to.
-//! 4. Nothing goes that another manifest of its namespace declares too, as when a custom resource is renamed.
+//! 1. A whole resource is deleted only if [`may_delete`](crate::ownership::may_delete) found nothing that forbids it.
+//! 2. A resource that stays may lose only parts that hold no data.
+//! 3. Nothing is deleted while a manifest that stays refers to it.
+//! 4. Nothing is deleted that another manifest of its namespace declares too, as when a custom resource is renamed.
 //!
-//! An action must say what it deletes, and one that has not said so gets no permit to.
+//! An action must declare what it deletes. Otherwise its permit does not allow a delete call.
 
 use crate::annotation::Annotation;
 use crate::plan::{Cause, Context, Impact, Plan, Refusal};

@@ -1,4 +1,4 @@
-//! A guard outlives the edit that takes it off.
+//! Keeps an approval requirement in force for the edit that removes it.
 //!
 //! The approval is stored in AWS, and the step that removes it there comes first. While that step is in the plan, the
 //! stored approval holds for the other steps. The step itself needs their token, since they are free once it is sent.
@@ -6,14 +6,14 @@
 use crate::plan::{Context, Hold, Key, Step};
 use crate::resource::Approval;
 
-/// `asks` tells whether that approval covers the step.
+/// Applies the approval that this edit removes. `asks` tells whether an approval level covers a step.
 pub fn keep_outgoing_approval(steps: &mut [Step], context: &Context, asks: impl Fn(Approval, &Step) -> bool) {
     let Some(outgoing) = steps.iter().filter_map(|step| step.gating.removed_approval).max() else { return };
     steps.sort_by_key(|step| step.gating.removed_approval.is_none());
     let guarded: Vec<_> = steps.iter().filter(|step| asks(outgoing, step)).map(|step| step.gating.approval).collect();
     for step in steps {
         step.gating.outgoing = step.gating.outgoing.max(outgoing);
-        if step.gating.removed_approval.is_none_or(|lifted| lifted == Approval::Automatic) {
+        if step.gating.removed_approval.is_none_or(|removed| removed == Approval::Automatic) {
             continue;
         }
         // `kubectl apply` may bring the rest of the edit a moment later.

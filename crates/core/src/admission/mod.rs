@@ -39,18 +39,18 @@ pub fn admit(mut plan: Plan, header: &Header, context: &Context) -> Plan {
     plan
 }
 
-/// For a planner whose steps can come in several orders.
+/// Returns whether the step would get a lasting hold, so that a planner can choose another order of steps.
 pub fn is_held_for_long(step: &Step, header: &Header, context: &Context) -> bool {
     holds(step, header, context).iter().any(Hold::is_lasting)
 }
 
-/// For a planner: the holds of the step that would come first of these.
+/// Returns the holds of the step that admission would put first among these, or `None` if it would leave no step.
 pub fn first_holds(steps: &[Step], header: &Header, context: &Context) -> Option<Vec<Hold>> {
     let admitted = admit(Plan { steps: steps.to_vec(), ..Plan::default() }, header, context);
     admitted.steps.into_iter().next().map(|step| step.holds)
 }
 
-/// The pause, approval and the maintenance windows.
+/// Returns the holds that a person controls: the pause, approval and the maintenance windows.
 pub fn gates(step: &Step, header: &Header, goal: Goal, now: Timestamp) -> Vec<Hold> {
     let approval = needs_approval(step, header, goal).then(|| approval::hold(step, header)).flatten();
     let needs_window = step.impact.needs_window() && goal == Goal::Present && !step.gating.is_urgent;
@@ -76,7 +76,7 @@ fn needs_approval(step: &Step, header: &Header, goal: Goal) -> bool {
     step.gating.needs_consent || asks(header.approval.max(outer).max(step.gating.outgoing), step, goal)
 }
 
-/// The one that a person should hear of comes first.
+/// Returns all holds of the step. Reports show the first, so the one that matters most to a person comes first.
 fn holds(step: &Step, header: &Header, context: &Context) -> Vec<Hold> {
     let mut holds = gates(step, header, context.goal, context.now);
     holds.extend(after_failures(step, context));
@@ -102,7 +102,7 @@ fn after_failures(step: &Step, context: &Context) -> Option<Hold> {
     (has_failed && step.impact.needs_window() && context.goal == Goal::Present).then_some(Hold::AfterFailure)
 }
 
-/// A delete follows those of its users. And it does not start unless what it refers to can follow.
+/// Holds a delete until its users are deleted, and while something that it refers to is unable to follow it.
 fn among_deletes(context: &Context) -> Vec<Hold> {
     let referents = context.standings.referents.iter();
     let blocked = referents.filter(|(_, (goal, standing))| *goal != Goal::Present && !standing.is_on_course());

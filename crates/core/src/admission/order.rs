@@ -1,4 +1,4 @@
-//! A held step blocks only what needs it.
+//! Orders the steps so that a held step blocks only the steps that need it.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use crate::plan::{Hold, Key, Step};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Delay {
-    /// Or only that of a peer which is under way. The order must not depend on how far the peer has got.
+    /// The step is free, or waits only for a progressing peer. The order must not depend on that peer's progress.
     #[default]
     None,
     Pending,
@@ -21,7 +21,7 @@ fn delay_of(hold: &Hold) -> Delay {
     }
 }
 
-/// A step is delayed at least as much as those that it needs, so a stable sort keeps it behind them.
+/// Moves held steps back. A step inherits the delay of those that it needs, so the stable sort keeps it behind them.
 pub fn put_held_steps_last(steps: &mut [Step]) {
     let (mut delays, mut longest) = (HashMap::<Key, Delay>::new(), Delay::None);
     for step in &*steps {

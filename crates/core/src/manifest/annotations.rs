@@ -14,11 +14,11 @@ use crate::resource::{
 };
 use crate::text::is_tag_text;
 
-/// What ACK itself leaves on a resource.
+/// ACK itself leaves this annotation on a resource, so it earns no notice.
 const ACK_BOOKKEEPING: &str = "services.k8s.aws/adopted";
 
 impl Document<'_, '_> {
-    /// The annotation's value, if it is there and allowed.
+    /// Returns the annotation's value if it is present and allowed, and reports a value that is not allowed.
     pub fn annotation(&mut self, annotation: &Annotation) -> Option<String> {
         let mut value = self.annotations().remove(annotation.key)?;
         if let Some(on) = boolean(&value).filter(|_| annotation.values == SWITCH) {
@@ -85,7 +85,7 @@ impl Document<'_, '_> {
         (header.adopts_arn, header.adopts_name) = (fields.remove("arn"), fields.remove("name"));
     }
 
-    /// An approval is given after the plan was saved, and changes no step.
+    /// Returns the annotations that a saved plan pins. `approved-plan` is left out, since it is added after saving.
     pub(super) fn reviewed_annotations(&self) -> BTreeMap<String, String> {
         let is_ours = |key: &str| COMMON_ANNOTATIONS.iter().chain(self.kind.annotations).any(|ours| ours.key == key);
         let mut annotations = self.annotations();
@@ -93,7 +93,7 @@ impl Document<'_, '_> {
         annotations
     }
 
-    /// Both go into one tag.
+    /// Reads the two hand-over annotations. The owner and the path are stored in one tag, so together they must fit it.
     fn new_owner(&mut self, own_path: String) -> Option<NewOwner> {
         let path = self.parsed(&Annotation::HAND_OVER_AS, "shop/orders", |text| {
             let is_path = text.split_once('/').is_some_and(|(namespace, name)| is_name(namespace) && is_name(name));
@@ -109,7 +109,7 @@ impl Document<'_, '_> {
         Some(NewOwner { owner, path })
     }
 
-    /// Gives notices for ACK's annotations that mean nothing here.
+    /// Reports misspelt annotations, and returns notices for ACK's annotations that mean nothing here.
     fn check_annotation_names(&mut self) -> Vec<String> {
         let known: Vec<&str> =
             COMMON_ANNOTATIONS.iter().chain(self.kind.annotations).map(|annotation| annotation.key).collect();

@@ -19,9 +19,9 @@ pub struct Document<'a, 'file> {
     root: &'a Node,
     report: &'a mut Report<'file>,
     broken: Vec<String>,
-    /// The parts that fit the schema.
+    /// The JSON has only the parts of the manifest that fit the schema.
     json: Value,
-    /// What its resource holds beside the spec, in values.
+    /// This counts what the resource keeps in memory beside its spec, in the unit of `MAX_VALUES`.
     pub(super) derived_values: usize,
 }
 
@@ -32,7 +32,7 @@ impl<'a, 'file> Document<'a, 'file> {
         Self { kind, root, report, broken, json, derived_values: 0 }
     }
 
-    /// The spec, without the fields that were reported.
+    /// Returns the spec, without the fields that were reported as problems.
     pub fn spec<T: DeserializeOwned + Default>(&mut self) -> T {
         if self.json["spec"].is_null() {
             return T::default();
@@ -41,7 +41,7 @@ impl<'a, 'file> Document<'a, 'file> {
             if self.broken.is_empty() {
                 self.problem("spec", error.to_string(), "Compare it with the manifest reference.");
             }
-            // What is left is not what the user wrote, so there is nothing more to say about it.
+            // The default spec is not what the user wrote, so later problems with it are suppressed.
             self.broken.push("spec".to_owned());
             T::default()
         })
@@ -52,14 +52,14 @@ impl<'a, 'file> Document<'a, 'file> {
         let is_within = |broken: &String| {
             field.strip_prefix(broken.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        // A list that lost an item has the wrong length.
+        // A list that lost an invalid item has the wrong length, so checks on the list would mislead.
         let lost_an_item = |broken: &String| broken.strip_prefix(field).is_some_and(|rest| rest.starts_with('['));
         if !self.report.is_full() && !self.broken.iter().any(|broken| is_within(broken) || lost_an_item(broken)) {
             self.report.add(self.root.position_of(field), field, message, help);
         }
     }
 
-    /// Something that is well formed, and must not be created. `validate` reports it. The
+    /// Records a spec that is well formed but must not be created. `validate` reports it. The
     /// other commands leave it to the planner, which knows what exists and stops only that resource.
     pub fn contradiction(&mut self, field: &str, message: &str, help: &str) {
         if self.report.contradictions.len() < MAX_PROBLEMS {
@@ -83,7 +83,7 @@ impl<'a, 'file> Document<'a, 'file> {
         annotations.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.trim().to_owned()))).collect()
     }
 
-    /// What all kinds have in common. The kind adds the claim.
+    /// Reads the header, which all kinds have in common. The kind adds the claim.
     pub fn header(&mut self) -> Header {
         let metadata = |key: &str| self.json["metadata"][key].as_str().map(str::to_owned);
         let namespace =

@@ -11,7 +11,7 @@ use super::Document;
 use crate::annotation::Annotation;
 use crate::resource::{Home, Resource};
 
-/// This is the API version of the kinds that ACK does not have.
+/// The kinds that ACK does not have use this API version.
 pub const API_VERSION: &str = "brokerkeeper.dev/v1alpha1";
 
 pub struct Kind {
@@ -20,15 +20,15 @@ pub struct Kind {
     /// Kinds of one family declare the same thing in AWS.
     pub family: &'static str,
     pub home: Home,
-    /// Beside the common ones.
+    /// The kind takes these annotations in addition to the common ones.
     pub annotations: &'static [Annotation],
     pub spec_schema: fn() -> Value,
     pub document_schema: OnceLock<Value>,
-    /// `None` only after reporting a problem.
+    /// Reads a manifest of this kind. It returns `None` only after reporting a problem.
     pub read: fn(&mut Document) -> Option<Arc<dyn Resource>>,
 }
 
-/// What Kubernetes and its tools put in `metadata`.
+/// Kubernetes and its tools put these fields in `metadata`, so they are accepted and ignored.
 const KUBERNETES_METADATA: &[&str] = &[
     "labels",
     "uid",
@@ -57,14 +57,14 @@ impl Kind {
         self.api_version == api_version && self.spellings().iter().any(|known| known == name)
     }
 
-    /// ACK writes `VPC` where AWS's API writes `Vpc`, and both are in use.
+    /// Returns the accepted names of the kind. ACK writes `VPC` where AWS's API writes `Vpc`, and both are in use.
     fn spellings(&self) -> Vec<String> {
         let mut spellings = vec![self.name.to_owned(), self.name.replace("VPC", "Vpc")];
         spellings.dedup();
         spellings
     }
 
-    /// The JSON Schema of a whole manifest.
+    /// Returns the JSON Schema of a whole manifest.
     pub fn schema(&self) -> &Value {
         self.document_schema.get_or_init(|| {
             let text = json!({"type": "string"});
@@ -95,7 +95,7 @@ impl Kind {
     }
 }
 
-/// The schema of a spec type: inlined, with one type for each field, and closed to unknown fields.
+/// Returns the schema of a spec type: inlined, with one type for each field, and closed to unknown fields.
 pub fn schema_of<T: JsonSchema>() -> Value {
     let plain = RecursiveTransform(|schema: &mut schemars::Schema| {
         if let Some(Value::Array(types)) = schema.get("type") {

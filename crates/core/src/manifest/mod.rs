@@ -30,24 +30,24 @@ use problem::{Report, closest};
 #[derive(Default)]
 pub struct Manifests {
     pub resources: Vec<Arc<dyn Resource>>,
-    /// Documents of other API groups.
+    /// This many documents were skipped because they belong to other API groups.
     pub skipped: usize,
-    /// Those of them whose kind is named as one of ours is.
+    /// These skipped documents have a kind or an API group that resembles one of ours.
     pub look_alikes: Vec<LookAlike>,
-    /// For the operator: resources that exist, and that it cannot use as they stand.
+    /// The operator lists here the custom resources that exist but cannot be used as they stand.
     pub unusable: Vec<Unusable>,
-    /// For the operator: the kinds that it cannot list.
+    /// The operator records here the kinds that it cannot list.
     pub unlisted: Vec<(&'static str, Home)>,
-    /// Files with no document at all, which is also how a file looks while it is being written.
+    /// These files have no document at all, which is also how a file looks while it is being written.
     pub empty_files: Vec<String>,
-    /// What is well formed, and must not be created all the same.
+    /// These problems are about specs that are well formed but must not be created.
     pub contradictions: Vec<Problem>,
 }
 
 /// A document that was skipped, and may be one of ours with a mistake in its `apiVersion`.
 pub struct LookAlike {
     pub origin: String,
-    /// Its `metadata.name`, and its `spec.name`.
+    /// The names are the document's `metadata.name` and its `spec.name`.
     pub names: [Option<String>; 2],
 }
 
@@ -77,7 +77,7 @@ pub fn load(
     if problems.is_empty() { Ok(manifests) } else { Err(Problems(problems)) }
 }
 
-/// What can be read of one manifest that has problems. It is fit only to tell what the manifest claims and refers to.
+/// Reads what it can of a manifest that has problems. The result is fit only to tell what it claims and refers to.
 pub fn salvage(kinds: &'static [&'static Kind], source: &Source) -> Option<Arc<dyn Resource>> {
     let mut loader = Loader { kinds, ..Loader::default() };
     loader.read_file(source);
@@ -89,11 +89,11 @@ struct Loader {
     kinds: &'static [&'static Kind],
     manifests: Manifests,
     problems: Vec<Problem>,
-    /// Indexes into the resources, by id and by claim.
+    /// Maps each id and each claim to the indexes of the resources that have it.
     taken: HashMap<String, Vec<usize>>,
-    /// What the manifests so far hold.
+    /// The manifests read so far hold this many values.
     values: usize,
-    /// And the document that they are being read from.
+    /// The YAML tree of the current document holds this many values.
     values_in_tree: usize,
 }
 
@@ -157,11 +157,11 @@ impl Loader {
         }
     }
 
-    /// A typo must not make one of our manifests pass for someone else's: `--prune` would delete what it names.
+    /// Skips a foreign document. A misspelt one of ours is reported instead, or `--prune` would delete what it names.
     fn skip_unless_misspelt(&mut self, api_version: &str, kind: &str, root: &Node, report: &mut Report) {
         let group_of = |api_version: &str| api_version.split('/').next().unwrap_or_default().to_lowercase();
         let group = group_of(api_version.trim());
-        // Whatever follows the labels that no other project uses, as in `kafka.services.k8s.io`.
+        // A group is near ours if it is a small typo, or begins with our own labels, as `kafka.services.k8s.io` does.
         let is_near = |ours: &Kind| {
             let ours = group_of(ours.api_version);
             let own_labels = ours.split('.').count().div_ceil(2);
@@ -210,7 +210,7 @@ impl Loader {
         for (key, field) in &keys {
             let mut earlier =
                 self.taken.get(key).into_iter().flatten().map(|&index| self.manifests.resources[index].header());
-            // One that only watches may stand beside the one that owns the thing.
+            // A read-only manifest may declare the same thing as the manifest that owns it.
             let both_write = |other: &Header| !other.read_only && !header.read_only;
             let is_duplicate =
                 |other: &&Header| other.id == header.id || (other.place.may_be(&header.place) && both_write(other));

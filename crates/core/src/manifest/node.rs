@@ -8,11 +8,11 @@ use super::problem::Position;
 pub struct Node {
     pub at: Position,
     pub content: Rc<Content>,
-    /// A tag such as `!Ref`, which only another tool could resolve.
+    /// A custom YAML tag, such as `!Ref`, is one that only another tool could resolve.
     pub custom_tag: Option<Rc<String>>,
-    /// Written with no quotes, so that it may be a number or a boolean where no schema says.
+    /// A plain scalar has no quotes, so it may be a number or a boolean where no schema decides.
     pub is_plain: bool,
-    /// In values, with aliases expanded.
+    /// The weight is the number of values in this subtree, with aliases expanded.
     pub weight: u32,
     pub depth: u8,
 }
@@ -57,7 +57,7 @@ impl Node {
         self.entries()?.iter().find(|entry| entry.name() == key).map(|entry| &entry.value)
     }
 
-    /// Where a path such as `spec.users[0].name` is written, or else the nearest thing above it.
+    /// Returns where a path such as `spec.users[0].name` is written, or else where its nearest ancestor is.
     pub fn position_of(&self, path: &str) -> Position {
         self.descend(path).unwrap_or(self.at)
     }

@@ -75,7 +75,7 @@ impl fmt::Display for Problems {
 pub struct Report<'a> {
     pub file: &'a str,
     problems: Vec<Problem>,
-    /// Each has its position, and its field, message and help.
+    /// Each contradiction has its position, and then its field, message and help.
     pub contradictions: Vec<(Position, [String; 3])>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> Report<'a> {
         });
     }
 
-    /// The problems, and the contradictions.
+    /// Returns the problems, and then the contradictions.
     pub fn finish(mut self) -> (Vec<Problem>, Vec<Problem>) {
         let mut problems = std::mem::take(&mut self.problems);
         problems.sort_by_key(|problem| (problem.line, problem.column));
@@ -121,7 +121,7 @@ fn shortened(text: &str) -> String {
     }
 }
 
-/// The candidate that `typed` is probably a slip for.
+/// Returns the candidate of which `typed` is probably a misspelling.
 pub fn near_miss<'a>(typed: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let squeezed =
         |name: &str| name.chars().take(100).filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase();
@@ -132,7 +132,7 @@ pub fn near_miss<'a>(typed: &str, candidates: &[&'a str]) -> Option<&'a str> {
         .map(|(_, candidate)| candidate)
 }
 
-/// Help for a name that is not among `candidates`.
+/// Returns the help text for a name that is not among `candidates`.
 pub fn closest(typed: &str, candidates: &[&str]) -> String {
     near_miss(typed, candidates)
         .map_or_else(|| format!("Use one of: {}.", candidates.join(", ")), |name| format!("Did you mean {name}?"))

@@ -10,7 +10,7 @@ use super::problem::{Report, closest, near_miss};
 
 pub struct Shaper<'a, 'file> {
     pub report: &'a mut Report<'file>,
-    /// Paths that were reported, or misspelt. A later check that finds them absent has nothing to add.
+    /// These paths were reported or misspelt, so a later check that finds them absent stays silent.
     pub broken: &'a mut Vec<String>,
 }
 
@@ -99,7 +99,7 @@ impl Shaper<'_, '_> {
     }
 }
 
-/// For what is passed on to Kubernetes as it is.
+/// Converts YAML that has no schema, because it is passed on to Kubernetes as it is.
 fn free_form(node: &Node) -> Value {
     match &*node.content {
         Content::Null => Value::Null,
@@ -111,7 +111,7 @@ fn free_form(node: &Node) -> Value {
     }
 }
 
-/// Accepted and not read, as `status` is.
+/// Returns whether the field is accepted without being read, as `status` is.
 fn is_opaque(schema: &Value) -> bool {
     *schema == Value::Bool(true)
 }
@@ -120,7 +120,7 @@ fn field_names(schema: &Value) -> Vec<&str> {
     schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect()
 }
 
-/// Help for a field that is right, and indented wrongly.
+/// Returns help for a field that exists deeper in the schema, and so is probably indented wrongly.
 fn misplaced(name: &str, schema: &Value, path: &str) -> Option<String> {
     schema["properties"].as_object()?.iter().find_map(|(parent, inner)| {
         let path = if path.is_empty() { parent.clone() } else { format!("{path}.{parent}") };
@@ -164,7 +164,7 @@ fn scalar(text: &str, kind: &str, schema: &Value) -> Result<Value, Mistake> {
     }
 }
 
-/// With the spellings of YAML 1.1, which is what kubectl reads.
+/// Parses a boolean with the spellings of YAML 1.1, which is what kubectl reads.
 pub fn boolean(text: &str) -> Option<bool> {
     match text.trim().to_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),

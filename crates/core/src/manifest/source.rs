@@ -1,4 +1,4 @@
-//! From paths to text.
+//! Finds the manifest files under the given paths, and decodes their text.
 
 use std::borrow::Borrow;
 use std::collections::HashSet;
@@ -113,7 +113,7 @@ fn files_under(path: &Path) -> Vec<Result<PathBuf, Problem>> {
     files
 }
 
-/// Changes when any name or text does.
+/// Returns a hash that changes when the name or the text of any source does.
 pub fn digest_of(sources: impl IntoIterator<Item = impl Borrow<Result<Source, Problem>>>) -> u64 {
     let mut hasher = DefaultHasher::new();
     for read in sources {

@@ -1,4 +1,4 @@
-//! From text to trees, one document at a time and within the limits.
+//! Parses YAML text into trees, one document at a time and within the limits.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
@@ -10,7 +10,7 @@ use super::limits::{BYTES_IN_A_VALUE, MAX_ALIASED_VALUES, MAX_DEPTH, MAX_TOKENS_
 use super::node::{Content, Entry, Node};
 use super::problem::{Position, Report};
 
-/// Why the rest of the file cannot be read.
+/// A fatal error leaves the rest of the file unreadable.
 struct Fatal {
     at: Position,
     message: String,
@@ -22,17 +22,17 @@ pub struct Documents<'a> {
     text: &'a str,
     parser: Parser<'a, BufferedInput<Metered<'a>>>,
     tokens_ahead: Rc<Cell<usize>>,
-    /// What the parser was given before the text.
+    /// The parser is given this prefix before the text, so columns on the first line are corrected for it.
     prefix: &'static str,
     last_position: Position,
     anchors: HashMap<usize, Node>,
     aliased_values: usize,
-    /// Those that the run holds: its manifests, and the document so far.
+    /// The run holds this many values, in its manifests and in the current document so far.
     values: usize,
     is_our_api: &'a dyn Fn(&str) -> bool,
 }
 
-/// Ends early once the parser has read too far beyond its last event.
+/// Feeds characters to the parser, and ends early once the parser has read too far beyond its last event.
 struct Metered<'a> {
     chars: std::iter::Chain<std::str::Chars<'static>, std::str::Chars<'a>>,
     tokens_ahead: Rc<Cell<usize>>,
@@ -57,9 +57,9 @@ impl Iterator for Metered<'_> {
 }
 
 impl<'a> Documents<'a> {
-    /// Of a document whose `apiVersion` is not ours, only the names are kept.
+    /// Prepares to read `text`. To save memory, only the names are kept of a document whose `apiVersion` is not ours.
     pub fn new(text: &'a str, is_our_api: &'a dyn Fn(&str) -> bool) -> Self {
-        // On the line of a document's marker a bracket cannot open a key, so a JSON file is not held whole.
+        // After `---` on the same line a bracket cannot open a key, so the parser need not buffer a whole JSON file.
         let prefix = if text.starts_with('{') { "--- " } else { "" };
         let tokens_ahead = Rc::new(Cell::new(0));
         let chars = Metered {
@@ -81,7 +81,7 @@ impl<'a> Documents<'a> {
         }
     }
 
-    /// `held` is how many values the manifests so far have.
+    /// Reads the next document. `held` is the number of values in the manifests read so far.
     pub fn next(&mut self, held: usize, report: &mut Report) -> Option<Node> {
         self.values = held;
         self.next_document(report).unwrap_or_else(|fatal| {
@@ -143,7 +143,7 @@ impl<'a> Documents<'a> {
         }
     }
 
-    /// `None` at the end of the enclosing list or map. Of one that is skimmed, only a `name` is kept.
+    /// Reads a node, or returns `None` at the end of the enclosing list or map. A skimmed node keeps only a `name`.
     fn node(&mut self, level: usize, is_skimmed: bool, report: &mut Report) -> Result<Option<Node>, Fatal> {
         let (event, at) = self.event()?;
         if level > MAX_DEPTH {
@@ -158,7 +158,7 @@ impl<'a> Documents<'a> {
                     && ["", "~", "null", "Null", "NULL"].contains(&&*text);
                 (if is_null { Content::Null } else { Content::Scalar((*text).into()) }, anchor, tag)
             }
-            // What has an anchor may be used in a part that is kept.
+            // A node with an anchor is never skimmed, since an alias may use it in a part that is kept.
             Event::SequenceStart(anchor, tag) => {
                 (self.list(level + 1, is_skimmed && anchor == 0, report)?, anchor, tag)
             }
@@ -170,7 +170,7 @@ impl<'a> Documents<'a> {
             self.anchors.insert(anchor, node.clone());
         }
         if !is_skimmed || anchor != 0 {
-            // An anchor and a tag each take as much again.
+            // Anchors and tags take memory too, so they count as extra values.
             let extras = usize::from(anchor != 0) * 2 + usize::from(node.custom_tag.is_some());
             self.hold(node.text().map_or(1, |_| node.weight as usize) + extras, at)?;
         }
@@ -228,7 +228,7 @@ impl<'a> Documents<'a> {
         if level + usize::from(node.depth) > MAX_DEPTH {
             return Err(too_deep(at));
         }
-        // A merge copies its entries.
+        // A merge key copies the entries of an aliased map, so they count toward the limit.
         let node = node.clone();
         self.hold(1 + node.entries().map_or(0, <[Entry]>::len), at)?;
         Ok(node)
@@ -257,7 +257,7 @@ fn measured(at: Position, content: Content, tag: Option<&Tag>) -> Node {
     Node { at, content: Rc::new(content), custom_tag, is_plain: false, weight, depth }
 }
 
-/// Reports duplicates, and resolves merge keys.
+/// Reports duplicate keys, and resolves merge keys.
 fn resolved(mut pairs: Vec<Entry>, report: &mut Report) -> Vec<Entry> {
     let (mut merged, mut is_kept) = (Vec::new(), Vec::with_capacity(pairs.len()));
     let mut lines: HashMap<&str, u32> = HashMap::with_capacity(pairs.len());

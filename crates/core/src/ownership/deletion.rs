@@ -1,4 +1,4 @@
-//! What forbids a delete.
+//! The ownership checks and guards that can forbid a delete.
 
 use super::{DELETION_POLICY, HAND_OVER, PROTECTION, Tags, UNTIL_APPROVED, check_may_change, is_ours, wanted_tags};
 use crate::annotation::Annotation;
@@ -9,7 +9,7 @@ use crate::resource::{Approval, Goal, Header};
 ///
 /// It returns false, with a notice, for one that is meant to stay. `tags` is `None` for a kind that has none.
 pub fn may_delete(plan: &mut Plan, tags: Option<&Tags>, header: &Header, context: &Context) -> Result<bool, Refusal> {
-    // A custom resource that is being deleted cannot be synced first, so its annotations count over the stored guards.
+    // A custom resource that is being deleted cannot be synced first, so its annotations override the stored guards.
     let stored = tags.filter(|_| !context.is_operator);
     let tag = |key: &str| stored?.get(key).map(String::as_str);
     let is_pruned = context.goal == Goal::Pruned;
@@ -23,17 +23,17 @@ pub fn may_delete(plan: &mut Plan, tags: Option<&Tags>, header: &Header, context
         return Ok(false);
     }
     tags.map_or(Ok(()), |tags| check_may_change(tags, header, context))?;
-    let lift = "To delete it, first sync its manifest without the annotation.";
+    let unguard_first = "To delete it, first sync its manifest without the annotation.";
     let (guard, help) = match tag(PROTECTION) {
         value if header.protected || value.is_some_and(|value| value != UNTIL_APPROVED) => {
-            (Annotation::DELETION_PROTECTION, lift)
+            (Annotation::DELETION_PROTECTION, unguard_first)
         }
         Some(_) if header.approval != Approval::Always => (
             Annotation::APPROVAL,
             "Give its manifest, with this annotation set to always, to delete, and approve that.",
         ),
-        _ if tag(DELETION_POLICY).is_some() => (Annotation::DELETION_POLICY, lift),
-        _ if tag(HAND_OVER).is_some() => (Annotation::HAND_OVER_TO, lift),
+        _ if tag(DELETION_POLICY).is_some() => (Annotation::DELETION_POLICY, unguard_first),
+        _ if tag(HAND_OVER).is_some() => (Annotation::HAND_OVER_TO, unguard_first),
         _ => {
             plan.may_delete = true;
             return Ok(true);
@@ -44,7 +44,7 @@ pub fn may_delete(plan: &mut Plan, tags: Option<&Tags>, header: &Header, context
     Err(Refusal::new(Cause::Guarded, guard.field(), reason, help))
 }
 
-/// A prune has only the tags to go by, and a read-only manifest writes none.
+/// Checks that a read-only manifest's guards are in its tags, since it writes none and a prune reads only tags.
 pub fn check_guards_are_stored(tags: &Tags, header: &Header, owner: &str, plan: &mut Plan) {
     if !header.read_only || !is_ours(tags, header, owner) {
         return;

@@ -1,4 +1,4 @@
-//! Whether a manifest still means the thing that it meant before. If not, a create would make a second one, and a
+//! Checks that a manifest still means the thing that it meant before. If not, a create would make a second one, and a
 //! delete would say that the first is gone.
 
 use super::{OWNER, RESOURCE, Tags};
@@ -6,14 +6,14 @@ use crate::annotation::Annotation;
 use crate::plan::{Cause, Context, Plan, Refusal, StepKind};
 use crate::resource::{Header, Location, ResourceId};
 
-/// The owner of a run that names none.
+/// A run that names no owner has this one.
 pub const DEFAULT_OWNER: &str = "default";
 
-/// Something of the same kind, whose manifest has the same `metadata.name`.
+/// A namesake is an existing resource of the same kind whose manifest has the same `metadata.name`.
 pub struct Namesake<'a> {
     pub tags: &'a Tags,
     pub location: Location,
-    /// `None` for a kind that has a name in AWS, and so cannot be in one region twice.
+    /// Tells whether it is at the manifest's site. It is `None` for a kind whose name in AWS is unique in a region.
     pub shares_site: Option<bool>,
 }
 
@@ -29,7 +29,7 @@ pub fn check_account(header: &Header, here: &Location) -> Result<(), Refusal> {
     }
 }
 
-/// `known` is from its status, or from what this process has seen.
+/// Refuses a manifest that points away from `known`, the location in its status or last seen by this process.
 pub fn check_known(known: &Location, here: &Location) -> Result<(), Refusal> {
     if known.may_be(here) {
         return Ok(());
@@ -79,7 +79,7 @@ fn elsewhere(field: String, reason: String, way_back: &str) -> Refusal {
     Refusal::new(Cause::Elsewhere, field, reason, help)
 }
 
-/// For a plan that creates the resource. `lost` is the ARN that it had in this very place.
+/// Warns that a create may replace a lost resource. `lost` is the ARN that the resource had in this same place.
 pub fn note_loss(lost: Option<&str>, header: &Header, plan: &mut Plan) {
     if let Some(arn) = lost {
         let protected = if header.protected { "is protected from deletion, and yet " } else { "" };

@@ -24,14 +24,14 @@ pub fn is_offered_to(tags: &Tags, header: &Header, owner: &str) -> bool {
     tags.get(HAND_OVER) == Some(&tags::offer_to(&header.id.path(), owner))
 }
 
-/// Whether the manifest that this one names as its heir has it now.
+/// Returns whether the new owner that this manifest names has taken the resource over.
 pub fn is_handed_over(tags: &Tags, header: &Header) -> bool {
     let is_theirs =
         |new_owner: &NewOwner| tags.get(OWNER) == Some(&new_owner.owner) && tags.get(RESOURCE) == Some(&new_owner.path);
     header.new_owner.as_deref().is_some_and(is_theirs)
 }
 
-/// For a resource that [`is_handed_over`].
+/// Records in the plan that the resource [`is_handed_over`]. A hand-over to the same manifest is refused.
 pub fn note_hand_over(header: &Header, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
     let Some(new_owner) = &header.new_owner else { return Ok(()) };
     if new_owner.owner == context.owner && new_owner.path == header.id.path() {
@@ -68,7 +68,7 @@ pub fn check_may_change(tags: &Tags, header: &Header, context: &Context) -> Resu
             format!("The {claim} belongs to the owner {owner:?}, and this run's owner is {:?}.", context.owner),
             format!("{}{}", flag("Pass that --owner if it is you. "), hand_over()),
         ),
-        // The annotation is not enough here: two manifests that both had it would take turns for ever.
+        // This takes `--adopt`: two manifests with the adoption annotation would take it from each other for ever.
         (Some(_), Some(manifest)) if !(context.adopt && adopts) => refuse(
             format!("The {claim} belongs to the manifest {manifest}."),
             format!("{}{}", flag("If this is that manifest under a new name, run sync --adopt once. "), hand_over()),

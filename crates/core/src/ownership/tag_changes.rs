@@ -1,4 +1,4 @@
-//! From the tags that a resource has to those that it should have.
+//! Plans the writes that take a resource from the tags that it has to those that it should have.
 
 use serde_json::Value;
 
@@ -11,16 +11,16 @@ use crate::annotation::Annotation;
 use crate::plan::{Chain, Change, Refusal, Step};
 use crate::resource::{Approval, Header};
 
-/// Remove first: the record of our keys is rewritten by `set`, and a crash in between must not orphan one.
+/// Removals are sent first: `set` rewrites the record of our keys, and a crash in between must not orphan a key.
 #[derive(Debug, Default, PartialEq)]
 pub struct TagChanges {
     pub remove: Vec<String>,
     pub set: Tags,
-    /// The guards that go, in a step of their own.
-    lift: Vec<String>,
-    /// The approval among those.
+    /// These guard tags are removed in a step of their own.
+    removed_guards: Vec<String>,
+    /// The removed guards include this approval level, or none if it is `Automatic`.
     removed_approval: Approval,
-    /// An approval that is yet to be stored.
+    /// This value of the approval annotation has yet to be stored.
     approval: Option<String>,
 }
 
@@ -34,7 +34,7 @@ impl TagChanges {
         let mut wanted = wanted_tags(declared, header, owner);
         let (approval, stored) = (wanted.remove(APPROVAL), stored_approval(current));
         let is_weakened = header.approval < stored && !header.read_only;
-        // An offer goes only once it has been taken, or a crash in between would leave nobody able to take it.
+        // A hand-over offer is removed only once it is taken, or a crash in between would leave nobody able to take it.
         let was_ours = |key: &str| match key {
             DECLARED_KEYS | PROTECTION | DELETION_POLICY => true,
             APPROVAL => is_weakened,
@@ -42,9 +42,12 @@ impl TagChanges {
             _ => was_declared(key, current),
         };
         let going = current.keys().filter(|key| !header.read_only && !wanted.contains_key(*key) && was_ours(key));
-        let (lift, remove): (Vec<_>, Vec<_>) = going.cloned().partition(|key| GUARDS.contains(&key.as_str()));
+        let (removed_guards, remove): (Vec<_>, Vec<_>) = going.cloned().partition(|key| GUARDS.contains(&key.as_str()));
         let is_foreign = |key: &&String| {
-            !wanted.contains_key(*key) && !remove.contains(key) && !lift.contains(key) && !key.starts_with("aws:")
+            !wanted.contains_key(*key)
+                && !remove.contains(key)
+                && !removed_guards.contains(key)
+                && !key.starts_with("aws:")
         };
         let foreign = current.keys().filter(is_foreign).count();
         if foreign + wanted.len() > MOST_TAGS {
@@ -54,32 +57,32 @@ impl TagChanges {
         }
         let has_room = current.contains_key(APPROVAL) || foreign + wanted.len() < MOST_TAGS;
         let approval = approval.filter(|value| has_room && !is_weakened && current.get(APPROVAL) != Some(value));
-        // The read may have missed a removal of the record, and a key without it would stay for ever.
+        // A stale read may miss that the record of keys was removed, and an unrecorded key would stay for ever.
         let needs_record = declared.keys().any(|key| current.get(key) != wanted.get(key));
         let set = wanted
             .into_iter()
             .filter(|(key, value)| current.get(key) != Some(value) || (needs_record && key == DECLARED_KEYS))
             .collect();
         let removed_approval = if is_weakened { stored } else { Approval::Automatic };
-        Ok(Self { remove, set, lift, removed_approval, approval })
+        Ok(Self { remove, set, removed_guards, removed_approval, approval })
     }
 
     pub fn setting(set: Tags) -> Self {
         Self { set, ..Self::default() }
     }
 
-    /// Ownership and guards must be in place before any other step.
+    /// Returns whether ownership or a guard is being stored, which must happen before any other step.
     pub fn is_urgent(&self) -> bool {
         self.approval.is_some()
             || [OWNER, RESOURCE, PROTECTION, DELETION_POLICY, HAND_OVER].iter().any(|key| self.set.contains_key(*key))
     }
 
-    /// Whether a guard comes or goes.
+    /// Returns whether a guard is added or removed.
     pub fn changes_guards(&self) -> bool {
-        self.is_urgent() || !self.lift.is_empty() || self.remove.iter().any(|key| key == HAND_OVER)
+        self.is_urgent() || !self.removed_guards.is_empty() || self.remove.iter().any(|key| key == HAND_OVER)
     }
 
-    /// `step` makes the step that sends one write, from its title and its changes.
+    /// Returns the steps for these changes. `step` builds the step for one write, from its title and its changes.
     pub fn steps(
         &self,
         current: &Tags,
@@ -106,21 +109,22 @@ impl TagChanges {
                 step("Store its approval", changes, TagWrite::Set([(APPROVAL.to_owned(), value.clone())].into()));
             steps.push(chain.link(store.bookkeeping()));
         }
-        if !self.lift.is_empty() {
-            let changes = self.lift.iter().map(|key| change(key, None)).collect();
-            let lift = step("Take its guard off", changes, TagWrite::Remove(self.lift.clone()));
-            // What it shows does not tell the parts of one resource apart.
-            let lift = lift.keeping_aim();
-            steps.insert(0, lift.showing(self.lifted(current)).removing_guards(self.removed_approval));
+        if !self.removed_guards.is_empty() {
+            let changes = self.removed_guards.iter().map(|key| change(key, None)).collect();
+            let removal = step("Take its guard off", changes, TagWrite::Remove(self.removed_guards.clone()));
+            // The changes that it shows are alike for all parts of one resource, so the aim is fixed first.
+            let removal = removal.keeping_aim();
+            steps.insert(0, removal.showing(self.guard_changes(current)).removing_guards(self.removed_approval));
         }
         steps
     }
 
-    /// Names the guards that go by their annotations.
-    fn lifted(&self, current: &Tags) -> Vec<Change> {
+    /// Describes the removed guards by their annotations, which is how users know them.
+    fn guard_changes(&self, current: &Tags) -> Vec<Change> {
         let guard = |key: &str, annotation: Annotation| {
-            let value =
-                current.get(key).filter(|value| *value != super::UNTIL_APPROVED && self.lift.contains(&key.to_owned()));
+            let value = current
+                .get(key)
+                .filter(|value| *value != super::UNTIL_APPROVED && self.removed_guards.contains(&key.to_owned()));
             Some(Change::new(annotation.field(), value?.as_str(), Value::Null))
         };
         let approval =

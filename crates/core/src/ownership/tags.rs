@@ -15,18 +15,18 @@ pub const PREFIX: &str = "brokerkeeper.dev/";
 pub const OWNER: &str = "brokerkeeper.dev/owner";
 pub const RESOURCE: &str = "brokerkeeper.dev/resource";
 pub const PROTECTION: &str = "brokerkeeper.dev/deletion-protection";
-/// The value of [`PROTECTION`] under `approval: always`. A prune has no manifest to read that from.
+/// [`PROTECTION`] has this value under `approval: always`, since a prune has no manifest to read that from.
 pub const UNTIL_APPROVED: &str = "approval";
-/// The annotation's value. An edit that removes the annotation still needs that approval.
+/// This tag stores the approval annotation, so that an edit which removes the annotation still needs approval.
 pub const APPROVAL: &str = "brokerkeeper.dev/approval";
 pub const DELETION_POLICY: &str = "brokerkeeper.dev/deletion-policy";
-/// The tags that are stored even for a refused manifest, and are removed in a step of their own.
+/// The guard tags are stored even for a refused manifest, and are removed in a step of their own.
 pub const GUARDS: [&str; 3] = [PROTECTION, DELETION_POLICY, APPROVAL];
-/// `NAMESPACE/NAME OWNER` of the manifest that may take the resource over.
+/// This tag holds `NAMESPACE/NAME OWNER` of the manifest that may take the resource over.
 pub const HAND_OVER: &str = "brokerkeeper.dev/hand-over";
-/// The hash of the last `retry` that was taken and, on a cluster, a space and that of its newest operation then.
+/// This tag holds the hash of the last `retry` used. A cluster adds a space and the hash of its newest operation then.
 pub const RETRIED: &str = "brokerkeeper.dev/retried";
-/// Which keys came from the manifest: `1.`, then five characters of each key's hash. The keys
+/// This tag records which keys came from the manifest: `1.`, then five characters of each key's hash. The keys
 /// themselves would not fit in a tag's 255 characters.
 pub(super) const DECLARED_KEYS: &str = "brokerkeeper.dev/tag-keys";
 const KEYS_FORMAT: &str = "1.";
@@ -76,7 +76,7 @@ pub fn check_declared(tags: &Tags, most: usize, document: &mut Document) {
     }
 }
 
-/// The declared tags, and ours.
+/// Returns the declared tags together with brokerkeeper's own.
 pub fn wanted_tags(declared: &Tags, header: &Header, owner: &str) -> Tags {
     let keys = format!("{KEYS_FORMAT}{}", declared.keys().map(|key| mark(key)).collect::<String>());
     let protection =
@@ -103,13 +103,13 @@ pub fn stored_approval(tags: &Tags) -> Approval {
     }
 }
 
-/// Whether the record in `current` says that this key came from the manifest.
+/// Returns whether the record in `current` says that this key came from the manifest.
 pub(super) fn was_declared(key: &str, current: &Tags) -> bool {
     let marks = current.get(DECLARED_KEYS).and_then(|keys| keys.strip_prefix(KEYS_FORMAT)).unwrap_or_default();
     marks.as_bytes().chunks(MARK_LENGTH).any(|found| found == mark(key).as_bytes())
 }
 
-/// The value of [`HAND_OVER`].
+/// Returns the value of the tag [`HAND_OVER`].
 pub fn offer_to(path: &str, owner: &str) -> String {
     format!("{path} {owner}")
 }

@@ -3,16 +3,16 @@
 use serde::Serialize;
 use serde_json::Value;
 
-/// `Null` is no value.
+/// A change sets one field. `Null` on either side means that the field has no value.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
     pub field: String,
     pub from: Value,
     pub to: Value,
-    /// For a value that is, or names, a document: the lines that go (`-`) and come (`+`), and some around them.
+    /// If the value is or names a document, these lines are its diff: removed (`-`), added (`+`) and context.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<String>,
-    /// The lines say all that the two values do.
+    /// When this is set, the diff says everything, so the two values are not shown.
     #[serde(skip)]
     pub is_document: bool,
 }
@@ -26,7 +26,7 @@ impl Change {
         Self { is_document: !lines.is_empty(), lines, ..self }
     }
 
-    /// What to show above the lines.
+    /// Returns the text to show above the diff, if any is needed.
     pub fn heading(&self) -> Option<String> {
         (!self.is_document).then(|| self.values())
     }

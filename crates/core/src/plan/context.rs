@@ -13,9 +13,9 @@ pub struct Context<'a> {
     pub goal: Goal,
     pub owner: &'a str,
     pub adopt: bool,
-    /// The manifests are custom resources, so there is no command line to advise.
+    /// Under the operator the manifests are custom resources, so help texts must not suggest command-line flags.
     pub is_operator: bool,
-    /// Somebody is going to read the facts, so those that only describe are wanted too.
+    /// Somebody will read the facts, so the planner also gathers those that only describe the resource.
     pub describes: bool,
     pub region: &'a str,
     pub now: Timestamp,
@@ -26,32 +26,32 @@ pub struct Context<'a> {
     pub failures: &'a [Failure],
 }
 
-/// Of the manifests that one refers to, and of those that use it and have to be deleted first.
+/// The standings tell how a manifest's referents are doing, and its users that have to be deleted first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standings {
     pub referents: BTreeMap<ResourceId, (Goal, Standing)>,
     pub leaving_users: BTreeMap<ResourceId, Standing>,
-    /// Those that stay.
+    /// These manifests stay and use this one, and some of its steps wait for them.
     pub awaited: BTreeMap<ResourceId, Standing>,
-    /// One that its approval covers, and that is not in sync.
+    /// This manifest, if there is one, is covered by the resource's approval and is not in sync.
     pub covered: Option<ResourceId>,
-    /// Each holds those of its steps that it applies to.
+    /// Each hold from the fleet stops only the steps that it applies to.
     pub fleet: Vec<FleetHold>,
 }
 
 /// How another manifest of the same run is doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
-    /// It could not be read yet.
+    /// The resource could not be read yet.
     Unknown,
     Changing,
-    /// It waits for a person or a time, or for a manifest that does.
+    /// The resource waits for a person or a time, or for a manifest that does.
     Stalled,
     Settled(State),
 }
 
 impl Standing {
-    /// Whether it has got, or is getting, to its goal.
+    /// Returns whether the resource has reached its goal, or is making progress toward it.
     pub fn is_on_course(self) -> bool {
         match self {
             Self::Unknown | Self::Stalled => false,
@@ -74,15 +74,15 @@ pub struct Failure {
 pub enum FailureCause {
     Rejected,
     Denied,
-    /// AWS took it on, and the work failed.
+    /// AWS accepted the step, and its operation failed.
     Operation,
-    /// AWS accepted it, and nothing changed.
+    /// AWS accepted the step, and nothing changed.
     NoEffect,
-    /// It has taken effect several times, and somebody has undone it each time.
+    /// The step has taken effect several times, and somebody has undone it each time.
     Contested,
     /// A call could not be made, or had no answer.
     Call,
-    /// A manifest that it waits for has ended short of its goal.
+    /// A manifest that this one waits for has ended short of its goal.
     Peer,
     Bug,
 }
@@ -95,7 +95,7 @@ pub struct Deferral {
 }
 
 impl Deferral {
-    /// `None` once it is time to try again.
+    /// Returns a cooldown hold, or `None` once it is time to try again.
     pub fn hold(&self, reason: &str, retry_after: Duration, now: Timestamp) -> Option<Hold> {
         let until = self.at.checked_add(retry_after).ok().filter(|retry| *retry > now)?;
         Some(Hold::Cooldown { reason: format!("{reason} (AWS said: {})", self.message), until })
@@ -113,13 +113,13 @@ impl Context<'_> {
         self.standings.referents.get(peer).map(|(_, standing)| *standing)
     }
 
-    /// Until a manifest that this one refers to has done its part.
+    /// Returns a hold that lasts until a manifest that this one refers to has done its part.
     pub fn wait_on(&self, peer: &ResourceId, to: &'static str) -> Hold {
         let is_stalled = self.standing(peer).is_some_and(|standing| !standing.is_on_course());
         Hold::Peer { id: peer.clone(), to, is_stalled }
     }
 
-    /// Until every awaited manifest is in sync. It names the one that is furthest from that.
+    /// Returns a hold while any awaited manifest is not in sync. It names the one that is furthest from that.
     pub fn wait_on_awaited(&self, to: &'static str) -> Option<Hold> {
         let is_stalled = |standing: &Standing| *standing != Standing::Unknown && !standing.is_on_course();
         let behind =
@@ -129,13 +129,13 @@ impl Context<'_> {
         Some(Hold::Peer { id: id.clone(), to, is_stalled: is_stalled(standing) })
     }
 
-    /// For a step that would do harm if a manifest of one of these kinds existed unseen.
+    /// Returns a hold while a kind that matters cannot be listed, since an unseen manifest could make the step harmful.
     pub fn wait_while_unlisted(&self, matters: impl Fn(&str, Home) -> bool) -> Option<Hold> {
         let (kind, _) = self.needs.peers().unlisted.iter().find(|(kind, home)| matters(kind, *home))?;
         Some(Hold::for_a_person(format!("the operator to be able to list the kind {kind}")))
     }
 
-    /// For a step that builds on a manifest: what AWS has of a refused one may not be what was meant.
+    /// Returns a hold while the peer is refused or unread, since what AWS has of it may not be what was meant.
     pub fn wait_while_refused(&self, peer: &ResourceId) -> Option<Hold> {
         let is_doubtful = matches!(self.standing(peer)?, Standing::Unknown | Standing::Settled(State::Refused));
         is_doubtful.then(|| self.wait_on(peer, "to be accepted"))

@@ -5,16 +5,16 @@ use serde::{Serialize, Serializer};
 /// Something that AWS charges for by the hour or by the month.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Item {
-    /// With its instance type.
+    /// The unit is one broker of this instance type.
     KafkaBroker(String),
-    /// A GiB.
+    /// The unit is one GiB.
     KafkaStorage,
-    /// A MiB/s.
+    /// The unit is one MiB/s.
     KafkaThroughput,
     ServerlessCluster,
-    /// With its instance type.
+    /// The unit is one EC2 instance of this type.
     Instance(String),
-    /// A GiB.
+    /// The unit is one GiB.
     Volume,
     PublicAddress,
     Secret,
@@ -22,11 +22,11 @@ pub enum Item {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cost {
-    /// So many more of each item, or fewer. With any item in it, it has yet to be priced.
+    /// The step adds or removes these quantities, which have yet to be priced.
     Items(Vec<(Item, i64)>),
-    /// In a month of 730 hours.
+    /// The bill changes by this much in a month of 730 hours.
     Cents(i64),
-    /// It depends on traffic, or on something else that no plan knows.
+    /// The cost depends on traffic, or on something else that no plan knows.
     Unknown,
 }
 
@@ -54,7 +54,7 @@ impl Cost {
     }
 }
 
-/// In dollars.
+/// A cost is serialised in dollars, or as null if it has no price.
 impl Serialize for Cost {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.cents() {

@@ -9,12 +9,12 @@ use super::Key;
 /// Only the list of kinds implements this, so a call that nothing could send does not compile.
 pub trait Registered {}
 
-/// One call, with every value that it needs. Whoever sends it knows its type.
+/// An action is one call, with every value that it needs. The driver that sends it downcasts it to its type.
 pub trait Action: Registered + Any + fmt::Debug + Send + Sync {
-    /// `None` if it only changes settings, or adds something.
+    /// Returns what the call deletes, or `None` if it only changes settings or adds something.
     fn deletes(&self) -> Option<DeleteTarget>;
 
-    /// Whether it waits for other resources' calls, to share one request with them.
+    /// Returns whether the call waits for other resources' calls, to share one request with them.
     fn is_batched(&self) -> bool {
         false
     }
@@ -22,9 +22,9 @@ pub trait Action: Registered + Any + fmt::Debug + Send + Sync {
 
 /// What a call deletes.
 pub struct DeleteTarget {
-    /// All that a manifest could call it.
+    /// A manifest could refer to the target by any of these names.
     pub names: Vec<String>,
-    /// The rest of its resource can go without it.
+    /// The target is only a part, and the rest of its resource can be deleted without it.
     pub can_stay_behind: bool,
 }
 
@@ -37,12 +37,12 @@ impl DeleteTarget {
 /// What AWS does with a request that is sent twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Repeat {
-    /// A token or a unique name makes the second one harmless.
+    /// A token or a unique name makes the second request harmless.
     #[default]
     Idempotent,
-    /// It names the version that it was planned from, and is refused once that has changed.
+    /// The request names the version that it was planned from, and is refused once that has changed.
     Versioned,
-    /// AWS does it twice.
+    /// AWS does the work twice.
     NotIdempotent,
 }
 
@@ -51,9 +51,9 @@ pub enum Repeat {
 pub enum Grouping {
     #[default]
     Whole,
-    /// A hold decides whether its changes go in one call or in several, so each has a key for saved plans.
+    /// Holds decide whether the changes go in one call or in several, so each change has a key for saved plans.
     Parts(Vec<Key>),
-    /// The step is sent again until nothing of it is left. This is the key of the batch that goes next.
+    /// The step is sent again until nothing of it is left. The key is that of the next batch.
     Batch(Key),
 }
 

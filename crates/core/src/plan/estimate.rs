@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::text::duration;
 
-/// Older operations say less of the data that the brokers hold now.
+/// Only this many recent operations count, since older ones say less about the data that the brokers hold now.
 const MOST_SAMPLES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -19,20 +19,20 @@ pub struct Estimate {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
-    /// The resource's own past operations.
+    /// The estimate comes from the resource's own past operations.
     History,
     Typical,
 }
 
 impl Estimate {
-    /// Of a step that is over with its reply.
+    /// A step that is over with its reply has this estimate.
     pub const ONE_CALL: Self = Self { seconds: 1, basis: Basis::Typical };
 
     pub const fn minutes(minutes: u32) -> Self {
         Self { seconds: minutes.saturating_mul(60), basis: Basis::Typical }
     }
 
-    /// The median of the first few, or else `self`.
+    /// Returns the median of the newest few durations, in seconds, or `self` if there are none.
     pub fn unless_known_from(self, newest_first: impl Iterator<Item = u32>) -> Self {
         let mut samples: Vec<u32> = newest_first.take(MOST_SAMPLES).collect();
         samples.sort_unstable();

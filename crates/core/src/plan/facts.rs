@@ -9,50 +9,50 @@ use serde::Serialize;
 use super::{Change, Estimate, Key};
 use crate::text::{joined, time};
 
-/// All `None` when it does not exist.
+/// The facts describe a resource as it was read. All are empty when it does not exist.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Facts {
     pub arn: Option<String>,
-    /// The ARNs of copies that a doubled create has made.
+    /// These ARNs belong to copies that a create made when it was sent twice.
     #[serde(skip)]
     pub twins: Vec<String>,
-    /// The ARN of the cluster that its clients connect to, where that is not itself.
+    /// Clients connect to the cluster with this ARN, if that is not the resource itself.
     #[serde(skip)]
     pub cluster: Option<Box<str>>,
     pub state: Option<String>,
     pub current_version: Option<String>,
-    /// The one that is running.
+    /// This operation is running on the resource.
     pub operation: Option<String>,
-    /// The newest one, if it was read and has ended well.
+    /// The newest operation is named here if it was read and has succeeded.
     #[serde(skip)]
     pub completed_operation: Option<Box<str>>,
-    /// Why the resource is in a failed state.
+    /// The failure says why the resource is in a failed state.
     pub failure: Option<String>,
-    /// Only where it was asked for.
+    /// The size is filled in only when the look asks for a description.
     #[serde(flatten)]
     pub size: Option<Box<Size>>,
     pub activity: Option<Box<Activity>>,
-    /// Only where the operations were read.
+    /// The last failed operation is known only if the operations were read.
     pub last_failure: Option<Box<Operation>>,
     #[serde(skip)]
     pub health: Health,
-    /// When its brokers last came back from a restart, where that was read.
+    /// The brokers last came back from a restart at this time, if that was read.
     #[serde(skip)]
     pub disrupted_at: Option<Timestamp>,
-    /// The revision of a shared configuration that it runs.
+    /// The resource runs this revision of a shared configuration.
     #[serde(skip)]
     pub runs: Option<Key>,
-    /// As [`Spread::values`](super::Spread::values), for a rollout that has failed and so has no step.
+    /// A failed rollout has no step, so its [`Spread::values`](super::Spread::values) are given here.
     #[serde(skip)]
     pub failed_to_set: Vec<Key>,
-    /// Of the certificates and revocation lists that a broker runs with.
+    /// The certificates and revocation lists that a broker runs with expire at these times.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub expiries: Vec<Expiry>,
-    /// Where they are known without a further call.
+    /// The endpoints are filled in only if they are known without a further call.
     #[serde(skip)]
     pub endpoints: BTreeMap<String, String>,
-    /// For the operator: the fields that the status has for this kind alone.
+    /// The operator copies these fields, which are specific to the kind, into the status.
     #[serde(skip)]
     pub ack_status: Option<Box<serde_json::Value>>,
 }
@@ -63,9 +63,9 @@ pub enum Health {
     Well,
     /// A restart or a rollout has begun, and has not ended.
     Disrupted,
-    /// Completes "which".
+    /// The text describes the trouble, and follows the word "which" in a message.
     Sick(&'static str),
-    /// As `Sick`, for what usually passes by itself.
+    /// The resource is sick in a way that usually passes by itself. The text is as for `Sick`.
     Recovering(&'static str),
 }
 
@@ -75,7 +75,7 @@ pub enum Health {
 pub struct Expiry {
     pub file: String,
     pub at: Timestamp,
-    /// People are told from this time on.
+    /// People are warned of the expiry from this time on.
     pub renew_from: Timestamp,
 }
 
@@ -91,7 +91,7 @@ pub struct Size {
     pub kafka_version: Option<String>,
     pub instance_type: String,
     pub brokers: u32,
-    /// GiB, for each broker.
+    /// The volume size is in GiB for each broker.
     pub volume_size: Option<u32>,
 }
 
@@ -101,12 +101,12 @@ pub struct Size {
 pub struct Activity {
     pub what: String,
     pub started: Timestamp,
-    /// False where nothing records the start, so that `started` is when this process first saw it.
+    /// When nothing records the start, this is false and `started` is when this process first saw the work.
     pub is_start_known: bool,
     pub estimate: Estimate,
     pub expected_end: Timestamp,
     pub steps: Vec<OperationStep>,
-    /// It is known to restart no broker.
+    /// The work is known to restart no broker.
     #[serde(skip)]
     pub is_harmless: bool,
 }
@@ -128,7 +128,7 @@ impl Activity {
         Self { is_start_known: false, ..Self::new(what, now, estimate) }
     }
 
-    /// Half as long again as the estimate, and a minute: half of all operations take longer than the median.
+    /// Allows 1.5 times the estimate plus a minute, since half of all operations take longer than the median.
     pub fn overdue_after_seconds(&self) -> i64 {
         i64::from(self.estimate.seconds) * 3 / 2 + 60
     }
@@ -145,12 +145,12 @@ impl Activity {
     }
 }
 
-/// One that AWS has a record of.
+/// An operation is a change to a resource that AWS keeps a record of.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Operation {
     pub arn: String,
-    /// In AWS's words, as is the state.
+    /// The type and the state are in AWS's own words.
     pub r#type: String,
     pub state: String,
     pub started: Option<Timestamp>,

@@ -15,28 +15,28 @@ pub enum FleetRule {
     Failure(Key),
     /// One user of a shared configuration tries a revision before the others.
     Canary,
-    /// `--max-disruptions`.
+    /// The step waits for a place under `--max-disruptions`.
     Limit,
 }
 
-/// Whether a hold will end by itself, the better first.
+/// The outlook tells whether a hold will end by itself. The variants run from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outlook {
     Passing,
-    /// It waits for steps that this process will not send.
+    /// The hold waits for steps that this process will not send.
     Stalled,
-    /// It waits for a sick resource that is being mended.
+    /// The hold waits for a sick resource that is being repaired.
     Recovering,
-    /// It waits for a resource that has failed, is refused or stays sick.
+    /// The hold waits for a resource that has failed, is refused or stays sick.
     Stopped,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FleetHold {
     pub rule: FleetRule,
-    /// Completes "waiting for". It has no count in it, since each new text is a write to a custom resource.
+    /// The reason follows "waiting for". It has no count in it, since each new text is a write to a custom resource.
     pub reason: Arc<str>,
-    /// The end of a soak.
+    /// A hold for a soak ends at this time.
     pub until: Option<Timestamp>,
     pub outlook: Outlook,
 }

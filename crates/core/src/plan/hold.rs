@@ -14,12 +14,12 @@ use crate::text::time;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
     Paused,
-    /// It has been tried, and is not tried again yet.
+    /// The step has failed, and is not tried again yet.
     Failed(Failure),
     /// An operation on the same resource has failed, so its brokers may not be fit for another restart.
     AfterFailure,
     Approval {
-        /// Approves every step of the plan that needs it.
+        /// The token approves every step of the plan that needs approval.
         token: Arc<str>,
     },
     Window {
@@ -34,7 +34,7 @@ pub enum Hold {
     /// A manifest that this one refers to has to act first.
     Peer {
         id: ResourceId,
-        /// Completes "waiting for the peer".
+        /// The text follows "waiting for" and the peer's name, as in "to be accepted".
         to: &'static str,
         /// That manifest is itself held, refused or has failed.
         is_stalled: bool,
@@ -42,15 +42,15 @@ pub enum Hold {
     /// A manifest that uses this one is deleted first.
     User(ResourceId),
     Fleet(FleetHold),
-    /// Clients would suffer if it went now. No listing shows the end of that, so each resync reads again.
+    /// Clients would suffer if the step went now. No listing shows a recovery, so each resync reads the health again.
     Health {
-        /// Completes "waiting for".
+        /// The reason follows "waiting for" in a message.
         reason: String,
         needs_a_person: bool,
     },
     /// A read that the step depends on has failed. If that lasts, the resource fails.
     Unread {
-        /// Completes "waiting for", and has the error.
+        /// The reason follows "waiting for" in a message, and includes the error.
         reason: String,
         retry: Retry,
     },
@@ -61,10 +61,10 @@ pub enum Hold {
 /// When a failed read is worth making again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retry {
-    /// It is expected to work at any moment.
+    /// The read is expected to work at any moment.
     Soon,
     Later,
-    /// Only a person can mend it, as with a denial.
+    /// Only a person can fix the cause, as with a denied permission.
     Never,
 }
 
@@ -81,7 +81,7 @@ impl Hold {
         Self::Unread { reason: reason.into(), retry }
     }
 
-    /// Whether only a poll shows its end, which is near.
+    /// Returns whether the hold should end soon, and only a poll will show that.
     pub fn is_pending(&self) -> bool {
         matches!(self, Self::Pending(_) | Self::Unread { retry: Retry::Soon, .. })
     }
@@ -103,7 +103,7 @@ impl Hold {
         }
     }
 
-    /// Whether it may last hours, so that other steps should go first.
+    /// Returns whether the hold may last hours, so that other steps should go first.
     pub fn is_lasting(&self) -> bool {
         !self.is_pending() && !matches!(self, Self::User(_) | Self::Peer { is_stalled: false, .. })
     }
@@ -145,12 +145,12 @@ impl Serialize for Hold {
 /// A hold, or any other wait, as it is reported.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Wait {
-    /// Completes "waiting for".
+    /// The reason follows "waiting for" in a message.
     #[serde(rename = "for")]
     pub reason: String,
-    /// The earliest end.
+    /// The wait ends at this time at the earliest.
     pub until: Option<Timestamp>,
-    /// The manifest whose own steps will end the wait.
+    /// The steps of this other manifest will end the wait.
     #[serde(skip)]
     pub on: Option<ResourceId>,
 }

@@ -13,7 +13,7 @@ pub enum Impact {
     Tag,
     /// Something is added or changed, and no client notices.
     None,
-    /// It puts right what is broken or half done, so holding it back would do the harm.
+    /// The step fixes what is broken or half done, so holding it back would do the harm.
     Repair,
     /// Brokers restart, are replaced or go, and their clients reconnect.
     Restart,
@@ -24,12 +24,12 @@ pub enum Impact {
     DataLoss,
 }
 
-/// Shown to people and scripts. Nothing in brokerkeeper decides by it.
+/// An effect describes a consequence of a step to people and scripts. Nothing in brokerkeeper decides by it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Effect {
     pub code: &'static str,
     pub text: &'static str,
-    /// The things that it is about, where it is not about all.
+    /// The effect is limited to these things, or applies to all if the list is empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub of: Vec<String>,
 }

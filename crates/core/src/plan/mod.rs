@@ -29,7 +29,7 @@ pub use refusal::{Cause, Refusal};
 pub use state::State;
 pub use step::{Chain, EarlierFailure, Gating, Guards, Spread, Step, StepKind};
 
-/// With no step, wait or refusal, the resource is in sync.
+/// A plan is a planner's answer for one resource. With no step, wait or refusal, the resource is in sync.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
@@ -39,21 +39,21 @@ pub struct Plan {
     /// AWS is at work on the resource, so no step can start and the steps may yet change.
     #[serde(skip)]
     pub busy: Option<Wait>,
-    /// It cannot be read while it is busy, so it may have steps that the plan lacks.
+    /// The resource cannot be read while it is busy, so it may need steps that the plan lacks.
     #[serde(skip)]
     pub is_unread: bool,
     pub refusals: Vec<Refusal>,
     pub notices: Vec<String>,
-    /// Its owner, its tags and its annotations allow the delete that is asked for.
+    /// The resource's owner, tags and annotations allow the delete that is asked for.
     #[serde(skip)]
     pub may_delete: bool,
-    /// Another owner or manifest has taken it over, as this one had offered.
+    /// Another owner or manifest has taken the resource over, as this manifest had offered.
     #[serde(skip)]
     pub is_handed_over: bool,
-    /// It has no step of its own, and is lost when the same run deletes its cluster.
+    /// The resource has no step of its own, and is lost when the same run deletes its cluster.
     #[serde(skip)]
     pub goes_with_cluster: bool,
-    /// It will be refused once its steps are done.
+    /// The manifest will be refused once these steps are done.
     #[serde(skip)]
     pub has_refusal_to_come: bool,
 }
@@ -70,7 +70,7 @@ impl Plan {
         Self { refusals: vec![refusal], steps: Vec::new(), ..self }
     }
 
-    /// A refusal leaves no step, so it is put off as a notice until the steps that must not wait are done.
+    /// Turns the refusals into notices until these urgent steps are done, since a refused plan sends no step.
     pub fn put_off_refusals(&mut self, until: &str, steps: Vec<Step>) {
         self.notices
             .extend(self.refusals.drain(..).map(|refusal| format!("Once {until}, this will be refused: {refusal}")));

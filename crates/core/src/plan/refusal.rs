@@ -9,13 +9,13 @@ use super::Change;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
-    /// It breaks a rule, or names something that is not there.
+    /// The manifest breaks a rule, or names something that is not there.
     Invalid,
     /// No call changes the field.
     Immutable,
     /// The thing in AWS is somebody else's.
     NotOurs,
-    /// It exists, or is declared to be, in another region, account, namespace or placement.
+    /// The resource exists, or is declared to be, in another region, account, namespace or placement.
     Elsewhere,
     /// An annotation, or the tag that stores it, forbids the delete.
     Guarded,
@@ -26,7 +26,7 @@ pub enum Cause {
     Broken,
     /// The revision did not pass its check.
     RevisionFailed,
-    /// The saved plan does not have it.
+    /// The saved plan does not have the step.
     Unreviewed,
 }
 
@@ -34,7 +34,7 @@ pub enum Cause {
 pub struct Refusal {
     pub field: String,
     pub reason: String,
-    /// What to do about it.
+    /// The help tells the user what to do about the refusal.
     pub help: String,
     #[serde(rename = "code")]
     pub cause: Cause,

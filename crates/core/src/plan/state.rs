@@ -6,11 +6,11 @@ use serde::Serialize;
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     InSync,
-    /// Gone, as was asked.
+    /// The resource is gone, as was asked.
     Deleted,
-    /// Left in AWS, as its annotations or tags ask.
+    /// The resource was left in AWS, as its annotations or tags ask.
     Retained,
-    /// It has steps, and the first can start.
+    /// The resource has steps, and the first can start.
     Changes,
     Waiting,
     Refused,
@@ -21,7 +21,7 @@ impl State {
     pub const ALL: [Self; 7] =
         [Self::InSync, Self::Deleted, Self::Retained, Self::Changes, Self::Waiting, Self::Refused, Self::Failed];
 
-    /// As the JSON output spells it.
+    /// Returns the state as the JSON output spells it.
     pub fn code(self) -> String {
         serde_json::json!(self).as_str().unwrap_or_default().to_owned()
     }

@@ -32,7 +32,7 @@ impl StepKind {
 /// What a step has in common with the steps of other resources, so that a failure on one holds the rest.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spread {
-    /// This is the revision of a shared configuration that the step takes to the brokers.
+    /// The step takes this revision of a shared configuration to the brokers.
     pub revision: Option<Key>,
     /// Each value that the step sets has a key, which is the same on any resource.
     pub values: Vec<Key>,
@@ -50,21 +50,21 @@ pub struct EarlierFailure {
 pub struct Gating {
     /// A person approves this key. The steps of one rollout share it, and a change that is made again has a new one.
     pub approval: Key,
-    /// These are the earlier steps that it needs. `None` means all of them.
+    /// The step needs these earlier steps. `None` means all of them.
     pub needs: Option<Vec<Key>>,
     /// The edit does not spell out the harm, so the step waits for a token whatever the annotations say.
     pub needs_consent: bool,
-    /// A person has asked for it to pass windows and waves.
+    /// A person has asked for the step to bypass windows and waves.
     pub is_urgent: bool,
-    /// It only takes access away, so it waits for nobody else's rollout.
+    /// The step only takes access away, so it waits for nobody else's rollout.
     pub revokes: bool,
-    /// It is a repair that can only be made with an edit that has not been rolled out, and is approved as that would be.
+    /// The step is a repair that also rolls out a pending edit, so it needs the approval that a restart would.
     pub carries_edit: bool,
-    /// It takes guards off. This is the approval among them, or `Automatic` if there is none.
+    /// A step that removes guards names the approval among them here, or `Automatic` if there is none.
     pub removed_approval: Option<Approval>,
-    /// The approval that the same edit takes off, and that still holds for it.
+    /// The same edit removes this approval, which still applies to the step.
     pub outgoing: Approval,
-    /// The guards of the cluster that the resource is in, which hold beside its own.
+    /// The guards of the cluster that the resource is in apply in addition to its own.
     pub outer: Option<Arc<Guards>>,
 }
 
@@ -78,16 +78,16 @@ pub struct Guards {
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     pub title: String,
-    /// The AWS API action.
+    /// The call is the name of the AWS API action.
     pub call: &'static str,
     pub changes: Vec<Change>,
     pub effects: Vec<Effect>,
-    /// Why it comes where it does.
+    /// These sentences explain the step's position in the plan.
     pub because: Vec<String>,
-    /// The planner gives those that follow from what it has read, and admission adds the rest.
+    /// The planner adds the holds that follow from what it has read, and admission adds the rest.
     #[serde(flatten, serialize_with = "waits")]
     pub holds: Vec<Hold>,
-    /// The thing in AWS, the call, the state that it starts from, and the content. The same from `plan` to `sync`.
+    /// The key hashes the thing, the call, the starting state and the content. It is the same in `plan` and `sync`.
     pub key: Key,
     pub impact: Impact,
     pub can_be_undone: bool,
@@ -114,7 +114,7 @@ fn waits<S: Serializer>(holds: &[Hold], serializer: S) -> Result<S::Ok, S::Error
 }
 
 impl Step {
-    /// `thing` names what it is done to, such as by its ARN. With the call and the changes, that makes the key.
+    /// Creates a step. Its key is a hash of the call, the changes and `thing`, which names the target, as an ARN does.
     pub fn new(
         title: impl Into<String>,
         call: &'static str,
@@ -143,7 +143,7 @@ impl Step {
         }
     }
 
-    /// Other changes for people to read, where those of the key would be a forecast, or rest on an optional read.
+    /// Shows other changes and keeps the key. Use it for values that are a forecast or rest on an optional read.
     pub fn showing(self, changes: Vec<Change>) -> Self {
         Self { changes, ..self }
     }
@@ -152,7 +152,7 @@ impl Step {
         Self { gating: Gating { approval, ..self.gating }, ..self }
     }
 
-    /// Makes its approval depend on this too, so that a used token does not approve the same change again.
+    /// Makes the approval depend on `occasion` too, so that a used token does not approve the same change again.
     pub fn approved_with(self, occasion: impl Serialize) -> Self {
         Self { gating: Gating { approval: Key::of((self.key, occasion)), ..self.gating }, ..self }
     }
@@ -181,12 +181,12 @@ impl Step {
         Self { delivery: Delivery { aim: aim.into(), ..self.delivery }, ..self }
     }
 
-    /// Aims at this very step, for one whose changes are alike on several objects.
+    /// Uses the step's key as its aim, for a step whose changes are alike on several objects.
     pub fn aiming_at_itself(self) -> Self {
         Self { delivery: Delivery { aim: Some(self.key), ..self.delivery }, ..self }
     }
 
-    /// Keeps the aim that the step has now, for one whose changes are about to be replaced for people to read.
+    /// Fixes the aim as it is now, for a step whose changes are about to be replaced by [`Self::showing`].
     pub fn keeping_aim(self) -> Self {
         let aim = self.aim();
         self.aiming_at(aim)
@@ -230,7 +230,7 @@ impl Step {
         Self { gating: Gating { needs_consent: true, ..self.gating }, ..self }
     }
 
-    /// Makes it the step that takes guards off. It needs no other step, and no other needs it.
+    /// Marks the step as the one that removes guards. It needs no other step, and no other needs it.
     pub fn removing_guards(mut self, approval: Approval) -> Self {
         (self.gating.removed_approval, self.gating.needs) = (Some(approval), Some(Vec::new()));
         self.with(Effect::REMOVES_GUARD)
@@ -241,7 +241,7 @@ impl Step {
         self
     }
 
-    /// Everything that an approver needs to know of it, on one line.
+    /// Returns everything that an approver needs to know of the step, on one line.
     pub fn in_words(&self) -> String {
         const MOST_PARTS: usize = 40;
         let mut changes = Vec::new();
@@ -256,12 +256,12 @@ impl Step {
         format!("{}{changes}{effects}", self.title)
     }
 
-    /// Whether it counts under `--max-disruptions`. A topic's shorter retention loses data, and takes no broker down.
+    /// Returns whether the step counts under `--max-disruptions`. An instant data loss, as of retention, does not.
     pub fn takes_brokers_down(&self) -> bool {
         self.impact.needs_window() && !(self.impact == Impact::DataLoss && self.delivery.is_instant)
     }
 
-    /// Whether it waits for earlier waves.
+    /// Returns whether the step waits for earlier waves.
     pub fn follows_waves(&self) -> bool {
         self.impact.is_disruptive() && !self.gating.is_urgent
     }
@@ -274,10 +274,10 @@ impl Step {
         self.delivery.action.as_ref()?.deletes()
     }
 
-    /// The same each time that it has to be done again. `None` for a repair, which is made however often it is needed.
+    /// Returns a key for what the step achieves, to count how often it is undone. Repairs have no limit and no default.
     pub fn aim(&self) -> Option<Key> {
         let values = || self.changes.iter().map(|change| (&change.field, &change.to)).collect::<Vec<_>>();
-        // What a removal achieves lies in the value that goes.
+        // Every removal sets null, so only the removed value tells two removals apart.
         let removed = || self.changes.iter().filter(|change| change.to.is_null()).map(|change| &change.from);
         let usual = || Key::of((self.call, values(), removed().collect::<Vec<_>>()));
         self.delivery.aim.or(self.delivery.batch()).or_else(|| (self.impact != Impact::Repair).then(usual))
@@ -295,7 +295,7 @@ impl Step {
     }
 }
 
-/// The title and the changes, on one line. A create has too many to list.
+/// Shows the title and the changes on one line. A long list of changes, as a create has, is left out.
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.changes.is_empty() || self.changes.len() > 4 {
@@ -305,17 +305,17 @@ impl fmt::Display for Step {
     }
 }
 
-/// Steps that need each other in turn. A clone is a branch.
+/// In a chain, each step needs the one before it. Cloning a chain starts a branch.
 #[derive(Clone, Debug, Default)]
 pub struct Chain(Vec<Key>);
 
 impl Chain {
-    /// The next step of this chain needs the other chain too.
+    /// Makes the next step of this chain need the other chain too.
     pub fn join(&mut self, other: &Self) {
         self.0.extend(&other.0);
     }
 
-    /// And this step, which keeps its own needs.
+    /// Makes the next step of this chain need `step` too, which keeps its own needs.
     pub fn add(&mut self, step: &Step) {
         self.0.push(step.key);
     }

@@ -7,18 +7,18 @@ use crate::key::Key;
 pub enum Adoption {
     No,
     OrCreate,
-    /// It must exist already.
+    /// The resource must exist already, and is never created.
     Only,
 }
 
-/// Each asks for more than the one before it.
+/// The approval level says which steps wait for a token. Each level covers more than the one before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Approval {
     #[default]
     Automatic,
-    /// For a step that disturbs clients, but not for a delete.
+    /// A step that disturbs clients needs approval, but deleting the resource does not.
     Required,
-    /// For every step but a repair or a tag.
+    /// Every step needs approval, except a repair or a change of tags.
     Always,
 }
 
@@ -46,7 +46,7 @@ impl Approval {
 #[derive(Clone, Debug)]
 pub struct NewOwner {
     pub owner: String,
-    /// `NAMESPACE/NAME` of their manifest.
+    /// The path is `NAMESPACE/NAME` of the new owner's manifest.
     pub path: String,
 }
 
@@ -55,20 +55,20 @@ pub struct Header {
     pub id: ResourceId,
     /// Kinds of one family declare the same thing in AWS.
     pub family: &'static str,
-    /// File and line.
+    /// The origin is the file and line of the manifest.
     pub origin: String,
-    /// Changes when the spec or the annotations do.
+    /// The digest changes when the spec or the annotations do.
     pub digest: u64,
-    /// What a saved plan knows it by. Unlike the digest, it is the same in every release. `None` with no manifest.
+    /// Saved plans store this hash, which unlike the digest is the same in every release. An orphan has none.
     pub fingerprint: Option<Key>,
-    /// The thing in AWS that no other manifest may name, such as `cluster orders`.
+    /// The claim is the thing in AWS that no other manifest may manage, such as `cluster orders`.
     pub claim: Claim,
     pub place: Place,
-    /// The only account that it may be in.
+    /// If an account is given, the resource may be in no other.
     pub account: Option<String>,
-    /// What its status says that it is. No part of the digest, since the operator writes it.
+    /// The status records this ARN. It is no part of the digest, since the operator writes it.
     pub status_arn: Option<String>,
-    /// Of its custom resource.
+    /// The UID is that of the custom resource.
     pub uid: Option<String>,
     pub allows_duplicate: bool,
     pub new_owner: Option<Box<NewOwner>>,
@@ -82,16 +82,16 @@ pub struct Header {
     pub paused: bool,
     pub approval: Approval,
     pub approved_plan: String,
-    /// With none, it is in wave 0.
+    /// A manifest with no wave is in wave 0.
     pub wave: Option<i32>,
-    /// Of the annotation's text.
+    /// The key is a hash of the text of the `retry` annotation.
     pub retry: Option<Key>,
     pub connection_secret: Option<String>,
     pub notices: Vec<String>,
 }
 
 impl Header {
-    /// Whether a delete of the manifest leaves the thing in AWS.
+    /// Returns whether deleting the manifest leaves the thing in AWS.
     pub fn outlives_its_manifest(&self) -> bool {
         self.retain || self.read_only || self.new_owner.is_some()
     }
@@ -127,7 +127,7 @@ impl Header {
         }
     }
 
-    /// Such a manifest needs no complete spec.
+    /// Returns whether the manifest only ever uses an existing resource, and so needs no complete spec.
     pub fn never_creates(&self) -> bool {
         self.read_only || self.adoption == Adoption::Only || self.new_owner.is_some()
     }
@@ -139,9 +139,9 @@ pub fn parse_wave(text: &str) -> Result<i32, String> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Goal {
-    /// As the manifest declares it.
+    /// The resource should exist as the manifest declares it.
     Present,
     Absent,
-    /// Absent, because no manifest names it any more.
+    /// The resource should be deleted, because no manifest names it any more.
     Pruned,
 }

@@ -12,18 +12,18 @@ pub struct ResourceId {
 }
 
 impl ResourceId {
-    /// `namespace/name`, as the resource tag has it.
+    /// Returns `namespace/name`, as the resource tag stores it.
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    /// The reverse of [`Self::path`].
+    /// Parses what [`Self::path`] returns.
     pub fn from_path(kind: &'static str, path: &str) -> Self {
         let (namespace, name) = path.split_once('/').unwrap_or_default();
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
-    /// By `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+    /// Returns whether `text` names this manifest, as `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `KIND/NAMESPACE/NAME`.
     pub fn is_called(&self, text: &str) -> bool {
         let is_kind = |kind: &str| kind.eq_ignore_ascii_case(self.kind);
         match text.split('/').collect::<Vec<_>>()[..] {
@@ -45,7 +45,7 @@ impl fmt::Display for ResourceId {
     }
 }
 
-/// A name becomes part of a path, so nothing else may pass for one.
+/// Checks a Kubernetes object name. It becomes part of a URL path, so nothing else may pass for one.
 pub fn is_kubernetes_name(text: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     text.len() <= 253

@@ -27,31 +27,31 @@ pub struct Conflict {
     pub help: String,
 }
 
-/// One manifest. Its kind's planner, and the code that reads and writes for it, know its type.
+/// A resource is one parsed manifest. Its kind's planner and driver downcast it to the concrete type.
 pub trait Resource: Any + Send + Sync {
     fn header(&self) -> &Header;
 
-    /// Its claim in AWS's own names. Two manifests that spell their cluster differently have the same one.
+    /// Returns the claim in AWS's own names, so two manifests that spell their cluster differently get the same one.
     fn identity(&self, _peers: &Peers) -> Claim {
         self.header().claim.clone()
     }
 
-    /// The name in AWS of the cluster that it is inside.
+    /// Returns the name in AWS of the cluster that the resource is inside.
     fn within(&self, _peers: &Peers) -> Option<String> {
         None
     }
 
-    /// What the other manifests make impossible, as far as that shows with no read. For `validate`.
+    /// Returns the conflicts with other manifests that show without any read. `validate` reports them.
     fn conflicts(&self, _peers: &Peers) -> Vec<Conflict> {
         Vec::new()
     }
 
-    /// The manifests that this one uses. They are looked at before it, and deleted after it.
+    /// Returns the manifests that this one uses. They are looked at before it, and deleted after it.
     fn refers_to(&self, _peers: &Peers) -> Vec<ResourceId> {
         Vec::new()
     }
 
-    /// Manifests that use this one, and that some of its steps wait for all the same.
+    /// Returns the manifests that use this one, and that some of its steps nevertheless wait for.
     fn awaits(&self, _peers: &Peers) -> Vec<ResourceId> {
         Vec::new()
     }
@@ -61,42 +61,42 @@ pub trait Resource: Any + Send + Sync {
         false
     }
 
-    /// Never lower than that of a cluster which it needs, or each would wait for the other.
+    /// Returns the wave. It must not be lower than that of a cluster which it needs, or each would wait for the other.
     fn wave(&self, _peers: &Peers) -> Option<i32> {
         self.header().wave
     }
 
-    /// The ARNs, ids, names and claims of the things that it needs, whoever has made them.
+    /// Returns the ARNs, ids, names and claims of the things that the resource needs, whoever has made them.
     fn mentions(&self, _peers: &Peers) -> Vec<String> {
         Vec::new()
     }
 
-    /// For a kind with no name in AWS: where exactly it is, which tells the same thing from one that only shares its name.
+    /// Returns where exactly the resource is, if its kind has no name in AWS. That tells it from a namesake.
     fn site(&self, _peers: &Peers) -> Option<String> {
         None
     }
 
-    /// The name of a configuration in its place that others may run too.
+    /// Returns the name of a configuration that other resources in the same place may run too.
     fn shares(&self, _peers: &Peers) -> Option<String> {
         None
     }
 
-    /// The claim of the cluster or broker that its steps can take down. It counts once under `--max-disruptions`.
+    /// Returns the claim of the cluster or broker that its steps can take down, for `--max-disruptions` to count once.
     fn disrupts(&self, _peers: &Peers) -> Option<String> {
         None
     }
 
-    /// The name of a topic or a principal, which is the same in every stage.
+    /// Returns the name of a topic or a principal, which is the same in every stage.
     fn name_in_kafka(&self) -> Option<String> {
         None
     }
 
-    /// The manifests that its approval covers too.
+    /// Returns the other manifests that this one's approval covers.
     fn covers<'a>(&self, _peers: &'a Peers) -> &'a [Arc<dyn Resource>] {
         &[]
     }
 
-    /// ARNs of things that the manifest expects to find in AWS, for `--simulate`.
+    /// Returns the ARNs of things that the manifest expects to find in AWS, for `--simulate`.
     fn expects(&self) -> Vec<String> {
         Vec::new()
     }

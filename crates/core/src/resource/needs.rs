@@ -9,7 +9,7 @@ use super::{Peers, Resource, ResourceId};
 pub struct Needs {
     staying: Vec<Arc<dyn Resource>>,
     peers: Arc<Peers>,
-    /// Made when a delete first asks, which in most runs is never.
+    /// Maps each name to a manifest that needs it. It is built when a delete first asks, which most runs never do.
     users: OnceLock<HashMap<String, ResourceId>>,
 }
 
@@ -22,12 +22,12 @@ impl Needs {
         Self::of([self.staying.clone(), more].concat(), self.peers.clone())
     }
 
-    /// All the manifests of the run. A prune's own peers are only the orphans.
+    /// Returns all the manifests of the run. In a prune, the context's own peers are only the orphans.
     pub fn peers(&self) -> &Peers {
         &self.peers
     }
 
-    /// The first of these names that a manifest refers to, and that manifest.
+    /// Returns the first of these names that a manifest refers to, and that manifest.
     pub fn user_of<'a>(&self, names: &'a [String]) -> Option<(&'a String, &ResourceId)> {
         names.iter().find_map(|name| Some((name, self.users().get(name)?)))
     }

@@ -11,9 +11,9 @@ use super::{Claim, Header, Home, Place, Resource, ResourceId};
 pub struct Unusable {
     pub id: ResourceId,
     pub wave: Option<i32>,
-    /// It is a topic or a user.
+    /// The resource is a topic or a user.
     pub is_inside_a_cluster: bool,
-    /// What could be read of it.
+    /// The salvaged resource has as much of the manifest as could be read.
     pub salvaged: Option<Arc<dyn Resource>>,
 }
 
@@ -21,20 +21,20 @@ pub struct Unusable {
 pub struct Peers {
     by_id: HashMap<ResourceId, Arc<dyn Resource>>,
     by_claim: HashMap<Claim, Vec<Arc<dyn Resource>>>,
-    /// By what they refer to. Made when it is first asked for.
+    /// Maps each manifest to those that refer to it. It is built on first use.
     users: OnceLock<HashMap<ResourceId, Vec<ResourceId>>>,
-    /// Those that the manifests name, and the default.
+    /// The places are those that the manifests name, and the default one.
     pub places: BTreeSet<Place>,
-    /// Manifests that exist, and that the run cannot use as they stand.
+    /// These manifests exist, but the run cannot use them as they stand.
     pub unusable: BTreeSet<ResourceId>,
-    /// The kinds that the operator cannot list, so that any manifest of theirs may exist.
+    /// The operator cannot list these kinds, so any manifest of theirs may exist.
     pub unlisted: Vec<(&'static str, Home)>,
-    /// What could be read of the unusable manifests. They keep their claims, and what they refer to.
+    /// The readable parts of unusable manifests are kept, so that their claims and references still count.
     salvaged: Vec<Arc<dyn Resource>>,
     contents: OnceLock<Contents>,
 }
 
-/// The manifests of what is inside clusters, each list in the order of their names.
+/// Indexes the manifests of what is inside clusters. Each list is in the order of their names.
 #[derive(Default)]
 struct Contents {
     by_identity: HashMap<Claim, Vec<Arc<dyn Resource>>>,
@@ -81,13 +81,13 @@ impl Peers {
         })
     }
 
-    /// The manifests, usable or not, that declare this thing inside a cluster.
+    /// Returns the manifests, usable or not, that declare this thing inside a cluster.
     pub fn declaring<'a>(&'a self, identity: &Claim, place: &'a Place) -> impl Iterator<Item = &'a Header> + use<'a> {
         let all = self.contents().by_identity.get(identity).into_iter().flatten();
         all.map(|resource| resource.header()).filter(|header| header.place.may_be(place))
     }
 
-    /// The usable manifests that are inside a cluster of this name, in any place.
+    /// Returns the usable manifests that are inside a cluster of this name, in any place.
     pub fn all_inside(&self, cluster: &str) -> &[Arc<dyn Resource>] {
         self.contents().by_cluster.get(cluster).map_or(&[], Vec::as_slice)
     }
@@ -96,7 +96,7 @@ impl Peers {
         self.by_id.values().filter_map(|resource| (resource.as_ref() as &dyn Any).downcast_ref())
     }
 
-    /// The usable manifests of one kind that are inside the cluster of this name.
+    /// Returns the usable manifests of one kind that are inside the cluster of this name.
     pub fn inside<'a, T: Resource>(
         &'a self,
         cluster: &str,
@@ -120,7 +120,7 @@ impl Peers {
         (self.by_id.get(id)?.as_ref() as &dyn Any).downcast_ref()
     }
 
-    /// Returns the manifests that refer to this one, in the order of their names. No `refers_to` may ask this.
+    /// Returns the manifests that refer to this one, sorted by name. It calls `refers_to`, which must not call it.
     pub fn users_of<'a>(&'a self, id: &ResourceId) -> impl Iterator<Item = &'a Arc<dyn Resource>> + use<'a> {
         let users = self.users.get_or_init(|| {
             let mut users = HashMap::<_, Vec<_>>::new();
@@ -133,7 +133,7 @@ impl Peers {
         users.get(id).into_iter().flatten().filter_map(|user| self.resource(user))
     }
 
-    /// The manifest that owns the thing comes before one that only watches it.
+    /// Returns the manifest that has this claim, preferring one that owns the thing to a read-only one.
     pub fn claimant(&self, claim: &Claim, place: &Place) -> Option<&Header> {
         let all = self.by_claim.get(claim)?.iter().map(|resource| resource.header());
         all.filter(|header| header.place.may_be(place)).min_by_key(|header| header.read_only)

@@ -1,15 +1,15 @@
 //! Regions and roles.
 
-/// Where a resource is. What is `None` is the session's default.
+/// A place says where a manifest points. A field that is `None` means the session's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Place {
     pub region: Option<String>,
-    /// The ARN of a role to assume.
+    /// The role is the ARN of an IAM role to assume.
     pub role: Option<String>,
 }
 
 impl Place {
-    /// Offline, the default region and account could be any.
+    /// Returns whether the two could be one place. Offline, the default region and account could be any.
     pub fn may_be(&self, other: &Self) -> bool {
         let may_agree =
             |ours: Option<&str>, theirs: Option<&str>| ours.zip(theirs).is_none_or(|(ours, theirs)| ours == theirs);
@@ -24,13 +24,13 @@ impl Place {
 /// Where the resources of a kind live. The rules that hold across kinds go by this, and never by a kind's name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Home {
-    /// It is an MSK resource that needs no cluster.
+    /// The kind is an MSK resource that needs no cluster.
     Region,
-    /// It is an MSK resource that connects to a cluster, and so is deleted before the cluster.
+    /// The kind is an MSK resource that connects to a cluster, and so is deleted before the cluster.
     BesideCluster,
-    /// It exists only in Kafka. One that holds data is deleted only when its own manifest says so.
+    /// The kind exists only in Kafka. If it holds data, it is deleted only when its own manifest says so.
     InsideCluster { holds_data: bool },
-    /// It runs on instances or pods of its own. `kubectl scale` sets the field at this path.
+    /// The kind runs on instances or pods of its own. `kubectl scale` sets the field at this path.
     OwnMachines { replicas_path: &'static str },
 }
 
@@ -45,7 +45,7 @@ impl Home {
 pub struct Location {
     pub region: String,
     pub account: Option<String>,
-    /// `None` until it has been seen there.
+    /// The ARN is `None` until the thing has been seen there.
     pub arn: Option<String>,
 }
 
@@ -80,7 +80,7 @@ pub fn parse_account(text: &str) -> Result<String, String> {
     is_account.then(|| text.to_owned()).ok_or_else(|| format!("{text:?} is not the twelve digits of an account"))
 }
 
-/// A region becomes part of a host name, so nothing else may pass for one.
+/// Checks the name of a region. It becomes part of a host name, so nothing else may pass for one.
 pub fn parse_region(text: &str) -> Result<String, String> {
     let is_label = text.contains('-') && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     if is_label && text.ends_with(|c: char| c.is_ascii_digit()) {
@@ -90,7 +90,7 @@ pub fn parse_region(text: &str) -> Result<String, String> {
     }
 }
 
-/// The account in a role's ARN.
+/// Returns the account in a role's ARN, or `None` if the text is no such ARN.
 fn account_of(arn: &str) -> Option<&str> {
     let ["arn", _, "iam", "", account, name] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else { return None };
     (parse_account(account).is_ok() && name.starts_with("role/") && !name.contains(char::is_whitespace))

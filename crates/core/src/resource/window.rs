@@ -8,7 +8,7 @@ use jiff::{Timestamp, ToSpan};
 
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-/// One or more periods, separated by `;`.
+/// A window is one or more weekly periods, separated by `;`.
 #[derive(Clone, Debug)]
 pub struct Window {
     text: String,
@@ -17,10 +17,10 @@ pub struct Window {
 
 #[derive(Clone, Debug)]
 struct Period {
-    /// The days on which it opens, from Monday.
+    /// The period opens on the days that are true, counted from Monday.
     days: [bool; 7],
     opens: Time,
-    /// On the next day, if not after `opens`.
+    /// A closing time that is not after `opens` falls on the next day.
     closes: Time,
     zone: TimeZone,
 }
@@ -31,14 +31,14 @@ impl Window {
         Ok(Self { text: text.to_owned(), periods })
     }
 
-    /// Whether both are open at some time in the next two weeks.
+    /// Returns whether both windows are open together at some time in the next two weeks.
     pub fn overlaps(&self, other: &Self, now: Timestamp) -> bool {
         let later = |at: &Timestamp| self.next_opening(*at).max(other.next_opening(*at));
         let is_soon = |at: &Timestamp| at.duration_since(now).as_hours() < 14 * 24;
         std::iter::successors(Some(now), later).take_while(is_soon).any(|at| later(&at).is_none())
     }
 
-    /// `None` while it is open.
+    /// Returns when the window next opens, or `None` while it is open.
     pub fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
         let next = self
             .periods
@@ -47,7 +47,7 @@ impl Window {
             .filter(|(_, closes)| *closes > now)
             .map(|(opens, _)| opens)
             .min();
-        // Where the calendar gives out, stay closed.
+        // If no opening can be computed, as at the end of the calendar, the window stays closed.
         Some(next.unwrap_or(Timestamp::MAX)).filter(|opens| *opens > now)
     }
 }
@@ -68,7 +68,7 @@ impl Period {
         })
     }
 
-    /// Its openings and closings from yesterday on. Two weeks, since a clock change can swallow one.
+    /// Returns the openings and closings from yesterday on. It covers two weeks, since a clock change can skip one.
     fn around(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, Timestamp)> {
         let today = self.zone.to_datetime(now).date();
         (-1..15)

@@ -7,21 +7,21 @@ use brokerkeeper_core::resource::{Goal, Place, Resource, ResourceId, Unusable};
 use crate::declared::Declared;
 use crate::engine::Engine;
 
-/// A configuration, a cluster or a broker, by its place and its name.
+/// A group identifies a configuration, a cluster or a broker, by its place and its name.
 pub type Group = (Place, String);
 
 #[derive(Clone, Debug, Default)]
 pub struct Membership {
     pub wave: i32,
-    /// Its own manifest has the annotation.
+    /// The member's own manifest has the wave annotation.
     pub names_a_wave: bool,
-    /// The configuration that it shares with other members.
+    /// The member shares this configuration with other members.
     pub group: Option<Group>,
-    /// The cluster or broker that its steps can take down.
+    /// The member's steps can take down this cluster or broker.
     pub disrupts: Option<Group>,
     pub is_inside_a_cluster: bool,
     pub name_in_kafka: Option<String>,
-    /// What it refers to, directly or not. Filled in only where there are waves.
+    /// The member refers to these manifests, directly or not. The list is filled in only if there are waves.
     pub depends_on: Vec<ResourceId>,
 }
 
@@ -29,9 +29,9 @@ pub fn group_of(resource: &dyn Resource, declared: &Declared, engine: &Engine) -
     Some((engine.driver.resolve(&resource.header().place)?, resource.shares(&declared.peers)?))
 }
 
-/// The manifests to which a rule applies, in the order of their waves and names, and the limit if it can be reached.
+/// Returns the manifests to which a rule applies, sorted by wave and name, and the limit if it can be reached.
 ///
-/// `last` gives the role that a manifest had before it became unusable.
+/// `last` gives the membership that a manifest had before it became unusable.
 pub fn members<'a>(
     declared: &'a Declared,
     engine: &Engine,

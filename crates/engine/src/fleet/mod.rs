@@ -1,9 +1,9 @@
 //! Waves, canaries, failures and the limit: the holds that one resource gets from the others.
 //!
-//! 1. After each turn a resource posts its stance, which follows from what AWS said.
-//! 2. `rules` makes holds of all the stances, and wakes those whose holds have changed.
-//! 3. A stance can be minutes old, so a disruptive step first calls the roll: every member looks again.
-//! 4. Another process may have given its turn away, so one that has only just come into line first lets that show.
+//! 1. After each turn a resource posts its status, which follows from what AWS said.
+//! 2. `rules` derives holds from all the statuses, and members whose holds have changed are woken.
+//! 3. A status can be minutes old, so a disruptive step first asks for a refresh: every member looks again.
+//! 4. Another process may be starting a later member, so one that has just come into line waits for that to show.
 //! 5. The step then claims its place under one lock, and asks once more as its request leaves.
 
 mod membership;
@@ -44,7 +44,7 @@ pub(crate) struct LookRequest {
     pub holds: Vec<FleetHold>,
     /// The turn's reads must have begun after this.
     pub woken_at: Option<Instant>,
-    /// Only AWS's records say how long it was healthy before this process began.
+    /// The look must read past operations, since only they say how long the member was healthy before this process.
     pub needs_history: bool,
     pub checks_health: bool,
     pub change_record: Option<Key>,
@@ -53,7 +53,7 @@ pub(crate) struct LookRequest {
 /// What a turn has found.
 pub(crate) struct LookResult {
     pub version: Option<Version>,
-    /// The reads behind it began after this.
+    /// The reads behind the result began after this time.
     pub since: Instant,
     pub status: RolloutStatus,
     pub now: Option<Timestamp>,
@@ -99,7 +99,7 @@ impl Fleet {
         LookRequest { woken_at, ..state.turn(id, &self.engine).unwrap_or_default() }
     }
 
-    /// As far as that is known without judging the fleet anew, which a survey does only between its rounds.
+    /// Returns the request without recomputing the holds, which a survey does only between its rounds.
     pub fn describe_look(&self, id: &ResourceId) -> LookRequest {
         self.state().turn(id, &self.engine).unwrap_or_default()
     }
@@ -111,18 +111,18 @@ impl Fleet {
         }
     }
 
-    /// Whether holds that were given earlier are what the looks of all the members lead to.
+    /// Returns whether every member has been looked at, and the holds given earlier are still the right ones.
     pub fn confirms(&self, id: &ResourceId, holds: &[FleetHold]) -> bool {
         let mut state = self.judged();
         state.is_complete() && state.entry(id).is_none_or(|entry| entry.holds == holds)
     }
 
-    /// Wakes those whose holds the posts so far have changed.
+    /// Recomputes the holds, and wakes the members whose holds have changed.
     pub fn wake_changed(&self) {
         drop(self.judged());
     }
 
-    /// Until it has a reason to look again.
+    /// Waits until the member has a reason to look again, and returns when that reason arose.
     pub async fn woken(&self, id: &ResourceId) -> Instant {
         loop {
             let Some(waker) = self.state().entry(id).map(|entry| entry.waker.clone()) else {
@@ -136,7 +136,7 @@ impl Fleet {
         }
     }
 
-    /// Joins the roll call that is under way, if there is one. Gives its time, once all have answered.
+    /// Starts a refresh, or joins the one under way. Returns its start time once every member has looked again.
     pub async fn refresh_all(&self) -> Instant {
         let called_at = self.state().refresh_all();
         loop {
@@ -148,7 +148,7 @@ impl Fleet {
         }
     }
 
-    /// With `Go`, the step has its place.
+    /// Decides whether the step may be sent. With `Go`, it has claimed its place under the limit.
     pub fn clear(&self, id: &ResourceId, step: &Step, now: Timestamp, has_refreshed: bool) -> Clearance {
         if !step.follows_waves() {
             return Clearance::Go;
@@ -156,7 +156,7 @@ impl Fleet {
         self.judged().clear(id, step, now, has_refreshed, &self.engine)
     }
 
-    /// For the moment at which the request leaves.
+    /// Returns whether the step is still free of the fleet's holds, at the moment when its request leaves.
     pub fn still_clears(&self, id: &ResourceId, step: &Step, now: Timestamp) -> bool {
         !step.follows_waves() || self.judged().entry(id).is_none_or(|entry| !entry.holds_back(step, now))
     }

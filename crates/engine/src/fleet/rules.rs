@@ -1,7 +1,7 @@
-//! From every member's stance to the holds of each. No I/O, and no memory: two processes that read the same choose the same.
+//! Derives each member's holds from all the statuses. It is pure, so two processes that read the same choose the same.
 //!
-//! 1. A wave waits for the lower ones, as `waves` has it.
-//! 2. Of those that want one revision of a shared configuration, the first that can go goes alone, until one runs it.
+//! 1. A wave waits for the lower ones, as `waves` describes.
+//! 2. Of the members that want one revision of a shared configuration, the first that can go goes alone as the canary.
 //! 3. A value that has failed on one member is set on no other that has not begun.
 //! 4. The places under the limit go first to rollouts that have begun, then by wave and name, and last to second tries.
 
@@ -16,18 +16,18 @@ use super::membership::{Group, Membership};
 use super::status::{Knowledge, Phase, RolloutStatus, Trouble, Want};
 use super::waves::hold_later_waves;
 
-/// One that has been looked at.
+/// A member is a resource of the fleet that has been looked at.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub id: &'a ResourceId,
     pub membership: &'a Membership,
     pub status: &'a RolloutStatus,
     pub well_since: Option<Timestamp>,
-    /// This process sends none of its steps.
+    /// This process sends none of the member's steps.
     pub is_idle: bool,
 }
 
-/// The members are in the order of their waves and names, and so are the holds.
+/// Returns the holds of each member, in the members' order, which must be by wave and name.
 pub fn holds(members: &[Member], max_disruptions: Option<usize>, soak: Duration) -> Vec<Vec<FleetHold>> {
     let mut holds = vec![Vec::new(); members.len()];
     hold_later_waves(members, soak, &mut holds);
@@ -50,12 +50,12 @@ pub fn outlook_of(trouble: Trouble) -> Outlook {
     if trouble.is_being_repaired { Outlook::Recovering } else { Outlook::Stopped }
 }
 
-/// A soak may be over, which only the member's own plan says.
+/// Returns whether the rule holds the member. A soak does not count, since only its own plan can tell if it is over.
 fn is_held(holds: &[FleetHold], rule: FleetRule) -> bool {
     holds.iter().any(|hold| hold.rule == rule && hold.until.is_none())
 }
 
-/// Whether its next step waits for nothing but a place under the limit.
+/// Returns whether the member's next step waits for nothing but a place under the limit.
 pub fn is_in_line(status: &RolloutStatus, holds: &[FleetHold]) -> bool {
     let Some(Spread { revision, values }) = status.ready.as_ref().map(|step| &step.spread) else { return false };
     let failures = values.iter().map(|value| FleetRule::Failure(*value));
@@ -75,11 +75,11 @@ fn hold_for_failures(members: &[Member], holds: &mut [Vec<FleetHold>]) {
         failures.extend(member.status.failed_to_set.iter().map(|value| (*value, member)));
     }
     for (member, holds) in members.iter().zip(holds).filter(|(member, _)| !member.status.is_disrupting()) {
-        // A wave's or a canary's hold says more.
+        // A wave's or a canary's hold explains more, so no failure hold is added to it.
         let is_held_already = is_held(holds, FleetRule::Wave) || is_held(holds, FleetRule::Canary);
         let values = if is_held_already { &[][..] } else { &member.status.sets };
         for value in values.iter().filter(|value| !member.status.failed_to_set.contains(value)) {
-            // One of a later wave is itself waiting for this one.
+            // A failure in a later wave is ignored, since that member is itself waiting for this one.
             let Some(failed) = failures.get(value).filter(|failed| failed.membership.wave <= member.membership.wave)
             else {
                 continue;
@@ -118,7 +118,7 @@ fn hold_for_canaries(members: &[Member], soak: Duration, holds: &mut [Vec<FleetH
     }
 }
 
-/// Of one revision.
+/// A trial gathers the members that run, or want to run, one revision of a shared configuration.
 #[derive(Default)]
 struct Trial<'a> {
     running: Vec<&'a Member<'a>>,
@@ -158,7 +158,7 @@ impl Trial<'_> {
                 .map(|member| (member, on(member))),
         };
         for (index, member, _) in self.wanting.iter().filter(|(.., want)| !is_bad(*want)) {
-            // One of a later wave is itself waiting for this one.
+            // A failure in a later wave is ignored, since that member is itself waiting for this one.
             let ahead = failed
                 .as_ref()
                 .filter(|(failed, _)| failed.membership.wave <= member.membership.wave)
@@ -180,7 +180,7 @@ fn hold_past_limit(members: &[Member], limit: usize, holds: &mut [Vec<FleetHold>
         lost.filter_map(|member| Some(format!(" ({} keeps a place, and {})", member.id, member.status.trouble?.what)));
     let reason = format!("its turn under --max-disruptions {limit}{}", keepers.next().unwrap_or_default());
     let full = hold(FleetRule::Limit, reason, outlook);
-    // Another process may take a second try for failed, and give its turn away.
+    // Second tries come last, since another process may see them as failed and give their place away.
     let rank = |status: &RolloutStatus| match &status.ready {
         _ if status.phase == Phase::BetweenSteps => 0,
         Some(step) if step.has_failed_before => 2,
@@ -196,7 +196,7 @@ fn hold_past_limit(members: &[Member], limit: usize, holds: &mut [Vec<FleetHold>
             let Some(brokers) = member.membership.disrupts.as_ref().filter(|own| !taken.contains(own)) else {
                 continue;
             };
-            // Each change of its holds has a resource read again, which one that waits for its wave can be spared.
+            // Each change of holds costs a new read, so a member that waits for its wave is spared this hold.
             if taken.len() >= limit && !is_held(holds, FleetRule::Wave) {
                 holds.push(full.clone());
             } else if is_in_line(status, holds) && !member.is_idle {

@@ -1,4 +1,4 @@
-//! Each member's last stance and its holds, and who has yet to answer the roll call.
+//! Each member's last status and its holds, and who has yet to answer the current refresh.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,31 +17,31 @@ use super::{Clearance, LookRequest, LookResult, RolloutStatus};
 use crate::declared::{Declared, Version};
 use crate::engine::Engine;
 
-/// `kubectl apply` brings the edits of one commit one by one, and production's may come before those of test.
+/// A later wave waits this long after an edit, since `kubectl apply` may bring production's edit before test's.
 const SHORTEST_WAIT_AFTER_EDIT: Duration = Duration::from_secs(2);
-/// For another process's next poll, for its write, and for the reads to show that.
+/// A member that comes into line waits at most this long for another process to poll, write, and have that show.
 const LONGEST_WAIT_IN_LINE: Duration = Duration::from_secs(45);
 /// A cluster that was found healthy is not asked again for so many polls. AWS's data is about that old anyway.
 const POLLS_OF_GOOD_HEALTH: u32 = 4;
 
-/// Empty for a fleet to which no rule applies.
+/// The state has no entries if no rule applies to the fleet.
 #[derive(Default)]
 pub struct FleetState {
     pub enrolled: Option<Declared>,
-    /// In the order of their waves and names.
+    /// The entries are sorted by wave and name.
     entries: Vec<Entry>,
     places: HashMap<ResourceId, usize>,
     last_refresh: Option<Instant>,
-    /// How many have yet to answer it.
+    /// This many members have yet to answer the last refresh.
     unanswered: usize,
     is_judged: bool,
-    /// No member had a hold or a disruptive step when it was last judged.
+    /// No member had a hold or a disruptive step when the holds were last computed.
     is_at_rest: bool,
-    /// `None` also where there are too few members to reach it.
+    /// The limit is `--max-disruptions`, or `None` if there are too few members to reach it.
     limit: Option<usize>,
-    /// The highest wave with a disruptive step to come.
+    /// No wave above this one has a disruptive step to come.
     last_pending_wave: Option<i32>,
-    /// The revisions of shared configurations that members have yet to run.
+    /// Some member has yet to run each of these revisions of shared configurations.
     wanted: HashSet<(Group, Key)>,
 }
 
@@ -49,27 +49,27 @@ pub struct Entry {
     id: ResourceId,
     version: Option<Version>,
     membership: Membership,
-    /// When a look last read its health, unless it has been busy since.
+    /// A look last read the member's health at this time. It is cleared while the member is busy.
     checked_at: Option<Instant>,
     edited_at: Option<Instant>,
-    /// `None` until its first look.
+    /// The status is `None` until the member's first look.
     status: Option<RolloutStatus>,
-    /// Its stance is of the manifest as it stands.
+    /// The status comes from a look at the manifest as it stands.
     is_current: bool,
     pub well_since: Option<Timestamp>,
     is_idle: bool,
     in_line_since: Option<Instant>,
-    /// False while it backs off, waits for the roll itself, or has no task.
+    /// A member cannot answer a refresh while it backs off, waits for a refresh itself, or has no task.
     can_answer: bool,
     owes_answer: bool,
     pub holds: Vec<FleetHold>,
-    /// Since when it has a reason to look again.
+    /// The member has had a reason to look again since this time.
     pub woken_at: Option<Instant>,
     pub waker: Arc<Notify>,
 }
 
 impl FleetState {
-    /// Whether every member has been looked at, with its manifest as it stands.
+    /// Returns whether every member that can answer has been looked at, with its manifest as it stands.
     pub fn is_complete(&self) -> bool {
         self.entries.iter().all(|entry| entry.is_current || !entry.can_answer)
     }
@@ -99,7 +99,7 @@ impl FleetState {
         (self.unanswered, self.is_judged) = (self.entries.iter().filter(|entry| entry.owes_answer).count(), false);
     }
 
-    /// What the member's next look has to read.
+    /// Returns what the member's next look has to read.
     pub fn turn(&self, id: &ResourceId, engine: &Engine) -> Option<LookRequest> {
         let entry = &self.entries[*self.places.get(id)?];
         let (Membership { wave, is_inside_a_cluster, .. }, status) = (&entry.membership, entry.status.as_ref());
@@ -113,29 +113,29 @@ impl FleetState {
             holds: entry.holds.clone(),
             woken_at: None,
             needs_history: !engine.rules.soak.is_zero() && entry.well_since.is_none(),
-            // One that has a restart to come holds the others for that, and has its own gate.
+            // A member with a restart to come holds the others anyway, and checks its health before that restart.
             checks_health: is_depended_on && !is_known_well && !status.is_some_and(|one| one.has_disruptions_to_come()),
             change_record: (*is_inside_a_cluster && is_followed)
                 .then(|| Key::of((&engine.owner, &id.namespace, id.kind, wave))),
         })
     }
 
-    /// True if that was the last answer to the roll call.
+    /// Stores the result of a look. Returns true if that was the last answer to the refresh.
     pub fn post(&mut self, id: &ResourceId, post: LookResult) -> bool {
         let LookResult { version, since, mut status, now, has_checked_health, is_idle, can_answer } = post;
         let Some(entry) = self.places.get(id).map(|place| &mut self.entries[*place]) else { return false };
-        // A busy cluster's operations are not read at every poll.
+        // A busy cluster's operations are not read at every poll, so its earlier failures are carried over.
         if let Some(earlier) = entry.status.as_ref().filter(|_| status.is_unsettled && status.failed_to_set.is_empty())
         {
             status.failed_to_set =
                 earlier.failed_to_set.iter().filter(|one| status.sets.contains(one)).copied().collect();
         }
         entry.checked_at = has_checked_health.then(Instant::now).or(entry.checked_at).filter(|_| !status.is_unsettled);
-        // The manifest became unusable during that turn, which is then its last.
+        // An entry has no version if its manifest became unusable during the turn, which is then its last.
         let (status, can_answer) =
             if entry.version.is_none() { (status.into_unusable(), false) } else { (status, can_answer) };
         let has_recovered = status.is_well() && entry.status.as_ref().is_some_and(|earlier| !earlier.is_well());
-        // Any time at all, once a look has succeeded, says that its history has been read.
+        // After a successful look the time is always set, if only to the epoch, to mark the history as read.
         let well_since = [
             entry.well_since,
             status.disrupted_at,
@@ -189,7 +189,7 @@ impl FleetState {
                 .map(|at| at + (engine.poll_interval * 3).min(LONGEST_WAIT_IN_LINE)),
         ];
         let left = quiet_from.into_iter().flatten().max().map(|at| at.saturating_duration_since(Instant::now()));
-        // The roll call that it has joined may have begun before anybody knew whose health would matter.
+        // The refresh that this member joined may have begun before anybody knew whose health would matter.
         let is_unchecked = |other: &Entry| {
             let matters =
                 (waits_for_others && other.membership.wave < entry.membership.wave) || (is_shared && runs_it(other));
@@ -234,7 +234,7 @@ impl FleetState {
             entry.in_line_since = is_in_line.then(|| entry.in_line_since.unwrap_or(now));
             if entry.holds != holds {
                 entry.holds = holds;
-                // One that is busy polls anyway.
+                // A busy member polls anyway, so it needs no wake.
                 if entry.status.as_ref().is_some_and(|status| !status.is_unsettled) {
                     entry.wake(now);
                 }

@@ -16,7 +16,7 @@ pub enum Phase {
     Idle,
     /// The resource takes up a place under `--max-disruptions`.
     Restarting,
-    /// Its rollout has begun, and its next step has not.
+    /// The rollout has begun, and its next step has not.
     BetweenSteps,
 }
 
@@ -27,7 +27,7 @@ pub enum Knowledge {
     Current,
     /// No read has succeeded yet, so anything may be going on.
     NeverRead,
-    /// Its calls keep failing, or its manifest is unusable, so the status is as it was last seen.
+    /// The calls keep failing, or the manifest is unusable, so the status is as it was last seen.
     Stale,
 }
 
@@ -37,7 +37,7 @@ pub enum Pending {
     #[default]
     Nothing,
     Disruptions,
-    /// One of them takes access away.
+    /// One of the steps takes access away.
     Revocation,
 }
 
@@ -57,12 +57,12 @@ pub struct RolloutStatus {
     pub trouble: Option<Trouble>,
     /// AWS is at work on the resource, or could not be read.
     pub is_unsettled: bool,
-    /// This is the kind of the manifests that one of its disruptive steps waits for.
+    /// One of the resource's disruptive steps waits for manifests of this kind.
     pub awaits: Option<&'static str>,
-    /// These are the values that its steps set, and those that it has failed to set.
+    /// The resource's steps set the values in `sets`, and have failed to set those in `failed_to_set`.
     pub sets: Vec<Key>,
     pub failed_to_set: Vec<Key>,
-    /// These are the revision of a shared configuration that it runs, and the one that it is to run.
+    /// The resource runs one revision of a shared configuration, and `wants` is the one that it is to run.
     pub runs: Option<Key>,
     pub wants: Option<Want>,
     pub disrupted_at: Option<Timestamp>,
@@ -70,24 +70,24 @@ pub struct RolloutStatus {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Trouble {
-    /// Completes "which".
+    /// The text describes the trouble, and follows the word "which" in a message.
     pub what: &'static str,
     pub is_being_repaired: bool,
-    /// It has failed only because another has.
+    /// The resource has failed only because another has.
     pub is_secondary: bool,
 }
 
-/// A revision of a shared configuration that it has yet to run.
+/// A revision of a shared configuration that a resource has yet to run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Want {
     pub revision: Key,
-    /// Nothing of its own keeps it from being the first.
+    /// No hold of its own keeps the resource from being the canary.
     pub can_go: bool,
     pub was_rejected: bool,
     pub has_failed: bool,
 }
 
-/// `rules` knows better whether a hold of the fleet still stands, unless that depends on the time.
+/// Returns whether the hold is the resource's own. `rules` recomputes the fleet's holds, so only timed ones count.
 fn is_own(hold: &Hold) -> bool {
     hold.of_fleet().is_none_or(|hold| hold.until.is_some())
 }
@@ -111,7 +111,7 @@ fn want(step: &Step, plan: &Plan, can_send: bool) -> Option<Want> {
 }
 
 impl RolloutStatus {
-    /// Nobody looks at such a resource, so it keeps the place and the trial that it had, and begins none.
+    /// Marks the manifest as unusable. Nothing looks at it then, so it keeps its place and trial, and begins none.
     pub fn into_unusable(self) -> Self {
         let trouble = Trouble { what: "cannot be used as it stands", is_being_repaired: false, is_secondary: false };
         let wants = self.wants.map(|want| Want { can_go: false, ..want });
@@ -119,7 +119,7 @@ impl RolloutStatus {
         Self { trouble: Some(trouble), knowledge, ready: None, wants, ..self }
     }
 
-    /// `sent` is a write that AWS has, or may have, and has not finished.
+    /// Derives the status from a report. `sent` is an unfinished write that AWS has, or may have, accepted.
     pub fn of(report: &Report, sent: Option<&Step>) -> Self {
         let (plan, facts, next) = (&report.plan, &report.plan.facts, report.plan.steps.first());
         let is_pending = next.is_some_and(|next| next.holds.iter().any(Hold::is_pending));
@@ -132,7 +132,7 @@ impl RolloutStatus {
             Some(_) => !facts.activity.as_ref().is_some_and(|activity| activity.is_harmless),
             None => is_pending || (next.is_some() && !needs_place && !is_stuck),
         };
-        // It keeps its turn while its calls fail, since another process may be taking that turn.
+        // A resource stays in line while its calls fail, since another process may be sending its step.
         let can_send = (!is_busy || report.error.is_some()) && !report.state.is_error();
         let steps = || sent.into_iter().chain(&plan.steps);
         let disruptive = || steps().filter(|step| step.impact.is_disruptive());
@@ -178,7 +178,7 @@ impl RolloutStatus {
         self.pending != Pending::Nothing
     }
 
-    /// For a soak.
+    /// Returns whether the resource is healthy and has no disruption left, so that its soak can run.
     pub fn is_well(&self) -> bool {
         self.trouble.is_none() && !self.is_disrupting() && !self.has_disruptions_to_come()
     }

@@ -11,12 +11,12 @@ use brokerkeeper_core::plan::{FleetHold, FleetRule, Outlook};
 use super::rules::{Member, hold, outlook_of, soaking};
 use super::status::Pending;
 
-/// What the waves below one wave come to.
+/// Summarises the members of all the waves below one wave.
 struct Lower<'a> {
     wave: i32,
     all: &'a [Member<'a>],
     troubled: Vec<&'a Member<'a>>,
-    /// From those that are in no trouble.
+    /// The lower members that are not in trouble give this hold.
     hold: Option<FleetHold>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Lower<'a> {
         Some(hold(FleetRule::Wave, reason, outlook_of(trouble)))
     }
 
-    /// The counterparts of a user are the users of its namespace, and those of its principal anywhere.
+    /// Holds a revocation behind its counterparts: the users of its namespace, and those of its principal anywhere.
     fn behind_counterparts(&self, member: &Member, soak: Duration) -> Option<FleetHold> {
         let name = member.membership.name_in_kafka.as_ref().filter(|_| member.status.pending == Pending::Revocation)?;
         let is_counterpart = |other: &&Member| {

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use super::failures::{for_a_while, of_operation};
 
-/// How long reads may go on showing the state before a write.
+/// Reads may go on showing the state before a write for this long.
 const READ_LAG: Duration = Duration::from_mins(2);
 
 pub struct Attempt {
     pub step: Step,
-    /// The resource, and its version, when the step was sent.
+    /// The resource had this ARN and this version when the step was sent.
     arn: Option<String>,
     version: Option<String>,
     at: Timestamp,
@@ -22,21 +22,21 @@ pub struct Attempt {
 pub enum Outcome {
     Running {
         operation: String,
-        /// It was found running after a lost reply, and may be somebody else's.
+        /// The operation was found running after a lost reply, and may be somebody else's.
         is_a_guess: bool,
     },
     Accepted {
         seen_busy: bool,
-        /// AWS said that it was done already. This is what to report if it never shows.
+        /// AWS said that the change was made already. This error is reported if the change never shows.
         conflict: Option<String>,
     },
-    /// Its operation has ended well.
+    /// The step's operation has succeeded.
     Completed,
     Failed {
         reason: String,
         is_a_guess: bool,
     },
-    /// It may have arrived.
+    /// No clear reply came, so the write may or may not have arrived.
     Unsure,
     Rejected {
         times: u32,
@@ -49,14 +49,14 @@ pub enum Outcome {
 pub enum Verdict {
     Open,
     TookEffect,
-    /// There is no more to learn from it.
+    /// The attempt no longer matters, and can be forgotten.
     Moot,
     Failed(Failure),
 }
 
 impl Attempt {
     pub fn new(mut step: Step, facts: &Facts, at: Timestamp, outcome: Outcome) -> Box<Self> {
-        // Without its action, which may hold a whole bundle.
+        // The action is dropped to save memory, since it may hold a whole bundle.
         step.delivery.action = None;
         Box::new(Self { step, arn: facts.arn.clone(), version: facts.current_version.clone(), at, outcome })
     }
@@ -80,7 +80,7 @@ impl Attempt {
     pub fn is_unseen(&self, now: Timestamp, poll_interval: Duration) -> bool {
         match self.outcome {
             Outcome::Accepted { seen_busy: false, .. } => self.is_within(READ_LAG, now),
-            // It may never have arrived, so it is not waited for as long.
+            // The write may never have arrived, so the wait for it is shorter.
             Outcome::Unsure => self.is_within((poll_interval * 10).clamp(Duration::from_secs(3), READ_LAG), now),
             _ => false,
         }
@@ -107,7 +107,7 @@ impl Attempt {
         let (facts, may_lag) = (&plan.facts, self.is_within(READ_LAG, now));
         let failed = |reason: &str| of_operation(&self.step, reason);
         let no_effect = || format!("AWS accepted {}, and it has not taken effect.", self.step);
-        // An operation restarts brokers, so only an edit or another change of the cluster has it sent again.
+        // An operation restarts brokers, so it is sent again only after an edit or another change of the cluster.
         let for_good = |cause, error| Verdict::Failed(Failure { key: self.step.key, cause, error, retry_at: None });
         match &self.outcome {
             // After a revert the step is gone from the plan even though the reads still show the state before it.
@@ -115,7 +115,7 @@ impl Attempt {
             Outcome::Accepted { conflict: None, .. } | Outcome::Completed | Outcome::Unsure if !still_needed => {
                 if facts.failure.is_none() && plan.refusals.is_empty() { Verdict::TookEffect } else { Verdict::Moot }
             }
-            // It was sent to something that is gone, and says nothing of its successor.
+            // The write went to a resource that is gone, and says nothing about its replacement.
             _ if self.arn.is_some() && self.arn != facts.arn => Verdict::Moot,
             Outcome::Running { .. } => Verdict::Open,
             _ if !still_needed => Verdict::Moot,
@@ -146,14 +146,14 @@ impl Attempt {
             }
             (Outcome::Accepted { seen_busy, .. }, _) => (*seen_busy, self.at) = (true, now),
             (Outcome::Completed, _) => self.at = now,
-            // It was a race with AWS, not a verdict on the step.
+            // The resource was busy, so the rejection was a race with AWS and says nothing about the step.
             (Outcome::Rejected { .. }, _) => return Verdict::Moot,
             _ => {}
         }
         Verdict::Open
     }
 
-    /// Why no step can be sent while this one is open.
+    /// Returns the wait, if any, that keeps every step from being sent while this attempt is open.
     pub fn blocks(&self, now: Timestamp, poll_interval: Duration) -> Option<Wait> {
         let catching_up = || Wait::new("AWS to show the change");
         match &self.outcome {

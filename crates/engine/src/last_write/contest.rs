@@ -1,16 +1,16 @@
-//! Telling that somebody else undoes our writes, as a second controller with another manifest does.
+//! Detects that somebody else undoes our writes, as a second controller with another manifest does.
 
 use std::time::Duration;
 
 use brokerkeeper_core::plan::{Failure, FailureCause, Key, Step};
 use jiff::Timestamp;
 
-/// Drift is put right this often.
+/// The same drift is corrected at most this many times within `SPAN`.
 const MOST_REPEATS: usize = 3;
-/// A rolling restart takes an hour or more, and each round of a contest has two.
+/// The span is long, since a rolling restart takes an hour or more and each round of undo and redo has two.
 const SPAN: Duration = Duration::from_hours(24);
 
-/// The aims of the writes that AWS has accepted for the manifest as it stands.
+/// Records the aim and the time of each write that AWS has accepted for the manifest as it stands.
 #[derive(Default)]
 pub struct Contest(Vec<(Key, Timestamp)>);
 
@@ -20,7 +20,7 @@ impl Contest {
         self.0.extend(step.aim().map(|aim| (aim, now)));
     }
 
-    /// A write that has failed was not undone by anybody.
+    /// Forgets the writes with this step's aim, since a write that has failed was not undone by anybody.
     pub fn forget(&mut self, step: &Step) {
         let failed = step.aim();
         self.0.retain(|(aim, _)| Some(*aim) != failed);

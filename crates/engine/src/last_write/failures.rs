@@ -6,7 +6,7 @@ use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Facts, Failure, FailureCause, Hold, Plan, Step};
 use jiff::Timestamp;
 
-/// A quota may be raised, or a missing secret made, without any change that we can see. And a write
+/// A failure expires, since a quota may be raised, or a missing secret made, without our seeing it. And a write
 /// that never showed may have been undone at once by somebody else.
 const RETRY_AFTER: Duration = Duration::from_mins(15);
 
@@ -24,7 +24,7 @@ pub fn of_operation(step: &Step, reason: &str) -> String {
 #[derive(Default)]
 pub struct Failures {
     all: Vec<Failure>,
-    /// The resource and its version, as the failures and our own later writes have left it.
+    /// The failures and our own later writes have left the resource with this ARN and version.
     left_as: (Option<String>, Option<String>),
 }
 
@@ -50,7 +50,7 @@ impl Failures {
         self.all.retain(|failure| failure.cause != FailureCause::Denied);
     }
 
-    /// Somebody else's change may have removed the cause. `is_ours` is true while a write of ours may be what changes it.
+    /// Drops the failures whose cause somebody else may have removed. `is_ours` means that the change may be our own.
     pub fn update_from_plan(&mut self, plan: &Plan, is_ours: bool) {
         if self.all.is_empty() {
             return;
@@ -64,7 +64,7 @@ impl Failures {
         self.left_as = found;
     }
 
-    /// The first that a step of the plan waits for.
+    /// Returns the first failure that holds a step of the plan.
     pub fn that_holds<'a>(&'a self, plan: &'a Plan) -> Option<&'a Failure> {
         plan.steps.iter().flat_map(|step| &step.holds).find_map(|hold| match hold {
             Hold::Failed(failure) => Some(failure),

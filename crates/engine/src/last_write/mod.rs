@@ -23,12 +23,12 @@ use on_record::OnRecord;
 
 /// A read can lag behind a state that AWS entered by itself, so one rejection proves little.
 const MOST_REJECTIONS: u32 = 3;
-/// How long "not yet" is believed.
+/// "Not yet" from AWS is believed for this long, and then counts as a failure.
 const LONGEST_TRANSITION: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
 pub struct LastWrite {
-    /// Boxed, since most resources have none.
+    /// The attempt is boxed to save memory, since most resources have none.
     attempt: Option<Box<Attempt>>,
     failures: Failures,
     contest: Contest,
@@ -43,7 +43,7 @@ pub enum Decision {
     Refused,
     /// Send the plan's first step.
     Send,
-    /// For something that only a poll shows.
+    /// The resource waits for something that only a poll shows.
     Poll(Wait),
     /// The first step waits for a time, a person or a peer.
     Park(Wait),
@@ -51,7 +51,7 @@ pub enum Decision {
 }
 
 impl LastWrite {
-    /// The operation that must end before anything else is decided.
+    /// Returns the operation that must end before anything else is decided.
     pub fn operation(&self) -> Option<&str> {
         match &self.attempt.as_ref()?.outcome {
             Outcome::Running { operation, .. } => Some(operation),
@@ -59,34 +59,34 @@ impl LastWrite {
         }
     }
 
-    /// The step that AWS has taken on.
+    /// Returns the step that AWS has accepted.
     pub fn running(&self) -> Option<&Step> {
         self.attempt.as_ref().filter(|attempt| attempt.is_taken_on()).map(|attempt| &attempt.step)
     }
 
-    /// That, or one that it may have taken on.
+    /// Returns the step that AWS has accepted, or may have accepted.
     pub fn under_way(&self, now: Timestamp, poll_interval: Duration) -> Option<&Step> {
         let attempt = self.attempt.as_ref()?;
         (attempt.is_taken_on() || attempt.is_unseen(now, poll_interval)).then_some(&attempt.step)
     }
 
-    /// A write may have arrived that no read has shown yet. Only the manifest that it was made for can tell when it does.
+    /// Returns whether a write may have arrived that no read shows yet. Only its own manifest's plan can confirm it.
     pub fn is_unseen(&self, now: Timestamp, poll_interval: Duration) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| attempt.is_unseen(now, poll_interval))
     }
 
-    /// Those that are not to be tried again yet.
+    /// Returns the failures whose steps are not to be tried again yet.
     pub fn failures(&mut self, now: Timestamp) -> Vec<Failure> {
         self.failures.at(now)
     }
 
-    /// An edit earns what has failed another try.
+    /// Forgets all failures, since an edit earns every failed step another try.
     pub fn forget_failures(&mut self) {
         (self.failures, self.contest) = Default::default();
         self.attempt.take_if(|attempt| !attempt.may_have_arrived());
     }
 
-    /// A permission may be granted at any time, so the next look tries again.
+    /// Forgets denials, so that the next look tries again. A permission may be granted at any time.
     pub fn forget_denials(&mut self) {
         self.failures.forget_denials();
     }
@@ -137,12 +137,12 @@ impl LastWrite {
         self.attempt = Some(Attempt::new(step, facts, now, outcome));
     }
 
-    /// `failure` is AWS's reason.
+    /// Records the end of the running operation. `failure` is AWS's reason, if it failed.
     pub fn operation_ended(&mut self, failure: Option<String>, now: Timestamp) {
         self.attempt.iter_mut().for_each(|attempt| attempt.end_operation(failure.clone(), now));
     }
 
-    /// Takes in a new plan. Gives the last step if the plan shows that it has taken effect.
+    /// Takes in a new plan, and returns the last step if the plan shows that it has taken effect.
     pub fn update_from_plan(&mut self, plan: &Plan, now: Timestamp) -> Option<Step> {
         let is_ours = self.attempt.as_ref().is_some_and(|attempt| attempt.may_have_arrived());
         self.failures.update_from_plan(plan, is_ours);
@@ -172,7 +172,7 @@ impl LastWrite {
         }
     }
 
-    /// The plan must have been admitted with the present [`Self::failures`].
+    /// Decides what to do next. The plan must have been admitted with the present [`Self::failures`].
     pub fn decide(&self, plan: &Plan, now: Timestamp, poll_interval: Duration) -> Decision {
         if !plan.refusals.is_empty() {
             return Decision::Refused;

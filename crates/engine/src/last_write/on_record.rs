@@ -6,16 +6,16 @@ use super::failures::of_operation;
 
 #[derive(Default)]
 pub struct OnRecord {
-    /// By ARN, each with whether it has earned another try.
+    /// Each failed operation is listed by its ARN, with whether it has earned another try.
     failed: Vec<(Box<str>, bool)>,
     has_seen_rest: bool,
-    /// The last before that.
+    /// This operation was the last seen running before the resource was first seen at rest.
     seen_running: Option<Box<str>>,
 }
 
 impl OnRecord {
-    /// With `retries_first`, what had failed before this process saw it is tried once more. So is a step that has
-    /// left the plan and come back, which is an edit to it.
+    /// Returns the failures that hold steps. With `retries_first`, one from before this process is tried once more.
+    /// So is a step that has left the plan and come back, since that means an edit.
     pub fn failures_in(&mut self, plan: &Plan, retries_first: bool) -> Vec<Failure> {
         if plan.busy.is_some() && !self.has_seen_rest {
             self.seen_running = plan.facts.operation.as_deref().map(Box::from).or(self.seen_running.take());

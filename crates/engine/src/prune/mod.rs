@@ -1,4 +1,4 @@
-//! Deleting what we own and no manifest names.
+//! Pruning deletes an orphan, which is a resource that we own and no manifest names, only if all of this holds:
 //!
 //! 1. It was an orphan when the manifests were read, and existed before that.
 //! 2. Every manifest is in sync.
@@ -28,7 +28,7 @@ use crate::report::Report;
 use crate::scheduler::{StopPolicy, converge_on};
 use crate::survey::{Purpose, survey_deletes, survey_of};
 
-/// AWS's clock is known to a second.
+/// An orphan's age may be off by this much, since AWS's clock is known only to a second.
 const CLOCK_ERROR: Duration = Duration::from_secs(2);
 
 /// The reports of the orphans follow those of the manifests.
@@ -43,7 +43,7 @@ impl From<Vec<Report>> for Outcome {
     }
 }
 
-/// The error is a refusal to prune.
+/// Plans the manifests and the deletes of the orphans. The error is a refusal to prune.
 pub async fn plan(engine: &Arc<Engine>, declared: &Declared, most_deletes: usize) -> Result<Outcome, String> {
     let Orphans { found, notices } = orphans(engine, declared, most_deletes).await?;
     let mut reports = survey_of(engine, declared, Purpose::Plan).await;
@@ -51,7 +51,7 @@ pub async fn plan(engine: &Arc<Engine>, declared: &Declared, most_deletes: usize
     Ok(Outcome { reports, notices })
 }
 
-/// `is_unchanged` reads the source again. The error is a refusal to prune, and comes before any write.
+/// Syncs, then prunes. `is_unchanged` reads the source again. The error is a refusal to prune, before any write.
 pub async fn converge_and_prune(
     engine: &Arc<Engine>,
     declared: &Declared,
@@ -92,7 +92,7 @@ fn resources(orphans: &[Orphan]) -> Vec<Arc<dyn Resource>> {
     orphans.iter().map(|orphan| orphan.resource.clone()).collect()
 }
 
-/// Ends for good the first time that a request is about to leave and the evidence is no longer fresh.
+/// Deletes the orphans. It stops for good if `is_fresh` is ever false as a request is about to leave.
 async fn delete(
     engine: &Arc<Engine>,
     declared: &Declared,

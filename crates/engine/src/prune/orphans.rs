@@ -16,10 +16,10 @@ use crate::engine::Engine;
 
 pub struct Orphan {
     pub resource: Arc<dyn Resource>,
-    /// Its ARN, its version and its tags. If that changes, somebody has a manifest for it that we have not read.
+    /// The evidence hashes the ARN, version and tags. If it changes, somebody has a manifest that we have not read.
     pub evidence: Key,
     pub age: Option<Duration>,
-    /// By a stored guard.
+    /// A guard in the orphan's tags keeps it from being pruned.
     is_kept: bool,
     stays_by_default: bool,
     is_being_deleted: bool,
@@ -28,11 +28,11 @@ pub struct Orphan {
 #[derive(Default)]
 pub struct Orphans {
     pub found: Vec<Orphan>,
-    /// Of what could not be listed, and what is no orphan although no manifest manages it.
+    /// The notices name what could not be listed, and what is no orphan although no manifest manages it.
     pub notices: Vec<String>,
 }
 
-/// For a run that does not prune. It makes no call for a kind or a place that the run does not list anyway.
+/// Returns notices about orphans, for a run that does not prune. It uses only listings that the run makes anyway.
 pub async fn notices(engine: &Engine, declared: &Declared, since: Instant) -> Vec<String> {
     let Orphans { found, mut notices } = search(engine, declared, Kinds::Listed, since).await;
     let left = found.iter().filter(|orphan| !orphan.is_kept && !orphan.is_being_deleted);
@@ -44,7 +44,7 @@ pub async fn notices(engine: &Engine, declared: &Declared, since: Instant) -> Ve
     notices
 }
 
-/// The error is a refusal to prune.
+/// Finds the orphans, and checks that pruning them is safe. The error is a refusal to prune.
 pub async fn orphans(engine: &Engine, declared: &Declared, most_deletes: usize) -> Result<Orphans, String> {
     let refuse = |reason: String| Err(format!("--prune is refused: {reason}"));
     let manifests = &declared.manifests;
@@ -90,7 +90,7 @@ async fn search(engine: &Engine, declared: &Declared, kinds: Kinds, since: Insta
     let names = Names::of(declared);
     let (mut orphans, mut seen, mut arns) = (Orphans::default(), HashMap::new(), HashSet::new());
     for (place, written) in &places {
-        // Nearly everything is where its manifest points, and is then not even copied.
+        // Nearly everything is where its manifest points, and filtering that out early saves copying it.
         let is_wanted = |family: &'static str, tags: &Tags| {
             let is_managed = names.manifest_of(family, tags).is_some_and(|header| written.contains(&&header.place));
             tags.get(OWNER) == Some(&engine.owner) && !is_managed
@@ -103,7 +103,7 @@ async fn search(engine: &Engine, declared: &Declared, kinds: Kinds, since: Insta
         }
         // A topic that stays must not hide one that the same manifest made later.
         inventory.found.sort_by_key(|found| found.stays_by_default);
-        // A resource's first part stands for it.
+        // A resource may be listed as several parts, and only the first of them counts.
         let mut passed = HashSet::new();
         for found in inventory.found {
             let Some(header) = found.header(place) else { continue };
@@ -138,7 +138,7 @@ async fn search(engine: &Engine, declared: &Declared, kinds: Kinds, since: Insta
     orphans
 }
 
-/// All the ways in which the manifests name what they manage.
+/// Indexes the manifests by the paths and ARNs with which they name what they manage.
 struct Names<'a> {
     by_path: BTreeMap<(&'static str, &'a str, &'a str), &'a Header>,
     arns: BTreeSet<&'a String>,
@@ -159,7 +159,7 @@ impl<'a> Names<'a> {
         self.by_path.get(&(family, namespace, name)).copied()
     }
 
-    /// `Some` if it is no orphan, with a notice if no manifest manages it either.
+    /// Returns `Some` if the thing is no orphan, with a notice inside if no manifest manages it either.
     fn reason_to_stay(
         &self,
         engine: &Engine,

@@ -19,18 +19,18 @@ use crate::permit::Permit;
 use crate::scheduler::StopPolicy;
 use crate::survey::{Purpose, survey_of};
 
-/// Beyond two poll intervals, for the read of the source itself.
+/// The last read of the source may be older than two poll intervals by this much, which allows for the read itself.
 const LONGEST_READ: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Pruning {
     pub most_deletes: usize,
-    /// How long a resource must have been without a manifest. During a deployment the old task
+    /// A resource must have been without a manifest for this long. During a deployment the old task
     /// may not know a manifest that the new one has, and must be gone before this has passed.
     pub delay: Duration,
 }
 
-/// Each orphan's evidence, and when that was first seen.
+/// Maps each orphan to its evidence, and to when that evidence was first seen.
 type FirstSeen = Arc<Mutex<HashMap<ResourceId, (Key, Instant)>>>;
 
 pub struct Pruner {
@@ -50,7 +50,7 @@ struct Pass {
     latest: watch::Receiver<Declared>,
     permit: Permit,
     first_seen: FirstSeen,
-    /// Why nothing is deleted, whatever is found.
+    /// An obstacle is a reason to delete nothing in this pass, whatever is found.
     obstacle: Option<&'static str>,
 }
 
@@ -70,7 +70,7 @@ impl Pruner {
         lock(&self.first_seen).contains_key(id)
     }
 
-    /// After any edit, good or broken: what was an orphan may no longer be one.
+    /// Cancels the pass and restarts the delays, since after any edit, even a broken one, an orphan may not be one.
     pub fn call_off(&mut self) {
         if let Some((_, stop)) = &self.pass {
             stop.send_replace(true);
@@ -115,7 +115,7 @@ impl Pruner {
 }
 
 impl Pass {
-    /// From the listings that were made since the resync before this one.
+    /// Reports the orphans without deleting any, from the listings made since the previous resync.
     async fn take_note(&self, since: Instant) -> Option<()> {
         self.engine.observer.notices(self.permit.unless_stopped(notices(&self.engine, &self.read, since)).await?);
         Some(())
@@ -127,7 +127,7 @@ impl Pass {
         let Orphans { found, notices } = listed.map_err(|refusal| engine.observer.pruning(Some(refusal))).ok()?;
         engine.observer.notices(notices);
 
-        // The loop calls a pass off a moment after the edit, and a queued delete could leave in that moment.
+        // The loop cancels a pass a moment after the edit, and a queued delete could leave in that moment.
         let (latest, read, patience) =
             (self.latest.clone(), self.read.clone(), engine.poll_interval * 2 + LONGEST_READ);
         let is_fresh = move || {
@@ -148,7 +148,7 @@ impl Pass {
         Some(())
     }
 
-    /// The delay ends only with a read of the source, and starts again when the evidence changes.
+    /// Returns the evidence of the orphans whose delay had ended by the last read of the source. A change restarts it.
     fn past_delay(&self, found: &[Orphan], delay: Duration) -> Vec<Key> {
         let (mut first_seen, read_at) = (lock(&self.first_seen), self.latest.borrow().read_at);
         first_seen.retain(|_, (evidence, _)| found.iter().any(|orphan| orphan.evidence == *evidence));

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::Reconciler;
 
-/// Of a wait that no planner has an estimate for, such as for pods or for a boot.
+/// This estimate serves for a wait that no planner has one for, such as for pods or for a boot.
 const ANY_WAIT: Estimate = Estimate::minutes(30);
 
 pub fn of_sent(step: &Step, now: Timestamp) -> Activity {
@@ -13,7 +13,7 @@ pub fn of_sent(step: &Step, now: Timestamp) -> Activity {
 }
 
 impl Reconciler {
-    /// A start is read, or seen, only once, so it is carried over from the plan before. `wait` is for a poll.
+    /// Sets the plan's activity. A start is seen only once, so it is carried over. `wait` is what is being polled for.
     pub(super) fn note_activity(&mut self, plan: &mut Plan, wait: Option<&Wait>, now: Timestamp) {
         let (earlier, read) = (&mut self.report.plan.facts, plan.facts.activity.take());
         let Some(wait) = wait else { return plan.facts.activity = read };

@@ -13,7 +13,7 @@ use super::Reconciler;
 use crate::driver::{Kinds, Look, Search};
 
 impl Reconciler {
-    /// Refuses the plan if the resource is, or belongs, somewhere else. Gives the place that the plan is for.
+    /// Refuses the plan if the resource is, or belongs, somewhere else. Returns the location that the plan is for.
     pub(super) async fn locate(&self, plan: &mut Plan, look: &Look<'_>) -> Result<Location, CallError> {
         let header = self.resource.header();
         let in_status = header.status_arn.as_deref().filter(|_| self.known.is_none()).and_then(Location::of);
@@ -26,7 +26,7 @@ impl Reconciler {
         let account = match plan.facts.arn.as_deref().and_then(Location::of).and_then(|found| found.account) {
             Some(account) => Some(account),
             None if header.account.is_some() || known.is_some() => look.remote.account(Some(look.woken_at)).await?,
-            // It is only to be shown.
+            // The account is only for display here, so a failure to read it is ignored.
             None if is_missing => look.remote.account(None).await.unwrap_or_default(),
             None => None,
         };
@@ -49,7 +49,7 @@ impl Reconciler {
         Ok(here)
     }
 
-    /// In the default region, and wherever a manifest of this run points or has pointed.
+    /// Searches for namesakes in the default region, and wherever a manifest of this run points or has pointed.
     async fn search_for_namesakes(
         &self,
         here: &Location,
@@ -98,7 +98,7 @@ impl Reconciler {
         Ok(None)
     }
 
-    /// Remembers where it is, so that an edit which points elsewhere is not taken for a new resource.
+    /// Remembers where the resource is, so that an edit which points elsewhere is not taken for a new resource.
     pub(super) fn remember(&mut self, here: Location, plan: &Plan) {
         self.report.region = Some(here.region.clone()).filter(|region| !region.is_empty());
         self.report.account.clone_from(&here.account);
@@ -107,7 +107,7 @@ impl Reconciler {
         }
     }
 
-    /// After a create that may have arrived, and that no listing shows yet.
+    /// Remembers the location after a create that may have arrived, and that no listing shows yet.
     pub(super) fn remember_create(&mut self) {
         let account = self.report.account.clone();
         self.known = self.report.region.clone().map(|region| Box::new(Location { region, account, arn: None }));

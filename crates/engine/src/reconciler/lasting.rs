@@ -1,17 +1,17 @@
-//! When an error that might have passed has lasted too long. The resource then fails, which ends a `sync` and is notified.
+//! Decides when a transient error has lasted too long. The resource then fails, which ends a `sync` and is notified.
 
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::{FailureCause, Hold, Plan, Retry};
 use jiff::{SignedDuration, Timestamp};
 
 const LONGEST_OUTAGE: SignedDuration = SignedDuration::from_mins(30);
-/// One failure on either side of a long sleep is no outage.
+/// An outage takes at least this many tries, since one failure on either side of a long sleep is none.
 const FEWEST_TRIES: u32 = 5;
-/// AWS also rejects a read while its listing has yet to show that the cluster is busy.
+/// A rejected read is retried, since AWS also rejects one while its listing has yet to show that the cluster is busy.
 const MOST_REJECTED_READS: u32 = 8;
 const MOST_DENIED_LOOKS: u32 = 3;
 
-/// Failures in a row.
+/// A streak holds the time of the first of consecutive failures, and their number.
 #[derive(Default)]
 pub struct Streak(Option<(Timestamp, u32)>);
 
@@ -26,14 +26,14 @@ impl Streak {
         self.0 = None;
     }
 
-    /// Gives the number of tries, and whether they make an outage.
+    /// Counts a failure. Returns the number of tries, and whether they make an outage.
     fn add(&mut self, now: Timestamp) -> (u32, bool) {
         let (since, tries) = self.0.get_or_insert((now, 0));
         *tries = tries.saturating_add(1);
         (*tries, *tries >= FEWEST_TRIES && now.duration_since(*since) >= LONGEST_OUTAGE)
     }
 
-    /// Whether a call that has failed once more is worth another try.
+    /// Counts a failed call, and returns whether it is worth another try.
     pub fn may_pass(&mut self, error: &CallError, is_read: bool, now: Timestamp) -> bool {
         let (tries, is_outage) = self.add(now);
         match error.class {
@@ -43,7 +43,7 @@ impl Streak {
         }
     }
 
-    /// Judges a plan that cannot go on now.
+    /// Decides whether a plan that is held by a failed read should wait, be made again or fail.
     pub fn judge(&mut self, plan: &Plan, now: Timestamp) -> Verdict {
         let holds = plan.steps.first().map_or(&[][..], |step| &step.holds);
         let unread = holds.iter().filter(|_| !holds.contains(&Hold::Paused)).find_map(|hold| match hold {

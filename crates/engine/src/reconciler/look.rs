@@ -13,7 +13,7 @@ use crate::driver::{Look, LookOutcome, Progress, Remote};
 use crate::last_write::Decision;
 use crate::report::Event;
 
-/// A report of a resource that never comes to rest must not grow for ever.
+/// The list of done steps is capped, or the report of a resource that never comes to rest would grow for ever.
 const MOST_DONE_STEPS: usize = 1000;
 
 /// What a look knows of the other manifests.
@@ -38,7 +38,7 @@ impl Reconciler {
         let poll_interval = self.engine.poll_interval;
         let is_unseen =
             |this: &Self| this.remote().is_ok_and(|remote| this.last_write.is_unseen(remote.now(), poll_interval));
-        // It goes round again when what it learns changes what the plan was made from. The listings are shared, so that is cheap.
+        // The loop repeats when what it learns changes the plan's inputs. The listings are shared, so that is cheap.
         loop {
             if self.edit.is_some() && !is_unseen(self) {
                 self.take_edit();
@@ -104,7 +104,7 @@ impl Reconciler {
         }
     }
 
-    /// One that leaves nothing else to do is told as the resource settles.
+    /// Reports new failures. One that leaves nothing else to do is reported later, as the resource settles.
     fn tell_of_new(&mut self, failures: &[Failure], decision: &Decision) {
         let is_news = |failure: &&Failure| {
             !self.told_failures.contains(&failure.key)
@@ -114,13 +114,13 @@ impl Reconciler {
         self.told_failures = failures.iter().map(|failure| failure.key).collect();
     }
 
-    /// As far as that can be told without reading.
+    /// Drops the parked plan if a timed hold has ended or a peer's standing has changed. Neither check needs a read.
     fn unpark_if_outdated(&mut self, remote: &dyn Remote, others: &Others) {
         let has_ended = |parked: &Parked| parked.until.is_some_and(|until| until <= remote.now());
         self.parked.take_if(|parked| has_ended(parked) || parked.standings != *others.standings);
     }
 
-    /// With its outline. `None` if the listings show nothing that the parked plan does not know.
+    /// Returns the admitted plan and its outline, or `None` if the listings show that the parked plan still holds.
     async fn plan(
         &mut self,
         remote: &dyn Remote,
@@ -181,7 +181,7 @@ impl Reconciler {
         Ok(Some((plan, outline)))
     }
 
-    /// What has become of the last write.
+    /// Works out from the plan what has become of the last write, and records that.
     async fn learn_from(&mut self, plan: &Plan, remote: &dyn Remote) -> Result<(), CallError> {
         if let Some(operation) = self.last_write.operation().filter(|_| plan.busy.is_none()) {
             // A cluster is ACTIVE again after a failed operation too, so only the operation can tell.
@@ -206,7 +206,7 @@ impl Reconciler {
         Ok(())
     }
 
-    /// Then the listings cannot tell when a step is free to go.
+    /// Returns whether a step waits on health or consent, in which case the listings cannot tell when it is free.
     fn rests_on_contents(&self) -> bool {
         let is_health = |hold: &Hold| matches!(hold, Hold::Health { .. } | Hold::Unread { .. });
         let waits_for_health = |step: &Step| !step.holds.is_empty() && step.holds.iter().all(is_health);
@@ -220,7 +220,7 @@ impl Reconciler {
     fn park(&self, remote: &dyn Remote) -> Next {
         let left =
             self.next_timed_hold().map(|until| until.duration_since(remote.now()).try_into().unwrap_or_default());
-        // With a hold of its own it does not wait for a peer, or two deletes could wait for each other.
+        // A step with a hold of its own does not wait for a peer, or two deletes could wait for each other.
         let waits: Vec<Wait> =
             self.report.plan.steps.iter().take(1).flat_map(|step| &step.holds).map(Hold::wait).collect();
         let peer = waits.first().filter(|_| waits.iter().all(|wait| wait.on.is_some()));

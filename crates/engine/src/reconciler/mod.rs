@@ -30,23 +30,23 @@ const LONGEST_PAUSE_INTERVAL: Duration = Duration::from_secs(15);
 /// What should happen after a turn.
 #[derive(Debug, PartialEq)]
 pub enum Next {
-    /// Nothing, until the manifest or AWS changes.
+    /// The task rests until the manifest or AWS changes.
     Rest,
-    /// Call [`Reconciler::send`].
+    /// The task calls [`Reconciler::send`].
     Send,
     Look,
-    /// Look again after this time.
+    /// The task looks again after this time.
     Pause(Duration),
     Poll,
-    /// As `Rest`, but only for so long, or until that peer has got further.
+    /// The task rests, but only for so long, or until that peer has got further.
     Park {
         at_most: Option<Duration>,
         peer: Option<Box<Wait>>,
     },
     BackOff(Duration),
-    /// Have the rest of the fleet looked at, and then look again.
+    /// The task has the rest of the fleet looked at, and then looks again.
     RefreshAll,
-    /// As `Pause`, but the fleet can cut it short.
+    /// The task pauses, but the fleet can wake it early.
     Yield(Duration),
 }
 
@@ -54,24 +54,24 @@ pub enum Next {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Depth {
     Plan,
-    /// The past operations too.
+    /// The look also reads the past operations.
     History,
-    /// And the facts that only describe.
+    /// The look reads the past operations, and also the facts that only describe.
     Description,
 }
 
 /// How far one look is trusted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Doubt {
-    /// For a caller that looks only once.
+    /// The first look is believed, as a caller that looks only once needs.
     None,
     /// "There is nothing to delete" needs a second look, since reads may lag a create.
     Absence,
-    /// And a match with the listing needs a look at the running operations.
+    /// In addition, a match with the listing needs a look at the running operations.
     Listing,
 }
 
-/// After which moments the reads of a look must have begun.
+/// The reads of a look must have begun after these times, which [`Look`](crate::driver::Look) explains.
 #[derive(Clone, Copy)]
 pub struct Freshness {
     pub since: Instant,
@@ -88,42 +88,42 @@ pub struct Reconciler {
     engine: Arc<Engine>,
     resource: Arc<dyn Resource>,
     goal: Goal,
-    /// An edit that is taken once the last write has shown.
+    /// An edit waits here until the reads show the last write.
     edit: Option<(Arc<dyn Resource>, Goal)>,
     last_write: LastWrite,
     parked: Option<Box<Parked>>,
     pauses: Option<Box<backon::ExponentialBackoff>>,
-    /// What a delete first found. Something of the same name that is made later is not ours to delete.
+    /// A delete first found these ARNs. Something of the same name that is made later is not ours to delete.
     arns_to_delete: BTreeSet<String>,
-    /// Where it was last seen or made.
+    /// The resource was last seen or made at this location.
     known: Option<Box<Location>>,
-    /// The step that is sent if the next plan begins with it too.
+    /// This step is waiting for a second look, and is sent if the next plan begins with it too.
     paused_before: Option<Key>,
     doubt: Doubt,
     has_looked_twice: bool,
-    /// Since its last step, whatever was refused meanwhile. The next step then begins a new list of those done.
+    /// The resource has been in sync since its last step, so the next step begins a new list of done steps.
     was_in_sync: bool,
     told_notices: Vec<String>,
     told_drift: String,
     told_failures: Vec<Key>,
     streak: lasting::Streak,
     pub depth: Depth,
-    /// Its next look also reads whether its brokers are well.
+    /// The next look also reads whether the brokers are healthy.
     pub checks_health: bool,
-    /// For a topic or a user in a wave: names the record of when such resources were last changed.
+    /// For a topic or a user in a wave, this key names the record of when such resources were last changed.
     pub change_record: Option<Key>,
-    /// It is looked at only for the sake of others: it sends no step, and tells nobody.
+    /// The resource is looked at only for the sake of others: it sends no step, and reports no event.
     pub is_watching: bool,
-    /// The step for which the roll has been called.
+    /// The fleet has been refreshed for the step with this key.
     pub refreshed_for: Option<Key>,
-    /// Calls that failed in a row.
+    /// This many calls have failed in a row.
     pub setbacks: u32,
-    /// As of the last look that succeeded.
+    /// The standing is that of the last look that succeeded.
     pub standing: Standing,
     pub report: Report,
 }
 
-/// What a plan that waits for a time or a person was made from.
+/// A plan that waits for a time or a person is parked, and is not made again until one of these inputs changes.
 struct Parked {
     outline: Key,
     standings: Standings,
@@ -138,7 +138,7 @@ impl Reconciler {
 
     pub fn new(engine: Arc<Engine>, resource: Arc<dyn Resource>, goal: Goal, doubt: Doubt) -> Self {
         let report = Report { wave: resource.header().wave, ..Report::new(resource.header().id.clone()) };
-        // The evidence for a prune is about that very thing.
+        // A prune's evidence is about one ARN, so no other may be deleted.
         let arns_to_delete = resource.header().adopts_arn.iter().filter(|_| goal == Goal::Pruned).cloned().collect();
         Self {
             is_watching: !engine.rules.selects(&report.id),
@@ -169,7 +169,7 @@ impl Reconciler {
         }
     }
 
-    /// Of the manifest that it is working from.
+    /// Returns the version of the manifest that the reconciler is working from.
     pub fn version(&self) -> Version {
         (self.resource.header().digest, self.goal)
     }
@@ -194,7 +194,7 @@ impl Reconciler {
         }
     }
 
-    /// Hands it the manifest as it is now.
+    /// Gives the reconciler the current manifest. An edit is normally taken only once the last write has shown.
     pub fn replace(&mut self, resource: &Arc<dyn Resource>, goal: Goal) {
         if (resource.header().digest, goal) == self.version() {
             (self.resource, self.edit) = (resource.clone(), None);
@@ -206,7 +206,7 @@ impl Reconciler {
             self.last_write = LastWrite::default();
             self.take_edit();
         }
-        // The look may be queued for long, and nothing says meanwhile that AWS matches the new manifest.
+        // The next look may be queued for long, and meanwhile the report must not claim that AWS matches the edit.
         if self.report.state.is_done() {
             self.report.set_waiting(Wait::new("a look at the edited manifest"));
             self.tell(Event::Edited);
@@ -223,7 +223,7 @@ impl Reconciler {
         (self.resource, self.goal, self.parked, self.standing) = (resource, goal, None, Standing::Unknown);
     }
 
-    /// In place of [`Self::send`], in a dry run.
+    /// Reports the steps that a dry run does not send. It is called in place of [`Self::send`].
     pub fn report_drift(&mut self) -> Next {
         let drift = joined(&self.report.plan.steps);
         if self.told_drift != drift {
@@ -233,7 +233,7 @@ impl Reconciler {
         Next::Rest
     }
 
-    /// Reads catch up meanwhile. The length is random, so that one of two controllers goes first.
+    /// Returns a pause in which reads catch up. Its length is random, so that one of two controllers goes first.
     fn pause(&self) -> Next {
         Next::Pause(self.engine.poll_interval.min(LONGEST_PAUSE_INTERVAL).mul_f64(1.0 + fastrand::f64()))
     }
@@ -278,7 +278,7 @@ impl Reconciler {
         Next::BackOff(self.pauses.get_or_insert_with(|| backoff(first).into()).next().unwrap_or(first))
     }
 
-    /// Ends with the last error, for a caller that will not try again.
+    /// Fails the resource with the last error, for a caller that will not try again.
     pub fn give_up(&mut self) {
         self.fail(FailureCause::Call, self.report.error.clone().unwrap_or_default());
     }

@@ -15,7 +15,7 @@ use crate::permit::Permit;
 use crate::report::Event;
 
 const FIRST_RESEND_AFTER: Duration = Duration::from_millis(200);
-/// After these, some 20 seconds have passed, and the plan is worth making again.
+/// After this many resends some 20 seconds have passed, and the plan is worth making again.
 const MOST_RESENDS: usize = 6;
 
 impl Reconciler {
@@ -86,7 +86,7 @@ impl Reconciler {
         }
     }
 
-    /// A throttled write that names its version goes again without new reads: AWS refuses it if anything has changed.
+    /// Sends the write. If throttled, a versioned write goes again with no new look, since AWS refuses a stale one.
     async fn send_through_throttling(
         &self,
         step: &Step,

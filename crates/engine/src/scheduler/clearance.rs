@@ -14,7 +14,7 @@ use crate::reconciler::{Freshness, Next, Reconciler};
 use crate::report::Report;
 
 impl Scheduler {
-    /// The error is what to do in place of sending the first step.
+    /// Asks the fleet for a permit to send the first step. The error says what to do instead.
     pub(super) fn clear(&self, reconciler: &mut Reconciler) -> Result<Permit, Next> {
         let (id, step) = (reconciler.report.id.clone(), reconciler.report.plan.steps.first());
         let (Some(step), Ok(remote), true) = (step, reconciler.remote(), self.fleet.has(&id)) else {
@@ -34,7 +34,7 @@ impl Scheduler {
         }
     }
 
-    /// `version` is that of the manifest as the turn began, and `next` is `None` once the task has ended.
+    /// Posts a turn's result. `version` is the manifest's as the turn began, and `next` is `None` once the task ends.
     pub(super) fn tell_fleet(
         &self,
         reconciler: &Reconciler,
@@ -58,13 +58,13 @@ impl Scheduler {
         self.policy != StopPolicy::Never && report.fleet_hold().is_some_and(is_final)
     }
 
-    /// Not on holds from before the others were looked at: the reason and the exit code would depend on who was first.
+    /// Returns whether the task may end on these holds. Stale ones would make the exit code depend on who looked first.
     pub(super) fn may_end(&self, reconciler: &Reconciler, holds: &[FleetHold], freshness: Freshness) -> bool {
         self.tell_fleet(reconciler, Some(reconciler.version()), freshness.since, Some(&Next::Rest));
         self.fleet.confirms(&reconciler.report.id, holds)
     }
 
-    /// In a run that ends, what waits for a resource in trouble fails with it.
+    /// Fails a resource that waits for one in trouble, as a run that ends must.
     pub(super) fn fail_if_stopped(reconciler: &mut Reconciler) {
         if let Some(hold) = reconciler.report.fleet_hold().filter(|hold| hold.outlook >= Outlook::Recovering) {
             reconciler.fail(FailureCause::Peer, format!("It is stopped by {}.", hold.reason));
@@ -77,7 +77,7 @@ impl Scheduler {
         }
     }
 
-    /// It makes no write, so it can be cancelled at any point.
+    /// Keeps looking for the fleet until all work is done. It makes no write, so it can be cancelled at any point.
     pub(super) async fn watch_until_work_is_done(&self, reconciler: &mut Reconciler, last: Option<Tick>) {
         let seen = self.work_is_done.last();
         if self.working.load(Ordering::Relaxed) > 0 {

@@ -7,7 +7,7 @@
 //!    the next poll while AWS is at work, and the next resync otherwise.
 //! 4. A task whose step is held also wakes when the hold ends, or the peer that it waits for gets further.
 //! 5. An edit to the manifests is a resync, and withdraws the queued writes that it bears on.
-//! 6. A member of the [`Fleet`] also wakes for a roll call, and when its holds change. In a run that ends it goes on
+//! 6. A member of the [`Fleet`] also wakes for a refresh, and when its holds change. In a run that ends it goes on
 //!    watching after its own work is done, until that of all is.
 
 mod clearance;
@@ -39,21 +39,21 @@ use standings::StandingsBoard;
 use task::MOST_SETBACKS_WITHOUT_WAITING;
 use ticks::Ticks;
 
-/// In one account and region. Bounds the memory of a large fleet, and the age of a plan when its write leaves.
+/// The limit applies to each account and region. It bounds memory, and the age of a plan when its write leaves.
 const TURNS_AT_ONCE: usize = 64;
 /// A run that ends, with no more resources than this, spends a call on each to catch an update that the listing lags.
 const MOST_DOUBTED: usize = 50;
 
-/// When a resource's task ends, short of a stop.
+/// The policy says when a resource's task ends, unless the run is stopped first.
 #[derive(Clone, Copy, PartialEq)]
 pub enum StopPolicy {
-    /// When its manifest is gone.
+    /// The task ends only when its manifest is gone.
     Never,
-    /// When it is at its goal, is refused or has failed.
+    /// The task ends when the resource is at its goal, is refused or has failed.
     AtRest,
-    /// Or when it waits for a person, a window or another long time.
+    /// The task also ends when it waits for a person, a window or another long time.
     UntilHeld,
-    /// Or as soon as it would have to wait.
+    /// The task also ends as soon as it would have to wait.
     NoWait,
 }
 
@@ -63,14 +63,14 @@ pub(crate) struct Scheduler {
     dry_run: bool,
     declared: watch::Receiver<Declared>,
     permit: Permit,
-    /// For resources that are changing.
+    /// These ticks wake the resources that are changing.
     polls: Ticks,
-    /// For all resources.
+    /// These ticks wake all resources.
     resyncs: Ticks,
     queues: Mutex<HashMap<String, Arc<Semaphore>>>,
     standings: StandingsBoard,
     fleet: Arc<Fleet>,
-    /// The tasks that are not only watching.
+    /// This many tasks are still working, as opposed to only watching for the fleet.
     working: AtomicUsize,
     work_is_done: Ticks,
 }
@@ -102,7 +102,7 @@ pub async fn converge_on(engine: &Arc<Engine>, declared: Declared, policy: StopP
     ids.filter(|id| engine.rules.selects(id)).map(report).collect()
 }
 
-/// The reports of the resources that get no task. It makes no call where no delete depends on another.
+/// Returns the reports of the deletes that must get no task. It makes no call if no delete depends on another.
 async fn deletes_that_cannot_finish(engine: &Arc<Engine>, declared: &Declared, policy: StopPolicy) -> Vec<Report> {
     let groups = whole_delete::groups(declared, |_| true);
     if groups.is_empty() {
@@ -161,7 +161,7 @@ impl Scheduler {
         ids.all(|id| self.standings.is_in_sync(id, declared))
     }
 
-    /// Returns once every write that was on its way has its answer. `on_resync` is told whether an edit caused it.
+    /// Runs the tasks, and returns once every write has its answer. `on_resync` is told whether an edit caused it.
     pub async fn run(
         self: &Arc<Self>,
         resync_interval: Duration,
@@ -172,7 +172,7 @@ impl Scheduler {
         let mut ticks = tokio::time::interval(self.engine.poll_interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut keep = |report: Box<Report>, started: &mut HashSet<ResourceId>| match self.policy {
-            // The next resync starts it again if its manifest is there, as after a panic.
+            // The next resync restarts the task if its manifest is still there, as after a panic.
             StopPolicy::Never => drop(started.remove(&report.id)),
             _ => drop(reports.insert(report.id.clone(), report)),
         };
@@ -193,7 +193,7 @@ impl Scheduler {
             }
             self.polls.tick(now);
             if is_edit || now >= next_resync {
-                // Spread out, so that processes which started together do not go on calling together.
+                // The interval is jittered, so that processes which started together do not go on calling together.
                 next_resync = now + resync_interval.mul_f64(0.8 + fastrand::f64() * 0.2);
                 self.resyncs.tick(current.surveyed_since.filter(|_| started.is_empty()).unwrap_or(now));
                 self.start_tasks(&current, &mut started, &mut tasks);
@@ -222,7 +222,7 @@ impl Scheduler {
                 started.insert(id.clone());
                 self.working.fetch_add(self.engine.rules.selects(id).into(), Ordering::Relaxed);
                 let doubt = if is_small { Doubt::Listing } else { Doubt::Absence };
-                // Boxed, since a future keeps each argument twice.
+                // The reconciler is boxed to save memory, since a future keeps each argument twice.
                 let reconciler =
                     Box::new(Reconciler::new(self.engine.clone(), resource.clone(), declared.goal(id), doubt));
                 tasks.spawn(self.clone().run_task(reconciler));

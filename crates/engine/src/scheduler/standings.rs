@@ -18,7 +18,7 @@ pub struct StandingsBoard(Mutex<Inner>);
 #[derive(Default)]
 struct Inner {
     entries: HashMap<ResourceId, Entry>,
-    /// Only for those that somebody waits on.
+    /// Only a resource that another task waits on has a waker.
     wakers: HashMap<ResourceId, Arc<Notify>>,
     changes: u64,
 }
@@ -28,7 +28,7 @@ struct Entry {
     standing: Standing,
     state: State,
     has_ended: bool,
-    /// The number of its last change, and the time of it.
+    /// The entry's last change had this sequence number and this time.
     changed: (u64, Instant),
 }
 
@@ -56,7 +56,7 @@ impl StandingsBoard {
         inner.wakers.remove(id);
     }
 
-    /// How many there have been so far.
+    /// Returns how many changes have been posted so far.
     pub fn changes(&self) -> u64 {
         lock(&self.0).changes
     }
@@ -65,7 +65,7 @@ impl StandingsBoard {
         read(lock(&self.0).entries.get(id)?)
     }
 
-    /// `None` until it has had a turn with its manifest as it is declared.
+    /// Returns the resource's standing, or `None` until it has had a turn with its manifest as now declared.
     pub fn of(&self, id: &ResourceId, declared: &Declared) -> Option<Standing> {
         self.read(id, |entry| (declared.version(id) == Some(entry.version)).then_some(entry.standing))
     }
@@ -78,12 +78,12 @@ impl StandingsBoard {
         self.read(id, |entry| Some(entry.state)).is_some_and(State::is_done)
     }
 
-    /// Its last state, if its task had ended when there had been so many changes.
+    /// Returns the resource's last state, if its task had ended by the change with this number.
     pub fn end_before(&self, id: &ResourceId, changes: u64) -> Option<State> {
         self.read(id, |entry| (entry.has_ended && entry.changed.0 <= changes).then_some(entry.state))
     }
 
-    /// The time of its latest change, once that is later than the one of that number.
+    /// Waits for a change to the resource with a number above `after`, and returns its time.
     pub async fn changed(&self, id: &ResourceId, after: u64) -> Instant {
         loop {
             let waker = lock(&self.0).wakers.entry(id.clone()).or_default().clone();

@@ -21,7 +21,7 @@ use crate::report::Report;
 pub(super) const MOST_SETBACKS_WITHOUT_WAITING: u32 = 5;
 const LONGEST_SHORT_WAIT: Duration = Duration::from_mins(5);
 
-/// What a turn knew as it began. Whatever has come since ends the sleep after it at once.
+/// A turn notes these counters as it begins, so that anything which happens during it ends the next sleep at once.
 #[derive(Clone, Copy)]
 struct Seen {
     poll: Tick,
@@ -46,7 +46,7 @@ impl Scheduler {
             Self::fail_if_stopped(&mut reconciler);
             self.standings.post(&reconciler, true);
             self.end_work();
-            // A refused one can still hold a place, which only a look can free.
+            // A refused resource can still hold a place under the limit, which only a look can free.
             if self.fleet.has(&reconciler.report.id)
                 && (reconciler.report.state.is_done() || reconciler.status().is_disrupting())
             {
@@ -65,7 +65,7 @@ impl Scheduler {
         outcome.unwrap_or_else(|| Box::new(reconciler.report))
     }
 
-    /// Ends as the policy says, when the manifest is gone, or on a stop. With `rest_after`, it begins with a rest.
+    /// Takes turns until the policy, a stop or a removed manifest ends them. With `rest_after`, it first rests.
     pub(super) async fn take_turns(&self, reconciler: &mut Reconciler, rest_after: Option<Tick>) -> Option<()> {
         let mut freshness = Freshness::from(match rest_after {
             Some(seen) => Box::pin(self.or_woken(&reconciler.report.id, self.resyncs.after(seen))).await?,
@@ -73,7 +73,7 @@ impl Scheduler {
         });
         let mut busy_since = freshness.since;
         loop {
-            // A large fleet has thousands of tasks in the queue, so only a turn itself may be large.
+            // A large fleet has thousands of queued tasks, so the large futures are boxed and exist only during a turn.
             let (declared, place) = self.queue_up(reconciler).await?;
             let (next, seen) = Box::pin(self.take_turn(reconciler, declared, freshness, place)).await?;
             let (id, goes_on) = (&reconciler.report.id, self.policy == StopPolicy::Never || reconciler.is_watching);
@@ -96,7 +96,7 @@ impl Scheduler {
                     };
                     Box::pin(self.or_woken(id, rest)).await?.into()
                 }
-                // The commonest sleep, kept small: a large fleet has thousands.
+                // This sleep is the commonest, so it avoids a boxed future: a large fleet has thousands.
                 Next::Rest if goes_on && !self.fleet.has(id) => {
                     self.permit.unless_stopped(self.resyncs.after(seen.resync)).await?.into()
                 }
@@ -106,7 +106,7 @@ impl Scheduler {
         }
     }
 
-    /// A sleep that the fleet, or a stop, can cut short.
+    /// Awaits `sleep`, unless the fleet wakes the task first. Returns `None` if the run stops.
     async fn or_woken(&self, id: &ResourceId, sleep: impl Future<Output = Instant>) -> Option<Instant> {
         tokio::select! {
             biased;
@@ -116,7 +116,7 @@ impl Scheduler {
         }
     }
 
-    /// Gives the manifests that the turn is to work from, and its place in the queue.
+    /// Waits for the referents and for a place in the queue. Returns the place, and the manifests to work from.
     async fn queue_up(&self, reconciler: &mut Reconciler) -> Option<(Declared, Option<OwnedSemaphorePermit>)> {
         loop {
             let declared = self.hand_over_manifest(reconciler)?;
@@ -124,12 +124,12 @@ impl Scheduler {
             if !declared.referents(id).is_empty() {
                 Box::pin(self.permit.unless_stopped(self.wait_for_referents(id, &declared))).await?;
             }
-            // Each edit makes a new set, and a long queue would keep them all.
+            // Each edit makes a new set of manifests, and a long queue would otherwise keep them all in memory.
             drop(declared);
-            // Those whose calls fail take no place, or one service's outage would hold up the other's resources.
+            // A task whose calls fail takes no place, or one service's outage would hold up another's resources.
             let queue =
                 reconciler.remote().ok().filter(|_| reconciler.setbacks == 0).map(|remote| self.queue(remote.queue()));
-            // No need to watch for a stop here: each turn ends at one, and hands its place on.
+            // This wait need not watch for a stop, since a stop ends each turn and so frees its place.
             let place = OptionFuture::from(queue.map(Semaphore::acquire_owned)).await.and_then(Result::ok);
             let declared = self.hand_over_manifest(reconciler)?;
             if declared
@@ -141,7 +141,7 @@ impl Scheduler {
         }
     }
 
-    /// `None` when it is gone.
+    /// Gives the reconciler its current manifest and returns the set, or `None` if the manifest is gone.
     fn hand_over_manifest(&self, reconciler: &mut Reconciler) -> Option<Declared> {
         let (declared, id) = (self.declared.borrow().clone(), &reconciler.report.id);
         reconciler.replace(declared.peers.resource(id)?, declared.goal(id));
@@ -176,7 +176,7 @@ impl Scheduler {
             Next::Send => {
                 self.standings.post(reconciler, false);
                 self.tell_fleet(reconciler, version, freshness.since, Some(&Next::Send));
-                // The calls that it is to share a request with may still be waiting for a place.
+                // A batched write gives up its place, since the other calls of its batch may be waiting for one.
                 let action = reconciler.report.plan.steps.first().and_then(|step| step.delivery.action.as_ref());
                 place.take_if(|_| action.is_some_and(|action| action.is_batched()));
                 match self.clear(reconciler) {
@@ -205,7 +205,7 @@ impl Scheduler {
         reconciler.send(&permit).await
     }
 
-    /// Until they have been looked at, or an edit makes that moot.
+    /// Waits until the resource's referents have been looked at, or an edit makes the wait pointless.
     async fn wait_for_referents(&self, id: &ResourceId, declared: &Declared) {
         for referent in declared.referents_with_tasks(id) {
             while let (changes, resync) = (self.standings.changes(), self.resyncs.last())
@@ -221,7 +221,7 @@ impl Scheduler {
         }
     }
 
-    /// Gives the time after which a read must have begun to be worth looking at. `None` ends the task.
+    /// Sleeps as `next` asks, and returns the time after which the next reads must begin. `None` ends the task.
     async fn sleep(&self, reconciler: &mut Reconciler, next: Next, seen: Seen) -> Option<Instant> {
         match (next, self.policy) {
             (Next::Pause(pause), _) => {
@@ -236,7 +236,7 @@ impl Scheduler {
                 reconciler.give_up();
                 None
             }
-            // On a tick, so that a fleet comes out of a long outage with one listing.
+            // The task resumes on a tick, so that a fleet comes out of a long outage with one listing.
             (Next::BackOff(pause), StopPolicy::Never) => {
                 sleep(pause).await;
                 Some(self.polls.after(self.polls.last()).await)
@@ -287,7 +287,7 @@ impl Scheduler {
     }
 }
 
-/// By a person, or by a time that is not near.
+/// Returns whether the first step waits for a person, or for a time that is not near.
 fn is_held_for_long(report: &Report) -> bool {
     let is_far = |until| report.read_at.is_none_or(|now| now + LONGEST_SHORT_WAIT < until);
     report.plan.steps.iter().take(1).flat_map(|step| &step.holds).any(|hold| match hold {

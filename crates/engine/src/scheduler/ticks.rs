@@ -1,4 +1,4 @@
-//! A beat that many tasks wait for. Tokio's `watch` wakes them in a random order, which no seed could replay.
+//! A tick that many tasks wait for. Tokio's `watch` wakes them in a random order, which no seed could replay.
 
 use std::sync::Mutex;
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 pub struct Ticks {
     last: Mutex<Tick>,
     ticked: Notify,
-    /// Each with the time since which it has been busy.
+    /// Each of these waiters has the time since which it has been busy.
     in_order: Mutex<Vec<(Instant, oneshot::Sender<()>)>>,
 }
 
@@ -43,7 +43,7 @@ impl Ticks {
         self.ticked.notify_waiters();
     }
 
-    /// As [`Self::after`]. Those that have been busy longest wake first, since their work is likeliest to be over.
+    /// Waits like [`Self::after`]. The longest busy wake first, since their work is likeliest to be over.
     pub async fn after_those_before(&self, seen: Tick, busy_since: Instant) -> Instant {
         if self.last().number == seen.number {
             let (waiter, ticked) = oneshot::channel();
@@ -53,7 +53,7 @@ impl Ticks {
         self.last().at
     }
 
-    /// The time of the latest tick, once that is later than `seen`.
+    /// Waits for a tick later than `seen`, and returns the time of the latest.
     pub async fn after(&self, seen: Tick) -> Instant {
         let ticked = self.ticked.notified();
         if self.last().number == seen.number {

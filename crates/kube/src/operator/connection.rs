@@ -17,10 +17,10 @@ use kube::api::ObjectMeta;
 use super::registry::Entry;
 use crate::client::{Kube, secret_data};
 
-/// What the Secret was written from, so that credentials are not fetched on every poll.
+/// This annotation holds the version that the Secret was written from, so that not every poll fetches credentials.
 const SOURCE: &str = "brokerkeeper.dev/source";
 
-/// Written only when the resource is in sync, so that it never holds a password that does not work yet.
+/// Writes the Secret, but only when the resource is in sync, so that it never holds a password that does not work yet.
 pub async fn keep(
     kube: &Kube,
     engine: &Engine,

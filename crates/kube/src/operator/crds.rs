@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::client::Kube;
 
-/// Ours, or ACK's.
+/// A CRD that the cluster has, which may be ours or ACK's.
 pub(super) struct Installed {
     pub kind: &'static Kind,
     pub status_schema: JSONSchemaProps,
@@ -98,7 +98,7 @@ fn definition(kind: &Kind) -> Value {
     })
 }
 
-/// Kubernetes closes objects by itself, and takes no word on it.
+/// Removes `additionalProperties: false`, which a CRD may not have. Kubernetes drops unknown fields by itself.
 fn make_structural(schema: &mut Value) {
     if let Value::Object(fields) = schema {
         fields.retain(|name, value| name != "additionalProperties" || value.is_object());
@@ -106,13 +106,13 @@ fn make_structural(schema: &mut Value) {
     }
 }
 
-/// Open, so that it has room for each kind's endpoints and keeps what ACK has written.
+/// Returns an open schema, so that the status has room for each kind's endpoints and keeps what ACK has written.
 fn status_schema() -> Value {
     json!({
         "type": "object",
         "description": "Conditions, the steps to come, what they wait for, and what AWS reports.",
         "x-kubernetes-preserve-unknown-fields": true,
-        // Tools then wait for the operator's first word.
+        // With this default, tools wait for the operator's first status.
         "default": {"observedGeneration": -1},
     })
 }

@@ -10,7 +10,7 @@ use kube::runtime::events::{Event, EventType, Recorder};
 use crate::client::{Kube, call};
 use crate::error::KubeError;
 
-/// In bytes. The API server takes 1,024.
+/// A note is cut to this many bytes, since the API server takes at most 1,024.
 const LONGEST_NOTE: usize = 1000;
 
 pub struct Announcement {
@@ -39,7 +39,7 @@ pub async fn publish(kube: &Kube, about: &ObjectReference, announcement: Announc
     note.truncate(note.floor_char_boundary(LONGEST_NOTE));
     let event =
         Event { type_, reason: reason.to_owned(), note: Some(note), action: reason.to_owned(), secondary: None };
-    // A recorder that is kept would fold two steps with one call into one event, and drop the second's note.
+    // Each event gets a new recorder: a kept one would fold two steps with the same call into one, and lose a note.
     let recorder = Recorder::new(kube.0.clone(), MANAGER.into());
     call(|| "create events".to_owned(), recorder.publish(&event, about)).await
 }

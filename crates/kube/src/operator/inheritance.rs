@@ -30,15 +30,15 @@ pub fn inherit(
     let in_status = in_status.filter(|_| annotations[Annotation::ALLOW_DUPLICATE.key] != "true");
     let region = in_status.map(|known| known.region).or_else(|| of_namespace(DEFAULT_REGION));
     let inherited = [
-        // The default stays unwritten, so that it agrees with resources that have no status yet.
+        // The default region stays unwritten, so that the place agrees with resources that have no status yet.
         (Annotation::REGION.key, region.filter(|region| *region != settings.default_region)),
         (Annotation::ACCOUNT.key, of_namespace(Annotation::ACCOUNT.key)),
-        // Only its own manifest has a topic deleted.
+        // A topic holds data, so only its own manifest may set its deletion policy.
         (
             Annotation::DELETION_POLICY.key,
             of_namespace(DELETION_POLICY).filter(|_| home != Home::InsideCluster { holds_data: true }),
         ),
-        // It has no effect, and the reader says so.
+        // The endpoint has no effect here, and is inherited so that the manifest reader gives a notice.
         (ENDPOINT, of_namespace(ENDPOINT)),
     ];
     for (key, value) in inherited {
@@ -47,7 +47,7 @@ pub fn inherit(
         }
     }
 
-    // ACK looks the account's role up in a ConfigMap, and we among those that are allowed.
+    // ACK looks up the account's role in a ConfigMap. We use the allowed role of that account, if there is just one.
     let account = annotations[Annotation::ACCOUNT.key].as_str();
     let roles = settings.roles.iter().filter_map(|grant| grant.for_account(account?, &id.namespace));
     if let ([role], true) = (&roles.collect::<Vec<_>>()[..], annotations[Annotation::ROLE.key].is_null()) {

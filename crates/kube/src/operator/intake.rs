@@ -13,7 +13,7 @@ use crate::client::Kube;
 
 pub const ACK_FINALIZER_PREFIX: &str = "finalizers.kafka.services.k8s.aws/";
 
-/// A role that resources may name: those of one namespace, or all.
+/// A grant lets the resources of one namespace, or of all, name a role.
 #[derive(Clone)]
 pub struct RoleGrant {
     namespace: Option<String>,
@@ -41,11 +41,11 @@ impl RoleGrant {
 pub enum Fault {
     /// The manifest has to change.
     Invalid(String),
-    /// Something that it refers to is not ready.
+    /// Something that the manifest refers to is not ready.
     Pending(String),
 }
 
-/// A reference field, the field that it stands for, and the ACK resource and status field that give the value.
+/// Each row has a reference field, the field that it fills, and the ACK service, plural and status path to read.
 #[rustfmt::skip]
 const REFERENCES: [(&str, &str, &str, &str, &str); 4] = [
     ("clientSubnetRefs", "clientSubnets", "ec2", "subnets", "/status/subnetID"),
@@ -62,7 +62,7 @@ pub fn has_references(manifest: &Value) -> bool {
         .any(|parent| REFERENCES.iter().any(|(field, ..)| !parent[field].is_null()))
 }
 
-/// The parts of the object that are its manifest.
+/// Returns the parts of the object that make up its manifest.
 pub fn manifest_of(kind: &Kind, id: &ResourceId, object: &DynamicObject) -> Value {
     let mut annotations = object.annotations().clone();
     annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
@@ -81,7 +81,7 @@ pub fn manifest_of(kind: &Kind, id: &ResourceId, object: &DynamicObject) -> Valu
     })
 }
 
-/// A delete needs no reference, and what they name may be gone already.
+/// Reads a manifest into a resource. A delete skips the references, since what they name may be gone already.
 pub async fn read(
     kube: &Kube,
     kind: &Kind,
@@ -125,7 +125,7 @@ async fn resolve(kube: &Kube, id: &ResourceId, manifest: &mut Value) -> Result<(
         let Some(parent) = manifest.pointer_mut(path).and_then(Value::as_object_mut) else { continue };
         for (field, target, service, plural, pointer) in REFERENCES {
             let Some(references) = parent.remove(field).filter(|references| *references != json!([])) else { continue };
-            // Only the plural goes into the path.
+            // The kind can stay empty, since only the plural goes into the URL path.
             let kind = GroupVersionKind::gvk(&format!("{service}.services.k8s.aws"), "v1alpha1", "");
             let objects = kube.dynamic(&id.namespace, &ApiResource::from_gvk_with_plural(&kind, plural));
             let mut values = Vec::new();

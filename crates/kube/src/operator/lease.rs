@@ -18,9 +18,9 @@ pub struct Election {
     name: String,
     identity: String,
     duration: Duration,
-    /// The spec as last seen, and since when. Clocks differ, so only our own measures its age.
+    /// The spec is kept with the time when it was first seen. Clocks differ, so only our own measures its age.
     seen: Option<(LeaseSpec, Instant)>,
-    /// Well before anyone else may take it.
+    /// Our term as leader ends at this time, well before anyone else may take the Lease.
     term_ends: Arc<Mutex<Instant>>,
 }
 
@@ -32,7 +32,7 @@ impl Election {
         Self { leases: kube.typed(namespace), name: name.to_owned(), identity, duration, seen: None, term_ends }
     }
 
-    /// By the clock alone, so that it is right even in a process that was frozen and has not noticed yet.
+    /// Returns a test of leadership that uses only the clock, so it is right even in a process that was frozen.
     pub fn is_leading(&self) -> impl Fn() -> bool + Send + Sync + 'static {
         let term_ends = self.term_ends.clone();
         move || Instant::now() < *lock(&term_ends)
@@ -50,7 +50,7 @@ impl Election {
         }
     }
 
-    /// Returns when it is lost.
+    /// Keeps renewing the Lease, and returns when it is lost.
     pub async fn keep(&mut self) {
         loop {
             let (pause, deadline) = (self.duration / 5, *lock(&self.term_ends));
@@ -93,7 +93,7 @@ impl Election {
         is_held && age.as_secs() < spec.lease_duration_seconds.map_or(0, |seconds| seconds.unsigned_abs().into())
     }
 
-    /// Fails if someone else has written it since it was `found`.
+    /// Writes the Lease, and fails if someone else has written it since it was `found`.
     async fn write(&self, found: Option<Lease>, spec: LeaseSpec) -> Result<Lease, KubeError> {
         let resource_version = found.and_then(|lease| lease.metadata.resource_version);
         let lease = Lease {
@@ -107,7 +107,7 @@ impl Election {
         }
     }
 
-    /// So that the next leader need not wait. If this fails, it does.
+    /// Releases the Lease, so that the next leader need not wait. If this fails, the Lease simply expires.
     pub async fn resign(&self) {
         if let Ok(Some(lease)) = self.leases.get(&self.name).await
             && lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref()) == Some(&self.identity)

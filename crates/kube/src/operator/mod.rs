@@ -34,7 +34,7 @@ use lease::Election;
 use registry::Registry;
 
 pub struct Settings {
-    /// Empty means all.
+    /// An empty list means that all namespaces are watched.
     pub namespaces: Vec<String>,
     pub selector: Option<String>,
     pub roles: Vec<RoleGrant>,
@@ -43,11 +43,11 @@ pub struct Settings {
     pub lease_duration: Duration,
     pub idle_interval: Duration,
     pub default_region: String,
-    /// Nothing is written, to AWS or to Kubernetes. It takes no Lease, so it can run beside another controller.
+    /// A dry run writes nothing to AWS or Kubernetes. It takes no Lease, so it can run beside another controller.
     pub dry_run: bool,
 }
 
-/// Returns once the permit has been stopped. `relay` is the engine's observer. The error is a sentence.
+/// Runs the operator until the permit is stopped. `relay` is the engine's observer. The error is a sentence.
 pub async fn run(
     kube: Kube,
     engine: Arc<Engine>,
@@ -59,7 +59,7 @@ pub async fn run(
     let installed = crds::installed(&kube).await?;
     let namespace = settings.lease_namespace.as_deref().unwrap_or(kube.0.default_namespace());
     let mut election = Election::new(&kube, namespace, &settings.lease_name, settings.lease_duration);
-    // One that waits for the lease is ready too, or a rolling update could never replace the leader.
+    // A replica that waits for the Lease is ready too, or a rolling update could never replace the leader.
     on_ready();
     let term = Term { kube: &kube, engine: &engine, relay: &relay, settings: &settings, installed: &installed };
     if settings.dry_run {
@@ -81,7 +81,7 @@ pub async fn run(
     Ok(())
 }
 
-/// What one spell of leading works with.
+/// A term is one uninterrupted period as the leader.
 #[derive(Clone, Copy)]
 struct Term<'a> {
     kube: &'a Kube,

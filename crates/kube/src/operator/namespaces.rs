@@ -12,7 +12,7 @@ use crate::client::Kube;
 
 #[derive(Default, PartialEq)]
 pub struct Namespace {
-    /// Only ACK's.
+    /// Only ACK's annotations are kept.
     pub annotations: BTreeMap<String, String>,
     pub is_terminating: bool,
 }
@@ -23,7 +23,7 @@ type Read = Result<Arc<Namespace>, CallError>;
 pub struct Namespaces(HashMap<String, (Instant, Read)>);
 
 impl Namespaces {
-    /// It is read again unless `is_fresh` accepts the time of the last read.
+    /// Returns the Namespace, which is read again unless `is_fresh` accepts the time of the last read.
     pub async fn get(&mut self, kube: &Kube, name: &str, is_fresh: impl Fn(Instant) -> bool) -> Read {
         if let Some((_, known)) = self.0.get(name).filter(|(at, _)| is_fresh(*at)) {
             return known.clone();

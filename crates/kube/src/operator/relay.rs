@@ -14,12 +14,12 @@ use super::intake::Fault;
 
 pub struct Relay {
     next: Arc<dyn Observer>,
-    /// Each resource's latest.
+    /// Only the latest report of each resource is kept.
     pub(super) reports: Mutex<HashMap<ResourceId, Report>>,
     pub(super) announcements: Mutex<Vec<(ResourceId, Announcement)>>,
-    /// The failure that each resource's last warning was about.
+    /// Maps each resource to the failure that its last warning was about.
     warned: Mutex<HashMap<ResourceId, Key>>,
-    /// A task's last report can come after its resource became unusable, and must not replace what is said of that.
+    /// Reports on these resources are dropped, since a task's last report can come after its resource became unusable.
     pub(super) unusable: Mutex<HashSet<ResourceId>>,
     pub(super) news: Notify,
 }
@@ -36,7 +36,7 @@ impl Relay {
         }
     }
 
-    /// For a resource that the engine is not given.
+    /// Reports a resource that the engine is not given.
     pub(super) fn tell_unmanaged(&self, id: &ResourceId, wave: Option<i32>, fault: Fault) {
         let report = Report { wave, is_unmanaged: true, ..Report::new(id.clone()) };
         match fault {
@@ -54,7 +54,7 @@ impl Relay {
         }
     }
 
-    /// A broker that crashes again has new words, and is the same failure.
+    /// Announces each failure once. A refusal's text is ignored, since a broker that crashes again has new words.
     fn warn_once(&self, report: &Report) {
         let refusals: Vec<_> = report.plan.refusals.iter().map(|refusal| (&refusal.field, refusal.cause)).collect();
         let failure = Key::of((report.digest, refusals, &report.error));
@@ -74,7 +74,7 @@ impl Observer for Relay {
             return;
         }
         match event {
-            // A call that cannot be made says nothing of the resource.
+            // Only a completed look warns, since a call that cannot be made says nothing about the resource.
             Event::Looked if report.state.is_error() => self.warn_once(report),
             Event::Looked | Event::Sent(_) if report.state.is_done() || report.running.is_some() => {
                 lock(&self.warned).remove(&report.id);

@@ -20,7 +20,7 @@ pub fn endpoints_in(status: &Value) -> BTreeMap<String, String> {
     fields.filter_map(|(name, hosts)| Some((name.clone(), hosts.as_str()?.to_owned()))).collect()
 }
 
-/// `fault` is what kept the connection Secret from being written.
+/// Returns the status for a report. `fault` is what kept the connection Secret from being written.
 pub fn of_report(
     entry: &Entry,
     header: &Header,
@@ -47,7 +47,7 @@ pub fn of_report(
     } else {
         sentences
     };
-    // ACK's CRDs have no field for them.
+    // ACK's CRDs have no field for notices, so there they go into the message.
     if is_told_by_notice || schema.properties.as_ref().is_some_and(|fields| !fields.contains_key("notices")) {
         message.extend(notices.iter().map(|notice| format!("Notice: {notice}")));
     }
@@ -74,7 +74,7 @@ pub fn of_report(
             status[name] = endpoints.get(name).cloned().into();
         }
     }
-    // Only what is ours to manage gets its ARN here, since under ACK's finalizer that is a claim to adopt it.
+    // Only a resource that is ours to manage gets its ARN here, since under ACK's finalizer that means "adopt it".
     if let Some(arn) = facts.arn.as_ref().filter(|_| plan.refusals.is_empty())
         && let ["arn", partition, _, region, account, ..] = arn.split(':').collect::<Vec<_>>()[..]
     {
@@ -91,7 +91,7 @@ fn own_notices(entry: &Entry, header: &Header) -> Option<String> {
     (header.adoption == Adoption::Only && !header.read_only && !entry.has_spec()).then(|| notice.to_owned())
 }
 
-/// The API server does not store them, so they would differ for ever.
+/// Removes null fields. The API server does not store them, so they would differ for ever.
 fn without_nulls(value: &Value) -> Value {
     let Some(fields) = value.as_object() else { return value.clone() };
     fields.iter().filter(|(_, field)| !field.is_null()).map(|(name, field)| (name, field.clone())).collect()
@@ -106,7 +106,7 @@ pub fn of_fault(entry: &Entry, fault: &Fault) -> Value {
     status
 }
 
-/// `Reconciling` and `Stalled` are what Flux's health check reads, and are there only while true.
+/// Builds the conditions. Flux's health check reads `Reconciling` and `Stalled`, which are present only while true.
 fn standing(entry: &Entry, state: State, message: &str) -> Value {
     let reason: String = state.code().split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
     let written = entry.status();
@@ -138,7 +138,7 @@ fn standing(entry: &Entry, state: State, message: &str) -> Value {
     json!({"observedGeneration": entry.generation, "conditions": conditions})
 }
 
-/// A merge patch of the fields that differ. Those that the installed CRD would drop are left out
+/// Returns a merge patch of the fields that differ. Those that the installed CRD would drop are left out
 /// first, or they would differ for ever.
 pub fn patch(current: &Value, mut wanted: Value, schema: &JSONSchemaProps) -> Option<Value> {
     prune(&mut wanted, schema);

@@ -15,7 +15,7 @@ use crate::client::{Kube, custom_resource};
 const LONGEST_PAUSE_SECONDS: u64 = 15;
 
 pub enum Change {
-    /// All objects of the watch are about to be told anew. One that is not among them is gone.
+    /// All objects of the watch are about to be listed anew. One that is not among them is gone.
     Relisting,
     Relisted,
     /// The kind could not be listed or watched. It is listed anew after a pause.
@@ -25,7 +25,7 @@ pub enum Change {
 }
 
 pub struct Changes {
-    /// Each change with the number of its watch.
+    /// Each change comes with the number of its watch.
     pub stream: BoxStream<'static, (usize, Change)>,
     pub watches: usize,
 }
@@ -49,7 +49,7 @@ pub fn changes(Kube(client): &Kube, installed: &[Installed], settings: &Settings
     Changes { watches: streams.len(), stream: stream::select_all(streams).boxed() }
 }
 
-/// A watcher that recovers says nothing, so one that has failed is replaced. The new one's listing shows the recovery.
+/// Watches one kind. A watcher that recovers says nothing, so a failed one is replaced and its listing shows that.
 fn watch(kind: &'static Kind, api: Api<DynamicObject>, config: Config) -> BoxStream<'static, Change> {
     let start = move || watcher(api.clone(), config.clone()).default_backoff().boxed();
     let next = move |(events, failures): (Option<BoxStream<'static, _>>, u64)| {

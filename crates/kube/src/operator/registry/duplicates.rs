@@ -1,5 +1,5 @@
 //! Of two resources that declare one thing, the one whose status has it keeps it, and failing that the older.
-//! One that has become invalid goes on counting.
+//! A resource that has become invalid keeps its claim.
 
 use std::collections::HashMap;
 
@@ -22,7 +22,7 @@ impl Registry<'_> {
         let mut holders: HashMap<_, &ResourceId> = HashMap::new();
         for (id, entry) in in_order {
             let header = entry.readable().map(|resource| resource.header());
-            // One that only watches, or is giving the thing away, stands in nobody's way.
+            // A resource that is read-only, or is handing the thing over, conflicts with no other.
             let header = header.filter(|header| !header.read_only && header.new_owner.is_none());
             let claim =
                 header.map(|header| (header.claim.clone(), region(header), header.place.account().map(str::to_owned)));

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Fewer may be an API server that restarts.
+/// A watch counts as broken after this many failures, since fewer may be an API server that restarts.
 const FAILURES_THAT_LAST: u32 = 3;
-/// With `list` and no `watch`, the next failure follows each listing at once.
+/// A recovery must last this long: with permission to `list` and not to `watch`, a failure follows each listing.
 const RECOVERED_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl Listings {
         self.failing.insert(watch, Failing { kind, error, failures: earlier.saturating_add(1), listed_at: None });
     }
 
-    /// Whether each of so many watches has listed its kind, or is known not to be able to.
+    /// Returns whether each of the watches has listed its kind, or is known to be unable to.
     pub fn are_known(&self, watches: usize) -> bool {
         (0..watches).all(|watch| self.listed.contains(&watch) || self.failing.get(&watch).is_some_and(Failing::lasts))
     }

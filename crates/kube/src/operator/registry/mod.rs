@@ -45,20 +45,20 @@ pub struct Entry {
     created: Option<Time>,
     finalizers: Vec<String>,
     is_deleting: bool,
-    /// As JSON text, which is a tenth of the size.
+    /// The status is kept as JSON text, which is a tenth of the size of a tree.
     status: Box<str>,
-    /// Of the manifest, and whether it is being deleted.
+    /// The digest covers the manifest, the UID, and whether the resource is being deleted.
     digest: u64,
-    /// As JSON text too.
+    /// The manifest is kept as JSON text too.
     manifest: Box<str>,
     has_references: bool,
-    /// As it was when the manifest was read.
+    /// The Namespace is as it was when the manifest was read.
     pub namespace: Option<Arc<Namespace>>,
     read_at: Option<Instant>,
     resource: Result<Arc<dyn Resource>, Fault>,
-    /// The resource that has the better claim to the same thing.
+    /// This other resource has the better claim to the same thing.
     duplicate_of: Option<ResourceId>,
-    /// What could be read of it while it is invalid, or else what it was before. It keeps that claim.
+    /// An invalid resource keeps its claim through its last valid form, or through what could be read of it.
     salvaged: Option<Arc<dyn Resource>>,
 }
 
@@ -70,17 +70,17 @@ pub struct Registry<'a> {
     installed: &'a [Installed],
     entries: BTreeMap<ResourceId, Entry>,
     namespaces: Namespaces,
-    /// For each watch that is listing: the entries that it has not told again yet.
+    /// Maps each watch that is relisting to the entries that it has not listed again yet.
     unconfirmed: HashMap<usize, HashSet<ResourceId>>,
     listings: Listings,
     declared: watch::Sender<Declared>,
-    /// What the engine was last given.
+    /// The engine was last given this set, so an unchanged one is not sent again.
     given: (Vec<(ResourceId, Offer)>, Vec<Unlisted>),
 }
 
 type Unlisted = (&'static str, Home);
 
-/// A resource's digest and goal, or its entry's digest if it cannot be used.
+/// An offer is a resource's digest and goal, or its entry's digest if it cannot be used.
 type Offer = Result<(u64, Goal), u64>;
 
 impl Entry {
@@ -88,7 +88,7 @@ impl Entry {
         self.finalizers.iter().any(|name| is_ours(name) && (self.is_deleting || name == FINALIZER))
     }
 
-    /// The engine gets it only once the finalizer is on, so that nothing it creates can be orphaned.
+    /// Returns the resource for the engine, but only once the finalizer is on, so that nothing it creates is orphaned.
     fn managed(&self) -> Option<&Arc<dyn Resource>> {
         self.resource.as_ref().ok().filter(|_| self.duplicate_of.is_none() && self.has_finalizer())
     }
@@ -97,7 +97,7 @@ impl Entry {
         self.resource.as_ref().ok().or(self.salvaged.as_ref())
     }
 
-    /// For one that the engine does not get. One that is on its way out claims nothing.
+    /// Describes an entry that the engine does not get. One that will go without any cleanup claims nothing.
     fn as_unusable(&self, id: &ResourceId) -> Unusable {
         let is_leaving = self.is_deleting && (self.duplicate_of.is_some() || !self.has_finalizer());
         Unusable {
@@ -108,7 +108,7 @@ impl Entry {
         }
     }
 
-    /// What keeps it from the engine.
+    /// Returns the fault that keeps the resource from the engine.
     fn fault(&self) -> Option<Fault> {
         let of_duplicate = |duplicate_of: &ResourceId| {
             Fault::Invalid(format!(
@@ -120,13 +120,13 @@ impl Entry {
         self.resource.as_ref().err().cloned().or_else(|| self.duplicate_of.as_ref().map(of_duplicate))
     }
 
-    /// Beyond a name.
+    /// Returns whether the spec has any field other than `name`.
     pub fn has_spec(&self) -> bool {
         let manifest: Value = serde_json::from_str(&self.manifest).unwrap_or_default();
         manifest["spec"].as_object().is_some_and(|spec| spec.keys().any(|field| field != "name"))
     }
 
-    /// For a manifest that cannot be read as a whole.
+    /// Reads the wave annotation alone, for a manifest that cannot be read as a whole.
     fn wave(&self) -> Option<i32> {
         let manifest: Value = serde_json::from_str(&self.manifest).ok()?;
         parse_wave(manifest["metadata"]["annotations"][Annotation::WAVE.key].as_str()?.trim()).ok()
@@ -148,7 +148,7 @@ impl Entry {
     }
 }
 
-/// ACK's counts too: its controller is no longer there to remove it.
+/// Returns whether we remove this finalizer. ACK's counts too, since its controller is no longer there to do so.
 fn is_ours(finalizer: &str) -> bool {
     finalizer == FINALIZER || finalizer.starts_with(ACK_FINALIZER_PREFIX)
 }
@@ -191,12 +191,12 @@ impl<'a> Registry<'a> {
                 () = self.relay.news.notified() => {}
                 () = tokio::time::sleep(self.engine.poll_interval) => {}
             }
-            // A burst of changes is then one edit to the engine, and one listing of AWS.
+            // A short pause makes a burst of changes one edit to the engine, and one listing of AWS.
             tokio::time::sleep(Duration::from_millis(20)).await;
             while let Some(Some((watch, change))) = changes.stream.next().now_or_never() {
                 self.take(watch, change);
             }
-            // Until all are known, a resource could seem to be alone with its claim, or to lack what it refers to.
+            // Until every kind is listed, a resource could seem to be alone with its claim, or to lack a referent.
             if self.listings.are_known(changes.watches) {
                 self.read_manifests().await;
                 self.declare();
@@ -272,7 +272,7 @@ impl<'a> Registry<'a> {
         self.entries.insert(id, entry);
     }
 
-    /// A dry run puts no finalizer on, and shows what would follow it.
+    /// Returns what the engine gets of an entry. A dry run adds no finalizer, so it offers the resource without one.
     fn offered<'e>(&self, entry: &'e Entry) -> Option<(&'e Arc<dyn Resource>, Goal)> {
         let on_trial = entry
             .resource
@@ -310,7 +310,7 @@ impl<'a> Registry<'a> {
         self.given = (summary, unlisted);
     }
 
-    /// The engine says nothing of what it is not given.
+    /// Reports unlisted kinds and faulty resources, since the engine reports nothing about what it is not given.
     fn report_trouble(&self) {
         self.relay.unlisted(&self.listings.unlisted());
         for (id, entry) in self.entries.iter().filter(|(_, entry)| !entry.is_deleting || entry.has_finalizer()) {

@@ -27,13 +27,13 @@ impl Registry<'_> {
             let resource = match self.namespaces.get(self.kube, &id.namespace, is_fresh).await {
                 Ok(namespace) if entry.namespace.as_ref() == Some(&namespace) && !entry.has_references => None,
                 Ok(namespace) => Some(entry.read(self.kube, id, namespace, self.settings).await),
-                // What it said last time still holds.
+                // If the Namespace cannot be read, what it said last time still holds.
                 Err(_) if entry.namespace.is_some() => None,
                 Err(error) => Some(Err(Fault::Pending(error.text))),
             };
             entry.read_at = Some(Instant::now());
             match resource {
-                // And so does what the references gave.
+                // If a reference cannot be resolved now, its earlier value holds, and the next round tries again.
                 Some(Err(Fault::Pending(_))) if is_settled => entry.namespace = None,
                 Some(resource) => entry.replace(resource),
                 None => {}
@@ -54,7 +54,7 @@ impl Entry {
     ) -> Result<Arc<dyn Resource>, Fault> {
         let mut manifest = serde_json::from_str(&self.manifest).unwrap_or_default();
         inherit(&mut manifest, id, self.kind.home, self.namespace.insert(namespace), settings)?;
-        // One that was never accepted has no claim to keep, and may name what it has no right to.
+        // A resource that was never accepted has no claim to keep, and may name what it has no right to.
         let has_finalizer = self.has_finalizer();
         let source = Source::decode(&id.path(), manifest.to_string().as_bytes());
         let resource = intake::read(kube, self.kind, id, manifest, self.is_deleting, &settings.roles).await;

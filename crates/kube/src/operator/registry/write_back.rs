@@ -25,7 +25,7 @@ use crate::operator::{connection, status};
 const WRITES_AT_ONCE: usize = 16;
 
 impl Registry<'_> {
-    /// What fails here is done again on the next round or the next report.
+    /// Writes the events, finalizers and statuses that are due. A failed update waits for the next round or report.
     pub(super) async fn write_back(&mut self) {
         let (reports, events) =
             (std::mem::take(&mut *lock(&self.relay.reports)), std::mem::take(&mut *lock(&self.relay.announcements)));
@@ -44,7 +44,7 @@ impl Registry<'_> {
         let mut written = Vec::new();
         while let Some((watch, kind, id, result)) = results.next().await {
             match result {
-                // As JSON text, which is a tenth of the size.
+                // The object is kept as JSON text, which is a tenth of the size of a tree.
                 Ok(object) => {
                     written.extend(object.and_then(|object| Some((watch, kind, serde_json::to_string(&object).ok()?))))
                 }
@@ -65,7 +65,7 @@ impl Registry<'_> {
         }
     }
 
-    /// At most one write to the object, whose new state is given back.
+    /// Makes at most one write to the object, and returns its new state.
     async fn write(
         &self,
         id: &ResourceId,
@@ -109,7 +109,7 @@ impl Registry<'_> {
         objects.merge_status(&id.name, json!({"metadata": {"uid": entry.uid}, "status": patch})).await.map(Some)
     }
 
-    /// Asked of AWS once for each version: a large cluster names other hosts each time.
+    /// Returns the endpoints. AWS is asked once for each version, since a large cluster names other hosts each time.
     async fn endpoints(
         &self,
         entry: &Entry,
@@ -129,7 +129,7 @@ impl Registry<'_> {
     }
 }
 
-/// All of such a broker is in the namespace, where the operator's permissions may be gone already.
+/// Returns whether this is a broker in a terminating namespace, which takes all of it and may deny us access already.
 fn goes_with_its_namespace(entry: &Entry) -> bool {
     let is_in_pods = |resource: &Arc<dyn Resource>| {
         (resource.as_ref() as &dyn Any).is::<KubernetesBroker>() && resource.header().status_arn.is_none()
@@ -142,7 +142,7 @@ fn is_refused_as(cause: Cause, report: &Report) -> bool {
     report.plan.refusals.iter().any(|refusal| refusal.cause == cause)
 }
 
-/// Whether a delete is over. What was never ours is not ours to delete, and must not hold its manifest for ever.
+/// Returns whether a delete is over. What was never ours is not deleted, and must not keep its finalizer for ever.
 fn may_be_forgotten(report: &Report) -> bool {
     matches!(report.state, State::Deleted | State::Retained) || is_refused_as(Cause::NotOurs, report)
 }
