@@ -1,7 +1,6 @@
 //! Small pieces of wording, and making users' text safe to show.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
@@ -81,10 +80,7 @@ pub fn dollars(cents: i64) -> String {
 
 /// Returns the first 16 hex digits of the SHA-256 hash.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().take(8).fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    Sha256::digest(bytes).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

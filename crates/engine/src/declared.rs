@@ -94,11 +94,13 @@ impl Declared {
     }
 
     pub fn manifest_conflicts(&self) -> impl Iterator<Item = (&Header, Conflict)> {
-        let of = |resource: &'_ Arc<dyn Resource>| resource.conflicts(&self.peers);
-        self.manifests
-            .resources
-            .iter()
-            .flat_map(move |resource| of(resource).into_iter().map(|one| (resource.header(), one)))
+        self.manifests.resources.iter().flat_map(|resource| {
+            resource.conflicts(&self.peers).into_iter().map(move |conflict| (resource.header(), conflict))
+        })
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &ResourceId> {
+        self.manifests.resources.iter().map(|resource| &resource.header().id)
     }
 
     pub fn header(&self, id: &ResourceId) -> Option<&Header> {

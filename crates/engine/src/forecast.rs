@@ -60,15 +60,8 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
         return None;
     }
     let group = |id: &ResourceId| group_of(&**declared.peers.resource(id)?, declared, engine);
-    let holds_for_canary = |report: &Report| {
-        report
-            .plan
-            .steps
-            .iter()
-            .flat_map(|step| &step.holds)
-            .filter_map(Hold::of_fleet)
-            .any(|hold| hold.rule == FleetRule::Canary)
-    };
+    let holds_for_canary =
+        |report: &Report| report.plan.holds().filter_map(Hold::of_fleet).any(|hold| hold.rule == FleetRule::Canary);
     due.sort_by_cached_key(|report| {
         let (id, is_pruned) = (&report.id, declared.header(&report.id).is_none());
         // A resource is changed before its users, and deleted after them.
@@ -103,15 +96,14 @@ pub fn forecast(engine: &Engine, declared: &Declared, reports: &[Report]) -> Opt
         }
     }
     timeline.sort_by_key(|slot| slot.start);
-    let needs_a_person =
-        due.iter().flat_map(|report| &report.plan.steps).flat_map(|step| &step.holds).any(|hold| match hold {
-            Hold::Paused | Hold::Approval { .. } | Hold::Failed(_) | Hold::AfterFailure => true,
-            Hold::Peer { is_stalled, .. } => *is_stalled && reports.iter().any(|report| report.state.is_error()),
-            Hold::Health { needs_a_person, .. } => *needs_a_person,
-            Hold::Unread { retry, .. } => *retry == Retry::Never,
-            Hold::Fleet(hold) => hold.outlook != Outlook::Passing,
-            Hold::Window { .. } | Hold::Cooldown { .. } | Hold::User(_) | Hold::Pending(_) => false,
-        });
+    let needs_a_person = due.iter().flat_map(|report| report.plan.holds()).any(|hold| match hold {
+        Hold::Paused | Hold::Approval { .. } | Hold::Failed(_) | Hold::AfterFailure => true,
+        Hold::Peer { is_stalled, .. } => *is_stalled && reports.iter().any(|report| report.state.is_error()),
+        Hold::Health { needs_a_person, .. } => *needs_a_person,
+        Hold::Unread { retry, .. } => *retry == Retry::Never,
+        Hold::Fleet(hold) => hold.outlook != Outlook::Passing,
+        Hold::Window { .. } | Hold::Cooldown { .. } | Hold::User(_) | Hold::Pending(_) => false,
+    });
     Some(Forecast { start: now, end: timeline.iter().map(|slot| slot.end).max()?, needs_a_person, timeline })
 }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 /// A report says where one resource stands, and is serialised as the JSON output.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     #[serde(flatten)]
@@ -50,26 +50,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(id: ResourceId) -> Self {
-        let waiting = Some(Wait::new("the first read of AWS"));
-        Self {
-            id,
-            digest: 0,
-            account: None,
-            region: None,
-            wave: None,
-            read_at: None,
-            state: State::Waiting,
-            plan: Plan::default(),
-            waiting,
-            running: None,
-            done: Vec::new(),
-            error: None,
-            cause: None,
-            may_pass: false,
-            sick_since: None,
-            is_unmanaged: false,
-            endpoints: BTreeMap::new(),
-        }
+        Self { id, waiting: Some(Wait::new("the first read of AWS")), ..Self::default() }
     }
 
     /// Returns the worst of the holds that the next step has from other resources.

@@ -33,10 +33,10 @@ impl Rules {
         declared: &Declared,
         is_member: &dyn Fn(&ResourceId) -> bool,
     ) -> impl Fn(&ResourceId) -> bool + use<> {
-        let ids = declared.manifests.resources.iter().map(|resource| &resource.header().id);
         let is_all = self.only.is_empty();
-        let (mut due, mut found): (Vec<_>, HashSet<_>) =
-            (ids.filter(|id| !is_all && (self.selects(id) || is_member(id))).cloned().collect(), HashSet::new());
+        let mut due: Vec<_> =
+            declared.ids().filter(|id| !is_all && (self.selects(id) || is_member(id))).cloned().collect();
+        let mut found = HashSet::new();
         due.extend(due.clone().iter().filter(|id| self.selects(id)).flat_map(|id| declared.covered(id)).cloned());
         while let Some(id) = due.pop() {
             if found.insert(id.clone()) {

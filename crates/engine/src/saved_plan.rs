@@ -109,18 +109,14 @@ impl SavedPlan {
                 faults.push(format!("{id}: Its manifest has been edited since."));
             }
             faults.extend(error.iter().map(|error| format!("{id}: It cannot be planned. {error}")));
-            faults.extend(
-                plan.busy
-                    .iter()
-                    .filter(|_| plan.is_unread)
-                    .map(|wait| format!("{id}: It cannot be read while waiting for {wait}.")),
-            );
+            if let Some(wait) = plan.busy.as_ref().filter(|_| plan.is_unread) {
+                faults.push(format!("{id}: It cannot be read while waiting for {wait}."));
+            }
             let lacking = plan.steps.iter().filter_map(|step| self.check_step(id, step, &plan.facts).err());
             faults.extend(lacking.map(|refusal| format!("{id}: {}", refusal.reason)));
         }
         // A removed manifest is a fault too, since a later wave would no longer wait for it.
-        let declared: HashSet<_> =
-            declared.manifests.resources.iter().map(|resource| name_of(&resource.header().id)).collect();
+        let declared: HashSet<_> = declared.ids().map(name_of).collect();
         let gone = self.resources.iter().filter(|(name, saved)| saved.manifest.is_some() && !declared.contains(*name));
         faults.extend(gone.map(|(name, _)| format!("{name}: Its manifest has been removed since.")));
         if faults.is_empty() {

@@ -42,9 +42,9 @@ pub async fn survey(
 pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpose) -> Vec<Report> {
     let fleet = Fleet::new(engine.clone(), watch::channel(declared.clone()).1, true);
     let survey = Survey { engine, declared, fleet, purpose, since: Instant::now() };
-    let (resources, bears_on_run) =
-        (&declared.manifests.resources, engine.rules.bearing_on_run(declared, &|id| survey.fleet.has(id)));
-    let ids = || resources.iter().map(|resource| &resource.header().id).enumerate();
+    let resources = &declared.manifests.resources;
+    let bears_on_run = engine.rules.bearing_on_run(declared, &|id| survey.fleet.has(id));
+    let ids = || declared.ids().enumerate();
     let mut reports: Vec<Option<Report>> = resources.iter().map(|_| None).collect();
     let mut standings = HashMap::new();
     let due = ids().filter(|(_, id)| bears_on_run(id));

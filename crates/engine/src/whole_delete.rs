@@ -17,12 +17,15 @@ use crate::report::Report;
 /// Maps each resource to the number of its group. A resource that is joined to no other is left out.
 pub fn groups(declared: &Declared, is_going: impl Fn(&ResourceId) -> bool) -> HashMap<ResourceId, usize> {
     let is_member = |id: &ResourceId| declared.goal(id) != Goal::Present && is_going(id);
-    let ids = || declared.manifests.resources.iter().map(|resource| &resource.header().id).filter(|id| is_member(id));
+    let ids = || declared.ids().filter(|id| is_member(id));
     let mut neighbours = HashMap::<ResourceId, Vec<ResourceId>>::new();
+    let mut join = |one: &ResourceId, other: &ResourceId| {
+        neighbours.entry(one.clone()).or_default().push(other.clone());
+        neighbours.entry(other.clone()).or_default().push(one.clone());
+    };
     for user in ids() {
         for used in declared.referents(user).into_iter().filter(is_member) {
-            neighbours.entry(used.clone()).or_default().push(user.clone());
-            neighbours.entry(user.clone()).or_default().push(used);
+            join(&used, user);
         }
     }
     let mut first_inside = HashMap::new();
@@ -31,8 +34,7 @@ pub fn groups(declared: &Declared, is_going: impl Fn(&ResourceId) -> bool) -> Ha
         let Some(cluster) = resource.within(&declared.peers) else { continue };
         let first = *first_inside.entry((cluster, &resource.header().place)).or_insert(id);
         if first != id {
-            neighbours.entry(first.clone()).or_default().push(id.clone());
-            neighbours.entry(id.clone()).or_default().push(first.clone());
+            join(first, id);
         }
     }
     let mut groups = HashMap::new();
@@ -49,8 +51,7 @@ pub fn groups(declared: &Declared, is_going: impl Fn(&ResourceId) -> bool) -> Ha
 }
 
 fn waits_for_a_person(report: &Report) -> bool {
-    let mut holds = report.plan.steps.iter().flat_map(|step| &step.holds);
-    holds.any(|hold| matches!(hold, Hold::Paused | Hold::Approval { .. }))
+    report.plan.holds().any(|hold| matches!(hold, Hold::Paused | Hold::Approval { .. }))
 }
 
 /// Rewrites the reports of each group that cannot finish, and returns the indexes of all those reports.
@@ -85,7 +86,7 @@ pub fn hold_back(declared: &Declared, reports: &mut [Report]) -> Vec<usize> {
             report.plan.refusals.push(Refusal::new(Cause::InUse, "metadata.name", reason, help));
             (report.state, report.waiting) = (State::Refused, None);
         } else {
-            let own = report.plan.steps.iter().flat_map(|step| &step.holds).find(|_| waits_for_a_person(report));
+            let own = report.plan.holds().find(|_| waits_for_a_person(report));
             let wait = own.map_or_else(|| Wait::new(format!("{obstacle} to be cleared for deletion")), Hold::wait);
             report.set_waiting(wait);
         }

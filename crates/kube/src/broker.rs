@@ -61,11 +61,8 @@ impl OnKubernetes {
     async fn live<T: DeserializeOwned>(&self, kind: ObjectKind, name: &str) -> Result<Option<Live<T>>, CallError> {
         let unreadable =
             |error| CallError::new(ErrorClass::Incomplete, format!("The {kind:?} {name} cannot be read: {error}."));
-        self.objects(kind)
-            .get(name)
-            .await?
-            .map(|object| serde_json::from_value(json!(object)).map_err(unreadable))
-            .transpose()
+        let found = self.objects(kind).get(name).await?;
+        found.map(|object| serde_json::from_value(json!(object)).map_err(unreadable)).transpose()
     }
 
     async fn observe(&self) -> Result<Observation, CallError> {

@@ -119,10 +119,8 @@ impl<K: Clone + Debug + Serialize + DeserializeOwned> Objects<K> {
     }
 
     pub async fn labelled(&self, label: &str, value: &str) -> Result<Vec<K>, KubeError> {
-        Ok(self
-            .call("list", "", self.api.list(&ListParams::default().labels(&format!("{label}={value}"))))
-            .await?
-            .items)
+        let params = ListParams::default().labels(&format!("{label}={value}"));
+        Ok(self.call("list", "", self.api.list(&params)).await?.items)
     }
 
     pub async fn with_fields(&self, selector: &str) -> Result<Vec<K>, KubeError> {

@@ -25,11 +25,8 @@ impl Document<'_, '_> {
             value = on.to_string();
         }
         if !annotation.values.is_empty() && !annotation.values.contains(&value.as_str()) {
-            self.problem(
-                &annotation.field(),
-                format!("{value:?} is not one of the allowed values"),
-                closest(&value, annotation.values),
-            );
+            let help = closest(&value, annotation.values);
+            self.problem(&annotation.field(), format!("{value:?} is not one of the allowed values"), help);
             return None;
         }
         Some(value)
@@ -117,11 +114,8 @@ impl Document<'_, '_> {
         for key in self.annotations().into_keys().filter(|key| !known.contains(&key.as_str()) && key != ACK_BOOKKEEPING)
         {
             if key.starts_with("brokerkeeper.") || near_miss(&key, &known).is_some() {
-                self.problem(
-                    &format!("metadata.annotations.{key}"),
-                    format!("is not an annotation of {}", self.kind.name),
-                    closest(&key, &known),
-                );
+                let message = format!("is not an annotation of {}", self.kind.name);
+                self.problem(&format!("metadata.annotations.{key}"), message, closest(&key, &known));
             } else if key.contains("services.k8s.aws/") {
                 notices.push(format!("The annotation {key} has no effect in brokerkeeper."));
             }

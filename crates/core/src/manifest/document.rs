@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Kind;
-use super::limits::{BYTES_IN_A_VALUE, MAX_PROBLEMS};
+use super::limits::BYTES_IN_A_VALUE;
 use super::node::Node;
 use super::problem::Report;
 use super::shape::Shaper;
@@ -62,9 +62,7 @@ impl<'a, 'file> Document<'a, 'file> {
     /// Records a spec that is well formed but must not be created. `validate` reports it. The
     /// other commands leave it to the planner, which knows what exists and stops only that resource.
     pub fn contradiction(&mut self, field: &str, message: &str, help: &str) {
-        if self.report.contradictions.len() < MAX_PROBLEMS {
-            self.report.contradictions.push((self.root.position_of(field), [field, message, help].map(str::to_owned)));
-        }
+        self.report.add_contradiction(self.root.position_of(field), field, message, help);
     }
 
     /// Counts text that was made from the spec toward the limit of a run.

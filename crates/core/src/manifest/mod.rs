@@ -170,9 +170,8 @@ impl Loader {
         };
         let is_groupless = !api_version.contains('/') && !api_version.contains('.');
         let at = |key: &str| root.get(key).map_or(root.at, |node| node.at);
-        if let Some(ours) = self.kinds.iter().find(|ours| {
-            ours.name == kind && (is_near(ours) || is_groupless || self.kinds.iter().any(|other| is_near(other)))
-        }) {
+        let is_near_any = self.kinds.iter().any(|ours| is_near(ours));
+        if let Some(ours) = self.kinds.iter().find(|ours| ours.name == kind && (is_groupless || is_near_any)) {
             report.add(
                 at("apiVersion"),
                 "apiVersion",
@@ -187,7 +186,7 @@ impl Loader {
         } else {
             self.manifests.skipped += 1;
             let names: Vec<&str> = self.kinds.iter().map(|ours| ours.name).collect();
-            if near_miss(kind, &names).is_some() || self.kinds.iter().any(|ours| is_near(ours)) {
+            if near_miss(kind, &names).is_some() || is_near_any {
                 let name_in = |key: &str| Some(root.get(key)?.get("name")?.text()?.chars().take(256).collect());
                 let origin = format!("{}:{}", report.file, root.at.line);
                 self.manifests.look_alikes.push(LookAlike { origin, names: [name_in("metadata"), name_in("spec")] });

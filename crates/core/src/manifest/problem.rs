@@ -17,7 +17,7 @@ pub struct Position {
     pub column: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Problem {
     pub file: Box<str>,
     pub line: Option<usize>,
@@ -29,14 +29,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn of_file(file: &str, message: impl Into<String>, help: &str) -> Self {
-        Self {
-            file: file.into(),
-            line: None,
-            column: None,
-            field: None,
-            message: message.into(),
-            help: help.to_owned(),
-        }
+        Self { file: file.into(), message: message.into(), help: help.to_owned(), ..Self::default() }
     }
 }
 
@@ -75,8 +68,7 @@ impl fmt::Display for Problems {
 pub struct Report<'a> {
     pub file: &'a str,
     problems: Vec<Problem>,
-    /// Each contradiction has its position, and then its field, message and help.
-    pub contradictions: Vec<(Position, [String; 3])>,
+    contradictions: Vec<Problem>,
 }
 
 impl<'a> Report<'a> {
@@ -89,28 +81,33 @@ impl<'a> Report<'a> {
     }
 
     pub fn add(&mut self, at: Position, field: &str, message: impl Into<String>, help: impl Into<String>) {
-        if self.is_full() {
-            return;
+        if !self.is_full() {
+            self.problems.push(self.problem_at(at, field, &message.into(), help.into()));
         }
-        self.problems.push(Problem {
+    }
+
+    pub fn add_contradiction(&mut self, at: Position, field: &str, message: &str, help: &str) {
+        if self.contradictions.len() < MAX_PROBLEMS {
+            self.contradictions.push(self.problem_at(at, field, message, help.to_owned()));
+        }
+    }
+
+    fn problem_at(&self, at: Position, field: &str, message: &str, help: String) -> Problem {
+        Problem {
             file: self.file.into(),
             line: Some(at.line as usize),
             column: Some(at.column as usize),
             field: (!field.is_empty()).then(|| shortened(field)),
-            message: shortened(&message.into()),
-            help: help.into(),
-        });
+            message: shortened(message),
+            help,
+        }
     }
 
     /// Returns the problems, and then the contradictions.
     pub fn finish(mut self) -> (Vec<Problem>, Vec<Problem>) {
-        let mut problems = std::mem::take(&mut self.problems);
-        problems.sort_by_key(|problem| (problem.line, problem.column));
-        problems.dedup();
-        for (at, [field, message, help]) in std::mem::take(&mut self.contradictions) {
-            self.add(at, &field, message, help);
-        }
-        (problems, self.problems)
+        self.problems.sort_by_key(|problem| (problem.line, problem.column));
+        self.problems.dedup();
+        (self.problems, self.contradictions)
     }
 }
 

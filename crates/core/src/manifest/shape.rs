@@ -57,7 +57,7 @@ impl Shaper<'_, '_> {
     }
 
     fn object(&mut self, node: &Node, entries: &[Entry], schema: &Value, path: &str) -> Value {
-        let child = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+        let child = |name: &str| child_path(path, name);
         let mut fields = Map::new();
         for entry in entries {
             let name = entry.name();
@@ -66,12 +66,8 @@ impl Shaper<'_, '_> {
                 (Some(field), _) if entry.value.is_null() || is_opaque(field) => None,
                 (Some(field), _) => self.read(&entry.value, field, &child(name)),
                 (None, Value::Object(_)) if name.is_empty() || name.contains(char::REPLACEMENT_CHARACTER) => {
-                    self.reject(
-                        &entry.key,
-                        &child(name),
-                        "is not usable as a key".into(),
-                        "Write it as text, and save the file as UTF-8.".into(),
-                    );
+                    let help = "Write it as text, and save the file as UTF-8.";
+                    self.reject(&entry.key, &child(name), "is not usable as a key".into(), help.into());
                     None
                 }
                 (None, values @ Value::Object(_)) => self.read(&entry.value, values, &child(name)),
@@ -79,12 +75,8 @@ impl Shaper<'_, '_> {
                 (None, _) => {
                     let known = field_names(schema);
                     self.broken.extend(near_miss(name, &known).map(child));
-                    self.report.add(
-                        entry.key.at,
-                        &child(name),
-                        "is not a known field",
-                        misplaced(name, schema, path).unwrap_or_else(|| closest(name, &known)),
-                    );
+                    let help = misplaced(name, schema, path).unwrap_or_else(|| closest(name, &known));
+                    self.report.add(entry.key.at, &child(name), "is not a known field", help);
                     None
                 }
             };
@@ -116,6 +108,10 @@ fn is_opaque(schema: &Value) -> bool {
     *schema == Value::Bool(true)
 }
 
+fn child_path(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
+}
+
 fn field_names(schema: &Value) -> Vec<&str> {
     schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect()
 }
@@ -123,7 +119,7 @@ fn field_names(schema: &Value) -> Vec<&str> {
 /// Returns help for a field that exists deeper in the schema, and so is probably indented wrongly.
 fn misplaced(name: &str, schema: &Value, path: &str) -> Option<String> {
     schema["properties"].as_object()?.iter().find_map(|(parent, inner)| {
-        let path = if path.is_empty() { parent.clone() } else { format!("{path}.{parent}") };
+        let path = child_path(path, parent);
         if inner["properties"].get(name).is_some() {
             Some(format!("Did you mean {path}.{name}?"))
         } else {

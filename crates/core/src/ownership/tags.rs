@@ -50,28 +50,19 @@ fn mark(key: &str) -> String {
 
 pub fn check_declared(tags: &Tags, most: usize, document: &mut Document) {
     if tags.len() > most {
-        document.problem(
-            "spec.tags",
-            format!("has {} tags", tags.len()),
-            format!("Keep {most} at most: AWS allows {MOST_TAGS}, and brokerkeeper needs the rest."),
-        );
+        let help = format!("Keep {most} at most: AWS allows {MOST_TAGS}, and brokerkeeper needs the rest.");
+        document.problem("spec.tags", format!("has {} tags", tags.len()), help);
     }
     for (key, value) in tags.iter().take(MOST_TAGS) {
         let field = format!("spec.tags.{key}");
         if key.to_lowercase().starts_with("aws:") || key.starts_with(PREFIX) {
-            document.problem(
-                &field,
-                "is a reserved key",
-                format!("Keys that start with aws: or {PREFIX} cannot be declared."),
-            );
+            let help = format!("Keys that start with aws: or {PREFIX} cannot be declared.");
+            document.problem(&field, "is a reserved key", help);
         } else if key.chars().count() > 128 || value.chars().count() > 255 {
             document.problem(&field, "is too long", "A key has up to 128 characters, and a value up to 255.");
         } else if !is_tag_text(key) || !is_tag_text(value) {
-            document.problem(
-                &field,
-                "has a character that AWS does not allow in a tag",
-                "Use letters, digits, spaces and _ . : / = + - @",
-            );
+            let help = "Use letters, digits, spaces and _ . : / = + - @";
+            document.problem(&field, "has a character that AWS does not allow in a tag", help);
         }
     }
 }

@@ -85,6 +85,16 @@ impl Plan {
         self.steps.is_empty() && self.refusals.is_empty() && self.busy.is_none()
     }
 
+    /// Returns the holds of all steps.
+    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.steps.iter().flat_map(|step| &step.holds)
+    }
+
+    /// Returns the holds of the first step, which is the only one that can be sent.
+    pub fn next_holds(&self) -> &[Hold] {
+        self.steps.first().map_or(&[], |step| step.holds.as_slice())
+    }
+
     pub fn creates(&self) -> bool {
         self.steps.iter().any(|step| step.kind.creates())
     }

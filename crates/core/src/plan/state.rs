@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     InSync,
@@ -12,6 +12,7 @@ pub enum State {
     Retained,
     /// The resource has steps, and the first can start.
     Changes,
+    #[default]
     Waiting,
     Refused,
     Failed,

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 /// A claim names a thing that only one manifest may manage, such as `cluster orders` or `topic events of orders`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Claim {
     noun: Box<str>,
     pub name: Box<str>,

@@ -3,8 +3,9 @@
 use super::{Claim, Place, ResourceId, Window};
 use crate::key::Key;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Adoption {
+    #[default]
     No,
     OrCreate,
     /// The resource must exist already, and is never created.
@@ -50,7 +51,7 @@ pub struct NewOwner {
     pub path: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Header {
     pub id: ResourceId,
     /// Kinds of one family declare the same thing in AWS.
@@ -97,34 +98,7 @@ impl Header {
     }
 
     pub fn new(id: ResourceId) -> Self {
-        Self {
-            claim: Claim::new(&id.kind.to_lowercase(), &id.path()),
-            family: id.kind,
-            id,
-            origin: String::new(),
-            digest: 0,
-            fingerprint: None,
-            place: Place::default(),
-            account: None,
-            status_arn: None,
-            uid: None,
-            allows_duplicate: false,
-            new_owner: None,
-            adoption: Adoption::No,
-            adopts_arn: None,
-            adopts_name: None,
-            read_only: false,
-            retain: false,
-            protected: false,
-            window: None,
-            paused: false,
-            approval: Approval::Automatic,
-            approved_plan: String::new(),
-            wave: None,
-            retry: None,
-            connection_secret: None,
-            notices: Vec::new(),
-        }
+        Self { claim: Claim::new(&id.kind.to_lowercase(), &id.path()), family: id.kind, id, ..Self::default() }
     }
 
     /// Returns whether the manifest only ever uses an existing resource, and so needs no complete spec.

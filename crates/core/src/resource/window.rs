@@ -40,13 +40,8 @@ impl Window {
 
     /// Returns when the window next opens, or `None` while it is open.
     pub fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
-        let next = self
-            .periods
-            .iter()
-            .flat_map(|period| period.around(now))
-            .filter(|(_, closes)| *closes > now)
-            .map(|(opens, _)| opens)
-            .min();
+        let openings = self.periods.iter().flat_map(|period| period.around(now));
+        let next = openings.filter(|(_, closes)| *closes > now).map(|(opens, _)| opens).min();
         // If no opening can be computed, as at the end of the calendar, the window stays closed.
         Some(next.unwrap_or(Timestamp::MAX)).filter(|opens| *opens > now)
     }
@@ -76,12 +71,10 @@ impl Period {
             .filter(|day| self.days[day.weekday().to_monday_zero_offset().unsigned_abs() as usize])
             .filter_map(|day| {
                 let last_day = if self.closes > self.opens { day } else { day.tomorrow().ok()? };
-                self.zone
-                    .to_timestamp(day.to_datetime(self.opens))
-                    .ok()
-                    .zip(self.zone.to_timestamp(last_day.to_datetime(self.closes)).ok())
+                let opens = self.zone.to_timestamp(day.to_datetime(self.opens)).ok()?;
+                let closes = self.zone.to_timestamp(last_day.to_datetime(self.closes)).ok()?;
+                (opens < closes).then_some((opens, closes))
             })
-            .filter(|(opens, closes)| opens < closes)
     }
 }
 

@@ -63,9 +63,9 @@ pub fn members<'a>(
         .collect();
 
     let mut followers = HashMap::<Group, usize>::new();
-    all.iter()
-        .flat_map(|(_, membership)| &membership.group)
-        .for_each(|group| *followers.entry(group.clone()).or_default() += 1);
+    for group in all.iter().flat_map(|(_, membership)| &membership.group) {
+        *followers.entry(group.clone()).or_default() += 1;
+    }
     let disrupted = all.iter().flat_map(|(_, membership)| &membership.disrupts).collect::<HashSet<_>>().len();
     let limit = engine.rules.max_disruptions.filter(|limit| disrupted > *limit);
     all.retain_mut(|(_, membership)| {

@@ -45,6 +45,7 @@ pub struct FleetState {
     wanted: HashSet<(Group, Key)>,
 }
 
+#[derive(Default)]
 pub struct Entry {
     id: ResourceId,
     version: Option<Version>,
@@ -86,7 +87,8 @@ impl FleetState {
             membership::members(declared, engine, |id| earlier.get(id).map(|entry| entry.membership.clone()));
         for (id, membership) in wanted {
             let version = declared.version(id);
-            let mut entry = earlier.remove(id).unwrap_or_else(|| Entry::new(id.clone()));
+            let new_entry = || Entry { id: id.clone(), can_answer: true, ..Entry::default() };
+            let mut entry = earlier.remove(id).unwrap_or_else(new_entry);
             if version.is_none() {
                 let status = entry.status.take().unwrap_or_default().into_unusable();
                 (entry.status, entry.can_answer, entry.owes_answer) = (Some(status), false, false);
@@ -136,12 +138,8 @@ impl FleetState {
             if entry.version.is_none() { (status.into_unusable(), false) } else { (status, can_answer) };
         let has_recovered = status.is_well() && entry.status.as_ref().is_some_and(|earlier| !earlier.is_well());
         // After a successful look the time is always set, if only to the epoch, to mark the history as read.
-        let well_since = [
-            entry.well_since,
-            status.disrupted_at,
-            now.map(|now| if has_recovered { now } else { Timestamp::UNIX_EPOCH }),
-        ];
-        let well_since = well_since.into_iter().max().flatten();
+        let recovered_at = now.map(|now| if has_recovered { now } else { Timestamp::UNIX_EPOCH });
+        let well_since = entry.well_since.max(status.disrupted_at).max(recovered_at);
         self.is_judged &= (self.is_at_rest && !status.has_disruptions_to_come())
             || (Some(&status), is_idle, well_since) == (entry.status.as_ref(), entry.is_idle, entry.well_since);
         (entry.status, entry.is_idle, entry.well_since) = (Some(status), is_idle, well_since);
@@ -178,17 +176,11 @@ impl FleetState {
         let takes_a_turn = is_limited || (is_shared && !self.entries.iter().any(runs_it));
         let may_be_overtaken = takes_a_turn
             && later.iter().any(|other| other.status.as_ref().is_none_or(|status| status.has_disruptions_to_come()));
-        let quiet_from = [
-            entry
-                .edited_at
-                .filter(|_| follows_a_wave)
-                .map(|at| at + engine.poll_interval.max(SHORTEST_WAIT_AFTER_EDIT)),
-            entry
-                .in_line_since
-                .filter(|_| may_be_overtaken)
-                .map(|at| at + (engine.poll_interval * 3).min(LONGEST_WAIT_IN_LINE)),
-        ];
-        let left = quiet_from.into_iter().flatten().max().map(|at| at.saturating_duration_since(Instant::now()));
+        let wait_after_edit = engine.poll_interval.max(SHORTEST_WAIT_AFTER_EDIT);
+        let wait_in_line = (engine.poll_interval * 3).min(LONGEST_WAIT_IN_LINE);
+        let after_edit = entry.edited_at.filter(|_| follows_a_wave).map(|at| at + wait_after_edit);
+        let after_line = entry.in_line_since.filter(|_| may_be_overtaken).map(|at| at + wait_in_line);
+        let left = after_edit.max(after_line).map(|at| at.saturating_duration_since(Instant::now()));
         // The refresh that this member joined may have begun before anybody knew whose health would matter.
         let is_unchecked = |other: &Entry| {
             let matters =
@@ -261,26 +253,6 @@ impl FleetState {
 }
 
 impl Entry {
-    fn new(id: ResourceId) -> Self {
-        Self {
-            id,
-            version: None,
-            membership: Membership::default(),
-            checked_at: None,
-            edited_at: None,
-            status: None,
-            is_current: false,
-            well_since: None,
-            is_idle: false,
-            in_line_since: None,
-            can_answer: true,
-            owes_answer: false,
-            holds: Vec::new(),
-            woken_at: None,
-            waker: Arc::default(),
-        }
-    }
-
     pub fn holds_back(&self, step: &Step, now: Timestamp) -> bool {
         self.holds.iter().any(|hold| hold.applies_to(step, now))
     }

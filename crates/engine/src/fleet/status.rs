@@ -122,8 +122,8 @@ impl RolloutStatus {
     /// Derives the status from a report. `sent` is an unfinished write that AWS has, or may have, accepted.
     pub fn of(report: &Report, sent: Option<&Step>) -> Self {
         let (plan, facts, next) = (&report.plan, &report.plan.facts, report.plan.steps.first());
-        let is_pending = next.is_some_and(|next| next.holds.iter().any(Hold::is_pending));
-        let is_stuck = report.state.is_error() || next.is_some_and(|next| next.holds.iter().any(Hold::is_lasting));
+        let is_pending = plan.next_holds().iter().any(Hold::is_pending);
+        let is_stuck = report.state.is_error() || plan.next_holds().iter().any(Hold::is_lasting);
         let is_busy = plan.busy.is_some() || sent.is_some() || is_pending;
         let is_unsettled = is_busy || report.error.is_some();
         let is_under_way = facts.health == Health::Disrupted;
@@ -185,11 +185,10 @@ impl RolloutStatus {
 }
 
 fn trouble(report: &Report, is_changing: bool) -> Option<Trouble> {
-    let mut holds = report.plan.steps.iter().flat_map(|step| &step.holds);
     let (what, is_being_repaired) = match (report.state, report.plan.facts.health) {
         (State::Failed, _) => ("has failed", false),
         (State::Refused, _) => ("is refused", false),
-        _ if holds.any(|hold| matches!(hold, Hold::Failed(_))) => ("has failed", false),
+        _ if report.plan.holds().any(|hold| matches!(hold, Hold::Failed(_))) => ("has failed", false),
         (_, Health::Sick(what)) => (what, is_changing),
         (_, Health::Recovering(what)) => (what, true),
         _ => return None,

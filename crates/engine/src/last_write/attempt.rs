@@ -100,10 +100,8 @@ impl Attempt {
         if plan.busy.is_some() && !self.step.delivery.is_instant {
             return self.judge_while_busy(plan, now);
         }
-        let still_needed = plan
-            .steps
-            .iter()
-            .any(|step| (step.key, step.delivery.batch()) == (self.step.key, self.step.delivery.batch()));
+        let is_same = |step: &Step| step.key == self.step.key && step.delivery.batch() == self.step.delivery.batch();
+        let still_needed = plan.steps.iter().any(is_same);
         let (facts, may_lag) = (&plan.facts, self.is_within(READ_LAG, now));
         let failed = |reason: &str| of_operation(&self.step, reason);
         let no_effect = || format!("AWS accepted {}, and it has not taken effect.", self.step);

@@ -66,7 +66,7 @@ impl Failures {
 
     /// Returns the first failure that holds a step of the plan.
     pub fn that_holds<'a>(&'a self, plan: &'a Plan) -> Option<&'a Failure> {
-        plan.steps.iter().flat_map(|step| &step.holds).find_map(|hold| match hold {
+        plan.holds().find_map(|hold| match hold {
             Hold::Failed(failure) => Some(failure),
             Hold::AfterFailure => self.all.iter().find(|failure| failure.cause == FailureCause::Operation),
             _ => None,

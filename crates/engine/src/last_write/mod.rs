@@ -129,9 +129,8 @@ impl LastWrite {
                 return self.failures.add(denial, facts);
             }
             ErrorClass::TooSoon | ErrorClass::NotFound | ErrorClass::Rejected | ErrorClass::Incomplete => {
-                return self
-                    .failures
-                    .add(failures::for_a_while(&step, FailureCause::Rejected, error.to_string(), now), facts);
+                let rejection = failures::for_a_while(&step, FailureCause::Rejected, error.to_string(), now);
+                return self.failures.add(rejection, facts);
             }
         };
         self.attempt = Some(Attempt::new(step, facts, now, outcome));
@@ -139,7 +138,9 @@ impl LastWrite {
 
     /// Records the end of the running operation. `failure` is AWS's reason, if it failed.
     pub fn operation_ended(&mut self, failure: Option<String>, now: Timestamp) {
-        self.attempt.iter_mut().for_each(|attempt| attempt.end_operation(failure.clone(), now));
+        if let Some(attempt) = &mut self.attempt {
+            attempt.end_operation(failure, now);
+        }
     }
 
     /// Takes in a new plan, and returns the last step if the plan shows that it has taken effect.
@@ -166,7 +167,7 @@ impl LastWrite {
     }
 
     pub fn adopt_failures(&mut self, plan: &Plan, retries_first: bool) {
-        if !self.attempt.as_ref().is_some_and(|attempt| attempt.is_taken_on()) {
+        if self.running().is_none() {
             let failures = self.on_record.failures_in(plan, retries_first);
             failures.into_iter().for_each(|failure| self.failures.replace(failure, &plan.facts));
         }

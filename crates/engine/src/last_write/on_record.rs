@@ -39,14 +39,13 @@ impl OnRecord {
             let known = self.failed.iter().find(|(arn, _)| **arn == *operation.arn).map(|(_, may_retry)| *may_retry);
             let may_retry =
                 known.unwrap_or(retries_first && is_first && seen_running.as_deref() != Some(&operation.arn));
-            self.failed.extend(known.is_none().then(|| (operation.arn.as_str().into(), may_retry)));
-            let error = of_operation(step, operation.error.as_deref().unwrap_or_default());
-            failures.extend((!may_retry).then_some(Failure {
-                key: step.key,
-                cause: FailureCause::Operation,
-                error,
-                retry_at: None,
-            }));
+            if known.is_none() {
+                self.failed.push((operation.arn.as_str().into(), may_retry));
+            }
+            if !may_retry {
+                let error = of_operation(step, operation.error.as_deref().unwrap_or_default());
+                failures.push(Failure { key: step.key, cause: FailureCause::Operation, error, retry_at: None });
+            }
         }
         failures
     }

@@ -55,20 +55,15 @@ pub async fn orphans(engine: &Engine, declared: &Declared, most_deletes: usize) 
         return refuse("the input has no manifest of brokerkeeper's kinds.".to_owned());
     }
     let orphans = search(engine, declared, Kinds::All, Instant::now()).await;
-    let delete_target: Vec<&Header> = orphans
-        .found
-        .iter()
-        .filter(|orphan| !orphan.is_kept && !orphan.stays_by_default)
-        .map(|orphan| orphan.resource.header())
-        .collect();
-    if delete_target.len() > most_deletes {
-        let (number, names) =
-            (count(delete_target.len(), "resource"), joined(delete_target.iter().map(|header| &header.claim)));
+    let to_delete = orphans.found.iter().filter(|orphan| !orphan.is_kept && !orphan.stays_by_default);
+    let headers: Vec<&Header> = to_delete.map(|orphan| orphan.resource.header()).collect();
+    if headers.len() > most_deletes {
+        let (number, names) = (count(headers.len(), "resource"), joined(headers.iter().map(|header| &header.claim)));
         return refuse(format!(
             "it would delete {number} ({names}), and --max-deletes is {most_deletes}. Raise it if that is meant."
         ));
     }
-    for Header { id, claim, .. } in delete_target {
+    for Header { id, claim, .. } in headers {
         let is_its_name = |name: &String| *name == id.name || **name == *claim.name;
         if let Some(skipped) = manifests.look_alikes.iter().find(|other| other.names.iter().flatten().any(is_its_name))
         {
@@ -171,7 +166,8 @@ impl<'a> Names<'a> {
         if peers.declaring(&header.claim, &header.place).next().is_some() && found.cluster.is_some() {
             return Some(None);
         }
-        if let Some((cluster, named)) = found.cluster.as_ref().zip(self.manifest_of(found.kind.family, &found.tags)) {
+        let by_path = self.manifest_of(found.kind.family, &found.tags);
+        if let Some((cluster, named)) = found.cluster.as_ref().zip(by_path) {
             // Within one cluster, the manifest's own plan deals with what it named before.
             let has_moved =
                 peers.resource(&named.id).and_then(|named| named.within(peers)).is_some_and(|now| now != *cluster);
@@ -184,7 +180,7 @@ impl<'a> Names<'a> {
         let anywhere = &Place::default();
         let by_claim =
             || peers.claimant(&header.claim, anywhere).or_else(|| peers.declaring(&header.claim, anywhere).next());
-        if let Some(named) = self.manifest_of(found.kind.family, &found.tags).or_else(by_claim) {
+        if let Some(named) = by_path.or_else(by_claim) {
             let is_here = engine.driver.resolve(&named.place).is_some_and(|place| place.may_be(&header.place));
             let has_moved = !is_here && !found.delete_target.can_stay_behind;
             return Some(has_moved.then(|| {

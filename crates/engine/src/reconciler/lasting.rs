@@ -45,7 +45,7 @@ impl Streak {
 
     /// Decides whether a plan that is held by a failed read should wait, be made again or fail.
     pub fn judge(&mut self, plan: &Plan, now: Timestamp) -> Verdict {
-        let holds = plan.steps.first().map_or(&[][..], |step| &step.holds);
+        let holds = plan.next_holds();
         let unread = holds.iter().filter(|_| !holds.contains(&Hold::Paused)).find_map(|hold| match hold {
             Hold::Unread { reason, retry } => Some((reason, *retry)),
             _ => None,

@@ -4,7 +4,7 @@ use brokerkeeper_core::admission;
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::plan::{Context, Failure, Hold, Key, Plan, Standing, Standings, State, Step, Wait};
-use brokerkeeper_core::resource::{Goal, Needs, Peers};
+use brokerkeeper_core::resource::Goal;
 
 use super::lasting::Verdict;
 use super::{Depth, Doubt, Freshness, Next, Parked, Reconciler};
@@ -16,16 +16,9 @@ use crate::report::Event;
 /// The list of done steps is capped, or the report of a resource that never comes to rest would grow for ever.
 const MOST_DONE_STEPS: usize = 1000;
 
-/// What a look knows of the other manifests.
-struct Others<'a> {
-    peers: &'a Peers,
-    needs: &'a Needs,
-    standings: &'a Standings,
-}
-
 impl Reconciler {
     pub async fn look(&mut self, declared: &Declared, standings: &Standings, freshness: Freshness) -> Next {
-        match self.try_look(&Others { peers: &declared.peers, needs: &declared.needs, standings }, freshness).await {
+        match self.try_look(declared, standings, freshness).await {
             Ok(next) => {
                 self.tell(Event::Looked);
                 next
@@ -34,7 +27,12 @@ impl Reconciler {
         }
     }
 
-    async fn try_look(&mut self, others: &Others<'_>, freshness: Freshness) -> Result<Next, CallError> {
+    async fn try_look(
+        &mut self,
+        declared: &Declared,
+        standings: &Standings,
+        freshness: Freshness,
+    ) -> Result<Next, CallError> {
         let poll_interval = self.engine.poll_interval;
         let is_unseen =
             |this: &Self| this.remote().is_ok_and(|remote| this.last_write.is_unseen(remote.now(), poll_interval));
@@ -47,8 +45,9 @@ impl Reconciler {
             self.report.digest = self.resource.header().digest;
             self.report.wave = self.resource.header().wave.filter(|_| self.goal == Goal::Present);
             let failures = self.last_write.failures(remote.now());
-            let Some((mut plan, outline)) = self.plan(&*remote, others, &failures, freshness).await? else {
-                self.unpark_if_outdated(&*remote, others);
+            let Some((mut plan, outline)) = self.plan(&*remote, declared, standings, &failures, freshness).await?
+            else {
+                self.unpark_if_outdated(&*remote, standings);
                 if self.parked.is_some() {
                     self.report.read_at = Some(remote.now());
                     return Ok(self.park(&*remote));
@@ -71,7 +70,7 @@ impl Reconciler {
                 (plan, decision) = (plan.refused(refusal), Decision::Refused);
             }
             self.tell_of_new(&failures, &decision);
-            let is_held = plan.steps.first().is_some_and(|step| step.holds.iter().any(Hold::is_lasting));
+            let is_held = plan.next_holds().iter().any(Hold::is_lasting);
             self.standing = if is_held { Standing::Stalled } else { Standing::Changing };
             self.report.running = self.last_write.running().filter(|_| matches!(decision, Decision::Poll(_))).cloned();
             if let Some(running) = &self.report.running {
@@ -80,13 +79,12 @@ impl Reconciler {
             let polled_for = if let Decision::Poll(wait) = &decision { Some(wait) } else { None };
             self.note_activity(&mut plan, polled_for, remote.now());
             (self.report.plan, self.report.read_at) = (plan, Some(remote.now()));
-            let mut holds = self.report.plan.steps.iter().take(1).flat_map(|step| &step.holds);
-            let is_sick = holds.any(|hold| matches!(hold, Hold::Health { .. }));
+            let is_sick = self.report.plan.next_holds().iter().any(|hold| matches!(hold, Hold::Health { .. }));
             self.report.sick_since = is_sick.then(|| self.report.sick_since.unwrap_or(remote.now()));
             self.was_in_sync |= self.report.plan.is_in_sync() && self.report.running.is_none();
             let is_parked = matches!(decision, Decision::Park(_)) && !self.rests_on_contents();
             self.parked = outline.filter(|_| is_parked).map(|outline| {
-                Box::new(Parked { outline, standings: others.standings.clone(), until: self.next_timed_hold() })
+                Box::new(Parked { outline, standings: standings.clone(), until: self.next_timed_hold() })
             });
             if decision != Decision::Send {
                 (self.setbacks, self.pauses, self.paused_before) = (0, None, None);
@@ -115,20 +113,21 @@ impl Reconciler {
     }
 
     /// Drops the parked plan if a timed hold has ended or a peer's standing has changed. Neither check needs a read.
-    fn unpark_if_outdated(&mut self, remote: &dyn Remote, others: &Others) {
+    fn unpark_if_outdated(&mut self, remote: &dyn Remote, standings: &Standings) {
         let has_ended = |parked: &Parked| parked.until.is_some_and(|until| until <= remote.now());
-        self.parked.take_if(|parked| has_ended(parked) || parked.standings != *others.standings);
+        self.parked.take_if(|parked| has_ended(parked) || parked.standings != *standings);
     }
 
     /// Returns the admitted plan and its outline, or `None` if the listings show that the parked plan still holds.
     async fn plan(
         &mut self,
         remote: &dyn Remote,
-        others: &Others<'_>,
+        declared: &Declared,
+        standings: &Standings,
         failures: &[Failure],
         Freshness { since, woken_at }: Freshness,
     ) -> Result<Option<(Plan, Option<Key>)>, CallError> {
-        self.unpark_if_outdated(remote, others);
+        self.unpark_if_outdated(remote, standings);
         self.parked.take_if(|_| self.checks_health);
         let facts = &self.report.plan.facts;
         let look = Look {
@@ -149,11 +148,11 @@ impl Reconciler {
                 adopt: self.engine.adopt,
                 region: remote.region(),
                 now: remote.now(),
-                peers: others.peers,
-                needs: others.needs,
+                peers: &declared.peers,
+                needs: &declared.needs,
                 is_operator: self.engine.driver.is_operator(),
                 describes: self.depth == Depth::Description,
-                standings: others.standings,
+                standings,
                 deferral: self.last_write.deferral.as_ref(),
                 failures,
             },
@@ -214,15 +213,14 @@ impl Reconciler {
     }
 
     fn next_timed_hold(&self) -> Option<jiff::Timestamp> {
-        self.report.plan.steps.iter().flat_map(|step| &step.holds).filter_map(|hold| hold.wait().until).min()
+        self.report.plan.holds().filter_map(|hold| hold.wait().until).min()
     }
 
     fn park(&self, remote: &dyn Remote) -> Next {
         let left =
             self.next_timed_hold().map(|until| until.duration_since(remote.now()).try_into().unwrap_or_default());
         // A step with a hold of its own does not wait for a peer, or two deletes could wait for each other.
-        let waits: Vec<Wait> =
-            self.report.plan.steps.iter().take(1).flat_map(|step| &step.holds).map(Hold::wait).collect();
+        let waits: Vec<Wait> = self.report.plan.next_holds().iter().map(Hold::wait).collect();
         let peer = waits.first().filter(|_| waits.iter().all(|wait| wait.on.is_some()));
         Next::Park { at_most: left, peer: peer.cloned().map(Box::new) }
     }

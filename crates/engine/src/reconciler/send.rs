@@ -59,12 +59,8 @@ impl Reconciler {
         }
         match result {
             Ok(receipt) => {
-                self.last_write.accepted(
-                    step.clone(),
-                    &self.report.plan.facts,
-                    receipt.operation.clone(),
-                    remote.now(),
-                );
+                let facts = &self.report.plan.facts;
+                self.last_write.accepted(step.clone(), facts, receipt.operation.clone(), remote.now());
                 (self.setbacks, self.pauses) = (0, None);
                 self.streak.end();
                 self.report.plan.steps.remove(0);

@@ -157,8 +157,7 @@ impl Scheduler {
     }
 
     pub fn is_in_sync(&self, declared: &Declared) -> bool {
-        let mut ids = declared.manifests.resources.iter().map(|resource| &resource.header().id);
-        ids.all(|id| self.standings.is_in_sync(id, declared))
+        declared.ids().all(|id| self.standings.is_in_sync(id, declared))
     }
 
     /// Runs the tasks, and returns once every write has its answer. `on_resync` is told whether an edit caused it.

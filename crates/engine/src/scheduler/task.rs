@@ -195,12 +195,12 @@ impl Scheduler {
     }
 
     async fn send(&self, reconciler: &mut Reconciler, declared: Declared, permit: &Permit) -> Next {
-        let delete_target =
-            reconciler.report.plan.steps.first().and_then(Step::delete_target).map(|delete_target| delete_target.names);
+        let delete_target = reconciler.report.plan.steps.first().and_then(Step::delete_target);
+        let names = delete_target.map(|target| target.names);
         let (id, latest) = (reconciler.report.id.clone(), self.declared.clone());
         let permit = permit.only_while(move || {
             let latest = latest.borrow();
-            latest.agrees(&id, &declared) && delete_target.iter().all(|names| latest.needs.user_of(names).is_none())
+            latest.agrees(&id, &declared) && names.iter().all(|names| latest.needs.user_of(names).is_none())
         });
         reconciler.send(&permit).await
     }
@@ -290,7 +290,7 @@ impl Scheduler {
 /// Returns whether the first step waits for a person, or for a time that is not near.
 fn is_held_for_long(report: &Report) -> bool {
     let is_far = |until| report.read_at.is_none_or(|now| now + LONGEST_SHORT_WAIT < until);
-    report.plan.steps.iter().take(1).flat_map(|step| &step.holds).any(|hold| match hold {
+    report.plan.next_holds().iter().any(|hold| match hold {
         Hold::Paused | Hold::Approval { .. } | Hold::Health { needs_a_person: true, .. } => true,
         _ => hold.wait().until.is_some_and(is_far),
     })

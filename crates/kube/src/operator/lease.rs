@@ -112,9 +112,8 @@ impl Election {
         if let Ok(Some(lease)) = self.leases.get(&self.name).await
             && lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref()) == Some(&self.identity)
         {
-            let _ = self
-                .write(Some(lease), LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() })
-                .await;
+            let released = LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() };
+            let _ = self.write(Some(lease), released).await;
         }
     }
 }

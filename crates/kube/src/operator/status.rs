@@ -112,11 +112,8 @@ fn standing(entry: &Entry, state: State, message: &str) -> Value {
     let written = entry.status();
     let condition = |kind: &str, holds: bool| {
         let holds = if holds { "True" } else { "False" };
-        let unchanged = written["conditions"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(|earlier| earlier["type"] == kind && earlier["status"] == holds);
+        let mut conditions = written["conditions"].as_array().into_iter().flatten();
+        let unchanged = conditions.find(|earlier| earlier["type"] == kind && earlier["status"] == holds);
         let since = unchanged
             .map_or_else(|| time(jiff::Timestamp::now()).into(), |earlier| earlier["lastTransitionTime"].clone());
         json!({

@@ -35,11 +35,8 @@ pub fn changes(Kube(client): &Kube, installed: &[Installed], settings: &Settings
     let mut streams = Vec::new();
     for Installed { kind, .. } in installed {
         let resource = custom_resource(kind);
-        let mut apis: Vec<Api<DynamicObject>> = settings
-            .namespaces
-            .iter()
-            .map(|namespace| Api::namespaced_with(client.clone(), namespace, &resource))
-            .collect();
+        let in_namespace = |namespace: &String| Api::namespaced_with(client.clone(), namespace, &resource);
+        let mut apis: Vec<Api<DynamicObject>> = settings.namespaces.iter().map(in_namespace).collect();
         apis.extend(apis.is_empty().then(|| Api::all_with(client.clone(), &resource)));
         for api in apis {
             let number = streams.len();

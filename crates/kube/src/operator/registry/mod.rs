@@ -166,22 +166,20 @@ impl<'a> Registry<'a> {
         installed: &'a [Installed],
     ) -> (Self, watch::Receiver<Declared>) {
         let (declared, receiver) = watch::channel(Declared::new(Manifests::default()));
-        (
-            Self {
-                kube,
-                engine,
-                relay,
-                settings,
-                installed,
-                entries: BTreeMap::new(),
-                namespaces: Namespaces::default(),
-                unconfirmed: HashMap::new(),
-                listings: Listings::default(),
-                declared,
-                given: Default::default(),
-            },
-            receiver,
-        )
+        let registry = Self {
+            kube,
+            engine,
+            relay,
+            settings,
+            installed,
+            entries: BTreeMap::new(),
+            namespaces: Namespaces::default(),
+            unconfirmed: HashMap::new(),
+            listings: Listings::default(),
+            declared,
+            given: Default::default(),
+        };
+        (registry, receiver)
     }
 
     pub async fn run(mut self, mut changes: Changes) {
@@ -232,12 +230,8 @@ impl<'a> Registry<'a> {
             (id_of(kind, &object), object.uid().unwrap_or_default(), object.resource_version().unwrap_or_default());
         let is_relisting = self.unconfirmed.get_mut(&watch).is_some_and(|unconfirmed| unconfirmed.remove(&id));
         // The watch can be behind the replies to our own writes.
-        if !is_relisting
-            && self
-                .entries
-                .get(&id)
-                .is_some_and(|known| (known.version.len(), &known.version) > (version.len(), &version))
-        {
+        let is_newer = |known: &Entry| (known.version.len(), &known.version) > (version.len(), &version);
+        if !is_relisting && self.entries.get(&id).is_some_and(is_newer) {
             return;
         }
         let (manifest, is_deleting) =
@@ -274,20 +268,17 @@ impl<'a> Registry<'a> {
 
     /// Returns what the engine gets of an entry. A dry run adds no finalizer, so it offers the resource without one.
     fn offered<'e>(&self, entry: &'e Entry) -> Option<(&'e Arc<dyn Resource>, Goal)> {
-        let on_trial = entry
-            .resource
-            .as_ref()
-            .ok()
-            .filter(|_| self.settings.dry_run && !entry.is_deleting && entry.duplicate_of.is_none());
+        let skips_finalizer = self.settings.dry_run && !entry.is_deleting && entry.duplicate_of.is_none();
+        let on_trial = entry.resource.as_ref().ok().filter(|_| skips_finalizer);
         let goal = if entry.is_deleting { Goal::Absent } else { Goal::Present };
         Some((entry.managed().or(on_trial)?, goal))
     }
 
     fn declare(&mut self) {
         self.find_duplicates();
-        let unusable =
-            self.entries.iter().filter(|(_, entry)| self.offered(entry).is_none() && entry.fault().is_some());
-        *lock(&self.relay.unusable) = unusable.map(|(id, _)| id.clone()).collect();
+        let withheld: Vec<_> = self.entries.iter().filter(|(_, entry)| self.offered(entry).is_none()).collect();
+        let faulty = withheld.iter().copied().filter(|(_, entry)| entry.fault().is_some());
+        *lock(&self.relay.unusable) = faulty.map(|(id, _)| id.clone()).collect();
         let version = |entry| self.offered(entry).map(|(resource, goal)| (resource.header().digest, goal));
         let summary: Vec<_> =
             self.entries.iter().map(|(id, entry)| (id.clone(), version(entry).ok_or(entry.digest))).collect();
@@ -299,12 +290,7 @@ impl<'a> Registry<'a> {
         }
         let leaving = summary.iter().filter(|(_, version)| matches!(version, Ok((_, Goal::Absent))));
         let resources = self.entries.values().filter_map(|entry| Some(self.offered(entry)?.0.clone())).collect();
-        let unusable = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| self.offered(entry).is_none())
-            .map(|(id, entry)| entry.as_unusable(id))
-            .collect();
+        let unusable = withheld.into_iter().map(|(id, entry)| entry.as_unusable(id)).collect();
         let manifests = Manifests { resources, unusable, unlisted: unlisted.clone(), ..Manifests::default() };
         self.declared.send_replace(Declared::new(manifests).deleting(leaving.map(|(id, _)| id.clone()).collect()));
         self.given = (summary, unlisted);

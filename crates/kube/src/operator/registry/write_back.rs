@@ -75,10 +75,8 @@ impl Registry<'_> {
         let report = entry.managed().zip(report).filter(|(resource, report)| resource.header().digest == report.digest);
         let objects = self.kube.dynamic(&id.namespace, &custom_resource(entry.kind));
         let set_finalizers = async |names: Vec<&str>| {
-            objects
-                .merge(&id.name, json!({"metadata": {"resourceVersion": entry.version, "finalizers": names}}))
-                .await
-                .map(Some)
+            let patch = json!({"metadata": {"resourceVersion": entry.version, "finalizers": names}});
+            objects.merge(&id.name, patch).await.map(Some)
         };
         let names = entry.finalizers.iter().map(String::as_str);
         if entry.is_deleting {
@@ -138,11 +136,8 @@ fn goes_with_its_namespace(entry: &Entry) -> bool {
         && entry.resource.as_ref().is_ok_and(is_in_pods)
 }
 
-fn is_refused_as(cause: Cause, report: &Report) -> bool {
-    report.plan.refusals.iter().any(|refusal| refusal.cause == cause)
-}
-
 /// Returns whether a delete is over. What was never ours is not deleted, and must not keep its finalizer for ever.
 fn may_be_forgotten(report: &Report) -> bool {
-    matches!(report.state, State::Deleted | State::Retained) || is_refused_as(Cause::NotOurs, report)
+    let is_not_ours = report.plan.refusals.iter().any(|refusal| refusal.cause == Cause::NotOurs);
+    matches!(report.state, State::Deleted | State::Retained) || is_not_ours
 }
