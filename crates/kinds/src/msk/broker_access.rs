@@ -1,15 +1,15 @@
-//! What is needed to connect to a cluster's brokers.
+//! The values that are needed to connect to a cluster's brokers.
 
 use brokerkeeper_core::plan::Key;
 
 use super::cluster::Observed;
 
-/// A cluster's brokers, and the secret to log in to them with.
+/// Names a cluster's brokers, and the secret to log in to them with.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BrokerAccess {
     pub arn: String,
     pub login: Option<String>,
-    /// Changes when the cluster's brokers or listeners may have, so that no connection is kept past that.
+    /// The epoch changes whenever the brokers or listeners may have, so that older connections are dropped.
     pub epoch: Key,
 }
 

@@ -16,9 +16,9 @@ use super::user::principal_of;
 
 pub struct Link {
     to: Name,
-    /// The path to its fields in the manifest.
+    /// The prefix is the path to the link's fields in the manifest.
     prefix: &'static str,
-    /// Where the cluster is, unless a manifest of it says.
+    /// The cluster is in this region and account, unless its own manifest says otherwise.
     place: Place,
 }
 
@@ -60,7 +60,7 @@ impl Link {
         Self { to: Name::Arn(arn), prefix, place: Place { region, role: header.place.role.clone() } }
     }
 
-    /// Of a thing inside the cluster, however a manifest spells the cluster.
+    /// Returns the identity of a topic or a principal, which is the same however a manifest names the cluster.
     pub fn identity(&self, subject: &Subject, peers: &Peers) -> Claim {
         self.name(peers).map_or_else(|| subject.claim(&self.label()), |cluster| subject.claim(cluster))
     }
@@ -69,7 +69,7 @@ impl Link {
         Self { to: Name::InAws(name.to_owned()), prefix: "spec.", place: header.place.clone() }
     }
 
-    /// For a resource that is in its cluster's region.
+    /// Puts the resource in its cluster's region, and reports a region annotation that disagrees.
     pub fn settle(&self, document: &mut Document, header: &mut Header) {
         if !header.place.may_be(&self.place) {
             document.problem(&Annotation::REGION.field(), "is not the region of the cluster's ARN", "Remove it.");
@@ -81,7 +81,7 @@ impl Link {
         format!("{}{}", self.prefix, if matches!(self.to, Name::Arn(_)) { "clusterARN" } else { "clusterRef" })
     }
 
-    /// For claims, which are made before the other manifests are known.
+    /// Returns the cluster's name as written, for claims, which are made before the other manifests are known.
     pub fn label(&self) -> String {
         match &self.to {
             Name::Manifest { namespace, name } => label(namespace, name),
@@ -110,7 +110,7 @@ impl Link {
         }
     }
 
-    /// In AWS.
+    /// Returns the cluster's name in AWS.
     pub fn name<'a>(&'a self, peers: &'a Peers) -> Option<&'a str> {
         self.written_name().or_else(|| Some(&self.declared(peers)?.name))
     }
@@ -125,7 +125,7 @@ impl Link {
         self.declared(peers).map(|cluster| cluster.header().id.clone()).into_iter().collect()
     }
 
-    /// A reference keeps its cluster from being pruned, even once that manifest is gone.
+    /// Returns the names that keep the cluster from being pruned, even once its manifest is gone.
     pub fn mentions(&self) -> Vec<String> {
         match &self.to {
             Name::Arn(arn) => vec![arn.clone()],
@@ -137,7 +137,7 @@ impl Link {
         self.declared(peers)?.header().wave
     }
 
-    /// The declared user whose secret the cluster's annotation names as brokerkeeper's login.
+    /// Returns the declared user whose secret the cluster's annotation names as brokerkeeper's login.
     pub fn administrator<'a>(&self, peers: &'a Peers) -> Option<&'a Header> {
         let cluster = self.declared(peers)?;
         let principal = principal_of(Some(cluster.handling.login.as_deref()?), &cluster.name)?;
@@ -146,7 +146,7 @@ impl Link {
         declaring.find(|header| peers.resource(&header.id).is_some())
     }
 
-    /// `named` is the cluster of that name in its region.
+    /// Pairs the cluster's manifest with its state. `named` is the cluster of that name in its region.
     pub fn host<'a>(&'a self, peers: &'a Peers, named: Option<Arc<Observed>>) -> Host<'a> {
         let is_meant = |found: &Arc<Observed>| !matches!(&self.to, Name::Arn(arn) if *arn != found.arn);
         let cluster = named.filter(|found| is_meant(found) && found.state != "DELETING");
@@ -159,7 +159,7 @@ fn label(namespace: &str, name: &str) -> String {
     if namespace == "default" { name.to_owned() } else { format!("{namespace}/{name}") }
 }
 
-/// The cluster, as it is declared and as it is.
+/// The cluster that a link names, both as it is declared and as AWS has it.
 pub struct Host<'a> {
     pub link: &'a Link,
     pub manifest: Option<&'a Cluster>,
@@ -171,7 +171,7 @@ impl Host<'_> {
         self.cluster.as_deref().filter(|found| found.state == "ACTIVE")
     }
 
-    /// `None` for one that is not there yet, or has failed.
+    /// Returns the cluster, or `None` if it is not created yet or has failed.
     pub fn live(&self) -> Option<&Observed> {
         self.cluster.as_deref().filter(|found| Observed::is_up(&found.state))
     }
@@ -181,7 +181,7 @@ impl Host<'_> {
         Some(Wait::new(format!("the cluster {} to be ACTIVE", found.name)))
     }
 
-    /// That of the resource's own annotation, or else of the cluster's.
+    /// Returns the login secret from the resource's own annotation, or else from the cluster's.
     pub fn login<'a>(&'a self, own: Option<&'a String>) -> Option<&'a String> {
         own.or_else(|| self.manifest?.handling.login.as_ref())
     }
@@ -197,13 +197,13 @@ impl Host<'_> {
         }
     }
 
-    /// The ways to log in that it has.
+    /// Returns the authentication methods that the cluster has now.
     pub fn methods(&self) -> Methods {
         let of_serverless = Methods { iam: self.is_serverless(), ..Methods::default() };
         self.cluster.as_deref().and_then(Observed::settings).map_or(of_serverless, |settings| settings.authentication)
     }
 
-    /// Those that it has once its manifest is applied.
+    /// Returns the authentication methods that the cluster has once its manifest is applied.
     pub fn declared_methods(&self) -> Methods {
         self.manifest.map_or(self.methods(), |cluster| cluster.methods_from(self.methods()))
     }
@@ -218,7 +218,7 @@ impl Host<'_> {
         }
     }
 
-    /// For a resource that is in its cluster's region and account.
+    /// Refuses a resource that is not in its cluster's region and account.
     pub fn check_is_beside(&self, header: &Header, context: &Context) -> Result<(), Refusal> {
         let theirs = self.link.place(context.peers);
         let is_here = theirs.region == header.place.region || theirs.region.as_deref() == Some(context.region);
@@ -234,7 +234,7 @@ impl Host<'_> {
         ))
     }
 
-    /// What every step waits for.
+    /// Returns the hold that the cluster puts on every step, or a refusal if it is missing or has failed.
     pub fn hold(&self, context: &Context) -> Result<Option<Hold>, Refusal> {
         self.check_named()?;
         let manifest = self.manifest.map(|cluster| &cluster.header().id);
@@ -248,12 +248,12 @@ impl Host<'_> {
         }
     }
 
-    /// Until the cluster's manifest has done its part.
+    /// Returns a hold that lasts until the cluster's manifest is applied.
     pub fn wait(&self, context: &Context, to: &'static str) -> Option<Hold> {
         Some(context.wait_on(&self.manifest?.header().id, to))
     }
 
-    /// Whether the same run deletes the cluster.
+    /// Returns whether the same run deletes the cluster.
     pub fn is_leaving(&self, context: &Context) -> bool {
         self.manifest.map(Resource::header).is_some_and(|header| {
             let goal = context.standings.referents.get(&header.id).map(|(goal, _)| *goal);

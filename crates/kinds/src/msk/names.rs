@@ -15,7 +15,7 @@ pub fn unresolved(field: String) -> Refusal {
     )
 }
 
-/// The name in `arn:PARTITION:kafka:REGION:ACCOUNT:TYPE/NAME/ID`.
+/// Returns the name in `arn:PARTITION:kafka:REGION:ACCOUNT:TYPE/NAME/ID`.
 pub fn name_in<'a>(arn: &'a str, resource_type: &str) -> Option<&'a str> {
     let ["arn", _, "kafka", _, _, resource] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else { return None };
     let (name, _id) = resource.strip_prefix(resource_type)?.strip_prefix('/')?.split_once('/')?;
@@ -32,7 +32,7 @@ pub fn check_arn(document: &mut Document, field: &str, arn: Option<&str>, resour
     }
 }
 
-/// The resource's name in AWS, from `spec.name` or from the adoption annotation. Sets the claim.
+/// Returns the resource's name in AWS, from `spec.name` or the adoption annotation, and sets the header's claim.
 pub fn read_name(
     document: &mut Document,
     header: &mut Header,
@@ -64,7 +64,7 @@ pub fn read_name(
     Some(name)
 }
 
-/// Each item starts with `prefix` and is there once.
+/// Checks that each id starts with `prefix` and is listed once.
 pub fn check_ids(document: &mut Document, field: &str, ids: Option<&[String]>, prefix: &str) {
     let mut seen = BTreeSet::new();
     for (index, id) in ids.into_iter().flatten().enumerate() {

@@ -1,4 +1,4 @@
-//! What EC2 says of subnets and security groups. A create that names a wrong one can take half an hour to fail.
+//! Checks subnets and security groups against EC2, since a create with a wrong one can take half an hour to fail.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,12 +13,12 @@ pub struct Placement {
 
 #[derive(Debug, Default)]
 pub struct Network {
-    /// The VPC and zone of each subnet that exists.
+    /// Maps each subnet that exists to its VPC and zone.
     pub subnets: BTreeMap<String, (String, String)>,
     pub group_vpcs: BTreeMap<String, String>,
 }
 
-/// `Err` says why we could not look, which is no reason to stop.
+/// The result of an advisory read. `Err` says why it could not be made, and does not stop the plan.
 pub type Checked<T> = Result<T, String>;
 
 pub fn unchecked(what: &str, error: &str) -> String {
@@ -26,7 +26,7 @@ pub fn unchecked(what: &str, error: &str) -> String {
 }
 
 impl Placement {
-    /// Adds a refusal for each fault, or a notice that there was no looking.
+    /// Adds a refusal for each fault, or a notice if EC2 could not be asked.
     pub fn check(&self, network: &Checked<Network>, subnets_field: &str, groups_field: &str, plan: &mut Plan) {
         let network = match network {
             Ok(network) => network,

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use brokerkeeper_core::plan::{Hold, Retry};
 
-/// Of a read that only some steps need.
 #[derive(Clone, Default)]
 pub enum OptionalRead<T> {
     #[default]
     NotMade,
     Made(Arc<T>),
-    /// It is denied or not offered, which will not pass by itself. With a sentence that says why.
+    /// The read is denied or not offered, so a retry will not help. The text is a sentence that says why.
     Skipped(String),
-    /// The error may pass.
+    /// The read failed, and a retry may succeed.
     Failed(String),
 }
 
@@ -34,7 +33,7 @@ impl<T> OptionalRead<T> {
         if let Self::Skipped(why) = self { Some(why) } else { None }
     }
 
-    /// For a step that cannot go without it. `what` completes "waiting for".
+    /// Returns the hold for a step that needs this read. `what` completes the phrase "waiting for".
     pub fn hold(&self, what: &str) -> Option<Hold> {
         let unread = |why: &str, retry| Some(Hold::unread(format!("{what}. {}", why.trim_end_matches('.')), retry));
         match self {

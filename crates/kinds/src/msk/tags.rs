@@ -4,7 +4,7 @@ use brokerkeeper_core::ownership::{GUARDS, TagChanges, TagWrite, Tags, is_ours, 
 use brokerkeeper_core::plan::{Action, Chain, Context, DeleteTarget, Impact, Plan, Step};
 use brokerkeeper_core::resource::{Goal, Header};
 
-/// Completes "Once".
+/// This text completes the notice "Once ..., this will be refused".
 pub const GUARDS_ARE_STORED: &str = "its guards are stored";
 
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub fn steps(arn: &str, current: &Tags, changes: &TagChanges, chain: &mut Chain)
     })
 }
 
-/// A guard that comes with a refused edit is stored all the same, since a prune would go by the tags.
+/// Stores new guards even if the rest of their edit is refused, since a prune sees only the tags.
 pub fn add_guards_before_refusing(arn: &str, current: &Tags, header: &Header, context: &Context, plan: &mut Plan) {
     if plan.refusals.is_empty() || context.goal != Goal::Present || !is_ours(current, header, context.owner) {
         return;

@@ -56,7 +56,7 @@ pub struct Configuration {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Revision {
-    /// `None` until the configuration is created.
+    /// The ARN is `None` until the configuration is created.
     pub arn: Option<String>,
     pub name: String,
     pub number: i64,
@@ -67,7 +67,7 @@ impl Revision {
         Self { arn: Some(arn.to_owned()), name: names::name_in(arn, "configuration").unwrap_or(arn).to_owned(), number }
     }
 
-    /// The same before it is stored as after.
+    /// Returns a key that is the same before the revision is stored as after.
     pub fn key(&self) -> Key {
         Key::of((&self.name, self.number))
     }
@@ -81,9 +81,9 @@ pub struct Stored {
     pub latest: Revision,
     pub properties: Properties,
     pub state: String,
-    /// Its latest revision's, or else its own.
+    /// The description is the latest revision's, or else the configuration's.
     pub description: Option<String>,
-    /// Named by the latest revision that names one, among those that were read.
+    /// The owner comes from the latest revision that names one, among those that were read.
     pub owner: Option<String>,
     pub created: Option<Timestamp>,
     pub revised: Option<Timestamp>,
@@ -122,7 +122,7 @@ impl Resource for Configuration {
     }
 }
 
-/// The manifest of that `metadata.name`, in the namespace of `user`.
+/// Returns the manifest with that `metadata.name`, in the namespace of `user`.
 pub fn declared<'a>(peers: &'a Peers, user: &Header, name: &str) -> Option<&'a Configuration> {
     peers.get(&id_beside(user, name))
 }
@@ -131,7 +131,7 @@ fn id_beside(user: &Header, name: &str) -> ResourceId {
     ResourceId { kind: KIND.name, namespace: user.id.namespace.clone(), name: name.to_owned() }
 }
 
-/// The manifest may only be missing, and the name in AWS somebody else's.
+/// Guards against following by AWS name when a manifest is merely missing, as that name may be somebody else's.
 fn check_may_follow_by_name(
     context: &Context,
     user: &Header,
@@ -163,7 +163,7 @@ fn check_may_follow_by_name(
     Err(format!("No manifest is called {name:?}, and the configuration of that name in AWS {doubt}."))
 }
 
-/// What a cluster runs now.
+/// The revision that a cluster runs now.
 pub struct Running<'a> {
     pub revision: &'a Revision,
     pub properties: Option<Properties>,
@@ -174,12 +174,12 @@ pub struct Followed {
     pub revision: Revision,
     pub properties: Properties,
     pub manifest: Option<ResourceId>,
-    /// False while its manifest has yet to store it.
+    /// The flag is false until the `Configuration` manifest has stored this revision in AWS.
     pub is_stored: bool,
 }
 
 impl Followed {
-    /// `stored` is what AWS has under the name that [`name_to_follow`] gave. The error says why there is nothing to follow.
+    /// Picks the revision to follow, or says why there is none. `stored` is what AWS has under [`name_to_follow`].
     pub fn of(
         context: &Context,
         user: &Header,
@@ -229,7 +229,7 @@ impl Followed {
         }
     }
 
-    /// Of a step that takes this revision to the brokers.
+    /// Returns the hold for a step that applies this revision, while it is not stored or its manifest is refused.
     pub fn hold(&self, context: &Context) -> Option<Hold> {
         let manifest = self.manifest.as_ref()?;
         if self.is_stored {
@@ -240,7 +240,7 @@ impl Followed {
     }
 }
 
-/// The name in AWS of what the annotation names.
+/// Returns the name in AWS of the configuration that the annotation names.
 pub fn name_to_follow<'a>(peers: &'a Peers, user: &Header, name: &'a str) -> &'a str {
     declared(peers, user, name).map_or(name, |manifest| &manifest.name)
 }

@@ -33,7 +33,7 @@ impl Action for Call {
     }
 }
 
-/// A cluster that runs one of its revisions.
+/// A cluster that runs one of the configuration's revisions.
 pub struct User {
     pub name: String,
     pub is_deleting: bool,
@@ -90,7 +90,7 @@ fn ack_status(stored: &Stored) -> Value {
     json!({"creationTime": stored.created.map(time), "latestRevision": latest})
 }
 
-/// One that names no owner is older than that format. It is then theirs whose clusters run it.
+/// Refuses another owner's configuration. One that names no owner belongs to the owner whose clusters run it.
 fn check_owner(wanted: &Configuration, stored: &Stored, users: &[User], context: &Context) -> Result<(), Refusal> {
     let header = &wanted.header;
     let refuse = |reason, help| Err(Refusal::new(Cause::NotOurs, "spec.name", reason, help));

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::plan::Change;
 
-/// A configuration has no tags, so those of ownership are comments in each revision that we store. This is a stored format.
+/// A configuration has no tags, so each revision names its owner in comments. This is a stored format.
 pub const OWNER_LINE: &str = "# brokerkeeper.dev/owner=";
 const RESOURCE_LINE: &str = "# brokerkeeper.dev/resource=";
 
 #[derive(Clone, Debug)]
 pub struct Properties {
-    /// Of a stored revision.
+    /// Only a revision that brokerkeeper stored has an owner.
     owner: Option<String>,
-    /// `NAMESPACE/NAME` of the manifest that stored it.
+    /// Holds `NAMESPACE/NAME` of the manifest that stored the revision.
     resource: Option<String>,
-    /// Without the lines that hold those two.
+    /// The text leaves out the owner and resource comments.
     text: String,
     values: BTreeMap<String, String>,
 }
@@ -27,7 +27,7 @@ impl PartialEq for Properties {
 }
 
 impl Properties {
-    /// ACK takes base64, and people would rather write text. Every property's name has a dot, and base64 has none.
+    /// Parses base64, as ACK takes, or plain text. They cannot be confused: each name has a dot, and base64 has none.
     pub fn from_manifest(field: &str) -> Result<Self, String> {
         let decoded = BASE64_STANDARD
             .decode(field.split_whitespace().collect::<String>())
@@ -87,7 +87,7 @@ impl Properties {
         self.resource.as_ref()
     }
 
-    /// What is stored.
+    /// Returns the text to store, with the ownership comments in front.
     pub fn signed_by(&self, owner: &str, resource: &str) -> String {
         format!("{OWNER_LINE}{owner}\n{RESOURCE_LINE}{resource}\n{}", self.text)
     }
@@ -100,7 +100,7 @@ impl Properties {
         self.values.get(name).map(String::as_str)
     }
 
-    /// Whether what has no ACL is closed to every client that does not use IAM.
+    /// Returns whether a resource with no ACL is closed to every client that does not use IAM.
     pub fn requires_acls(&self) -> bool {
         self.get("allow.everyone.if.no.acl.found") == Some("false")
     }
@@ -109,7 +109,7 @@ impl Properties {
         self.get(name)?.parse().ok()
     }
 
-    /// The name of each that differs, with its values as they may be shown.
+    /// Returns each property that differs, with its old and new value. Secret values are hidden.
     fn differences<'a>(&'a self, earlier: Option<&'a Self>) -> impl Iterator<Item = (&'a str, [Option<&'a str>; 2])> {
         let names: BTreeSet<&String> =
             earlier.into_iter().chain([self]).flat_map(|properties| properties.values.keys()).collect();

@@ -1,4 +1,4 @@
-//! The properties that MSK lets a configuration set. AWS adds to them, so what is not here is a doubt and no error.
+//! The properties that MSK lets a configuration set. AWS adds more, so an unknown one is a notice and no error.
 
 use brokerkeeper_core::manifest::near_miss;
 
@@ -29,7 +29,7 @@ const BOTH: Option<Brokers> = None;
 const STANDARD: Option<Brokers> = Some(Brokers::Standard);
 const EXPRESS: Option<Brokers> = Some(Brokers::Express);
 
-/// Each with its type, and the only brokers that take it. `docs/msk.md` names the sources.
+/// Each row has a name, a type, and the only brokers that take it. `docs/msk.md` names the sources.
 const SETTABLE: &[(&str, Type, Option<Brokers>)] = &[
     ("allow.everyone.if.no.acl.found", Switch, BOTH),
     ("auto.create.topics.enable", Switch, BOTH),
@@ -111,7 +111,7 @@ impl Type {
     }
 }
 
-/// Never quotes the value, which may be a secret under a wrong name.
+/// Says why AWS may reject a property. It never quotes the value, which may be a secret under a wrong name.
 fn doubt(name: &str, value: &str, brokers: Option<Brokers>) -> Option<String> {
     let Some((_, kind, only)) = SETTABLE.iter().find(|(known, ..)| *known == name) else {
         let names: Vec<&str> = SETTABLE.iter().map(|(known, ..)| *known).collect();
@@ -126,7 +126,7 @@ fn doubt(name: &str, value: &str, brokers: Option<Brokers>) -> Option<String> {
 }
 
 impl Properties {
-    /// Why AWS may reject them, on these brokers or on any. Only the first few reasons.
+    /// Returns the first few reasons why AWS may reject the properties, on these brokers or on any.
     pub fn doubts(&self, brokers: Option<Brokers>) -> Vec<String> {
         self.values().iter().filter_map(|(name, value)| doubt(name, value, brokers)).take(MOST_DOUBTS).collect()
     }

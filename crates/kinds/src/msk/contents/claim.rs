@@ -1,4 +1,4 @@
-//! Whether one manifest may change a topic or a principal, and the steps that keep its entry in the record.
+//! Decides whether a manifest may change a topic or a principal, and plans the writes to its ownership entry.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, DELETION_POLICY, Tags, UNTIL_APPROVED};
@@ -22,7 +22,7 @@ impl RecordedClaim<'_> {
         self.record.get(&self.subject)
     }
 
-    /// `None` while it has no owner.
+    /// Returns the entry in the form of ownership tags, or `None` while it has no owner.
     pub fn tags(&self) -> Option<Tags> {
         self.entry().filter(|entry| entry.owner.is_some()).map(Entry::tags)
     }
@@ -43,13 +43,13 @@ impl RecordedClaim<'_> {
         self.subject.claim(self.host.link.name(self.context.peers).unwrap_or_default())
     }
 
-    /// The other manifests of the run, usable or not, that want it.
+    /// Returns the other manifests of the run, usable or not, that declare the same topic or principal.
     pub fn duplicates(&self) -> impl Iterator<Item = &Header> {
         let all = self.context.peers.declaring(&self.name(), &self.header.place);
         all.filter(|other| other.id != self.header.id && !other.read_only && other.new_owner.is_none())
     }
 
-    /// Of two manifests that spell the cluster differently, the one on record has it, and failing that the first by name.
+    /// Refuses a duplicate manifest. The one in the record wins, and failing that the first by name.
     pub fn check_is_alone(&self) -> Result<(), Refusal> {
         if self.header.read_only || self.header.new_owner.is_some() || self.is_ours() {
             return Ok(());
@@ -72,7 +72,7 @@ impl RecordedClaim<'_> {
         self.context.goal == Goal::Present && (self.context.adopt || self.header.adoption != Adoption::No)
     }
 
-    /// Refuses what is somebody else's. `Ok(false)` is for what is nobody's.
+    /// Refuses a subject that somebody else owns. Returns `Ok(false)` if nobody owns it.
     pub fn check_owner(&self) -> Result<bool, Refusal> {
         let (Self { header, context, .. }, is_staying) = (self, self.context.goal == Goal::Present);
         let Some((owner, entry)) = self.entry().and_then(|entry| Some((entry.owner.as_ref()?, entry))) else {
@@ -120,7 +120,7 @@ impl RecordedClaim<'_> {
         }
     }
 
-    /// For what is nobody's: it is taken if it matches the manifest. `differences` are the fields in which it does not.
+    /// Refuses an unowned subject that differs from the manifest in the fields `differences`, unless it is adopted.
     pub fn check_match(&self, mut differences: Vec<String>, wanted: &Entry) -> Result<(), Refusal> {
         if self.entry().is_some_and(|left| left.is_guarded() && !wanted.is_guarded()) {
             differences.push("the guard against deletion that its last manifest left".to_owned());
@@ -141,7 +141,7 @@ impl RecordedClaim<'_> {
         Err(Refusal::new(Cause::NotOurs, "metadata.name", reason, help))
     }
 
-    /// A read-only manifest stores nothing, so a prune would go by the guards that it had before.
+    /// Checks that the record has the manifest's guards. A read-only manifest stores none, and a prune uses the record.
     pub fn check_guards_are_stored(&self, plan: &mut Plan) {
         let Some((entry, mut tags)) = self.entry().zip(self.tags()) else { return };
         if matches!(self.subject, Subject::Topic(_)) && !entry.is_deletable() {
@@ -150,7 +150,7 @@ impl RecordedClaim<'_> {
         ownership::check_guards_are_stored(&tags, self.header, self.context.owner, plan);
     }
 
-    /// Adds the guards of `wanted` that the entry lacks, and lifts none. For an edit that is refused.
+    /// Adds the guards of `wanted` that the entry lacks, and removes none. It runs even when the edit is refused.
     pub fn guarding_step(&self, wanted: &Entry) -> Option<Step> {
         let stored = self.entry().filter(|_| self.is_ours() && !self.header.read_only)?;
         let is_stricter = |policy: &Option<String>| policy.as_deref() == Some(RETAIN) || stored.is_deletable();
@@ -160,7 +160,7 @@ impl RecordedClaim<'_> {
         self.keeping_step(&Entry { deletion_protection, deletion_policy: policy, approval, ..stored.clone() }, true)
     }
 
-    /// Takes off an approval that the manifest no longer asks for.
+    /// Returns a step that removes a stored approval which the manifest no longer asks for.
     pub fn guard_removal_step(&self) -> Option<Step> {
         let (stored, wanted) = (self.entry().filter(|_| !self.header.read_only)?, self.header.approval);
         let outgoing = Some(stored.stored_approval()).filter(|stored| *stored > wanted)?;
@@ -176,7 +176,7 @@ impl RecordedClaim<'_> {
         )
     }
 
-    /// A write to the record alone.
+    /// Returns a step that writes only to the record.
     pub fn step(&self, title: &str, changes: Vec<Change>, to: Option<Entry>) -> Step {
         let thing = (self.context.location(self.header, []), self.name(), title);
         let call = self.host.live().map(|cluster| Call { cluster: cluster.arn.clone(), edit: self.edit(to.clone()) });
@@ -184,7 +184,7 @@ impl RecordedClaim<'_> {
         step.bookkeeping().instant().aiming_at(Key::of((title, &to)))
     }
 
-    /// Stores the owner and the guards, which must be in place before any other step. `is_match` is false for an adoption.
+    /// Stores the owner and the guards, which must precede any other step. `is_match` is false for an adoption.
     pub fn keeping_step(&self, wanted: &Entry, is_match: bool) -> Option<Step> {
         let stored = self.entry().cloned().unwrap_or_default();
         let fields = |entry: &Entry| {
@@ -214,15 +214,15 @@ impl RecordedClaim<'_> {
         Some(Step { kind, ..self.step(title, changes, Some(wanted.clone())) })
     }
 
-    /// For a manifest that is deleted while the thing stays. `kept` is what the next manifest should find.
+    /// Gives up ownership of a subject that outlives its manifest. `kept` is the entry for the next manifest to find.
     pub fn release_step(&self, kept: Option<Entry>) -> Option<Step> {
         let changes = vec![Change::new("owner", self.context.owner, serde_json::Value::Null)];
         let kept = kept.map(|entry| Entry { owner: None, ..entry });
         (self.is_ours() && !self.header.read_only).then(|| self.step("Give up ownership", changes, kept))
     }
 
-    /// For a manifest that is deleted while another declares the same thing, as when a custom resource is renamed.
-    /// One of its own namespace gets it as it is, and any other has to match it or adopt it.
+    /// Returns whether another manifest declares the subject of this deleted one, as after a rename, and passes it on.
+    /// A successor in the same namespace gets it as it is. Any other has to match it or adopt it.
     pub fn succession(&self, plan: &mut Plan) -> bool {
         let mut duplicates: Vec<_> =
             self.duplicates().filter(|other| self.context.peers.unusable.contains(&other.id)).collect();

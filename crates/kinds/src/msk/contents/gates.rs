@@ -1,4 +1,4 @@
-//! What a cluster means for the steps of what is inside it: its state, its approval and its window.
+//! Applies a cluster's state, approval and maintenance window to the steps of its topics and users.
 
 use std::sync::Arc;
 
@@ -17,10 +17,10 @@ pub const URGENT: Annotation = Annotation {
     about: "A reason. The edit that it comes with passes waves, windows and a busy cluster, but no approval. A later edit needs a new reason.",
 };
 
-/// The calls that only AWS makes, and that it refuses unless the cluster is ACTIVE.
+/// AWS refuses these calls unless the cluster is ACTIVE, so even an urgent step waits.
 const NEED_ACTIVE: [&str; 2] = ["BatchAssociateScramSecret", "BatchDisassociateScramSecret"];
 
-/// A hash of the reason, a space, and a hash of the manifest that it came with. This is a stored format.
+/// Holds a hash of the reason, a space, and a hash of the manifest that it came with. This is a stored format.
 #[derive(Clone, Debug, Default)]
 pub struct Urgency(Option<String>);
 
@@ -33,7 +33,7 @@ impl Urgency {
         Self(reason.zip(header.fingerprint).map(|(reason, edit)| format!("{} {edit}", Key::of(reason))))
     }
 
-    /// A reason stays stored with the first manifest that it was seen with.
+    /// Returns the value to store. A reason stays tied to the first manifest that it was seen with.
     pub fn to_store(&self, stored: Option<&String>) -> Option<String> {
         let own = self.0.as_ref()?;
         let reason = |text: &str| text.split(' ').next().map(str::to_owned);
@@ -44,7 +44,7 @@ impl Urgency {
         self.0.is_some() && self.to_store(stored) == self.0
     }
 
-    /// As [`Self::is_unspent`], with a notice where a spent one would have mattered.
+    /// Returns [`Self::is_unspent`], and adds a notice if a spent reason would have mattered.
     pub fn holds(&self, stored: Option<&String>, plan: &mut Plan) -> bool {
         if self.0.is_some() && !self.is_unspent(stored) && !plan.steps.is_empty() {
             plan.notices.push(format!(
@@ -64,7 +64,7 @@ pub struct Gates<'a> {
 }
 
 impl Gates<'_> {
-    /// From the cluster's manifest and its tags, which keep an approval while the edit that removes it is applied.
+    /// Returns the cluster's guards from its manifest and its tags, which keep an approval until its removal is done.
     pub fn outer(&self) -> Option<Arc<Guards>> {
         let declared = self.host.manifest.or_else(|| self.host.link.declared(self.context.needs.peers()));
         let (declared, stored) = (declared.map(Resource::header), self.host.cluster.as_ref());
@@ -73,7 +73,7 @@ impl Gates<'_> {
         (approval != Approval::Automatic || window.is_some()).then(|| Guards { approval, window }.into())
     }
 
-    /// A cluster's manifest that cannot be read may have an approval or a window.
+    /// Returns a hold while the cluster's manifest cannot be read, since it may have an approval or a window.
     fn while_cluster_is_unusable(&self) -> Option<Hold> {
         let claim =
             Claim::new("cluster", self.host.link.name(self.context.peers).filter(|_| self.host.manifest.is_none())?);

@@ -19,7 +19,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// As messages name it. With the cluster's name in AWS, this is a manifest's identity.
+    /// Returns the name that messages use. With the cluster's name in AWS, it is also a manifest's identity.
     pub fn claim(&self, cluster: &str) -> Claim {
         match self {
             Self::Topic(name) => Claim::new("topic", name).inside(cluster),
@@ -31,10 +31,10 @@ impl Subject {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
-    /// `None` once its manifest has been deleted and has left it behind. Its guards still hold.
+    /// The owner is `None` once the manifest was deleted and left the subject behind. The guards still hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
-    /// `NAMESPACE/NAME`.
+    /// The manifest is named as `NAMESPACE/NAME`.
     pub manifest: String,
     /// The next three have the values of the tags of the same names. A topic's policy can be `delete` too.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,26 +43,26 @@ pub struct Entry {
     pub deletion_policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hand_over: Option<String>,
-    /// As the tag of that name. It stays until a step of its own takes it off.
+    /// The approval has the value of the tag of that name. It stays until a step of its own removes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
-    /// The names of the configs that the manifest has set.
+    /// The manifest has set the topic configs with these names.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub configs: BTreeSet<String>,
-    /// The secret to log in with, for a prune, which has no manifest.
+    /// The login secret is stored because a prune has no manifest to read it from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub login: Option<String>,
-    /// As [`Urgency`](super::Urgency) stores it.
+    /// The value has the format of [`Urgency`](super::Urgency).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub urgent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub write_by_aws: Option<WriteByAws>,
 }
 
-/// The last write through AWS's topic calls, made or announced. Their reads cannot be trusted until it has had time to show.
+/// The last write made or announced through AWS's topic API. Reads there are stale until it has had time to show.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct WriteByAws {
-    /// A hash of what the manifest declared.
+    /// The aim is a hash of what the manifest declared.
     pub aim: String,
     pub at: Timestamp,
 }
@@ -71,7 +71,7 @@ pub const DELETE: &str = "delete";
 pub const RETAIN: &str = "retain";
 
 impl Entry {
-    /// The owner and the guards that a manifest asks for.
+    /// Builds an entry with the owner and the guards that a manifest asks for.
     pub fn of(header: &Header, owner: &str, stored: Option<&Self>) -> Self {
         let mut tags = wanted_tags(&Tags::new(), header, owner);
         Self {
@@ -89,7 +89,7 @@ impl Entry {
         }
     }
 
-    /// The tags that a cluster with the same owner and guards would have.
+    /// Returns the tags that a cluster with the same owner and guards would have.
     pub fn tags(&self) -> Tags {
         let tags = [
             (OWNER, self.owner.clone()),
@@ -117,11 +117,11 @@ impl Entry {
 
 #[derive(Debug, Default)]
 pub struct Record {
-    /// Each with the number of the segment that holds it.
+    /// Each entry comes with the number of the segment that holds it.
     pub(super) entries: BTreeMap<Subject, (u64, Entry)>,
-    /// By owner and manifest.
+    /// Indexes the subjects by owner and manifest.
     by_manifest: HashMap<(String, String), Vec<Subject>>,
-    /// The number of its newest segment, or 0.
+    /// Holds the number of the newest segment, or 0 if there is none.
     pub last: u64,
 }
 
@@ -144,18 +144,18 @@ impl Record {
         self.entries.iter().map(|(subject, (_, entry))| (subject, entry))
     }
 
-    /// Of both kinds, since a `Topic` and a `KafkaUser` may have the same name.
+    /// Returns a manifest's subjects. They can be of both kinds, since a `Topic` and a `KafkaUser` may share a name.
     pub fn held_by(&self, header: &Header, owner: &str) -> &[Subject] {
         self.by_manifest.get(&(owner.to_owned(), header.id.path())).map_or(&[], Vec::as_slice)
     }
 
-    /// From the entry as it is now.
+    /// Returns an edit from the current entry to `to`.
     pub fn edit(&self, subject: &Subject, to: Option<Entry>) -> Edit {
         Edit { subject: subject.clone(), from: self.get(subject).cloned(), to }
     }
 }
 
-/// It is made only while the entry is still `from`, so that of two who race one wins.
+/// A compare-and-swap of one entry. It applies only while the entry is still `from`, so one of two racers wins.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
     pub subject: Subject,

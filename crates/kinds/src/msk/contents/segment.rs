@@ -3,7 +3,7 @@
 //! Parameter Store has no conditional update, but a create fails if the name is taken. So:
 //!
 //! 1. Segments are numbered. A writer that has read up to N creates N + 1, and one that loses that race reads again.
-//! 2. A segment holds changed entries, and a later segment's entry counts over an earlier one's.
+//! 2. A segment holds changed entries, and a later segment's entry overrides an earlier one's.
 //! 3. The rest of its 4 KB is filled with the oldest entries that still count, so that old segments empty.
 //! 4. It names the first segment that is still needed. Those before it are ignored, and deleted.
 //!
@@ -24,15 +24,15 @@ use crate::msk::names;
 
 pub const ROOT: &str = "/brokerkeeper/ownership";
 const FORMAT: &str = "1.";
-/// Of a parameter in the free tier.
+/// A parameter in the free tier holds this many bytes.
 const MOST_BYTES: usize = 4096;
-/// More than fit, so that no more are ever tried.
+/// No segment can fit this many entries, so the search for how many fit stops here.
 const MOST_ENTRIES: usize = 2000;
 
-/// The values of the parameters, by number.
+/// Maps each segment's number to its parameter's value.
 pub type Segments = BTreeMap<u64, String>;
 
-/// With the cluster's id, so that a new cluster of the same name starts with no entry.
+/// Returns the record's path. It has the cluster's id, so a new cluster of the same name starts with no entry.
 pub fn path_of(cluster_arn: &str) -> String {
     let id = cluster_arn.rsplit('/').next().unwrap_or_default();
     format!("{ROOT}/{}/{id}", names::name_in(cluster_arn, "cluster").unwrap_or_default())
@@ -60,13 +60,13 @@ fn encode(first: u64, entries: &[String]) -> String {
 
 pub struct OptionalRead {
     pub record: Record,
-    /// A segment that is needed is missing. What came before it may have been undone there, and is left out too.
+    /// A needed segment is missing. Older entries are left out too, since it may have overridden them.
     pub has_gap: bool,
-    /// The segments that are no longer needed.
+    /// These segments are no longer needed, and can be deleted.
     pub obsolete: Vec<u64>,
 }
 
-/// The error is the number of a segment that cannot be read.
+/// Replays the segments into a record. The error is the number of a segment that cannot be decoded.
 pub fn read(segments: &Segments) -> Result<OptionalRead, u64> {
     let last = segments.keys().next_back().copied().unwrap_or(0);
     let (mut entries, mut number, mut first) = (BTreeMap::new(), last, None);
@@ -86,12 +86,12 @@ pub fn read(segments: &Segments) -> Result<OptionalRead, u64> {
     })
 }
 
-/// The greatest count from `least` to `most` that fits, or else `least`.
+/// Returns the greatest count from `least` to `most` that fits, or else `least`.
 fn most_that_fit(least: usize, most: usize, fits: impl Fn(usize) -> bool) -> usize {
     if fits(most) { most } else { least + Vec::from_iter(least + 1..most).partition_point(|count| fits(*count)) }
 }
 
-/// The segment after the record's last, with as many of the edits as fit. `None` if even the first is too large.
+/// Encodes the next segment, with as many of the edits as fit. Returns `None` if even the first is too large.
 pub fn next(record: &Record, edits: &[&Edit]) -> Option<String> {
     let number = record.last + 1;
     let mut lines: Vec<_> =

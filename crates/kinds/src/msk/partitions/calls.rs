@@ -22,7 +22,7 @@ impl Action for Call {
 
 #[derive(Clone, Debug)]
 pub enum Write {
-    /// The throttle goes on first, so that whatever a crash leaves is known for ours.
+    /// The throttle is set before the batch starts, so that any move left by a crash is recognised as ours.
     Reassign(Settings, Batch),
     Cancel(Vec<PartitionName>),
     Elect(Vec<PartitionName>),
@@ -74,7 +74,7 @@ impl Settings {
 pub struct Setting<T> {
     pub of: T,
     pub name: &'static str,
-    /// `None` removes it.
+    /// `None` removes the setting.
     pub value: Option<String>,
 }
 

@@ -21,9 +21,9 @@ pub struct Driver<'a> {
     pub access: BrokerAccess,
     pub broker_state: &'a BrokerState,
     pub marks: Marks<'a>,
-    /// Those that the cluster's tag has on record.
+    /// The cluster's tag records these rates as ours.
     pub rates: Vec<u64>,
-    /// In bytes a second, as the manifest asks.
+    /// The manifest asks for this rate, in bytes per second.
     pub wanted_rate: u64,
 }
 
@@ -45,7 +45,7 @@ impl Driver<'_> {
         progress(&self.reassignments(true), self.rate())
     }
 
-    /// Until no reassignment runs. Somebody else's may have come to rely on our rates.
+    /// Returns a hold while any reassignment runs. Somebody else's counts too, as it may rely on our rates.
     pub fn while_reassigning(&self) -> Option<Hold> {
         if self.is_copying() {
             return Some(Hold::Pending(self.progress()));
@@ -55,7 +55,7 @@ impl Driver<'_> {
         let reason = format!("somebody else's reassignment of {} to end", some_of(&topics));
         (!topics.is_empty()).then(|| match self.marks {
             Marks::Cluster => Hold::for_recovery(reason),
-            // It is mostly another topic's batch, after which this one has its turn.
+            // The reassignment is usually another topic's batch, after which this topic has its turn.
             Marks::Topic(_) => Hold::Pending(reason),
         })
     }
@@ -68,7 +68,7 @@ impl Driver<'_> {
         step.bookkeeping().sending(Some(Call { access: self.access.clone(), write }))
     }
 
-    /// Kafka then goes back to the replicas that it had. A move that could not go back without loss runs to its end.
+    /// Cancels unwanted moves, so Kafka restores the old replicas. One that would lose records runs to its end.
     pub fn cancel(&self, is_unwanted: impl Fn(&Reassignment) -> bool) -> Option<Step> {
         let is_safe = |one: &Reassignment| {
             self.broker_state
@@ -91,7 +91,7 @@ impl Driver<'_> {
         Some(self.repair("Change the throttle", "IncrementalAlterConfigs", changes, Write::Configure(settings)))
     }
 
-    /// After every batch.
+    /// Returns the step that removes our throttle, which is due after every batch.
     pub fn unthrottle(&self) -> Option<Step> {
         let settings =
             Some(self.broker_state.throttles.taking_off(self.marks, &self.rates)).filter(|all| !all.is_empty())?;

@@ -1,7 +1,7 @@
-//! The cluster's tags that say that a topic's factor is being changed, and the steps that clear up after one.
+//! The cluster tags that record a change of a topic's replication factor, and the steps that clean up after one.
 //!
 //! Such a tag holds the throttle's rates from before the first is set until none is left. The throttle belongs to the
-//! cluster: where no `Topic` of the run sees to it, the cluster's own plan takes it off.
+//! cluster: if no `Topic` of the run looks after it, the cluster's own plan removes it.
 
 use brokerkeeper_core::ownership::{TagChanges, Tags};
 use brokerkeeper_core::plan::{Chain, Hold, Impact, Key, Step};
@@ -16,7 +16,7 @@ use crate::msk::optional_read::OptionalRead;
 use crate::msk::tags;
 use crate::msk::topic::Topic;
 
-/// Followed by a hash of the topic's name. It is stored in users' accounts, so it cannot change.
+/// A hash of the topic's name follows this prefix. It is stored in users' accounts, so it cannot change.
 pub const PREFIX: &str = "brokerkeeper.dev/new-replicas.";
 const MOST_RATES: usize = 5;
 
@@ -32,13 +32,13 @@ pub fn rates(tags: &Tags, tag: &str) -> Vec<u64> {
     tags.get(tag).into_iter().flat_map(|text| text.split('+')).filter_map(|rate| rate.parse().ok()).collect()
 }
 
-/// Those of topics whose manifests are gone, cannot be used, or write nothing.
+/// Returns the tags of topics whose manifests are gone, unusable or read-only.
 pub fn abandoned<'a>(cluster: &'a Observed, peers: &Peers, place: &Place) -> Vec<&'a String> {
     let writers = || peers.inside::<Topic>(&cluster.name, place).filter(|topic| !topic.header().read_only);
     all(&cluster.tags).filter(|tag| writers().all(|topic| of_topic(&topic.name) != **tag)).collect()
 }
 
-/// With no rate, it removes the tag. `None` if the tag is as it should be.
+/// Returns a step that adds the rate to the tag, or removes the tag if there is no rate. `None` means no change.
 pub fn record(cluster: &Observed, tag: &str, rate: Option<u64>) -> Option<Step> {
     let (rates, mut changes) = (rates(&cluster.tags, tag), TagChanges::default());
     match rate {
@@ -52,19 +52,19 @@ pub fn record(cluster: &Observed, tag: &str, rate: Option<u64>) -> Option<Step> 
     let step = tags::steps(&cluster.arn, &cluster.tags, &changes, &mut Chain::default()).pop()?;
     let title =
         if rate.is_some() { "Record that replicas are to change" } else { "Record that no replica is left to change" };
-    // Between two batches of another process the tag looks abandoned, so its coming and going is no contest.
+    // Another process may remove the tag between two batches. As a repair, this step can be repeated freely.
     let step = Step { title: title.to_owned(), impact: Impact::Repair, ..step }.bookkeeping();
     Some(step.confirmed_after_lag(rate.is_some()))
 }
 
-/// Stands for a throttle that brokers which cannot be asked may still have.
+/// Returns a held step that keeps the plan open while unreachable brokers may still have our throttle.
 pub fn unchecked(cluster: &Observed, tag: &str, reason: String) -> Step {
     let step =
         Step::new("Check that no throttle is left", "DescribeConfigs", Impact::Repair, (&cluster.arn, tag), Vec::new());
     Chain::default().link(step.bookkeeping()).held(Some(Hold::for_recovery(reason)))
 }
 
-/// The next step for a tag whose change has no more batches to come.
+/// Returns the next cleanup step for a tag whose change has no more batches to come.
 pub fn clearing_step(cluster: &Observed, tag: &str, driver: &Driver) -> Option<Step> {
     let is_unread = !driver.broker_state.silent_brokers.is_empty() && cluster.tags.contains_key(tag);
     (driver.unthrottle().map(|step| Chain::default().link(step)))
@@ -72,7 +72,7 @@ pub fn clearing_step(cluster: &Observed, tag: &str, driver: &Driver) -> Option<S
         .or_else(|| record(cluster, tag, None))
 }
 
-/// A batch that is running is left to end, since another process may have begun it.
+/// Returns the cleanup steps for these tags. A running batch is left to end, as another process may have begun it.
 pub fn clear_abandoned(
     cluster: &Observed,
     tags: &[&String],
@@ -84,7 +84,7 @@ pub fn clear_abandoned(
             let error = broker_state.failure().map(|error| format!(" ({error})")).unwrap_or_default();
             return Some(unchecked(cluster, tag, format!("the brokers to be reached{error}")));
         };
-        // A topic that was deleted has taken its marks with it, and has left the rates.
+        // Deleting a topic removes its throttled-replica lists, but leaves the rates on the brokers.
         let topic = broker_state.throttles.lists.keys().map(|(topic, _)| topic).find(|topic| of_topic(topic) == **tag);
         let rates = rates(&cluster.tags, tag);
         let wanted_rate = rates.last().copied().unwrap_or(1);
@@ -95,7 +95,7 @@ pub fn clear_abandoned(
             rates,
             wanted_rate,
         };
-        // The throttle goes on a moment before its batch begins.
+        // A throttle is set just before its batch begins, so a second look confirms that it is really unused.
         clearing_step(cluster, tag, &driver).map(|step| step.confirmed_after_lag(true))
     };
     tags.iter().filter_map(step).collect()

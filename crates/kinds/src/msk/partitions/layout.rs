@@ -9,7 +9,7 @@ pub type BrokerId = i32;
 #[derive(Clone, Debug)]
 pub struct Broker {
     pub id: BrokerId,
-    /// Its subnet. A cluster has one in each zone.
+    /// The zone is identified by the broker's subnet, since a cluster has one subnet in each.
     pub zone: String,
 }
 
@@ -17,11 +17,11 @@ pub struct Broker {
 pub struct Partition {
     pub topic: Arc<str>,
     pub index: i32,
-    /// The first is the preferred leader.
+    /// The first replica is the preferred leader.
     pub replicas: Vec<BrokerId>,
     pub in_sync: Vec<BrokerId>,
     pub leader: BrokerId,
-    /// In bytes, of its largest replica. Zero where that is not known.
+    /// The size is that of the largest replica, in bytes, or zero if it is not known.
     pub size: u64,
 }
 
@@ -30,19 +30,19 @@ impl Partition {
         self.replicas.iter().all(|replica| self.in_sync.contains(replica))
     }
 
-    /// Whether a reassignment that is adding these can be cancelled. With none of the old replicas in sync, Kafka
+    /// Returns whether a reassignment that adds these can be cancelled. With no old replica in sync, Kafka
     /// would elect one that lacks records, since MSK allows unclean elections by default.
     pub fn survives_without(&self, adding: &[BrokerId]) -> bool {
         self.in_sync.iter().any(|replica| !adding.contains(replica))
     }
 }
 
-/// MSK moves these itself, and removes a broker that holds nothing else.
+/// Returns whether this is MSK's canary topic. MSK moves it itself, so it does not block a broker's removal.
 pub fn is_canary(topic: &str) -> bool {
     topic.starts_with("__amazon_msk_canary")
 }
 
-/// With no canary. The partitions are in the order of their topics and indexes.
+/// A cluster's brokers and partitions, without the canary. The partitions are sorted by topic and index.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub brokers: Vec<Broker>,
@@ -76,9 +76,9 @@ impl Layout {
         zones
     }
 
-    /// Those that have to be empty for the cluster to come down to `count`, as many in each zone.
+    /// Returns the brokers to empty so that the cluster can shrink to `count`, with as many left in each zone.
     ///
-    /// The empty ones, and then the newest: clients' bootstrap strings name the oldest.
+    /// Empty brokers are chosen first and then the newest, since clients' bootstrap strings name the oldest.
     pub fn leaving(&self, count: u32) -> Vec<BrokerId> {
         let (counts, zones) = (self.replica_counts(), self.zones());
         let staying = count as usize / zones.len().max(1);
@@ -91,7 +91,7 @@ impl Layout {
         leaving
     }
 
-    /// Those with under a quarter of the mean number of replicas. A topic that has landed on a new broker is no load.
+    /// Returns the brokers with under a quarter of the mean replica count, so one stray topic does not count as load.
     pub fn idle_brokers(&self) -> Vec<BrokerId> {
         let counts = self.replica_counts();
         let total: usize = counts.values().sum();
@@ -99,14 +99,14 @@ impl Layout {
         counts.iter().filter(|(_, count)| is_idle(**count)).map(|(id, _)| *id).collect()
     }
 
-    /// The names of the topics that have such a partition.
+    /// Returns the names of the topics that have a partition which passes the test.
     pub fn topics_where(&self, test: impl Fn(&Partition) -> bool) -> Vec<&str> {
         let mut topics: Vec<&str> = self.partitions.iter().filter(|one| test(one)).map(|one| &*one.topic).collect();
         topics.dedup();
         topics
     }
 
-    /// As AWS would list them.
+    /// Summarises each topic as AWS would list it.
     pub fn topics(&self) -> Vec<Topic> {
         let topic = |partitions: &[Partition]| Topic {
             name: partitions[0].topic.to_string(),
@@ -117,7 +117,7 @@ impl Layout {
         self.partitions.chunk_by(|one, other| one.topic == other.topic).map(topic).collect()
     }
 
-    /// As it will be once AWS has added brokers.
+    /// Returns the layout as it will be once AWS has added empty brokers, up to `count`.
     pub fn grown_to(&self, count: u32) -> Self {
         let (zones, last) = (self.zones(), self.brokers.last().map_or(0, |broker| broker.id));
         let added = zones.keys().cycle().zip(last + 1..).map(|(zone, id)| Broker { id, zone: (*zone).to_owned() });
@@ -126,23 +126,23 @@ impl Layout {
     }
 }
 
-/// As AWS lists it.
+/// A topic as AWS lists it.
 #[derive(Debug)]
 pub struct Topic {
     pub name: String,
     pub replication_factor: u32,
     pub is_in_sync: bool,
-    /// `None` where it was not read.
+    /// Holds `min.insync.replicas`, or `None` if it was not read.
     pub min_in_sync: Option<u32>,
 }
 
-/// One that is running.
+/// A reassignment that is running.
 #[derive(Debug)]
 pub struct Reassignment {
     pub topic: String,
     pub index: i32,
     pub adding: Vec<BrokerId>,
     pub removing: Vec<BrokerId>,
-    /// In bytes, of all the new replicas together.
+    /// Counts the bytes that all the new replicas together still lack.
     pub left_to_copy: u64,
 }

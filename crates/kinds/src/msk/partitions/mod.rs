@@ -1,4 +1,4 @@
-//! What is inside a cluster: where its partitions are, where they should go, and how they get there.
+//! Partition placement: where a cluster's replicas are, where they should go, and how they get there.
 
 pub mod calls;
 pub mod driver;

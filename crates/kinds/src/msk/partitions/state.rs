@@ -7,22 +7,22 @@ use bytesize::ByteSize;
 use super::layout::{BrokerId, Layout, Reassignment};
 use super::throttle::Throttles;
 
-/// What the brokers themselves say.
+/// The state that is read from the brokers over the Kafka protocol.
 #[derive(Debug, Default)]
 pub struct BrokerState {
     pub layout: Layout,
     pub reassignments: Vec<Reassignment>,
     pub throttles: Throttles,
-    /// Those that AWS lists, and that did not answer.
+    /// AWS lists these brokers, but they did not answer.
     pub silent_brokers: Vec<BrokerId>,
-    /// Those that are on a disk, and that the login may not describe.
+    /// These topics are on a broker's disk, but the login may not describe them.
     pub hidden_topics: Vec<String>,
-    /// Whether the login may reassign partitions and set throttles.
+    /// The login may reassign partitions and set throttles.
     pub may_alter: bool,
 }
 
 impl BrokerState {
-    /// One by which our throttle can be told from others. `ours` are those on record.
+    /// Returns a rate near `wanted` that tells our throttle from others'. `ours` are the rates in the cluster's tag.
     pub fn rate_for(&self, wanted: u64, ours: &[u64]) -> u64 {
         // A broker that does not answer may have somebody else's throttle, of just that rate.
         let is_doubtful = !self.silent_brokers.is_empty() && !ours.contains(&wanted);
@@ -36,10 +36,10 @@ impl BrokerState {
     }
 }
 
-/// Completes "waiting for".
+/// Describes a running batch, in words that complete the phrase "waiting for".
 pub fn progress(running: &[&Reassignment], rate: u64) -> String {
     let left: u64 = running.iter().map(|one| one.left_to_copy).sum();
-    // One digit, since each new text is a line of progress and a write to a custom resource.
+    // The figure is rounded to one digit, since each new text costs a progress line and a status write.
     let unit = 1024_u64.pow(left.max(1).ilog(1024));
     let step = unit * 10_u64.pow((left / unit).max(1).ilog10());
     format!(

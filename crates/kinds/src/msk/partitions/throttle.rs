@@ -10,23 +10,23 @@ use super::{BrokerId, Reassignment};
 
 pub const RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
 pub const LISTS: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
-/// Added to a broker's id: once for a cluster's moves, and twice for a topic's new replicas.
+/// A mark is a broker's id plus this offset: once for a cluster's moves, and twice for a topic's new replicas.
 const MARK: BrokerId = 1_000_000_000;
 const EVERY_REPLICA: &str = "*";
 
-/// Those that are set, ours or not.
+/// All the throttles that are set, ours or not.
 #[derive(Debug, Default)]
 pub struct Throttles {
     pub rates: BTreeMap<(BrokerId, &'static str), u64>,
     pub lists: BTreeMap<(String, &'static str), String>,
 }
 
-/// Whose entries in the topics' lists are meant.
+/// Selects which of our entries in the throttled-replica lists are meant.
 #[derive(Clone, Copy)]
 pub enum Marks<'a> {
-    /// Those of the moves that follow a change of the number of brokers.
+    /// The entries belong to the moves that follow a change of the broker count.
     Cluster,
-    /// Those of this topic's change of factor.
+    /// The entries belong to this topic's change of replication factor.
     Topic(&'a str),
 }
 
@@ -39,7 +39,7 @@ impl Marks<'_> {
         !matches!(self, Self::Topic(own) if own != topic)
     }
 
-    /// The partition and the broker that this entry marks as ours.
+    /// Returns the partition and the broker that this entry marks as ours.
     fn of(self, topic: &str, entry: &str) -> Option<(i32, BrokerId)> {
         let (partition, broker) = entry.split_once(':').filter(|_| self.cover(topic))?;
         let broker = broker.parse::<BrokerId>().ok()?.checked_sub(self.offset());
@@ -52,7 +52,7 @@ fn entries(list: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Throttles {
-    /// The wanted rate, or just under it if somebody else has set that very one.
+    /// Returns the wanted rate, or one just under it if somebody else has set exactly that rate.
     pub fn distinct_rate(&self, wanted: u64, ours: &[u64]) -> u64 {
         let is_free = |rate: &u64| ours.contains(rate) || !self.rates.values().any(|set| set == rate);
         (1..=wanted).rev().find(is_free).unwrap_or(wanted)
@@ -82,7 +82,7 @@ impl Throttles {
             || (is_unmarkable && running.adding.iter().any(has_our_rate))
     }
 
-    /// For a batch that begins with no throttle of ours in place.
+    /// Returns the settings that throttle a batch. It assumes that no throttle of ours is in place.
     pub fn putting_on(&self, marks: Marks, batch: &Batch, rate: u64) -> Settings {
         let (mut lists, mut brokers) = (BTreeMap::<_, Vec<String>>::new(), BTreeSet::new());
         for one in batch {
@@ -110,7 +110,7 @@ impl Throttles {
         }
     }
 
-    /// `None` removes them.
+    /// Returns the settings that change our broker rates to `rate`, or remove them if that is `None`.
     pub fn setting_ours(&self, ours: &[u64], rate: Option<u64>) -> Vec<Setting<BrokerId>> {
         let differing = self.rates.iter().filter(|(_, set)| ours.contains(set) && Some(**set) != rate);
         differing.map(|(key, _)| Setting::new(*key, rate)).collect()

@@ -10,9 +10,9 @@ use crate::msk::partitions::mover::{self, Move};
 use crate::msk::partitions::throttle::{Marks, Throttles};
 use crate::msk::partitions::{BrokerId, Layout, Partition};
 
-/// A change of leader copies nothing, and clients follow it within one request.
+/// A change of leader copies nothing and clients follow it within one request, so these batches are large.
 const LEADERS_AT_ONCE: usize = 200;
-/// The second look before a batch, the poll that sees its end, and taking the throttle off.
+/// Each batch also takes time for the second look, the poll that sees its end, and removing the throttle.
 const SECONDS_AROUND_A_BATCH: u64 = 45;
 
 pub struct Work<'a> {
@@ -35,7 +35,7 @@ impl<'a> Work<'a> {
         Self { layout, copies, reorders, elections: layout.partitions.iter().filter(can_lead).collect() }
     }
 
-    /// Gives each partition of one topic so many replicas.
+    /// Returns the work that gives each partition of one topic `factor` replicas.
     pub fn of_factor(layout: &'a Layout, topic: &str, factor: usize) -> Self {
         Self { layout, copies: mover::set_factor(layout, topic, factor), reorders: Vec::new(), elections: Vec::new() }
     }
@@ -56,7 +56,7 @@ impl<'a> Work<'a> {
         self.copies.iter().map(|one| self.partition(one).size * one.adding(self.layout).count() as u64).sum()
     }
 
-    /// In bytes, on the fullest of the brokers that gain any, once all is done.
+    /// Returns the bytes on the fullest of the brokers that gain replicas, once all moves are done.
     pub fn fullest_taker(&self) -> u64 {
         let mut replicas: Vec<_> = self.layout.partitions.iter().map(|partition| &partition.replicas).collect();
         self.copies.iter().for_each(|one| replicas[one.partition] = &one.replicas);
@@ -82,7 +82,7 @@ impl<'a> Work<'a> {
         ]
     }
 
-    /// A batch lasts as long as its busiest broker sends or receives.
+    /// Estimates the whole duration. Each batch lasts as long as its busiest broker sends or receives.
     pub fn estimate(&self, rate: u64) -> Estimate {
         let seconds_of = |batch: &[Move]| {
             let mut traffic = BTreeMap::<_, u64>::new();
@@ -100,7 +100,7 @@ impl<'a> Work<'a> {
         Estimate { seconds: seconds.try_into().unwrap_or(u32::MAX), ..Estimate::ONE_CALL }
     }
 
-    /// With a key that tells it from every other batch.
+    /// Returns the next batch, with a key that tells it from every other batch.
     pub fn next_batch(&self, throttles: &Throttles, marks: Marks, rate: u64) -> (Key, Write) {
         let first = |moves: &[Move], most: usize| -> Batch {
             moves.iter().take(most).map(|one| Reassign::of(self.partition(one), &one.replicas)).collect()
@@ -119,5 +119,5 @@ impl<'a> Work<'a> {
     }
 }
 
-/// As AWS advises.
+/// AWS advises reassigning at most this many partitions in one call.
 pub const PARTITIONS_AT_ONCE: usize = 10;

@@ -37,7 +37,7 @@ pub struct Replicator {
     pub source: Link,
     pub target: Link,
     tags: Tags,
-    /// Without what the fields above hold.
+    /// The name, the tags and the cluster references are moved out of the spec, into the fields above.
     spec: ReplicatorSpec,
 }
 
@@ -92,7 +92,7 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
 }
 
 impl Replicator {
-    /// For one that has no manifest.
+    /// Builds a placeholder for a replicator that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, found: &Observed) -> Self {
         let link = |end: &End| Link::by_arn(&header, "spec.", end.cluster_arn.clone().unwrap_or_default());
         let (source, target) = (link(&found.spec.source), link(&found.spec.target));

@@ -1,4 +1,4 @@
-//! What the planner of a replicator is told.
+//! Everything that is read before a replicator is planned.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub struct Observed {
     pub name: String,
     pub state: String,
     pub version: Option<String>,
-    /// AWS's reason for its state.
+    /// AWS gives this reason for the state.
     pub reason: Option<String>,
     pub tags: Tags,
     pub created: Option<Timestamp>,
@@ -26,16 +26,16 @@ pub struct Observed {
 }
 
 pub struct Observation<'a> {
-    /// All of the region's.
+    /// Lists every replicator in the region.
     pub replicators: Arc<Vec<Arc<Observed>>>,
     pub source: Host<'a>,
     pub target: Host<'a>,
-    /// Read only before a create, for a source in another region.
+    /// The source's policy is read only before a create, and only if the source is in another region.
     pub source_policy: OptionalRead<Option<Policy>>,
 }
 
 impl Observation<'_> {
-    /// The ARN of the source, if that is in another region and the replicator is yet to be created.
+    /// Returns the source's ARN, if that is in another region and the replicator is yet to be created.
     pub fn remote_source_of_new(&self, wanted: &Replicator, context: &Context) -> Option<&str> {
         let is_new = !self.replicators.iter().any(|found| found.name == wanted.name);
         let arn = self.source.live()?.arn.as_str();

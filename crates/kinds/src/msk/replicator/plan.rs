@@ -24,7 +24,7 @@ use crate::msk::tags;
 
 const CREATE: Estimate = Estimate::minutes(30);
 const CHANGE: Estimate = Estimate::minutes(10);
-/// The last parts of the fields that can change, under `topics` and `consumerGroups`.
+/// The fields under `topics` and `consumerGroups` whose paths end in these names can change.
 const CHANGEABLE: [&str; 6] = ["include", "exclude", "copyConfigs", "copyACLs", "detectNew", "syncOffsets"];
 const COPIES_LESS: Effect = Effect::new("stops-replication", "what is no longer copied falls behind on the target");
 const COPIES_NO_OLD_RECORD: Effect = Effect::new(
@@ -32,7 +32,7 @@ const COPIES_NO_OLD_RECORD: Effect = Effect::new(
     "no record that the source holds now is copied; topics.startingPosition: EARLIEST copies them, and cannot be set later",
 );
 
-/// Each spec is whole.
+/// A write to a replicator. Each `spec` is complete, and not only the fields that change.
 #[derive(Debug)]
 pub enum Call {
     Create { name: String, spec: Box<ReplicatorSpec>, tags: Tags },
@@ -46,7 +46,7 @@ impl Action for Call {
     }
 }
 
-/// By their dotted paths, without those that are left out. No list's order has a meaning.
+/// Maps the dotted path of each field that is set to its value. Lists are sorted, as their order has no meaning.
 type Fields = BTreeMap<String, Value>;
 
 fn fields(path: &str, value: Value) -> Fields {
@@ -70,7 +70,7 @@ fn spec_of(fields: &Fields) -> Box<ReplicatorSpec> {
     serde_json::from_value(whole["spec"].take()).unwrap_or_default()
 }
 
-/// What AWS takes a field to be where it gives none.
+/// Returns the values that AWS assumes for the fields that it does not report.
 fn defaults() -> Fields {
     let spec = json!({
         "description": "",
@@ -192,7 +192,7 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
     Ok(())
 }
 
-/// A replicator that was given a new name would run beside the old one, and each record would arrive twice.
+/// Refuses a duplicate. A renamed replicator would run beside the old one, and each record would arrive twice.
 fn check_is_no_copy(wanted: &Replicator, whole: &Fields, seen: &Observation, context: &Context) -> Result<(), Refusal> {
     let patterns =
         |fields: &Fields| fields.get("spec.topics.include").and_then(Value::as_array).cloned().unwrap_or_default();

@@ -14,7 +14,7 @@ use crate::msk::link::Host;
 const SERVICE: &str = "kafka.amazonaws.com";
 const SOURCE_ACTIONS: [&str; 3] = ["kafka:CreateVpcConnection", "kafka:GetBootstrapBrokers", "kafka:DescribeClusterV2"];
 
-/// Refuses clusters that would not do even once their manifests are applied. The holds are for the time until then.
+/// Refuses clusters that are unfit even once their manifests are applied, and returns holds for until then.
 pub fn check(
     wanted: &Replicator,
     seen: &Observation,
@@ -47,7 +47,7 @@ pub fn check(
         }
         let settings = host.cluster.as_ref().and_then(|found| found.settings());
         let falls_short = settings.is_some_and(|settings| shortfall(settings, has_same_names).is_some());
-        // Its policy comes last, and no listing shows that.
+        // A cluster's policy is set last and no listing shows it, so this waits for the cluster's whole plan.
         let is_changing =
             host.manifest.is_some_and(|cluster| context.standing(&cluster.header().id) == Some(Standing::Changing));
         let lacks_policy =
@@ -60,14 +60,14 @@ pub fn check(
     Ok(holds)
 }
 
-/// `None` for a serverless cluster.
+/// Returns the cluster's settings once its manifest is applied, or `None` for a serverless cluster.
 fn declared_settings(host: &Host) -> Option<Settings> {
     let seen = cluster::Observation { cluster: host.cluster.clone(), ..cluster::Observation::default() };
     let declared = host.manifest.and_then(|cluster| cluster.start_and_target(&seen)).map(|(_, target)| target);
     declared.or_else(|| host.cluster.as_ref()?.settings().cloned())
 }
 
-/// Completes "needs".
+/// Returns the first requirement that the cluster misses, in words that complete "A replicator needs".
 fn shortfall(cluster: &Settings, has_same_names: bool) -> Option<&'static str> {
     let has_two_zones = cluster.fixed.placement.subnets.len() == 2;
     let lacks = [

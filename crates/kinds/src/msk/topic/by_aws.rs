@@ -1,4 +1,4 @@
-//! What keeps a write safe where there is no route to the brokers.
+//! Keeps writes safe when they go through AWS's topic API, because there is no route to the brokers.
 //!
 //! AWS's topic data is about a minute old and has no version. It does not tell a topic's own values from inherited
 //! ones, and AWS does not say whether `UpdateTopic` keeps the configs that it is not sent. So:
@@ -31,7 +31,7 @@ impl Planner<'_> {
         Key::of(Some(declared).filter(|_| self.context.goal == Goal::Present)).to_string()
     }
 
-    /// The age of the last write, and whether it was for the manifest as it stands.
+    /// Returns the age of the last write, and whether it was for the manifest as it stands.
     fn last_write(&self) -> Option<(SignedDuration, bool)> {
         let last = self.claim.entry()?.write_by_aws.as_ref()?;
         Some((self.context.now.duration_since(last.at), last.aim == self.aim()))
@@ -41,7 +41,7 @@ impl Planner<'_> {
         Entry { write_by_aws: Some(WriteByAws { aim: self.aim(), at: self.context.now }), ..entry }
     }
 
-    /// A quick revert would otherwise match the data from before the write that it reverts.
+    /// Waits for the last write to show, since a quick revert would otherwise match the data from before it.
     pub(super) fn while_reads_are_stale(&self) -> Option<Wait> {
         let is_stale = matches!(self.seen.route, Route::Aws(_))
             && self.last_write().is_some_and(|(age, is_same)| age < STALE_FOR && !is_same);
@@ -81,7 +81,7 @@ impl Planner<'_> {
         Err(Refusal::invalid("spec.configs", reason, "Fix that, or declare those configs too."))
     }
 
-    /// There is one step, with every change.
+    /// Checks the config step and holds it until AWS's data is fresh. On this route, one step has every change.
     pub(super) fn prepare_for_aws(
         &self,
         difference: &Difference,

@@ -25,7 +25,7 @@ pub enum Write {
         configs: Configs,
     },
     Grow(u32),
-    /// Kafka changes only these, and removes one with no value. AWS is sent every config that the manifest declares.
+    /// Kafka changes only these configs, and removes one with no value. AWS is sent every declared config.
     Configure(BTreeMap<String, Option<String>>),
     Delete,
 }

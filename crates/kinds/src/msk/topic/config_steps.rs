@@ -1,4 +1,4 @@
-//! From the configs that a topic has to those that it should have.
+//! Plans the steps from the configs that a topic has to those that it should have.
 //!
 //! A declared config is set on the topic itself, even where it inherits the same value. One that the record says we
 //! set, and that is no longer declared, is removed. No other is touched.
@@ -23,17 +23,17 @@ const ERASES_TIER: Effect = Effect::new("data-loss", "all of its records in tier
 pub type Changes = BTreeMap<String, Option<String>>;
 
 pub(super) struct Difference {
-    /// The values that the topic sets itself, as far as that is known.
+    /// The topic sets these values itself, as far as that is known.
     pub own: Configs,
     pub changes: Changes,
-    /// Both with the inherited values.
+    /// `before` and `after` both include the inherited values.
     pub before: Configs,
     pub after: Configs,
-    /// A name goes on record only once we have set it, so that a revert of a held edit removes nothing of others'.
+    /// A name is recorded only once we have set it, so reverting a held edit removes nobody else's config.
     pub names_on_record: BTreeSet<String>,
 }
 
-/// What loses data is a step of its own, so that its hold keeps nothing else back.
+/// The config steps. Changes that lose data get their own step, so that its hold delays nothing else.
 #[derive(Default)]
 pub(super) struct Steps {
     pub announcement: Option<Step>,
@@ -87,7 +87,7 @@ impl Difference {
         applied(&self.own, &self.changes)
     }
 
-    /// The values that would cut records short, and that the manifest does not show: inherited, or somebody else's.
+    /// Returns the values that would delete records and are not in the manifest, being inherited or somebody else's.
     fn hidden_losses(&self, losses: &[&str], declared: &Configs) -> Vec<String> {
         let is_removed = |name: &&str| self.changes.get(*name) == Some(&None);
         // A compacted topic ignores its retention, until its policy has it delete.
@@ -115,7 +115,7 @@ impl Difference {
         }
     }
 
-    /// Whether Kafka would take the harmless changes while the others wait.
+    /// Returns whether Kafka would take the harmless changes while the others wait.
     fn can_go_alone(&self, planner: &Planner, found: &Observed, harmless: &Changes) -> bool {
         let changed = harmless.keys().map(String::as_str).filter(|name| *name != MIN_IN_SYNC).collect();
         let (profile, own, factor) = (&planner.now, &applied(&self.own, harmless), found.factors[0]);

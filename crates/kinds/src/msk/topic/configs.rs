@@ -19,7 +19,7 @@ const MOST_CONFIGS: usize = 100;
 const FOR_EVER: &str = "9223372036854775807";
 
 enum Type {
-    /// With its least value.
+    /// The value is a whole number, with this minimum.
     Whole(i64),
     Between(i64, i64),
     Ratio,
@@ -32,7 +32,7 @@ use Type::*;
 const INT: i64 = i32::MAX as i64;
 const SWITCH: Type = OneOf(&["true", "false"]);
 
-/// The name, the type and Kafka's default.
+/// Each row has a config's name, its type and Kafka's default.
 #[rustfmt::skip]
 const KNOWN: &[(&str, Type, &str)] = &[
     (POLICY, SomeOf(&["compact", "delete"]), "delete"),
@@ -72,7 +72,7 @@ const KNOWN: &[(&str, Type, &str)] = &[
     ("unclean.leader.election.enable", SWITCH, "false"),
 ];
 
-/// These say how long records stay, each under one cleanup policy.
+/// Each of these configs limits how long records stay, under the cleanup policy beside it.
 const RETENTIONS: [(&str, &str); 4] = [
     ("retention.ms", "delete"),
     ("retention.bytes", "delete"),
@@ -82,7 +82,7 @@ const RETENTIONS: [(&str, &str); 4] = [
 pub const LOCAL_RETENTIONS: [(&str, &str); 2] =
     [("local.retention.ms", "retention.ms"), ("local.retention.bytes", "retention.bytes")];
 
-/// One spelling for each meaning. The error says what Kafka takes.
+/// Normalises a value, so that equal meanings compare equal. The error says what Kafka takes.
 fn meaning(name: &str, value: &str) -> Result<String, String> {
     let value = value.trim();
     match KNOWN.iter().find(|known| known.0 == name).map(|known| &known.1) {
@@ -133,7 +133,7 @@ pub fn plain(name: &str, value: &str) -> String {
     meaning(name, value).unwrap_or_else(|_| value.to_owned())
 }
 
-/// Gives notices of what Kafka may not know.
+/// Reports invalid configs as problems, and returns notices for names that Kafka may not know.
 pub(super) fn check(configs: &Configs, factor: Option<u32>, document: &mut Document) -> Vec<String> {
     if configs.len() > MOST_CONFIGS {
         document.problem("spec.configs", format!("has more than the limit of {MOST_CONFIGS} configs"), "Remove some.");
@@ -177,7 +177,7 @@ pub fn all_plain(configs: &Configs) -> Configs {
     configs.iter().map(|(name, value)| (name.clone(), plain(name, value))).collect()
 }
 
-/// The second's values count over the first's.
+/// Merges two sets of configs. The values in `own` override the inherited ones.
 pub fn laid_over(inherited: &Configs, own: &Configs) -> Configs {
     inherited.clone().into_iter().chain(own.clone()).collect()
 }
@@ -186,12 +186,12 @@ pub fn is_tiered(configs: &Configs) -> bool {
     configs.get(TIERED).is_some_and(|value| value == "true")
 }
 
-/// Whether a config that limits retention has any effect under this cleanup policy.
+/// Returns whether a config that limits retention has any effect under this cleanup policy.
 pub fn applies_under(name: &str, policy: &str) -> bool {
     RETENTIONS.iter().all(|(retention, needed)| *retention != name || policy.contains(needed))
 }
 
-/// The configs by which a topic keeps fewer records afterwards. Both sets are [`plain`], and have the inherited values.
+/// Returns the configs whose change keeps fewer records. Both sets must be [`plain`], with inherited values.
 pub fn losses(before: &Configs, after: &Configs) -> Vec<&'static str> {
     // A negative number is no limit.
     let length =

@@ -31,7 +31,7 @@ impl Planner<'_> {
         claim.check_is_alone()?;
         let (is_owned, wanted) = (claim.check_owner()?, self.wanted_entry());
         match self.seen.topic.as_ref().filter(|_| !is_owned) {
-            // Its entry has gone since it was listed, and a record that is lost deletes nothing.
+            // The entry vanished after the prune listed it, and a lost record must never cause a delete.
             Some(_) if context.goal == Goal::Pruned => return Ok(()),
             Some(found) => claim.check_match(self.differences(found), &wanted)?,
             None => {}
@@ -49,7 +49,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// The topic is not deleted for its own sake.
+    /// Plans for a topic that outlives its manifest, unless it is lost with its cluster.
     fn leave(&self, plan: &mut Plan) -> Result<(), Refusal> {
         let (Self { claim, context, .. }, Topic { header, is_guarded, deletion_policy, .. }) = (self, self.topic);
         let is_with_cluster = self.seen.host.is_leaving(context);
@@ -79,7 +79,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let (stored, wanted) = (claim.entry().cloned().unwrap_or_default(), self.wanted_entry());
-        // Only a sync lifts a stored guard, and a custom resource that is being deleted has no more of those.
+        // Only a sync removes a stored guard, but a custom resource that is being deleted gets no further sync.
         let kept = if wanted.is_guarded() || context.is_operator { wanted } else { stored };
         plan.steps.extend(claim.release_step(Some(Entry { hand_over: None, ..kept }).filter(Entry::is_guarded)));
         Ok(())

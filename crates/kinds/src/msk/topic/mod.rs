@@ -77,27 +77,27 @@ pub struct Topic {
     pub configs: Configs,
     pub login: Option<String>,
     rate: u64,
-    /// Its manifest says to keep it, and does not only leave that out.
+    /// The manifest explicitly protects or retains the topic, and does not just rely on the default.
     pub is_guarded: bool,
-    /// As the annotation has it. The header says `retain` where there is none.
+    /// Holds the annotation as written. Without one, the header's `retain` is true.
     deletion_policy: Option<String>,
     urgency: Urgency,
 }
 
-/// By Kafka's rule.
+/// Returns whether Kafka accepts the text as a topic's name.
 pub fn is_name(text: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     (1..=249).contains(&text.len()) && text.chars().all(is_allowed) && text != "." && text != ".."
 }
 
-/// Kafka's own, and MSK's.
+/// Returns whether the topic is one of Kafka's or MSK's own.
 pub fn is_internal(name: &str) -> bool {
     ["__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata", "__remote_log_metadata"]
         .contains(&name)
         || name.starts_with("__amazon_msk")
 }
 
-/// Kafka takes no two topics that are alike by this, since its metrics do not tell a dot from an underscore.
+/// Returns a key that no two topics may share, since Kafka's metrics do not tell a dot from an underscore.
 pub fn collision_key(name: &str) -> String {
     name.replace('.', "_")
 }
@@ -150,7 +150,7 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
 }
 
 impl Topic {
-    /// For an entry of the record that has no manifest.
+    /// Builds a placeholder for a recorded topic that has no manifest, so that a prune can plan for it.
     pub fn stand_in(header: Header, cluster_arn: &str, name: &str, entry: &Entry) -> Self {
         Self {
             link: Link::by_arn(&header, "spec.", cluster_arn.to_owned()),
@@ -167,7 +167,7 @@ impl Topic {
         }
     }
 
-    /// While the user that brokerkeeper logs in as is being made, or given its rights.
+    /// Returns a wait while the user that brokerkeeper logs in as is being created or given its ACLs.
     pub fn while_login_is_behind(&self, context: &Context) -> Option<Wait> {
         let user = &self.link.administrator(context.peers).filter(|_| context.goal == Goal::Present)?.id;
         (context.standing(user) == Some(Standing::Changing))
@@ -207,7 +207,7 @@ impl Resource for Topic {
         self.header.wave.max(self.link.wave(peers))
     }
 
-    /// Only a change of the factor moves replicas.
+    /// A topic can disrupt its cluster only by a change of replication factor, which moves replicas.
     fn disrupts(&self, peers: &Peers) -> Option<String> {
         self.link
             .name(peers)
@@ -224,7 +224,7 @@ impl Resource for Topic {
     }
 }
 
-/// The declared configs that a create sends. A value that the cluster fixes needs no sending.
+/// Returns the declared configs that a create sends. A value that the cluster fixes needs no sending.
 pub fn configs_of_new_topic(topic: &Topic, profile: &Profile) -> Configs {
     let mut own = configs::all_plain(&topic.configs);
     own.retain(|name, value| profile.lets_set(name, true) || profile.inherited.get(name) != Some(value));

@@ -1,4 +1,4 @@
-//! What a topic's planner is told.
+//! Everything that is read before a topic is planned.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -15,16 +15,16 @@ use crate::msk::partitions::BrokerState;
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
     pub partitions: u32,
-    /// The fewest and the most replicas of any partition, without those that a reassignment is adding.
+    /// Holds the fewest and the most replicas of any partition, without those that a reassignment is adding.
     pub factors: [u32; 2],
-    /// AWS's word for work that has not ended.
+    /// AWS reports this state while it is creating, updating or deleting the topic.
     pub transition: Option<String>,
-    /// From the brokers, those that it sets itself. AWS gives the inherited ones too, and does not tell them apart.
+    /// The brokers report only the topic's own configs. AWS adds the inherited ones, and does not tell them apart.
     pub configs: Configs,
 }
 
 impl Observed {
-    /// The number of replicas that is furthest from the wanted one.
+    /// Returns the replica count that is furthest from the wanted one.
     pub fn factor_beside(&self, wanted: Option<u32>) -> u32 {
         let [fewest, most] = self.factors;
         if wanted.is_some_and(|wanted| most.abs_diff(wanted) > fewest.abs_diff(wanted)) { most } else { fewest }
@@ -34,9 +34,9 @@ impl Observed {
 /// A cluster's topics as its brokers have them.
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    /// `None` for one that the login may not read, and that may or may not exist.
+    /// A topic is `None` if the login may not read it, so that it may or may not exist.
     pub topics: BTreeMap<String, Option<Observed>>,
-    /// Each value that some topic inherits. The brokers show no other.
+    /// Holds each value that some topic inherits. The brokers show no other defaults.
     pub inherited: Configs,
     by_collision_key: HashMap<String, String>,
 }
@@ -59,7 +59,7 @@ pub enum Route {
     #[default]
     None,
     Kafka,
-    /// With why the brokers cannot be asked, in whole sentences.
+    /// The text says in whole sentences why the brokers cannot be asked.
     Aws(String),
 }
 
@@ -68,11 +68,11 @@ pub struct Observation<'a> {
     pub record: Arc<Record>,
     pub route: Route,
     pub topic: Option<Observed>,
-    /// An existing topic whose name differs only in dots and underscores.
+    /// This existing topic has a name that differs only in dots and underscores.
     pub colliding: Option<String>,
-    /// As in [`Snapshot`].
+    /// Holds the inherited values, as in [`Snapshot`].
     pub inherited: Configs,
-    /// Of the configuration that the cluster runs.
+    /// The properties come from the configuration that the cluster runs.
     pub properties: Option<Properties>,
     pub broker_state: OptionalRead<BrokerState>,
 }

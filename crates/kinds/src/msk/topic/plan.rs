@@ -65,7 +65,7 @@ impl Planner<'_> {
         Step::new(title, call, impact, thing, changes).instant()
     }
 
-    /// The entry is `during` from just before the write, and `afterwards` once that is accepted.
+    /// Builds a write. The ownership entry becomes `during` just before it, and `afterwards` once it is accepted.
     pub(super) fn call(&self, write: Write, during: Option<Entry>, afterwards: Option<Entry>) -> Option<Call> {
         let is_by_aws = matches!(self.seen.route, Route::Aws(_));
         let before =
@@ -79,7 +79,7 @@ impl Planner<'_> {
         Some(Call { access, is_by_aws, name: self.topic.name.clone(), write, edits })
     }
 
-    /// With the owner and the guards of the manifest, and the rest as it is stored.
+    /// Returns the ownership entry with the manifest's owner and guards, and the rest as it is stored.
     pub(super) fn wanted_entry(&self) -> Entry {
         let (Topic { header, deletion_policy, login, urgency, .. }, stored) = (self.topic, self.claim.entry());
         Entry {
@@ -92,12 +92,12 @@ impl Planner<'_> {
         }
     }
 
-    /// The fields in which the topic is not what the manifest declares.
+    /// Returns the fields in which the topic differs from the manifest.
     pub(super) fn differences(&self, found: &Observed) -> Vec<String> {
         let Topic { name, partitions, factor, configs, .. } = self.topic;
         let all = configs::laid_over(&self.now.inherited, &configs::all_plain(&found.configs));
         let of_configs = configs::all_plain(configs).into_iter().filter(|(name, value)| all.get(name) != Some(value));
-        // An earlier release may have been half way through the change.
+        // Partitions differ in their replica counts during a change of factor, so one that is under way matches.
         let has_factor =
             factor.is_none_or(|factor| found.factors == [factor; 2]) || replicas::is_under_way(&self.seen.host, name);
         let others = [
@@ -158,7 +158,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Refuses what the cluster would not take as it is declared. The hold is for what it would take only then.
+    /// Refuses what the declared cluster would reject. Returns a hold if only the current cluster would reject it.
     fn check(&self, plan: &mut Plan, conflicts: impl Fn(&Profile) -> Vec<Conflict>) -> Option<Hold> {
         let (host, refusal) =
             (&self.seen.host, |Conflict { field, reason, help }| Refusal::invalid(field, reason, help));
@@ -167,7 +167,7 @@ impl Planner<'_> {
             .filter(|_| host.live().is_some() && !conflicts(&self.now).is_empty())
     }
 
-    /// The cluster once its manifest is applied.
+    /// Returns the cluster's profile once its manifest is applied.
     fn declared(&self) -> Profile {
         let host = &self.seen.host;
         host.manifest.map_or(self.now.clone(), |cluster| {
@@ -175,7 +175,7 @@ impl Planner<'_> {
         })
     }
 
-    /// A name that neither we nor the brokers know would be refused after other steps had gone.
+    /// Refuses unknown config names up front, since Kafka would reject them only after other steps had been sent.
     fn check_config_names(&self, plan: &mut Plan) {
         let shown = self.seen.topic.iter().map(|found| &found.configs).chain([&self.seen.inherited]);
         let (is_listed, has_list) =
@@ -310,7 +310,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Such a config may match today, and would not after the upgrade.
+    /// Refuses configs that Kafka 4 has dropped, since they may match today and would not after the upgrade.
     fn check_dropped_configs(&self, plan: &mut Plan) {
         for (name, help) in
             rules::dropped_by_kafka_4(&self.topic.configs).filter(|_| plan.refusals.is_empty()).collect::<Vec<_>>()
@@ -325,7 +325,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The minimum in sync never exceeds the replicas: it is lowered before they go, and raised after they are added.
+    /// Orders the steps. `min.insync.replicas` is lowered before replicas go, and raised after they are added.
     /// What cannot be undone comes after the configs, which are the likeliest to be rejected.
     fn changing_steps(
         &self,

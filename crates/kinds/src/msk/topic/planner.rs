@@ -12,6 +12,6 @@ pub(super) struct Planner<'a> {
     pub seen: &'a Observation<'a>,
     pub context: &'a Context<'a>,
     pub claim: RecordedClaim<'a>,
-    /// The cluster as it is.
+    /// The profile describes the cluster as it is now, before its own manifest is applied.
     pub now: Profile,
 }

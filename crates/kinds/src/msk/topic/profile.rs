@@ -13,7 +13,7 @@ use crate::msk::configuration::{self, Properties};
 const DAY: &str = "86400000";
 const UNCLEAN: &str = "unclean.leader.election.enable";
 
-/// A topic's config, and the brokers' properties that it falls back on, the strongest first, each with its unit.
+/// Maps a topic config to the broker properties that it inherits from, by precedence, each with its unit.
 #[rustfmt::skip]
 const FALLBACKS: &[(&str, &[(&str, i64)])] = &[
     ("cleanup.policy", &[("log.cleanup.policy", 1)]),
@@ -50,7 +50,7 @@ const ON_EXPRESS: [&str; 11] = [
     "retention.bytes",
     "retention.ms",
 ];
-/// The first only as the topic is created.
+/// A serverless topic may set these configs, but the first only when it is created.
 const ON_SERVERLESS: [&str; 7] = [
     "cleanup.policy",
     "compression.type",
@@ -69,18 +69,18 @@ pub enum Brokers {
     Serverless,
 }
 
-/// What is `None`, or is missing from `inherited`, is not known, and breaks no rule.
+/// The facts about a cluster that topic rules need. One that is `None` or missing is unknown, and breaks no rule.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub brokers: Brokers,
     pub count: Option<u32>,
     pub version: Option<KafkaVersion>,
     pub is_tiered: Option<bool>,
-    /// The values of a topic that sets none itself, in their [`configs::plain`] form.
+    /// A topic gets these values unless it sets its own. They are in their [`configs::plain`] form.
     pub inherited: Configs,
 }
 
-/// Kafka's defaults, then MSK's, and then the cluster's configuration.
+/// Returns what topics inherit: Kafka's defaults, overridden by MSK's and then by the cluster's configuration.
 pub fn inherited(cluster: &Settings, properties: Option<&Properties>) -> Configs {
     let (mut all, is_tiered) = (configs::kafka_defaults(), cluster.storage_mode == StorageMode::Tiered);
     let mut set = |name: &str, value: &str| drop(all.insert(name.to_owned(), configs::plain(name, value)));
@@ -126,7 +126,7 @@ impl Profile {
         }
     }
 
-    /// `shown` is what the brokers say that topics inherit, which counts over what the documents do.
+    /// Builds the current profile. `shown` is what the brokers say topics inherit, and overrides documented defaults.
     pub fn of(cluster: &cluster::Observed, properties: Option<&Properties>, shown: &Configs) -> Self {
         let mut profile = cluster
             .settings()
@@ -135,7 +135,7 @@ impl Profile {
         profile
     }
 
-    /// As the cluster will be once its manifest is applied. `now` is the profile of `found`.
+    /// Builds the profile that the cluster has once its manifest is applied. `now` is the profile of `found`.
     pub fn declared(cluster: &Cluster, found: Option<Arc<cluster::Observed>>, now: &Self, peers: &Peers) -> Self {
         let exists = found.is_some();
         let seen = cluster::Observation { cluster: found, ..Default::default() };
@@ -163,7 +163,7 @@ impl Profile {
         Self::provisioned(&target, inherited)
     }
 
-    /// Whether a topic may have a value of its own.
+    /// Returns whether a topic may set this config itself.
     pub fn lets_set(&self, name: &str, is_new: bool) -> bool {
         match self.brokers {
             Brokers::Standard => true,

@@ -17,7 +17,7 @@ use crate::msk::partitions::throttle::Marks;
 use crate::msk::partitions::work::Work;
 use crate::msk::partitions::{Reassignment, factor_tags};
 
-/// A cluster has room for few tags, and runs one batch at a time anyway.
+/// Each change needs a tag on the cluster, which has room for few and runs one batch at a time anyway.
 const MOST_TOPICS_AT_ONCE: usize = 3;
 const FIELD: &str = "spec.replicationFactor";
 
@@ -48,13 +48,13 @@ fn check_may_move(host: &Host, context: &Context) -> Result<(), Refusal> {
     }
 }
 
-/// The cluster, if this topic's plan may touch its throttles now.
+/// Returns the cluster, if this topic's plan may touch its throttles now.
 fn cluster_to_tend<'a>(topic: &Topic, host: &'a Host, context: &Context) -> Option<&'a cluster::Observed> {
     let may = !topic.header.read_only && check_may_move(host, context).is_ok() && !host.is_leaving(context);
     host.active().filter(|cluster| may && cluster.settings().is_some())
 }
 
-/// With no manifest of the cluster in the run, its first topic sees to the throttles that others have left.
+/// Returns the abandoned throttle tags to clean up. If the cluster has no manifest, its first topic does that.
 fn abandoned<'a>(topic: &Topic, host: &Host, cluster: &'a cluster::Observed, context: &Context) -> Vec<&'a String> {
     let place = &topic.header.place;
     let first = || context.peers.inside::<Topic>(&cluster.name, place).find(|other| !other.header.read_only);
@@ -89,7 +89,7 @@ fn driver<'a>(planner: &'a Planner, cluster: &cluster::Observed) -> Option<Drive
     })
 }
 
-/// The steps towards the declared factor, where the topic has another.
+/// Returns the steps towards the declared replication factor, if the topic has another.
 pub(super) fn steps(planner: &Planner, found: &Observed) -> Result<Vec<Step>, Refusal> {
     let (Planner { topic, seen, context, .. }, host) = (planner, &planner.seen.host);
     let (Some(factor), Some(cluster)) = (topic.factor.filter(|factor| found.factors != [*factor; 2]), host.live())
@@ -154,7 +154,7 @@ fn batches(planner: &Planner, cluster: &cluster::Observed, driver: &Driver, step
     [cancel, record, rethrottle, unthrottle, Some(change)].into_iter().flatten().collect()
 }
 
-/// Of the moves that lead to any other number of replicas.
+/// Returns a step that cancels the moves which lead to any replica count but `factor`.
 fn cancel(driver: &Driver, factor: Option<u32>) -> Option<Step> {
     let is_unwanted = |one: &Reassignment| {
         let replicas =
@@ -199,7 +199,7 @@ fn holds(
     ]
 }
 
-/// Takes the throttle off where the plan has no batch to come, whatever else it says: a refusal, a revert or a delete.
+/// Removes the throttle if the plan has no batch to come, even after a refusal, a revert or a delete.
 pub(super) fn clear_up(planner: &Planner, plan: &mut Plan) {
     let (Planner { topic, seen, context, .. }, host) = (planner, &planner.seen.host);
     let Some((cluster, access)) = cluster_to_tend(topic, host, context).zip(host.access(topic.login.as_ref())) else {

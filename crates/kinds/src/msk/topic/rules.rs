@@ -8,11 +8,11 @@ use bytesize::MIB;
 use super::configs::{self, Configs, LOCAL_RETENTIONS, MIN_IN_SYNC, POLICY, TIERED, number};
 use super::profile::{Brokers, KAFKA_4, Profile};
 
-/// That of Express brokers and of serverless clusters, which have no other.
+/// Express brokers and serverless clusters allow only this replication factor.
 const USUAL_FACTOR: u32 = 3;
-/// KRaft's controller makes no more in one request.
+/// KRaft's controller creates at most this many partitions in one request.
 const MOST_NEW_PARTITIONS: u32 = 10_000;
-/// A batch's header and one empty record.
+/// A batch header and one empty record take this many bytes.
 const SMALLEST_BATCH: i64 = 68;
 const DAY: i64 = 86_400_000;
 const FACTOR: &str = "spec.replicationFactor";
@@ -35,7 +35,7 @@ const ADDED: [(&str, [u32; 3]); 7] = [
     ("remote.log.delete.on.disable", [3, 9, 0]),
 ];
 
-/// Each with what to write instead.
+/// Returns the configs that Kafka 4 has dropped, each with what to write instead.
 pub fn dropped_by_kafka_4(configs: &Configs) -> impl Iterator<Item = (&'static str, &'static str)> {
     DROPPED_BY_KAFKA_4.into_iter().filter(|(name, _)| configs.contains_key(*name))
 }
@@ -43,9 +43,9 @@ pub fn dropped_by_kafka_4(configs: &Configs) -> impl Iterator<Item = (&'static s
 /// A topic as an edit would leave it. Only what the edit changes is judged, so what works today goes on working.
 pub struct Outcome<'a> {
     pub profile: &'a Profile,
-    /// Every value that the topic would set itself.
+    /// Holds every value that the topic would set itself.
     pub own: &'a Configs,
-    /// The names of the configs that would be set or removed.
+    /// The edit would set or remove the configs with these names.
     pub changed: Vec<&'a str>,
     pub is_new: bool,
     pub factor: u32,
@@ -69,7 +69,7 @@ impl Findings<'_> {
         }
     }
 
-    /// The first of the names that the edit changes is the field at fault.
+    /// Reports a conflict on the first of `names` that the edit changes. If it changes none, nothing is reported.
     fn refuse(&mut self, names: &[&str], reason: impl Into<String>, help: impl Into<String>) {
         if let Some(name) = names.iter().find(|name| self.outcome.changed.contains(name)) {
             self.add(format!("spec.configs.{name}"), reason, help);

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Kafka's codes.
+/// These are Kafka's codes for resource types.
 pub const TOPIC: i8 = 2;
 pub const GROUP: i8 = 3;
 pub const CLUSTER: i8 = 4;
@@ -27,7 +27,7 @@ pub const CLUSTER_NAME: &str = "kafka-cluster";
 pub const ANY: &str = "*";
 pub const EVERYBODY: &str = "User:*";
 pub const ANONYMOUS: &str = "User:ANONYMOUS";
-/// No client can log in as this. Its ACL keeps a thing closed once the last real one is revoked. This is a stored format.
+/// Nobody can log in as this principal. Its ACL keeps a resource closed after the last real one. It is stored.
 pub const PLACEHOLDER: &str = "User:brokerkeeper.dev/closed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -49,7 +49,7 @@ pub enum Operation {
     TwoPhaseCommit,
 }
 
-/// What can be done to each thing, and the IAM action that means the same, where there is one.
+/// Lists the operations of each resource type, with the equivalent IAM action where there is one.
 #[rustfmt::skip]
 pub const OPERATIONS: &[(i8, Operation, Option<&str>)] = &[
     (TOPIC, Read, Some("ReadData")),
@@ -80,7 +80,7 @@ pub const OPERATIONS: &[(i8, Operation, Option<&str>)] = &[
     (USER, DescribeTokens, None),
 ];
 
-/// The codes are Kafka's, so that one which no rule can say is still shown and removed.
+/// One ACL. It keeps Kafka's raw codes, so that an ACL which no rule can express is still shown and removed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Acl {
     pub thing: i8,
@@ -91,7 +91,7 @@ pub struct Acl {
     pub operation: i8,
 }
 
-/// By principal.
+/// Maps each principal to its ACLs.
 pub type Acls = BTreeMap<String, BTreeSet<Acl>>;
 
 impl Acl {
@@ -121,13 +121,13 @@ impl Acl {
             && if self.is_prefix { name.starts_with(&self.name) } else { self.name == ANY || self.name == name }
     }
 
-    /// The ACL of [`PLACEHOLDER`].
+    /// Returns the deny-all ACL that [`PLACEHOLDER`] gets for this pattern.
     pub fn placeholder(Pattern { thing, name, is_prefix }: Pattern) -> Self {
         Self { thing, name, is_prefix, host: ANY.to_owned(), is_allowed: false, operation: All as i8 }
     }
 }
 
-/// The things that an ACL is about.
+/// The resources that an ACL applies to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pattern {
     pub thing: i8,
@@ -135,7 +135,7 @@ pub struct Pattern {
     pub is_prefix: bool,
 }
 
-/// What has an ACL. Until a cluster requires ACLs, everything else is open to everybody.
+/// The patterns that have an ACL. Until a cluster requires ACLs, everything else is open to everybody.
 #[derive(Debug, Default)]
 pub struct Closed(BTreeMap<Pattern, usize>);
 
@@ -146,7 +146,7 @@ impl Closed {
         Self(counts)
     }
 
-    /// Whether each thing that the pattern could match has an ACL.
+    /// Returns whether every resource that the pattern could match has an ACL.
     pub fn spans(&self, pattern: &Pattern) -> bool {
         let has = |name: &str, is_prefix| {
             self.0.contains_key(&Pattern { thing: pattern.thing, name: name.to_owned(), is_prefix })
@@ -161,7 +161,7 @@ impl Closed {
 pub struct Rights {
     pub acls: Acls,
     pub closed: Closed,
-    /// That of our own login, where ACLs bind it and it is known.
+    /// Names brokerkeeper's own principal, if ACLs apply to it and it is known.
     pub reader: Option<String>,
 }
 
@@ -170,13 +170,13 @@ impl Rights {
         Self { closed: Closed::by(acls.values().flatten()), acls, reader }
     }
 
-    /// How many ACLs have just this pattern.
+    /// Counts the ACLs that have exactly this pattern.
     pub fn count(&self, pattern: &Pattern) -> usize {
         self.closed.0.get(pattern).copied().unwrap_or(0)
     }
 }
 
-/// The patterns of these ACLs that nothing would close once they are revoked.
+/// Returns the patterns that would be left with no ACL, and so open, once these are revoked.
 pub fn left_open(acls: &Acls, revoked: &BTreeSet<(&String, &Acl)>) -> BTreeSet<Pattern> {
     let all = acls.iter().flat_map(|(principal, acls)| acls.iter().map(move |acl| (principal, acl)));
     let closed = Closed::by(all.filter(|one| !revoked.contains(one)).map(|(_, acl)| acl));
@@ -197,12 +197,12 @@ impl fmt::Display for Acl {
     }
 }
 
-/// With any ACL on the cluster itself, those who have none may no longer alter it.
+/// Returns whether the cluster resource has any ACL. If so, a principal with none may no longer alter it.
 pub fn guard_the_cluster(acls: &Acls) -> bool {
     acls.values().flatten().any(|acl| acl.thing == CLUSTER)
 }
 
-/// By an ACL. With no principal, whether anybody may.
+/// Returns whether an ACL lets the principal write ACLs. With no principal, it asks whether anybody may.
 pub fn may_write_acls(acls: &Acls, principal: Option<&str>) -> bool {
     let may = |principal: &str| {
         let own = [principal, EVERYBODY].into_iter().filter_map(|name| acls.get(name)).flatten();
@@ -216,6 +216,6 @@ pub fn may_write_acls(acls: &Acls, principal: Option<&str>) -> bool {
 /// The topics that hold records, and the groups and transactional ids that the brokers know.
 #[derive(Debug, Default)]
 pub struct Usage {
-    /// By Kafka's code of the type. A type that could not be read is missing.
+    /// The names are grouped by Kafka's code for the resource type. A type that could not be read is missing.
     pub names: BTreeMap<i8, BTreeSet<String>>,
 }

@@ -1,7 +1,7 @@
-//! Whom a first ACL would cut off.
+//! Works out which clients a resource's first ACL would cut off.
 //!
 //! Until a cluster requires ACLs, a topic or a group with none is open to everybody, and its first closes it to all
-//! who have none and do not use IAM. So for a thing that is in use:
+//! who have none and do not use IAM. So for a resource that is in use:
 //!
 //! 1. The rules that other declared users have for it go into the same request. They give nobody more than before.
 //! 2. If any other login could be using it, the step names both, and waits for approval.
@@ -21,7 +21,7 @@ use crate::msk::contents::record::Edit;
 
 const WATCHED: [(i8, &str); 3] = [(TOPIC, "topic"), (GROUP, "group"), (TRANSACTION, "transactional id")];
 
-/// `None` where no ACL can close anything.
+/// Returns the cluster's settings and ACLs, or `None` if a first ACL would cut nobody off there.
 fn open_cluster<'a>(seen: &'a Observation) -> Option<(&'a Settings, &'a Rights)> {
     let settings =
         seen.host.live()?.settings().filter(|settings| settings.has_clients_under_acls() && !seen.requires_acls)?;
@@ -38,12 +38,12 @@ pub fn needs_usage(user: &KafkaUser, seen: &Observation, context: &Context) -> b
 
 #[derive(Default)]
 pub(super) struct Closing {
-    /// The names in the user's rules that have had no ACL.
+    /// These resource names in the user's rules get their first ACL.
     pub firsts: BTreeSet<String>,
-    /// Other users' ACLs that go with it, and the claims of those that have no owner yet.
+    /// Other users' ACLs go into the same request, with ownership claims for the users that have none yet.
     pub carried: Vec<(String, Acl)>,
     pub claims: Vec<Edit>,
-    /// The things in use, and the logins that would lose one of them.
+    /// `things` lists the resources in use, and `victims` the logins that would lose one of them.
     pub things: Vec<String>,
     pub victims: Vec<String>,
 }
@@ -51,7 +51,7 @@ pub(super) struct Closing {
 type Thing = (i8, String);
 
 impl Planner<'_> {
-    /// Those that are open now. Where the brokers did not say, the pattern stands for whatever it matches.
+    /// Returns the open resources in use that the ACL matches. If usage is unknown, its pattern stands for them.
     fn things_in_use(&self, acl: &Acl, rights: &Rights) -> Vec<Thing> {
         if rights.closed.spans(&acl.pattern()) || WATCHED.iter().all(|(thing, _)| *thing != acl.thing) {
             return Vec::new();
@@ -67,7 +67,7 @@ impl Planner<'_> {
         matching.filter(is_open).map(|name| (acl.thing, name.clone())).collect()
     }
 
-    /// Whether its ACLs may be written for it: it is ours or nobody's, and nobody has to approve its every step.
+    /// Returns whether this step may write another user's ACLs: it is ours or nobody's, and needs no approval.
     /// A rule that allows is never written ahead of a denial that narrows it.
     fn can_carry(&self, other: &KafkaUser, rights: &Rights) -> bool {
         let (header, owner) = (&other.header, self.context.owner);
@@ -91,7 +91,7 @@ impl Planner<'_> {
         is_ours && has_its_denials && !header.read_only && !header.paused && header.approval != Approval::Always
     }
 
-    /// Each login that ACLs bind, with its principal where that is known.
+    /// Returns each login that ACLs apply to, with its principal where that is known.
     fn logins(&self, settings: &Settings, others: &[&KafkaUser], rights: &Rights) -> BTreeMap<String, Option<String>> {
         let (mut logins, methods) = (BTreeMap::new(), settings.authentication);
         logins
@@ -110,7 +110,7 @@ impl Planner<'_> {
                 None => logins.insert(format!("the user of the secret {name}"), None),
             };
         }
-        // One that this run is about to make counts too, or the plan would depend on which of the two came first.
+        // A user that this run is about to create counts too, or the plan would depend on which came first.
         let declared = others
             .iter()
             .filter(|other| other.scram().is_some() && methods.scram)
@@ -146,7 +146,7 @@ impl Planner<'_> {
             .iter()
             .flat_map(|other| other.rules.iter().filter(|acl| acl.is_allowed).map(move |acl| (*other, acl)))
             .collect();
-        // A rule that is carried may be wider, and close further things.
+        // A carried rule may be wider and close further resources, so this repeats until no more rules match.
         while let due = Vec::from_iter(
             waiting.extract_if(.., |(_, acl)| things.iter().any(|(thing, name)| acl.is_about(*thing, name))),
         ) && !due.is_empty()

@@ -46,7 +46,7 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// As [`RecordedClaim::succession`], for a user whose owner is in its secret's tags. No password goes to another namespace.
+    /// Works like [`RecordedClaim::succession`], through the secret's tags. No password goes to another namespace.
     fn hand_secret_over(&self, claim: &RecordedClaim, plan: &mut Plan) -> bool {
         let (peers, namespace) = (self.context.peers, &self.user.header.id.namespace);
         let successor =
@@ -60,7 +60,7 @@ impl Planner<'_> {
         true
     }
 
-    /// The ACLs go first, since the login that removes them may be this user's own.
+    /// Plans the delete. The ACLs go first, since the login that removes them may be this user's own.
     pub(super) fn remove(&self, plan: &mut Plan) -> Result<(), Refusal> {
         let (header, host, principal) = (&self.user.header, &self.seen.host, self.user.principal().unwrap_or_default());
         if header.status_arn.is_some() || !self.context.is_operator {
@@ -76,7 +76,7 @@ impl Planner<'_> {
         let is_read = plan.busy.is_none() && self.seen.acls.failure().is_none();
         let has_nothing = match self.user.form {
             Form::Scram(_) => plan.facts.arn.is_none(),
-            // A record that is lost deletes nothing.
+            // A prune needs the ownership entry, because a lost record must never cause a delete.
             Form::Principal(_) if self.context.goal == Goal::Pruned => is_with_cluster || !claim.is_ours(),
             Form::Principal(_) => {
                 is_with_cluster || (is_read && self.acls_of(&principal).is_empty() && !claim.is_ours())

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::acl::{ANY, Acl, CLUSTER, GROUP, OPERATIONS, Operation, TOPIC};
 
-/// What Kafka allows with an operation, and IAM has to be told.
+/// Returns the operation that Kafka allows implicitly with this one. IAM needs it spelled out.
 fn implied(operation: Operation) -> Option<Operation> {
     match operation {
         Operation::Read | Operation::Write | Operation::Delete | Operation::Alter => Some(Operation::Describe),
@@ -25,7 +25,7 @@ fn resource(cluster: &str, thing: i8, pattern: &str) -> String {
     format!("{}/{pattern}", cluster.replacen(":cluster/", kind, 1))
 }
 
-/// IAM would take `?` for any character, and `${` for a variable.
+/// Escapes the ACL's name, since IAM would take `?` for any character and `${` for a variable.
 fn pattern(acl: &Acl) -> String {
     acl.name.replace('$', "${$}").replace('?', "${?}") + if acl.is_prefix { ANY } else { "" }
 }

@@ -24,9 +24,9 @@ const NEW_PASSWORD: Effect = Effect::new("cuts-off-clients", "clients with the o
 #[derive(Debug)]
 pub struct Password {
     pub user: String,
-    /// With its version. With none, one is generated.
+    /// The password is copied from this secret and version. With no source, one is generated.
     pub source: Option<(Source, String)>,
-    /// The id of the version that is written.
+    /// The token becomes the id of the version that is written.
     pub token: String,
 }
 
@@ -42,7 +42,7 @@ pub enum SecretCall {
         arn: String,
         password: Password,
     },
-    /// Names by its ARN the key that the secret names by this alias.
+    /// Replaces this alias on the secret with its key's ARN, as MSK requires.
     Rekey {
         arn: String,
         alias: String,
@@ -72,7 +72,7 @@ impl Action for SecretCall {
 }
 
 impl Planner<'_> {
-    /// With its origin.
+    /// Returns the password's origin, and the instructions for writing it.
     fn password(&self, scram: &Scram) -> Result<(String, Password), Refusal> {
         let source = match (&scram.source, &self.seen.source) {
             (None, _) => None,
@@ -107,7 +107,7 @@ impl Planner<'_> {
         acls.into_iter().chain(urgent).collect()
     }
 
-    /// Gives what the ACLs need.
+    /// Plans the secret and its attachment, and returns the chain that the ACL steps depend on.
     pub(super) fn keep_login(&self, scram: &Scram, plan: &mut Plan) -> Result<Chain, Refusal> {
         let (header, owner, mut chain) = (&self.user.header, self.context.owner, Chain::default());
         let (name, (origin, password)) =
@@ -212,7 +212,7 @@ impl Planner<'_> {
         Some(step.with(Effect::CUTS_OFF_CLIENTS).sending(Some(SecretCall::Detach { cluster, arn })))
     }
 
-    /// It comes last, since its tags are all that a prune has to go by.
+    /// Returns the step that deletes the secret. It comes last, since a prune finds the user only by its tags.
     pub(super) fn delete_secret(&self) -> Option<Step> {
         let Secret { arn, name, .. } = self.seen.secret.clone().filter(|secret| !secret.is_deleted)?;
         let step = Step::new(
@@ -226,7 +226,7 @@ impl Planner<'_> {
     }
 }
 
-/// A key has an id, an alias, and an ARN of each.
+/// Refuses a change of KMS key. A key can be named by its id, by an alias, or by the ARN of either.
 fn check_key(declared: Option<&str>, secret: &Secret, plan: &mut Plan) {
     let plain = |key: &str| key.rsplit(':').next().unwrap_or_default().trim_start_matches("key/").to_owned();
     let Some(declared) = declared else { return };

@@ -42,7 +42,7 @@ use acl::{Acl, Acls};
 use rules::RuleSpec;
 use secret::ACLS_TAG;
 
-/// A chain of `passwordFrom` that is this long is taken for a circle.
+/// A chain of `passwordFrom` that is this long is treated as a cycle.
 const MOST_PASSWORD_SOURCES: usize = 8;
 
 const ROTATE: Annotation = Annotation {
@@ -239,7 +239,7 @@ fn read_principal(document: &mut Document, header: &mut Header, principal: Strin
 }
 
 impl KafkaUser {
-    /// For a secret that has no manifest.
+    /// Builds a placeholder for a secret that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, cluster: &str, name: &str, tags: &Tags) -> Self {
         let form = Form::Scram(Scram { name: name.to_owned(), key: None, source: None, rotation: None });
         let login = secret::login_in(tags);
@@ -253,7 +253,7 @@ impl KafkaUser {
         }
     }
 
-    /// For an entry of the record that has no manifest.
+    /// Builds a placeholder for a recorded principal that has no manifest.
     pub fn principal_stand_in(header: Header, cluster_arn: &str, principal: &str, entry: &Entry) -> Self {
         let (link, form) =
             (Link::by_arn(&header, "spec.", cluster_arn.to_owned()), Form::Principal(principal.to_owned()));
@@ -273,7 +273,7 @@ impl KafkaUser {
         if let Form::Scram(scram) = &self.form { Some(scram) } else { None }
     }
 
-    /// `None` with IAM, which ACLs do not bind.
+    /// Returns the Kafka principal, or `None` for an IAM user, to which ACLs do not apply.
     pub fn principal(&self) -> Option<String> {
         match &self.form {
             Form::Scram(scram) => Some(format!("User:{}", scram.name)),
@@ -286,7 +286,7 @@ impl KafkaUser {
         Some(secret_prefix(self.link.name(peers)?) + &self.scram()?.name)
     }
 
-    /// The secret that a SCRAM user of the same principal would have.
+    /// Returns the name of the secret that a SCRAM user of the same principal would have.
     pub fn namesake_secret(&self, peers: &Peers) -> Option<String> {
         let Form::Principal(principal) = &self.form else { return None };
         Some(
@@ -295,7 +295,7 @@ impl KafkaUser {
         )
     }
 
-    /// A SCRAM user that has never had a rule needs no route to the brokers.
+    /// Returns whether its ACLs are managed. A SCRAM user that has never had a rule needs no route to the brokers.
     pub fn has_acls(&self, secret: Option<&Secret>) -> bool {
         match self.form {
             Form::Scram(_) => !self.rules.is_empty() || secret.is_some_and(|secret| secret.tags.contains_key(ACLS_TAG)),
@@ -304,7 +304,7 @@ impl KafkaUser {
         }
     }
 
-    /// Whether the login that has failed so is one that the manifests bring about, or that MSK has yet to take up.
+    /// Returns whether a failed login is worth waiting for, because the manifests or MSK have yet to set it up.
     pub fn awaits_login(&self, seen: &Observation, context: &Context, failure: ErrorClass) -> bool {
         let login = seen.host.access(self.login.as_ref()).and_then(|access| access.login);
         let is_own = login.is_some() && login == self.secret_name(context.peers);
@@ -321,7 +321,7 @@ impl KafkaUser {
             .collect()
     }
 
-    /// The other user whose secret the cluster's annotation names.
+    /// Returns the user whose secret the cluster's login annotation names, unless that is this user.
     fn administrator(&self, peers: &Peers) -> Option<ResourceId> {
         let administrator = peers.get::<Self>(&self.link.administrator(peers)?.id)?;
         (administrator.principal() != self.principal()).then(|| administrator.header.id.clone())
@@ -340,18 +340,18 @@ impl KafkaUser {
         peers.declaring(&identity, &self.header.place).find_map(|header| peers.get(&header.id))
     }
 
-    /// The user whose password it copies, the one that that user copies, and so on.
+    /// Returns the user whose password this one copies, then the user that that one copies, and so on.
     fn password_sources<'a>(&'a self, peers: &'a Peers) -> impl Iterator<Item = &'a Self> {
         std::iter::successors(self.copied_user(peers), |user| user.copied_user(peers)).take(MOST_PASSWORD_SOURCES)
     }
 
-    /// Each copy would then be a new version of its own source.
+    /// Returns whether `passwordFrom` leads back to this user, so that each copy would trigger another.
     fn copies_itself(&self, peers: &Peers) -> bool {
         self.password_sources(peers).any(|user| user.header.id == self.header.id)
     }
 
-    /// The other user whose password it copies, which may change in the same run. References never form a circle, so
-    /// this is `None` where that user could need this one.
+    /// Returns the user whose password this one copies, which may change in the same run. References must not
+    /// form a cycle, so it returns `None` where that user could depend on this one.
     fn password_giver(&self, peers: &Peers) -> Option<ResourceId> {
         let chain: Vec<_> = self.password_sources(peers).collect();
         let is_administrator = self.link.declared(peers).is_some_and(|cluster| cluster.handling.login.is_some())

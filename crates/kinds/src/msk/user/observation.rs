@@ -1,4 +1,4 @@
-//! What the planner of a user is told.
+//! Everything that is read before a user is planned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,16 +15,16 @@ use crate::msk::optional_read::OptionalRead;
 pub struct Observation<'a> {
     pub host: Host<'a>,
     pub record: Arc<Record>,
-    /// All of ours in the region by name, from a listing that may be minutes behind.
+    /// Holds all of our secrets in the region by name, from a listing that may be minutes behind.
     pub secrets: Arc<BTreeMap<String, Secret>>,
     pub secret: Option<Secret>,
-    /// One that this manifest made for another name or cluster.
+    /// This manifest has already created this secret, for another name or cluster.
     pub former_secret: Option<String>,
-    /// For a `principal`: the secret of a SCRAM user of the same name.
+    /// For a `principal`, this holds the secret of a SCRAM user of the same name.
     pub namesake: Option<Secret>,
-    /// The one that `passwordFrom` names.
+    /// Holds the secret that `passwordFrom` names.
     pub source: Option<Secret>,
-    /// The ARNs of the cluster's SCRAM secrets.
+    /// Lists the ARNs of the cluster's SCRAM secrets.
     pub attached: Arc<BTreeSet<String>>,
     pub acls: OptionalRead<Rights>,
     /// The cluster's configuration closes whatever has no ACL.
@@ -54,14 +54,14 @@ impl<'a> Observation<'a> {
         self.secret.as_ref().is_some_and(|secret| self.attached.contains(&secret.arn))
     }
 
-    /// The record stands in for the secret's tag where another user's step has written this one's first ACLs.
+    /// Returns whether the user's ACLs are managed. If another user's step wrote its first, only the record shows it.
     pub fn has_acls(&self, user: &KafkaUser, context: &Context) -> bool {
         let is_on_record =
             |principal| self.record.held_by(&user.header, context.owner).contains(&Subject::Principal(principal));
         user.has_acls(self.secret.as_ref()) || user.principal().is_some_and(is_on_record)
     }
 
-    /// The principals that the record has for this manifest, and that it no longer names.
+    /// Returns the principals that the record has for this manifest, and that it no longer names.
     pub fn former_principals(&self, user: &KafkaUser, context: &Context) -> Vec<&String> {
         let held = self.record.held_by(&user.header, context.owner).iter().filter(|_| !user.header.read_only);
         let principals =

@@ -47,7 +47,7 @@ pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
 }
 
 impl Planner<'_> {
-    /// Its key has the cluster's name, since it may follow the cluster's create.
+    /// Builds a step whose key has the cluster's name and not its ARN, since it may follow the cluster's create.
     pub(super) fn step(&self, title: &str, call: &'static str, impact: Impact, changes: Vec<Change>) -> Step {
         let thing = (self.context.location(&self.user.header, []), self.user.link.name(self.context.peers));
         Step::new(title, call, impact, thing, changes)
@@ -148,7 +148,7 @@ impl Planner<'_> {
         Err(Refusal::invalid(field, "The cluster does not have this way to log in.", help))
     }
 
-    /// A second secret with that name would take the login from its clients.
+    /// Refuses a SCRAM user whose principal is in use, since a second secret would take the login from its clients.
     fn check_principal_is_free(&self) -> Result<(), Refusal> {
         let adopts = self.context.adopt || self.user.header.adoption != Adoption::No;
         let principal = self.user.principal().unwrap_or_default();
@@ -225,7 +225,7 @@ impl Planner<'_> {
     }
 
     /// Refuses a principal that is somebody else's, or that is nobody's and has other ACLs than the manifest declares.
-    /// Gives whether it has just those, or none.
+    /// Returns whether the principal has exactly the declared ACLs, or none.
     pub(super) fn check_principal(&self, claim: &RecordedClaim, principal: &str) -> Result<bool, Refusal> {
         self.check_namesake()?;
         let current = self.acls_of(principal);

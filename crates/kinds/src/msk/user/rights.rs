@@ -29,7 +29,7 @@ const STAYS_CLOSED: Effect =
 #[derive(Debug)]
 pub struct AclCall {
     pub access: BrokerAccess,
-    /// Each with its principal.
+    /// Each ACL comes with its principal.
     pub acls: Vec<(String, Acl)>,
     pub is_removal: bool,
     /// The cluster lets everybody use what has no ACL, so a revocation must leave one.
@@ -73,7 +73,7 @@ impl Planner<'_> {
         if cuts_off { step.with(Effect::CUTS_OFF_CLIENTS) } else { step }.held(self.while_there_is_no_login())
     }
 
-    /// `edits.before` go with whichever step is sent first, and `edits.after` with the revocation.
+    /// Plans grants, then revocations. `edits.before` go with whichever is sent first, `edits.after` with the latter.
     pub(super) fn acl_steps(
         &self,
         principal: &str,
@@ -106,7 +106,7 @@ impl Planner<'_> {
         Ok(steps.into_iter().map(|step| step.held(lock_out.clone())).collect())
     }
 
-    /// Clients with no login have no ACL, so for them even the first on an idle thing is a disconnect.
+    /// Adds the effects of first ACLs. Unauthenticated clients have no ACL, so even one on an idle resource counts.
     fn note_closing(&self, mut step: Step, closing: &Closing) -> Step {
         let carried = closing
             .carried
@@ -146,7 +146,7 @@ impl Planner<'_> {
         if names.is_empty() { step } else { step.with(Effect { of: names.into_iter().collect(), ..STAYS_CLOSED }) }
     }
 
-    /// A removed file must not take away the rights that every other manifest of the cluster needs.
+    /// Refuses to prune brokerkeeper's own ACLs, which every other manifest of the cluster needs.
     fn check_is_not_our_login(&self, principal: &str, revoked: &[Acl]) -> Result<(), Refusal> {
         let reader = self
             .seen
@@ -172,7 +172,7 @@ impl Planner<'_> {
         (!is_ready).then(|| self.context.wait_on(&id, "to have the login that writes ACLs"))
     }
 
-    /// An ACL closes a thing to clients with no login, so they must be able to get one first.
+    /// Holds ACL steps until logins work, since an ACL closes a resource to clients that have no login.
     fn while_there_is_no_login(&self) -> Option<Hold> {
         let host = &self.seen.host;
         let has_methods_to_come = host.live().is_some()
@@ -185,7 +185,7 @@ impl Planner<'_> {
         host.wait(self.context, "to have its ways to log in").filter(|_| has_methods_to_come).or(unread)
     }
 
-    /// ACLs do not bind IAM, so with that there is always a way back.
+    /// Holds or refuses a change after which we could not write ACLs. With IAM on, that cannot happen.
     fn while_nobody_could_write(&self, principal: &str, wanted: &BTreeSet<Acl>) -> Result<Option<Hold>, Refusal> {
         let host = &self.seen.host;
         let (Some(before), Some(cluster)) =

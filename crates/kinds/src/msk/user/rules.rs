@@ -47,7 +47,7 @@ spec_types! {
     }
 }
 
-/// For `import`. `None` if no rule can say one of them.
+/// Turns ACLs back into rules, for `import`. Returns `None` if no rule can express one of them.
 pub fn as_rules(acls: &BTreeSet<Acl>) -> Option<Vec<Value>> {
     let rule = |alike: &[&Acl]| {
         let (first, operations) =
@@ -79,7 +79,7 @@ pub(super) fn read(document: &mut Document, rules: &[RuleSpec], is_for_iam: bool
     acls
 }
 
-/// The field within the rule, the message and the help.
+/// A mistake has the field within the rule, the message and the help.
 type Mistake = (String, String, String);
 
 fn read_rule(rule: &RuleSpec, is_for_iam: bool) -> Result<Vec<Acl>, Mistake> {

@@ -3,13 +3,13 @@
 use brokerkeeper_core::ownership::Tags;
 use jiff::Timestamp;
 
-/// The staging label of the last version that we wrote. Somebody else's rotation leaves it there.
+/// This staging label marks the last version that we wrote. Somebody else's rotation does not move it.
 pub const LABEL: &str = "brokerkeeper";
 
-/// The origin of the first version, which a create cannot label.
+/// This tag holds the origin of the first version, which `CreateSecret` cannot label.
 pub(super) const FIRST_ORIGIN: &str = "brokerkeeper.dev/first-password";
 
-/// The alias by which the manifest named the key. The secret itself has the key's ARN.
+/// This tag holds the alias by which the manifest named the key. The secret itself has the key's ARN.
 pub(super) const KEY_ALIAS: &str = "brokerkeeper.dev/key-alias";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,7 +38,7 @@ pub(super) fn login_in(tags: &Tags) -> Option<String> {
     tags.get(ACLS_TAG).filter(|login| *login != NO_LOGIN).cloned()
 }
 
-/// Whether its password was not generated.
+/// Returns whether the password was copied from another secret, and not generated.
 pub fn is_copied(secret: &Secret) -> bool {
     secret.origin().starts_with('c')
 }
@@ -53,10 +53,10 @@ pub fn is_alias(key: &str) -> bool {
     key.contains("alias/")
 }
 
-/// On the secret of a user that has had ACLs: the login that writes them, or `default`. A prune has no manifest.
+/// This tag marks a user that has had ACLs. It holds the login that writes them, or `default`, for a prune.
 pub(super) const ACLS_TAG: &str = "brokerkeeper.dev/acls";
 
 pub(super) const NO_LOGIN: &str = "default";
 
-/// On the secret, as [`Urgency`] stores it.
+/// This tag holds the value of an [`Urgency`](crate::msk::contents::Urgency).
 pub(super) const URGENT_TAG: &str = "brokerkeeper.dev/urgent";

@@ -57,7 +57,7 @@ spec_types! {
     }
 }
 
-/// What is `None` or empty was left out.
+/// A VPC connection as its manifest declares it. A field that was left out is `None` or empty.
 pub struct VpcConnection {
     header: Header,
     authentication: Option<String>,
@@ -130,7 +130,7 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
 }
 
 impl VpcConnection {
-    /// The manifest of the cluster, if it is one of this run's.
+    /// Returns the target cluster's manifest, if this run has it.
     fn declared_target<'a>(&self, peers: &'a Peers) -> Option<&'a Cluster> {
         let by_arn = || {
             peers.claimant(
@@ -141,13 +141,13 @@ impl VpcConnection {
         peers.get(self.target_manifest.as_ref().or_else(|| Some(&by_arn()?.id))?)
     }
 
-    /// The name in AWS of the cluster that it connects to.
+    /// Returns the target cluster's name in AWS.
     pub fn target_name<'a>(&'a self, peers: &'a Peers) -> Option<&'a str> {
         let declared = self.declared_target(peers).map(|cluster| cluster.name.as_str());
         declared.or_else(|| names::name_in(self.target_arn.as_deref()?, "cluster"))
     }
 
-    /// `named` is the region's cluster of that name.
+    /// Resolves the target cluster. `named` is the region's cluster of that name.
     pub fn target(&self, peers: &Peers, named: Option<Arc<cluster::Observed>>) -> Target {
         let cluster = named.filter(|found| self.target_arn.as_ref().is_none_or(|arn| *arn == found.arn));
         let manifest = self.declared_target(peers).map(|cluster| cluster.header().id.clone());
@@ -159,7 +159,7 @@ impl VpcConnection {
         }
     }
 
-    /// For one that has no manifest.
+    /// Builds a placeholder for a connection that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, target_arn: String) -> Self {
         Self {
             header,

@@ -38,7 +38,7 @@ impl Observed {
         super::site(names::name_in(&self.target_arn, "cluster"), Some(&self.vpc), Some(&self.authentication))
     }
 
-    /// What it connects, and how.
+    /// Returns the cluster, the VPC and the authentication method, which together identify the connection.
     pub fn route(&self) -> (&str, &str, &str) {
         (&self.target_arn, &self.vpc, &self.authentication)
     }
@@ -60,7 +60,7 @@ impl Action for Call {
 }
 
 pub struct Observation {
-    /// All of the region's, oldest first.
+    /// Lists every connection in the region, oldest first.
     pub connections: Arc<Vec<Observed>>,
     pub target: Target,
     pub network: Option<Checked<Network>>,
@@ -68,12 +68,12 @@ pub struct Observation {
 
 pub struct Target {
     pub arn: Option<String>,
-    /// `None` if it is in another account, or does not exist.
+    /// The cluster is `None` if it is in another account, or does not exist.
     pub cluster: Option<Arc<cluster::Observed>>,
     pub manifest: Option<ResourceId>,
 }
 
-/// Those with this manifest's tags; else one in a hand-over; else the one it adopts; else those of no owner that connect the same things.
+/// Finds the manifest's connections: by its tags, else by a hand-over, else by adoption, else unowned by route.
 fn matching<'a>(wanted: &VpcConnection, seen: &'a Observation, owner: &str) -> Vec<&'a Observed> {
     let route = (
         seen.target.arn.as_deref().unwrap_or_default(),
@@ -165,7 +165,7 @@ fn check_references(wanted: &VpcConnection, seen: &Observation) -> Result<(), Re
     wanted.unresolved.first().map_or(Ok(()), |field| Err(names::unresolved((*field).to_owned())))
 }
 
-/// Each field with what the manifest declares; `Null` where it is left out.
+/// Returns each field with the value that the manifest declares, or `Null` where it is left out.
 fn declared(wanted: &VpcConnection, target: &Target) -> [(&'static str, Value); 5] {
     let VpcConnection {
         header: _,
@@ -206,7 +206,7 @@ fn create(wanted: &VpcConnection, seen: &Observation, context: &Context, plan: &
         .into_iter()
         .map(|(field, value)| Change::new(field, Value::Null, value))
         .collect();
-    // The cluster's ARN may not be known yet.
+    // The key leaves out the target's looked-up ARN, which is unknown until the cluster is created.
     let thing = (
         context.location(&wanted.header, &wanted.placement.subnets),
         wanted.target_name(context.peers),

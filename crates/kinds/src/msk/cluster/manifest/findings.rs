@@ -17,7 +17,7 @@ impl Findings<'_> {
         self.plan.notices.push(format!("{}{field}: {}", self.prefix, text.as_ref()));
     }
 
-    /// A value that counts only while the `enabled` beside it is true. `current` is `None` when that is off.
+    /// Resolves a value that counts only while the `enabled` beside it is true. `current` is `None` if that is off.
     pub fn switched<T: Clone>(
         &mut self,
         field: &str,

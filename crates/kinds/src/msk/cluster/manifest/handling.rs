@@ -30,7 +30,7 @@ pub const LOGIN: Annotation = Annotation {
 pub struct Handling {
     pub is_gated: bool,
     pub is_managed: bool,
-    /// Bytes a second.
+    /// The throttle for moves is in bytes per second, for each broker.
     pub rate: u64,
     pub login: Option<String>,
 }
@@ -60,7 +60,7 @@ impl Handling {
         }
     }
 
-    /// Whether the moves between the two are ours to make. With rebalancing on, they are AWS's.
+    /// Returns whether brokerkeeper moves the partitions for this edit. With rebalancing on, AWS moves them.
     pub fn moves(&self, start: &Settings, target: &Settings) -> bool {
         self.is_managed && !start.is_rebalancing() && !target.is_rebalancing()
     }
@@ -74,14 +74,14 @@ pub fn read_login(document: &mut Document) -> Option<String> {
     document.parsed(&LOGIN, "AmazonMSK_brokerkeeper", parse_secret)
 }
 
-/// Bits are not told from bytes by a letter's case alone, so `50Mb` is refused.
+/// Parses a rate in bytes. `50Mb` is refused, because it may mean bits and `ByteSize` would read it as bytes.
 fn parse_rate(text: &str) -> Result<u64, String> {
     let size = text.trim().trim_end_matches("/s");
     let rate = size.parse::<ByteSize>().ok().filter(|_| !size.ends_with('b')).map(|size| size.as_u64());
     rate.filter(|rate| (KIB..=TIB).contains(rate)).ok_or_else(|| format!("{text:?} is not a size from 1KiB to 1TiB"))
 }
 
-/// The text is not quoted: it may be the password itself.
+/// Checks a secret's name or ARN. The error never quotes the text, which may be a password pasted by mistake.
 pub fn parse_secret(text: &str) -> Result<String, String> {
     let is_arn = text.starts_with("arn:") && text.contains(":secret:");
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c) || (is_arn && c == ':');
@@ -89,7 +89,7 @@ pub fn parse_secret(text: &str) -> Result<String, String> {
     is_id.then(|| text.to_owned()).ok_or_else(|| "is not the name or the ARN of a secret".to_owned())
 }
 
-/// All the ways in which an orphan could be the secret that `kafka-login` names.
+/// Returns the ways to spell the secret that `kafka-login` names, so that a prune sees that it is in use.
 pub fn login_names(login: Option<&String>) -> Vec<String> {
     let name = login.and_then(|login| Some(login.split_once(":secret:")?.1.to_owned()));
     login.cloned().into_iter().chain(name).collect()

@@ -134,7 +134,7 @@ fn read_secrets(document: &mut Document, declared: Option<&[String]>) -> Secrets
         .enumerate()
         .filter(|(_, arn)| !arn.starts_with("arn:") || !arn.contains(":secret:AmazonMSK_"))
     {
-        // Not quoted: it may be the password itself.
+        // The value is not quoted, since it may be a password pasted by mistake.
         document.problem(
             &format!("{field}[{index}]"),
             "is not the ARN of a secret whose name starts with AmazonMSK_",
@@ -148,7 +148,7 @@ fn read_secrets(document: &mut Document, declared: Option<&[String]>) -> Secrets
     }
 }
 
-/// Gives the fields that hold references.
+/// Checks the spec, and returns the fields that refer to Kubernetes resources.
 fn check_provisioned(
     document: &mut Document,
     spec: &ProvisionedSpec,

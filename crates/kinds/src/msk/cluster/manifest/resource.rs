@@ -22,13 +22,13 @@ pub struct Cluster {
     /// `None` leaves the policy alone, and `Some(None)` removes it.
     pub policy: Option<Option<Policy>>,
     pub(crate) secrets: Secrets,
-    /// The name of the Configuration whose latest revision the brokers are to run.
+    /// The brokers follow the latest revision of the `Configuration` with this name.
     pub follows: Option<String>,
-    /// Fields that hold references to Kubernetes resources.
+    /// These fields refer to Kubernetes resources that have not been resolved to ids.
     pub unresolved: Vec<String>,
     pub may_migrate: bool,
     pub handling: Handling,
-    /// `None` leaves it alone, and `Some(None)` removes it.
+    /// `None` leaves storage autoscaling alone, and `Some(None)` removes it.
     pub autoscaling: Option<Option<Autoscaling>>,
 }
 
@@ -39,7 +39,7 @@ pub enum Form {
         prefix: &'static str,
     },
     Serverless(ServerlessSpec),
-    /// The manifest adopts, and has no spec.
+    /// The manifest adopts an existing cluster, and does not say whether it is provisioned or serverless.
     Either,
 }
 
@@ -51,7 +51,7 @@ pub(crate) enum Secrets {
 }
 
 impl Cluster {
-    /// For one that has no manifest.
+    /// Builds a placeholder for a cluster that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, name: String) -> Self {
         Self {
             header,
@@ -76,14 +76,14 @@ impl Cluster {
         self.secrets != Secrets::LeftAlone
     }
 
-    /// What the manifest says of VPC connections with this way to authenticate, if anything.
+    /// Returns whether the manifest enables VPC connections for this authentication method, if it says.
     pub fn declares_sharing(&self, authentication: &str) -> Option<bool> {
         let methods =
             &self.provisioned()?.broker_node_group_info.connectivity_info.vpc_connectivity.client_authentication;
         by_authentication(authentication, [methods.sasl.iam.enabled, methods.sasl.scram.enabled, methods.tls.enabled])
     }
 
-    /// The ways to log in, once the manifest is laid over these.
+    /// Returns the authentication methods that result from applying the manifest to `now`.
     pub fn methods_from(&self, now: Methods) -> Methods {
         let declared = self.provisioned().map(|spec| &spec.client_authentication);
         declared.map_or(now, |declared| target::methods(&declared.sasl, declared.tls.enabled, now))

@@ -1,4 +1,4 @@
-//! Lays a manifest over what AWS has. A field that is left out keeps its value.
+//! Computes target settings by applying a manifest to what AWS has. A field that is left out keeps its value.
 
 use brokerkeeper_core::plan::Change;
 
@@ -12,7 +12,7 @@ use crate::msk::configuration::Revision;
 use crate::msk::names::set_of;
 use crate::msk::network::Placement;
 
-/// No `..` in these patterns: a new field does not build until it has a rule.
+/// Returns the target settings. The patterns have no `..`, so a new field does not build until it has a rule.
 pub fn of(spec: &ProvisionedSpec, followed: Option<&Revision>, now: &Settings, findings: &mut Findings) -> Settings {
     let ProvisionedSpec {
         kafka_version,
@@ -107,14 +107,14 @@ pub fn of(spec: &ProvisionedSpec, followed: Option<&Revision>, now: &Settings, f
     }
 }
 
-/// The cluster that a create would lead to. As in AWS, it is open unless the manifest names a way to authenticate.
+/// Returns the settings of a new cluster. As in AWS, it is unauthenticated unless the manifest names a method.
 pub fn of_new_cluster(spec: &ProvisionedSpec, followed: Option<&Revision>, findings: &mut Findings) -> Settings {
     let mut target = of(spec, followed, &Settings::default(), findings);
     target.unauthenticated = spec.client_authentication.unauthenticated.enabled.unwrap_or(!target.authentication.any());
     target
 }
 
-/// Deleting the line that switched something on must not look as if it had switched it off.
+/// Notes each feature that is on in AWS and left out of the manifest, since deleting a line turns nothing off.
 pub fn note_what_is_left_on(spec: &ProvisionedSpec, follows: bool, settings: &Settings, findings: &mut Findings) {
     let declared = serde_json::to_value(spec).unwrap_or_default();
     for field in fields::in_use(settings)
@@ -161,7 +161,7 @@ fn volume(declared: Option<u32>, current: Option<u32>, findings: &mut Findings) 
     declared.max(current)
 }
 
-/// AWS reports the key's ARN, however it was named.
+/// Resolves the KMS key. AWS reports its ARN, even where the manifest names it by id or alias.
 fn key<'a>(declared: Option<&'a String>, current: Option<&'a String>, findings: &mut Findings) -> Option<&'a String> {
     match declared.zip(current) {
         Some((declared, arn)) if declared != arn && declared.contains("alias/") => {

@@ -29,7 +29,7 @@ pub const REBALANCING: &str = "rebalancing.status";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// Says whether or how a feature is on.
+    /// The field says whether or how a feature is on.
     Switch,
     Plain,
     Fixed,
@@ -41,7 +41,7 @@ pub struct Field {
     pub value: Value,
 }
 
-/// No `..` in these patterns: a new setting does not build until it has a name here.
+/// Lists every field. The patterns have no `..`, so a new setting does not build until it has a name here.
 #[rustfmt::skip]
 pub fn of(settings: &Settings) -> Vec<Field> {
     use Role::{Plain, Switch};
@@ -95,7 +95,7 @@ pub fn of(settings: &Settings) -> Vec<Field> {
     rows.into_iter().map(|(path, role, value)| Field { path, role, value }).collect()
 }
 
-/// The fields that differ from those of a cluster with nothing switched on.
+/// Returns the fields that differ from those of a cluster with nothing switched on.
 pub fn in_use(settings: &Settings) -> impl Iterator<Item = Field> {
     of(settings)
         .into_iter()
@@ -104,7 +104,7 @@ pub fn in_use(settings: &Settings) -> impl Iterator<Item = Field> {
         .map(|(field, _)| field)
 }
 
-/// Those in use, and all that decide who can connect: a field that is left out is not watched.
+/// Returns the fields in use, and all security fields, since drift in a field that is left out goes unnoticed.
 pub fn to_import(settings: &Settings) -> impl Iterator<Item = Field> {
     let is_security = |path: &str| {
         path.contains("clientAuthentication") || path.starts_with("encryptionInfo") || path == PUBLIC_ACCESS

@@ -1,4 +1,4 @@
-//! What the rules need to know beyond a cluster's own settings.
+//! The facts that the ordering rules need beyond a cluster's own settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,11 +10,11 @@ pub const CUSTOM_LISTENERS: &str = "custom.advertised.listeners";
 
 #[derive(Debug, Default)]
 pub struct Knowledge {
-    /// From each version, those that one upgrade can reach.
+    /// Maps each Kafka version to the versions that one upgrade can reach.
     pub upgrades: BTreeMap<KafkaVersion, BTreeSet<KafkaVersion>>,
     pub properties: BTreeMap<Revision, Properties>,
     pub has_private_subnet: bool,
-    /// `KafkaUser` manifests name the cluster.
+    /// At least one `KafkaUser` manifest names the cluster.
     pub has_users: bool,
 }
 
@@ -35,7 +35,7 @@ impl Knowledge {
         self.properties_of(cluster).is_some_and(Properties::requires_acls)
     }
 
-    /// Whether the cluster has every listener that its configuration gives an address.
+    /// Returns whether the cluster has every listener that `custom.advertised.listeners` names.
     pub(crate) fn has_named_listeners(&self, cluster: &Settings) -> bool {
         let addresses = self.property(cluster, CUSTOM_LISTENERS).unwrap_or_default().split(',');
         addresses.filter_map(|address| address.split_once("://")).all(|(name, _)| cluster.has_listener(name.trim()))

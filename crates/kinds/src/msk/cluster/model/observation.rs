@@ -1,4 +1,4 @@
-//! What the planner is told of AWS, in our own types.
+//! Everything that is read from AWS and the brokers before a cluster is planned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// Where AWS was not asked, by what was so when this release was made.
+    /// Returns whether the version is out of support. If AWS's list was not read, a built-in cutoff decides.
     pub fn is_out_of_support(&self, version: &KafkaVersion) -> bool {
         if self.offered.is_empty() { !version.is_at_least([3, 8, 0]) } else { self.out_of_support.contains(version) }
     }
@@ -61,48 +61,48 @@ pub struct ClusterClient {
     pub arn: String,
 }
 
-/// What was not read is empty.
+/// The planner's input. A field that was not read keeps its default.
 #[derive(Default)]
 pub struct Observation {
     pub cluster: Option<Arc<Observed>>,
-    /// The cluster that this manifest made under another `spec.name`.
+    /// This manifest has already created a cluster under this other `spec.name`.
     pub renamed_from: Option<String>,
-    /// One that the cluster's description may not show yet.
+    /// An operation is listed as running, although the cluster's description may not show it yet.
     pub running_operation: Option<String>,
     pub completed_operation: Option<Box<str>>,
-    /// This is the denial, if the operations could not be read for a cluster that matches its manifest.
+    /// Holds the error if reading the operations was denied for a cluster that matches its manifest.
     pub unread_operations: Option<String>,
-    /// What each completed operation changed. An approval of one must not approve its like again.
+    /// Lists what the completed operations changed, so that a used approval cannot approve the same change again.
     pub history: Vec<Operation>,
-    /// Newest first.
+    /// The operations are sorted newest first.
     pub operations: Vec<PastOperation>,
     pub storage_grown_at: Option<Timestamp>,
     pub has_closed_zookeeper: bool,
     pub secrets: BTreeSet<String>,
     pub policy: Option<StoredPolicy>,
-    /// Of the configuration that the manifest pins.
+    /// The configuration that the manifest pins has this latest revision.
     pub latest_revision: Option<i64>,
     pub followed: Option<Followed>,
     pub configuration_refusal: Option<Refusal>,
     pub knowledge: Knowledge,
     pub versions: Arc<Versions>,
-    /// One for each VPC of a cluster that is to be created.
+    /// A cluster that is yet to be created has one entry for each of its VPCs.
     pub networks: Vec<Checked<Network>>,
     pub unchecked_routes: Option<String>,
     pub topics: OptionalRead<Vec<Topic>>,
-    /// How many brokers Kafka does not list as up, where the topics were read from it.
+    /// Counts the brokers that Kafka does not list as up, if the topics were read from Kafka.
     pub missing_brokers: u32,
-    /// Why some of them have no `min_in_sync`.
+    /// Explains why some topics have no `min_in_sync`.
     pub unread_topic_settings: Option<String>,
-    /// From AWS, with no sizes. Not read where the brokers are asked to move partitions.
+    /// This layout comes from AWS, and has no sizes. It is not read when the brokers are asked instead.
     pub layout: OptionalRead<Layout>,
     pub broker_state: OptionalRead<BrokerState>,
     pub scaling: OptionalRead<Option<Scaling>>,
-    /// For a delete.
+    /// The ownership record shows what a delete or a shorter retention would affect.
     pub record: Option<Arc<Record>>,
     /// The cluster's clients in AWS are read for a delete, and before IAM is turned off.
     pub clients: Vec<ClusterClient>,
-    /// The configs that each topic sets itself. Read before a configuration that keeps fewer records.
+    /// Holds the configs that each topic sets itself. They are read before a configuration shortens retention.
     pub own_configs: OptionalRead<BTreeMap<String, Configs>>,
 }
 
@@ -171,17 +171,17 @@ impl Observation {
 
 pub struct PastOperation {
     pub record: plan::Operation,
-    /// What it changed, or was to change. Empty where AWS does not say.
+    /// Lists what the operation changed, or was to change. The list is empty if AWS does not say.
     pub changes: Vec<Operation>,
     pub has_completed: bool,
-    /// If it changed their number.
+    /// The earlier broker count is set only if the operation changed it.
     pub brokers_before: Option<u32>,
-    /// If it failed: the cluster as it is now, with what the operation was to set.
+    /// For a failed operation, these are the current settings plus the values that it was to set.
     pub failed_to_reach: Option<Box<Settings>>,
 }
 
 impl Cluster {
-    /// Where it starts from and where it is to go, so that what the rules ask about the way can be read.
+    /// Returns the current and the target settings, so that the caller knows what else to read before planning.
     pub fn start_and_target(&self, seen: &Observation) -> Option<(Settings, Settings)> {
         let start = seen.cluster.as_ref().and_then(|found| found.settings()).cloned().unwrap_or_default();
         let mut findings = Findings { prefix: "", plan: &mut Plan::default() };

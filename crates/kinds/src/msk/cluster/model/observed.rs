@@ -13,18 +13,18 @@ use crate::msk::network::Placement;
 pub struct Observed {
     pub arn: String,
     pub name: String,
-    /// Text, since a state that AWS adds tomorrow is one more to wait on.
+    /// The state is text, so that a state which AWS adds later is waited on and not rejected.
     pub state: String,
     pub version: Option<String>,
     pub operation: Option<String>,
-    /// AWS's reason, when the state is FAILED.
+    /// AWS gives this reason when the state is FAILED.
     pub failure: Option<String>,
-    /// `customerActionStatus`, unless it is NONE.
+    /// Holds AWS's `customerActionStatus`, unless that is NONE.
     pub asked_action: Option<Box<str>>,
     pub tags: Tags,
     pub shape: Shape,
     pub created: Option<Timestamp>,
-    /// The plain and the TLS connect string, with their hosts sorted.
+    /// Holds the plaintext and the TLS connect string, with their hosts sorted.
     pub zookeeper: [Option<Box<str>>; 2],
 }
 
@@ -54,7 +54,7 @@ impl Observed {
         self.settings()?.configuration.as_ref()
     }
 
-    /// Whether it runs a later revision of the same configuration.
+    /// Returns whether the cluster runs a later revision of the same configuration.
     pub fn runs_after(&self, revision: &Revision) -> bool {
         self.configuration().is_some_and(|running| running.arn == revision.arn && running.number > revision.number)
     }
@@ -68,7 +68,7 @@ impl Observed {
         self.settings().is_some_and(|settings| settings.instance_type.is_mixed())
     }
 
-    /// Whether VPC connections can be made with this way to authenticate.
+    /// Returns whether VPC connections can use this authentication method.
     pub fn shares(&self, authentication: &str) -> bool {
         self.settings().is_some_and(|settings| {
             by_authentication(
@@ -78,7 +78,7 @@ impl Observed {
         })
     }
 
-    /// Whether its policy, secrets and brokers can be asked for.
+    /// Returns whether a cluster in this state can be asked for its policy, secrets and brokers.
     pub fn is_up(state: &str) -> bool {
         !["CREATING", "DELETING", "FAILED"].contains(&state)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use similar::TextDiff;
 
-/// Three times what AWS stores. Comparing takes time in the square of the length.
+/// A diff takes quadratic time, so it is skipped above three times the size that AWS stores.
 const LONGEST_TO_COMPARE: usize = 64 * 1024;
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ impl Policy {
         if document["Statement"].is_null() { Err("has no Statement".to_owned()) } else { Ok(Self(document)) }
     }
 
-    /// What AWS holds is kept even if we cannot read it; it then differs from every manifest.
+    /// Reads a policy from AWS. One that does not parse is kept as text, and then differs from every manifest.
     pub fn stored(text: &str) -> Self {
         Self::parse(text).unwrap_or_else(|_| Self(text.into()))
     }
@@ -31,7 +31,7 @@ impl Policy {
         format!("{:#}\n", self.0)
     }
 
-    /// Whether a statement allows every principal, on no condition.
+    /// Returns whether a statement allows every principal, with no condition.
     pub fn lets_everyone_in(&self) -> bool {
         let members = |set: &Value| set.as_array().cloned().unwrap_or_else(|| vec![set.clone()]);
         members(&meaning("", &self.0)["Statement"]).iter().any(|statement| {
@@ -42,7 +42,7 @@ impl Policy {
         })
     }
 
-    /// Those of the actions that no statement allows to this service.
+    /// Returns the actions that no statement allows to this service.
     pub fn withholds<'a>(&self, service: &str, actions: &[&'a str]) -> Vec<&'a str> {
         let members = |set: &Value| set.as_array().cloned().unwrap_or_else(|| vec![set.clone()]);
         let statements = members(&self.0["Statement"]);
@@ -63,7 +63,7 @@ impl Policy {
             .collect()
     }
 
-    /// Both are spelt alike first, so that only a change of meaning shows.
+    /// Returns a diff of two policies. Both are normalised first, so that only a change of meaning shows.
     pub fn lines_between(from: Option<&Self>, to: Option<&Self>) -> Vec<String> {
         let [from, to] =
             [from, to].map(|policy| policy.map(|policy| format!("{:#}\n", meaning("", &policy.0))).unwrap_or_default());
@@ -85,7 +85,7 @@ impl PartialEq for Policy {
     }
 }
 
-/// `key` is the name under which `value` stands.
+/// Normalises a part of a policy. `key` is the name of the field that holds `value`.
 fn meaning(key: &str, value: &Value) -> Value {
     match value {
         Value::Object(fields) => {

@@ -16,17 +16,17 @@ pub struct Autoscaling {
     pub(crate) target: u32,
 }
 
-/// As AWS has it.
+/// Storage autoscaling as AWS has it.
 #[derive(Clone)]
 pub struct Scaling {
     pub max: u32,
     pub is_suspended: bool,
-    /// Its name, and its percentage.
+    /// Holds the scaling policy's name and its target percentage.
     pub policy: Option<(String, f64)>,
 }
 
 impl Scaling {
-    /// The annotation that is in sync with it, if there is one.
+    /// Returns the annotation value that matches this state, if one can express it.
     pub fn as_annotation(&self) -> Option<String> {
         let text = format!("max={},target={}", self.max, self.policy.as_ref()?.1);
         (!self.is_suspended && parse(&text).is_ok()).then_some(text)

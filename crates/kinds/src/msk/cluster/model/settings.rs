@@ -1,4 +1,4 @@
-//! What a provisioned cluster is, with one spelling for each meaning.
+//! A provisioned cluster's settings, normalised so that equal meanings compare equal.
 
 use std::collections::BTreeSet;
 
@@ -16,27 +16,27 @@ pub struct Settings {
     pub configuration: Option<Revision>,
     pub instance_type: InstanceType,
     pub brokers: u32,
-    /// GiB. `None` for Express brokers, and for a new cluster that leaves it to AWS.
+    /// The size is in GiB. It is `None` for Express brokers, and for a new cluster that leaves it to AWS.
     pub volume: Option<u32>,
-    /// MiB/s. `None` when it is not provisioned.
+    /// The throughput is in MiB/s, and `None` unless it is provisioned.
     pub throughput: Option<u32>,
     pub storage_mode: StorageMode,
     pub authentication: Methods,
-    /// Empty while mutual TLS is off.
+    /// The set of certificate authorities is empty while mutual TLS is off.
     pub authorities: BTreeSet<String>,
     pub unauthenticated: bool,
     pub client_broker: ClientBroker,
     pub public_access: PublicAccess,
     pub multi_vpc: Methods,
     pub network_type: NetworkType,
-    /// No manifest has this. It is turned off on the way to KRaft, and only the cluster's operations show it.
+    /// ZooKeeper access is closed before a move to KRaft. No manifest sets this, and only past operations show it.
     pub is_zookeeper_closed: bool,
     pub monitoring: Monitoring,
     pub rebalancing: Option<Rebalancing>,
     pub fixed: Fixed,
 }
 
-/// What no call changes.
+/// The settings that cannot change after the create.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fixed {
     pub placement: Placement,
@@ -61,7 +61,7 @@ impl Methods {
         self.iam <= other.iam && self.scram <= other.scram && self.tls <= other.tls
     }
 
-    /// With IAM, policies decide who may do what. With these, Kafka's ACLs do.
+    /// Returns whether SCRAM or mutual TLS is on. ACLs authorise those clients, and policies authorise IAM clients.
     pub fn uses_acls(self) -> bool {
         self.scram || self.tls
     }
@@ -73,11 +73,11 @@ pub struct Monitoring {
     pub jmx_exporter: bool,
     pub node_exporter: bool,
     pub broker_logs: Logs,
-    /// No manifest has these. They are kept so that an update of the broker logs sends them back.
+    /// No manifest sets these. They are kept so that an update of the broker logs sends them back unchanged.
     pub authorizer_logs: Logs,
 }
 
-/// `None` where a destination is off.
+/// Log destinations. Each is `None` while it is off.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Logs {
     pub log_group: Option<String>,
@@ -99,12 +99,12 @@ impl Settings {
         self.rebalancing == Some(Rebalancing::Active)
     }
 
-    /// Kafka's ACLs do not bind clients that use IAM.
+    /// Returns whether any client can connect without IAM, since Kafka's ACLs do not apply to IAM clients.
     pub fn has_clients_under_acls(&self) -> bool {
         self.unauthenticated || self.authentication.uses_acls()
     }
 
-    /// By the listener's name in Kafka's configuration. One that we don't know is left to AWS.
+    /// Returns whether the listener of this name is on. An unknown name passes, and AWS judges it.
     pub fn has_listener(&self, name: &str) -> bool {
         let Methods { iam, scram, tls } = self.authentication;
         match name {
@@ -171,11 +171,11 @@ parts! {
 
 impl Part {
     pub const SECURITY: &[Self] = &[Self::Iam, Self::Scram, Self::MutualTls, Self::Unauthenticated, Self::ClientBroker];
-    /// No operation takes these back.
+    /// No operation can undo a change to these parts.
     pub const ONE_WAY: &[Self] = &[Self::Volume, Self::KafkaVersion, Self::StorageMode, Self::NetworkType];
 }
 
-/// Picks by a VPC connection's name for the method.
+/// Picks one of three values by the name that a VPC connection gives its authentication method.
 pub(crate) fn by_authentication<T>(authentication: &str, [iam, scram, tls]: [T; 3]) -> T {
     match authentication {
         "SASL_IAM" => iam,

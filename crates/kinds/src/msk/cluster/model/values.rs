@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// A manifest can hold only the listed values. `Other` is one that AWS reports and we don't know.
+/// Declares an enum of AWS values. A manifest may use only the listed ones; `Other` holds any that AWS adds.
 macro_rules! aws_enum {
     ($name:ident { $default:ident = $default_text:literal $(, $variant:ident = $text:literal)* }) => {
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -74,7 +74,7 @@ impl KafkaVersion {
         self.0.split('.').map_while(|part| part.parse().ok()).collect()
     }
 
-    /// Versions that agree as far as both are numbers, such as `3.7.x` and `3.7.0`, are level.
+    /// Compares the leading numbers that both versions have, so `3.7.x` and `3.7.0` are equal.
     fn compare(&self, other: &[u32]) -> std::cmp::Ordering {
         self.numbers()
             .iter()
@@ -120,7 +120,7 @@ impl InstanceType {
         self.0.starts_with("express.")
     }
 
-    /// Such as `kafka.m7g.large-express.m7g.large`: somebody is moving the cluster to Express brokers.
+    /// Returns whether a move to Express brokers is under way, shown as in `kafka.m7g.large-express.m7g.large`.
     pub fn is_mixed(&self) -> bool {
         self.0.contains("-express.")
     }
@@ -140,7 +140,7 @@ impl InstanceType {
         self.family() == "t3"
     }
 
-    /// In units of `large`.
+    /// Returns the size as a multiple of `large`.
     fn size(&self) -> Option<u32> {
         match self.0.rsplit('.').next()? {
             "small" => Some(0),
@@ -154,7 +154,7 @@ impl InstanceType {
         self.size().zip(other.size()).is_some_and(|(ours, theirs)| ours < theirs)
     }
 
-    /// Of partitions, on one Standard broker. Past that, AWS refuses most updates.
+    /// Returns the most partition replicas that one Standard broker may hold. Past that, AWS refuses most updates.
     pub fn most_replicas(&self) -> Option<usize> {
         Some(match self.size().filter(|_| !self.is_express())? {
             0 => 300,
@@ -164,7 +164,7 @@ impl InstanceType {
         })
     }
 
-    /// The most MiB/s that can be provisioned; `None` for a type that we don't know.
+    /// Returns the most MiB/s that can be provisioned, or `None` for an unknown type.
     pub fn most_throughput(&self) -> Option<u32> {
         Some(match (self.family(), self.size()?) {
             ("t3", _) | ("m5", ..8) | ("m7g", ..4) => 0,

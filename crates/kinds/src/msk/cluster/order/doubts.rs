@@ -1,4 +1,4 @@
-//! What looks like a mistake in a cluster's settings. It is not refused, since AWS adds types and properties.
+//! Warns of likely mistakes in a cluster's settings. They are not refused, since AWS adds types and properties.
 
 use brokerkeeper_core::manifest::near_miss;
 
@@ -12,7 +12,7 @@ use crate::msk::configuration::{Brokers, MAY_BE_REJECTED};
 const REPLICATION_FACTORS: [&str; 3] =
     ["default.replication.factor", "offsets.topic.replication.factor", "transaction.state.log.replication.factor"];
 
-/// Tells of those in the parts that change, and gives these parts.
+/// Adds a notice for each likely mistake in a part that changes, and returns those parts.
 pub fn note(start: &Settings, target: &Settings, knowledge: &Knowledge, findings: &mut Findings) -> Vec<Part> {
     let mut parts = Vec::new();
     let mut note = |part: Part, field: &str, doubts: &dyn Fn() -> Vec<String>| {

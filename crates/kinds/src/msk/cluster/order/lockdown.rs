@@ -1,9 +1,9 @@
 //! Locking a cluster down without cutting off its declared users.
 //!
-//! 1. The ways to log in are turned on, and nothing is closed.
+//! 1. The new authentication methods are turned on, and the old ones stay on.
 //! 2. Each user gets its login and its ACLs, and the cluster waits for that.
 //! 3. `allow.everyone.if.no.acl.found` becomes false.
-//! 4. The old ways in are closed.
+//! 4. The old authentication methods and the plaintext listener are turned off.
 //!
 //! None of this applies to a cluster that no `KafkaUser` names.
 
@@ -28,7 +28,7 @@ fn locks(step: Transition) -> bool {
     step.closes_a_way_in() || step.starts_to_require_acls()
 }
 
-/// How far the step is ahead of its turn.
+/// Counts the stages of the order above that this step would skip.
 pub fn risk(step: Transition) -> usize {
     let Transition { before, target, knowledge, .. } = step;
     let has_acls_to_come = knowledge.denies_without_acl(target) && !knowledge.denies_without_acl(before);
@@ -40,7 +40,7 @@ pub fn needs_both_listeners(before: &Settings, target: &Settings) -> bool {
     before.client_broker == ClientBroker::Plaintext && target.authentication.any()
 }
 
-/// Where AWS's rules put the step before a login, the users cannot be ready for it.
+/// Holds a locking step until the users are ready, unless AWS's rules put it before the methods that they need.
 pub fn hold(step: Transition, header: &Header, context: &Context) -> Option<Hold> {
     if !locks(step) || !has_every_login(step.before, step.target) {
         return None;
@@ -55,7 +55,7 @@ pub fn hold(step: Transition, header: &Header, context: &Context) -> Option<Hold
         .or_else(|| context.wait_while_unlisted(|kind, _| kind == user::KIND.name))
 }
 
-/// `kubectl apply` stores one object after another, and the operator may see the cluster's edit first.
+/// Returns whether to look again first: `kubectl apply` may store the cluster's edit before its new users.
 pub fn may_precede_its_users(step: Transition, context: &Context) -> bool {
     context.is_operator && locks(step)
 }
@@ -64,7 +64,7 @@ fn declared_acls(cluster: &Cluster, context: &Context) -> Acls {
     KafkaUser::acls_of(KafkaUser::of_cluster(cluster, context.peers))
 }
 
-/// Then nobody could write the first ACL, so the configuration has to follow the users.
+/// Returns whether nobody could write a new cluster's first ACL. Its configuration then has to follow the users.
 pub fn would_start_locked(cluster: &Cluster, first: &Settings, knowledge: &Knowledge, context: &Context) -> bool {
     knowledge.denies_without_acl(first) && !first.authentication.iam && !declared_acls(cluster, context).is_empty()
 }

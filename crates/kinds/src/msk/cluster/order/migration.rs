@@ -14,7 +14,7 @@ pub const ALLOW_MIGRATION: Annotation = Annotation {
     about: "Lets an edit of `kafkaVersion` move the cluster from ZooKeeper to KRaft, which cannot be undone.",
 };
 
-/// These hold at the moment of the move.
+/// AWS requires these conditions at the moment of the migration.
 #[rustfmt::skip]
 pub const PREREQUISITES: &[Invariant] = &[
     Invariant { field: fields::SUBNETS, text: "The move to KRaft needs three zones",
@@ -25,7 +25,7 @@ pub const PREREQUISITES: &[Invariant] = &[
         holds: |c, _| !c.is_public() || !(c.monitoring.jmx_exporter || c.monitoring.node_exporter) },
 ];
 
-/// A cluster that is yet to be created has no version, and so nothing to move from.
+/// Returns whether the upgrade migrates to KRaft. A cluster that is yet to be created has an empty version.
 pub fn is_between(from: &KafkaVersion, to: &KafkaVersion) -> bool {
     !from.0.is_empty() && !from.is_kraft() && to.is_kraft()
 }
@@ -34,7 +34,7 @@ pub fn can_start_from(version: &KafkaVersion) -> bool {
     !version.is_kraft() && version.is_at_least([3, 9, 0])
 }
 
-/// Express brokers never let clients reach ZooKeeper.
+/// Returns whether ZooKeeper access must be turned off first. Express brokers never have it on.
 pub fn closes_zookeeper(cluster: &Settings, to: &KafkaVersion) -> bool {
     is_between(&cluster.kafka_version, to) && !cluster.instance_type.is_express()
 }

@@ -1,10 +1,10 @@
-//! Which of the orders that AWS allows is the better one.
+//! Ranks the orders of operations that AWS allows, by how safe they are.
 
 use super::lockdown;
 use super::rules::{Operation, Transition};
 use crate::msk::cluster::model::settings::Part;
 
-/// What the step risks by coming now. The search keeps this as low as the rules allow, even if that means a wait.
+/// Scores the risk of taking the step now. The search minimises it, even if that means a wait.
 pub fn risk(step: Transition, doubtful: &[Part]) -> usize {
     let unfinished = |parts: &[Part]| parts.iter().filter(|part| part.differs(step.after, step.target)).count();
     let stranded = if step.is_irreversible() { unfinished(doubtful) } else { 0 };
@@ -23,7 +23,7 @@ pub enum Turn {
     Late,
 }
 
-/// Decides only among steps that are free to go.
+/// Returns the step's priority, which only breaks ties among steps that the rules allow.
 pub fn turn(operation: Operation, step: Transition) -> Turn {
     if operation == Operation::Volumes || step.lifts_partition_limit() {
         Turn::Early
@@ -34,7 +34,7 @@ pub fn turn(operation: Operation, step: Transition) -> Turn {
     }
 }
 
-/// Why `step` is better after `earlier`.
+/// Explains why `step` is better taken after `earlier`.
 pub fn reason(earlier: Transition, operation: Operation, step: Transition, doubtful: &[Part]) -> Option<&'static str> {
     let is_limited = [Operation::KafkaVersion, Operation::Configuration, Operation::Security].contains(&operation);
     if step.is_irreversible() && doubtful.iter().any(|part| earlier.changes(*part)) {

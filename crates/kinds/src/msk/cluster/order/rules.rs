@@ -13,7 +13,7 @@ use crate::msk::cluster::model::values::{ClientBroker, NetworkType, StorageMode}
 const AUTHENTICATION: &str = "clientAuthentication";
 const MULTI_VPC: &str = "brokerNodeGroupInfo.connectivityInfo.vpcConnectivity";
 
-/// These read only fields that every new cluster declares, so `validate` can check them offline.
+/// These invariants read only fields that every new cluster declares, so `validate` can check them offline.
 #[rustfmt::skip]
 pub const BROKER_INVARIANTS: &[Invariant] = &[
     Invariant { field: fields::SUBNETS, text: "A cluster has two or three subnets, and three with Express brokers",
@@ -82,7 +82,7 @@ const FEATURE_INVARIANTS: &[Invariant] = &[
 
 pub const INVARIANTS: [&[Invariant]; 2] = [BROKER_INVARIANTS, FEATURE_INVARIANTS];
 
-/// What `after` breaks. A cluster that AWS already lets break a rule is not held to it.
+/// Returns the invariants that `after` breaks. One that `before` already breaks is left out, as AWS tolerates it.
 pub fn broken<'a>(
     before: Option<&'a Settings>,
     after: &'a Settings,
@@ -93,7 +93,7 @@ pub fn broken<'a>(
     })
 }
 
-/// One step, on the way to `target`.
+/// One step from `before` to `after`, on the way to `target`.
 #[derive(Clone, Copy)]
 pub struct Transition<'a> {
     pub before: &'a Settings,
@@ -122,7 +122,7 @@ impl Transition<'_> {
             || (before.has_listener("CLIENT") && !after.has_listener("CLIENT"))
     }
 
-    /// Past a number of partitions for their size, Standard brokers refuse most other updates.
+    /// Returns whether Standard brokers grow, which raises the partition limit past which AWS refuses most updates.
     pub fn lifts_partition_limit(self) -> bool {
         let (from, to) = (&self.before.instance_type, &self.after.instance_type);
         from.is_smaller_than(to) && !to.is_express()
@@ -172,7 +172,7 @@ impl Rule {
         if step.migrates() { "Move from ZooKeeper to KRaft" } else { self.title }
     }
 
-    /// The field and text of each need and invariant that stands in the way.
+    /// Returns the field and text of each need and invariant that forbids the step.
     pub fn obstacles<'a>(
         &'static self,
         step: Transition<'a>,
@@ -240,7 +240,7 @@ pub const RULES: &[Rule] = &[
             holds: |t| t.after.storage_mode == StorageMode::Tiered },
     ] },
     Rule { operation: Operation::Security, title: "Change authentication and encryption", changes: Part::SECURITY, needs: &[] },
-    // One call takes only one of these three.
+    // One `UpdateConnectivity` call takes only one of these three changes.
     Rule { operation: Operation::Connectivity, title: "Change connectivity", changes: &[Part::PublicAccess], needs: &[] },
     Rule { operation: Operation::Connectivity, title: "Change connectivity", changes: &[Part::MultiVpcIam, Part::MultiVpcScram, Part::MultiVpcTls], needs: &[] },
     Rule { operation: Operation::Connectivity, title: "Change connectivity", changes: &[Part::NetworkType], needs: &[

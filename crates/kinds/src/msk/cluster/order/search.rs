@@ -22,18 +22,18 @@ pub struct Move {
 pub struct Search<'a> {
     target: &'a Settings,
     knowledge: &'a Knowledge,
-    /// The parts whose target AWS may reject.
+    /// AWS may reject the target values of these parts.
     doubtful: &'a [Part],
-    /// How many upgrades each version is from the target's.
+    /// Maps each version to the number of upgrades from it to the target version.
     hops: BTreeMap<&'a KafkaVersion, usize>,
 }
 
 struct Node {
     parent: Option<(usize, &'static Rule)>,
     settings: Settings,
-    /// Whether a held step has come up, so that all from here on waits.
+    /// The path to this node has a held step, so every later step waits too.
     is_blocked: bool,
-    /// Parts that could start now by themselves, and come at or after a held step.
+    /// Counts the parts that have no hold of their own, but come at or after a held step.
     postponed: usize,
 }
 
@@ -63,14 +63,14 @@ impl<'a> Search<'a> {
         Transition { before, after, target: self.target, knowledge: self.knowledge }
     }
 
-    /// The `held` parts cannot change now, so they come after everything that does not depend on them.
+    /// Returns the best order. The `held` parts cannot change now, so they follow all that does not depend on them.
     pub fn shortest(&self, start: &Settings, held: &[Part]) -> Option<Vec<Move>> {
         // A very large edit can have too many states for the best order to be found. A good one is then enough.
         let weighed = |held| self.best(start, held, |step| preference::risk(step, self.doubtful));
         weighed(held).or_else(|| (!held.is_empty()).then(|| weighed(&[]))?).or_else(|| self.best(start, &[], |_| 0))
     }
 
-    /// The least risk, then the least postponed, then the fewest steps, then the first in the order of the rules. So the
+    /// Minimises risk, then postponed parts, then steps, and breaks ties by the order of the rules. So the
     /// rest of a plan is also the plan from wherever its first step leads.
     fn best(&self, start: &Settings, held: &[Part], risk_of: impl Fn(Transition) -> usize) -> Option<Vec<Move>> {
         let mut nodes = vec![Node { parent: None, settings: start.clone(), is_blocked: false, postponed: 0 }];
@@ -104,7 +104,7 @@ impl<'a> Search<'a> {
         None
     }
 
-    /// The moves that the rules allow, the preferred one first.
+    /// Returns the moves that the rules allow, the preferred one first.
     fn moves(&self, before: &Settings) -> Vec<Move> {
         let candidates = |rule| self.candidates(rule, before).into_iter().map(move |after| Move { rule, after });
         let mut moves: Vec<Move> = RULES.iter().flat_map(candidates).collect();
@@ -122,7 +122,7 @@ impl<'a> Search<'a> {
                 brokers: before.brokers.saturating_sub(before.zones()).max(self.target.brokers),
                 ..before.clone()
             }],
-            // Logins need TLS, and clients that have none yet need plaintext.
+            // Authentication needs TLS, and clients with no login yet need plaintext, so both listeners stay on.
             Operation::Security if self.knowledge.has_users && lockdown::needs_both_listeners(before, self.target) => {
                 vec![Settings {
                     client_broker: ClientBroker::TlsPlaintext,
@@ -147,7 +147,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// The longest hop first. Only the last takes the configuration along, which may be meant for that version.
+    /// Lists upgrades, the longest first. Only one to the target version takes the configuration, which may need it.
     fn upgrades(&self, before: &Settings) -> Vec<Settings> {
         let mut versions: Vec<_> = self
             .knowledge
@@ -173,7 +173,7 @@ impl<'a> Search<'a> {
         upgrades
     }
 
-    /// Never more than the steps that are really left.
+    /// Estimates the steps that are left. A* needs this never to be an overestimate.
     fn fewest_steps(&self, from: &Settings) -> usize {
         let steps = |rule: &Rule| match rule.operation {
             Operation::KafkaVersion => self.hops.get(&from.kafka_version).copied().unwrap_or(1),
@@ -184,7 +184,7 @@ impl<'a> Search<'a> {
         RULES.iter().filter(|rule| applies(rule, from, self.target)).map(steps).sum()
     }
 
-    /// What would stand in the way of each rule's last step, even with everything else done.
+    /// Returns the conditions that would forbid each rule's last step, even with everything else done.
     pub fn dead_ends(&self, start: &Settings) -> Vec<(&'static str, &'static str)> {
         let migrates = migration::is_between(&start.kafka_version, &self.target.kafka_version);
         let is_never_met = |holds: fn(&Settings, &Knowledge) -> bool| {
@@ -211,12 +211,12 @@ impl<'a> Search<'a> {
     }
 }
 
-/// How many of the parts that differ are under no hold.
+/// Counts the parts that differ and are not held.
 fn free_parts(from: &Settings, to: &Settings, held: &[Part]) -> usize {
     differing(from, to).filter(|part| !held.contains(part)).count()
 }
 
-/// Those whose parts differ, even where one call makes two of them.
+/// Returns the operations whose parts differ. Two are listed even where one call makes both changes.
 pub fn operations_between<'a>(from: &'a Settings, to: &'a Settings) -> impl Iterator<Item = Operation> + 'a {
     RULES.iter().filter(|rule| applies(rule, from, to)).map(|rule| rule.operation)
 }

@@ -1,4 +1,4 @@
-//! From two sets of settings to the steps between them, or to the reasons why there are none.
+//! Turns the difference between two sets of settings into ordered steps, or into refusals if no order works.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ use crate::msk::cluster::plan::{contents, cost, effects, keys, retry};
 use crate::msk::configuration::Revision;
 
 const SHORTEST_COOLDOWN: Duration = Duration::from_hours(6);
-/// AWS says only "over 24 hours". Until then, a rejected growth is taken for the cooldown.
+/// AWS says only that a cooldown can last "over 24 hours". Up to this age, a rejected growth counts as cooldown.
 const LONGEST_COOLDOWN: Duration = Duration::from_hours(72);
 const COOLDOWN_RETRY: Duration = Duration::from_mins(30);
 
@@ -33,24 +33,24 @@ pub struct Updates<'a> {
     pub handling: &'a Handling,
     pub seen: &'a Observation,
     pub context: &'a Context<'a>,
-    /// Names the cluster while it has no ARN.
+    /// The location identifies the cluster while it has no ARN.
     pub location: Key,
     pub start: &'a Settings,
     pub target: &'a Settings,
-    /// The parts whose target AWS may reject.
+    /// AWS may reject the target values of these parts.
     pub doubtful: &'a [Part],
 }
 
 pub struct Stage {
     pub step: Step,
-    /// It may close the way in that clients use until then.
+    /// The step may turn off the method that clients use, so the SCRAM secrets must be attached first.
     pub needs_secrets: bool,
     pub lifts_partition_limit: bool,
     pub after: Settings,
 }
 
 impl Updates<'_> {
-    /// Empty, with refusals in `findings`, when no order works.
+    /// Returns the ordered steps. If no order works, it returns none and adds refusals to `findings`.
     pub fn steps(&self, findings: &mut Findings) -> Vec<Stage> {
         if self.start == self.target {
             return Vec::new();
@@ -127,7 +127,7 @@ impl Updates<'_> {
         let mut history = self.seen.history.clone();
         let stage = |(index, Move { rule, after }): (usize, &Move)| {
             let step = self.step(search, moves, index, prefix);
-            // How often its like has been done is the same now as after the earlier steps, and differs next time.
+            // The approval counts past operations of the same kinds, so a used token cannot approve a repeat.
             let operations: Vec<_> = operations_between(self.before(moves, index), after).collect();
             let times: Vec<_> =
                 operations.iter().map(|this| history.iter().filter(|past| *past == this).count()).collect();
@@ -210,7 +210,7 @@ impl Updates<'_> {
             .sending(active.map(|cluster| Call::Update(cluster, Box::new(update))))
     }
 
-    /// The last of those that name a configuration shows what differs in it.
+    /// Lists the changed fields, and attaches a diff of the properties to the last `configurationInfo` field.
     fn changes(&self, prefix: &str, before: &Settings, after: &Settings) -> Vec<Change> {
         let mut changes: Vec<_> = fields::changes(prefix, before, after).map(|(_, change)| change).collect();
         let [from, to] = [before, after].map(|cluster| self.seen.properties(cluster.configuration.as_ref()?));
@@ -221,7 +221,7 @@ impl Updates<'_> {
         changes
     }
 
-    /// Tries the step before each earlier one, and names the last that it could not have passed.
+    /// Explains a step's place, by trying it before each earlier step and naming the last that it could not pass.
     fn reasons(&self, search: &Search, moves: &[Move], index: usize) -> Vec<String> {
         let Move { rule, after } = &moves[index];
         let (mut seen, mut reasons) = (Vec::new(), Vec::new());

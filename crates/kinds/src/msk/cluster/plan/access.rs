@@ -16,7 +16,7 @@ use crate::msk::{tags, user};
 
 const SECRETS: &str = "spec.associatedSCRAMSecrets";
 const SECRETS_PER_CALL: usize = 10;
-/// No listing shows a policy. This tag says which clusters are worth a call once their manifests leave it out.
+/// No listing shows a policy, so this tag marks the clusters to check for one after their manifests drop it.
 pub const HAD_POLICY: &str = "brokerkeeper.dev/had-policy";
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct SecretSteps {
     pub detach: Vec<Step>,
 }
 
-/// What is added can follow a create, so its key has the `location` and not the ARN.
+/// Plans the SCRAM secrets. An attach can follow the create, so its key uses `location` and not the ARN.
 pub fn secret_steps(
     cluster: &Cluster,
     seen: &Observation,
@@ -48,7 +48,7 @@ pub fn secret_steps(
         ));
     }
     let arn = || seen.cluster.as_ref().map(|found| found.arn.clone());
-    // By the declared list, so that a batch which AWS has taken only in part is still the same step.
+    // Batches are cut from the declared list, so one that AWS has taken only in part keeps its key.
     let declared: Vec<&String> = declared.iter().collect();
     let attach = declared.chunks(SECRETS_PER_CALL).filter_map(|batch| {
         let secrets: Vec<String> = batch.iter().copied().filter(|secret| missing.contains(secret)).cloned().collect();
@@ -100,7 +100,7 @@ pub fn policy_step(cluster: &Cluster, seen: &Observation, location: Key) -> Opti
     Some(step.approved_with(version).repeated(repeat))
 }
 
-/// It never takes the room of a declared tag, or of one that guards the cluster.
+/// Returns the [`HAD_POLICY`] tag if it is due, unless it would take the room of a declared tag or a guard.
 pub fn policy_mark(cluster: &Cluster, tags: &Tags) -> Option<(String, String)> {
     let is_wanted = matches!(cluster.policy, Some(Some(_))) && !cluster.header.read_only;
     (is_wanted && tags.len() < MOST_DECLARED_TAGS && !tags.contains_key(HAD_POLICY))

@@ -11,7 +11,7 @@ use crate::msk::cluster::model::scaling::{AUTOSCALING, Autoscaling, POLICY_NAME,
 use crate::msk::cluster::{Cluster, Form};
 use crate::msk::tags;
 
-/// Says which clusters are worth a call once their manifests leave the annotation out.
+/// This tag marks the clusters to check for autoscaling after their manifests drop the annotation.
 const HAD_AUTOSCALING: &str = "brokerkeeper.dev/had-autoscaling";
 
 #[derive(Debug)]
@@ -48,7 +48,7 @@ pub(crate) fn read(document: &mut Document, form: &Form) -> Option<Option<Autosc
     Some(wanted)
 }
 
-/// Whether it has to be read for a cluster that stays.
+/// Returns whether autoscaling has to be read for a cluster that is not being deleted.
 pub fn is_of_interest(cluster: &Cluster, found: &Observed) -> bool {
     cluster.autoscaling.is_some() || found.tags.contains_key(HAD_AUTOSCALING)
 }
@@ -59,7 +59,7 @@ fn removal(arn: &str, scaling: &Scaling) -> Step {
         .sending(Some(Call::Deregister { arn: arn.to_owned() }))
 }
 
-/// All of them need `first`.
+/// Adds the autoscaling steps, all of which depend on `first`.
 pub(crate) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first: &Chain, plan: &mut Plan) {
     let (found, current) = (seen.cluster.as_deref(), seen.scaling.value().and_then(Option::as_ref));
     let (arn, mut chain) = (|| found.map(|found| found.arn.clone()), first.clone());
@@ -124,7 +124,7 @@ pub(crate) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first:
     steps.into_iter().for_each(|step| plan.push(&mut chain, step));
 }
 
-/// AWS leaves a target and its alarm behind. The delete waits for their removal only where they were declared.
+/// Removes autoscaling before a delete, as AWS leaves it behind. The delete waits only if it was declared.
 pub(crate) fn precede_delete(cluster: &Cluster, found: &Observed, seen: &Observation, plan: &mut Plan) {
     let is_declared = is_of_interest(cluster, found);
     if let Some(current) = seen.scaling.value().and_then(Option::as_ref) {

@@ -31,7 +31,7 @@ fn is_leaving(id: &ResourceId, context: &Context) -> bool {
     context.standings.leaving_users.contains_key(id)
 }
 
-/// Why a topic must not go with its cluster. The manifest of a custom resource that is being deleted counts over the record.
+/// Says why a topic must not go with its cluster. A custom resource that is being deleted overrides the record.
 fn reason_to_keep(entry: &Entry, context: &Context) -> Option<String> {
     let id = ResourceId::from_path(topic::KIND.name, &entry.manifest);
     let leaving = context.peers.get::<Topic>(&id).filter(|_| is_leaving(&id, context));
@@ -56,7 +56,7 @@ fn reason_to_keep_user(entry: &Entry, context: &Context) -> Option<String> {
     }
 }
 
-/// Refuses a delete that would take with it what is to stay.
+/// Refuses a delete that would destroy topics or users that must stay, or break a client in AWS.
 pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) -> Result<(), Refusal> {
     let on_record = seen.record.iter().flat_map(|record| record.iter()).filter_map(|(subject, entry)| match subject {
         Subject::Topic(name) => Some(format!("{name} ({})", reason_to_keep(entry, context)?)),
@@ -85,8 +85,8 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
     Err(Refusal::new(Cause::InUse, "metadata.name", reason, help))
 }
 
-/// A cluster's type cannot be edited later, so it is not made for topics that it would refuse. In the operator they
-/// may be other people's, and hold nothing.
+/// Refuses to create a cluster that would reject its declared topics, since its type cannot change later. The
+/// operator skips this check, because there the topics may be other people's and must not block the cluster.
 pub fn check_create(cluster: &Cluster, context: &Context) -> Result<(), Refusal> {
     let conflicts = topics(cluster, context)
         .filter(|_| !context.is_operator)
@@ -126,7 +126,7 @@ pub(crate) fn check_update(
     }
 }
 
-/// The topic configs whose inherited values keep fewer records afterwards.
+/// Returns the topic configs whose inherited values keep fewer records afterwards.
 pub fn shortened(before: &Settings, after: &Settings, seen: &Observation) -> Vec<&'static str> {
     if before.configuration == after.configuration {
         return Vec::new();
@@ -139,7 +139,7 @@ fn inherited(cluster: &Settings, seen: &Observation) -> Configs {
     profile::inherited(cluster, cluster.configuration.as_ref().and_then(|revision| seen.properties(revision)))
 }
 
-/// A `Configuration` names no topic, so a step that has topics keep fewer records names them, and waits for approval.
+/// Makes a step that shortens inherited retention name the affected topics, and wait for approval.
 pub(crate) fn note_losses(
     step: Step,
     [before, after]: [&Settings; 2],
@@ -185,7 +185,7 @@ pub(crate) fn note_losses(
         .needing_consent()
 }
 
-/// The tags of changes of factor that no manifest of the run sees to.
+/// Returns the tags of replication factor changes that no `Topic` manifest of this run looks after.
 pub fn abandoned_throttles<'a>(cluster: &Cluster, found: &'a Observed, context: &Context) -> Vec<&'a String> {
     let is_ours = context.goal == Goal::Present && ownership::is_ours(&found.tags, &cluster.header, context.owner);
     match is_ours && !cluster.header.read_only && found.state == "ACTIVE" {

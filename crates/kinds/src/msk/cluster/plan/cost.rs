@@ -5,10 +5,10 @@ use brokerkeeper_core::plan::{Cost, Item};
 use crate::msk::cluster::model::observed::Shape;
 use crate::msk::cluster::model::settings::{Part, Settings};
 
-/// These are billed by use, at a rate that no plan knows.
+/// These parts are billed by use, so a plan cannot price them.
 const BY_USE: &[Part] =
     &[Part::StorageMode, Part::Monitoring, Part::MultiVpcIam, Part::MultiVpcScram, Part::MultiVpcTls];
-/// What AWS gives a Standard broker where a create names no size.
+/// AWS gives a Standard broker this many GiB if the create names no size.
 const DEFAULT_VOLUME: u32 = 1000;
 
 fn items(cluster: &Settings) -> [(Item, i64); 3] {

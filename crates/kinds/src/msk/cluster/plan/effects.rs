@@ -46,7 +46,7 @@ const OPENS_UP: Effect =
 pub const OPENS_TO_EVERYONE: Effect = Effect::new("widens-access", "the policy lets in every AWS account");
 pub const IS_DOUBTFUL: Effect = Effect::new("may-be-rejected", "AWS may reject it, and a notice says why");
 
-/// Those of the operation itself.
+/// Returns the impact and the effect that the operation has, whatever values it sets.
 pub fn of_operation(operation: Operation, step: Transition) -> (Impact, Option<Effect>) {
     let is_rebalancing = step.after.is_rebalancing();
     match operation {

@@ -1,4 +1,4 @@
-//! May these brokers restart, shrink or go? It is asked of each step, apart from the order of the steps.
+//! Decides whether brokers may restart, shrink or be removed. Each step is checked apart from the ordering.
 
 use brokerkeeper_core::plan::{Effect, Health, Hold, Impact, Retry};
 use brokerkeeper_core::text::{count, joined, some_of};
@@ -13,10 +13,10 @@ use crate::msk::optional_read::OptionalRead;
 use crate::msk::partitions::throttle::Marks;
 use crate::msk::partitions::{BrokerId, Layout, Topic, is_canary};
 
-/// What has to be read for the way between two sets of settings.
+/// Says which health data has to be read for an edit.
 pub struct Questions {
     pub restarts: bool,
-    /// Brokers go or shrink, so it matters which holds what.
+    /// Brokers are removed or shrink, so the partition layout is needed.
     pub takes_capacity: bool,
 }
 
@@ -43,12 +43,12 @@ pub fn brokers(ids: &[BrokerId]) -> String {
     format!("broker{} {}", if ids.len() == 1 { "" } else { "s" }, joined(ids))
 }
 
-/// What could not be checked, where it would have been.
+/// Returns a notice if the topics' settings could not be read.
 pub fn notices(seen: &Observation) -> Option<String> {
     Some(format!("Which topics a restart takes offline is not checked. {}", seen.unread_topic_settings.as_ref()?))
 }
 
-/// For the rest of the fleet: what the topics and the brokers show, where they were read.
+/// Returns the health that the topics and brokers show, which fleet rollouts use to hold other clusters.
 pub fn of_brokers(handling: &Handling, seen: &Observation) -> Health {
     let is_behind = |topics: &Vec<Topic>| topics.iter().any(|topic| !topic.is_in_sync);
     match &seen.topics {
@@ -82,7 +82,7 @@ impl Gate<'_> {
         holds.into_iter().flatten().collect()
     }
 
-    /// The brokers' own word is a minute newer than AWS's, and counts where there is one.
+    /// Holds a restart while a broker is down or a replica lags. The brokers' data wins, as AWS's is a minute old.
     pub fn while_sick(&self) -> Option<Hold> {
         let behind: Vec<&str> = match (self.seen.broker_state.value(), &self.seen.topics) {
             _ if !self.handling.is_gated => return None,
@@ -135,7 +135,7 @@ impl Gate<'_> {
         }
     }
 
-    /// Brokers that are about to go are meant to be idle.
+    /// Holds a shrink while some brokers are idle, unless the broker count is still to change.
     fn while_idle(&self, step: Transition) -> Option<Hold> {
         let is_asked = self.handling.is_gated && step.before.brokers == step.target.brokers;
         let layout = self.seen.layout.value().filter(|_| is_asked)?;
@@ -150,7 +150,7 @@ impl Gate<'_> {
         })
     }
 
-    /// For a step that restarts the brokers one at a time.
+    /// Returns the effects of a rolling restart on topics that have no replica to spare.
     pub fn effects(&self, operation: Operation, step: Transition, impact: Impact) -> Vec<Effect> {
         if impact != Impact::Restart || [Operation::RemoveBrokers, Operation::Rebalancing].contains(&operation) {
             return Vec::new();

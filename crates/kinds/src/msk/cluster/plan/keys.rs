@@ -7,8 +7,8 @@ use crate::msk::cluster::model::fields;
 use crate::msk::cluster::model::observation::Observation;
 use crate::msk::cluster::model::settings::Settings;
 
-/// A configuration counts by its properties. Its ARN and its revision's number may not be known yet,
-/// and the number says nothing of what will be stored under it.
+/// Returns the changes that a step's key hashes. A configuration counts by its properties, since its ARN and
+/// revision number may not be known yet, and the number says nothing of what will be stored under it.
 pub fn content(before: &Settings, after: &Settings, seen: &Observation) -> Vec<Change> {
     let rest = Settings { configuration: before.configuration.clone(), ..after.clone() };
     let mut changes: Vec<_> = fields::changes("", before, &rest).map(|(_, change)| change).collect();
@@ -20,7 +20,7 @@ pub fn content(before: &Settings, after: &Settings, seen: &Observation) -> Vec<C
     changes
 }
 
-/// As [`Step::sets`](brokerkeeper_core::plan::Step::sets).
+/// Returns a key for each value that is set, for [`Spread::values`](brokerkeeper_core::plan::Spread::values).
 pub fn values(content: &[Change]) -> Vec<Key> {
     content.iter().map(|change| Key::of((&change.field, &change.to))).collect()
 }

@@ -41,7 +41,7 @@ use moves::Job;
 pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
     let mut plan = plan_steps(cluster, seen, context);
     if !plan.refusals.is_empty() {
-        // No step tells of a failed change now, and a typo must not let that spread.
+        // A refused plan has no step to carry an earlier failure, so the facts do, to keep the fleet holding it.
         let failed = seen.operations.first().and_then(|newest| newest.failed_to_reach.as_deref());
         let changes = seen
             .cluster
@@ -93,7 +93,7 @@ impl Tagged for Observed {
     }
 }
 
-/// Gives the fields that ACK's status has for this kind alone.
+/// Returns the fields of ACK's status that are specific to this kind.
 fn ack_status(cluster: &Cluster, found: &Observed) -> Value {
     let [plain, tls] = &found.zookeeper;
     match &found.shape {
@@ -148,7 +148,7 @@ fn delete(
     Ok(())
 }
 
-/// The same before the create as after it.
+/// Returns a key for the cluster that is the same before the create as after it.
 fn location(cluster: &Cluster, seen: &Observation, context: &Context) -> Key {
     let placements = match (&cluster.form, seen.cluster.as_ref().map(|found| &found.shape)) {
         (_, Some(Shape::Serverless(vpcs))) => vpcs.clone(),
@@ -159,7 +159,7 @@ fn location(cluster: &Cluster, seen: &Observation, context: &Context) -> Key {
     context.location(&cluster.header, placements.iter().flat_map(|vpc| &vpc.subnets).collect::<BTreeSet<_>>())
 }
 
-/// What must be settled before the fields can be compared.
+/// Adds the refusals and notices that do not depend on comparing the fields.
 fn check_inputs(cluster: &Cluster, seen: &Observation, plan: &mut Plan) {
     plan.refusals.extend(cluster.unresolved.iter().cloned().map(names::unresolved));
     plan.refusals.extend(seen.configuration_refusal.clone());
@@ -220,7 +220,7 @@ fn create(cluster: &Cluster, seen: &Observation, context: &Context, plan: &mut P
     Ok(())
 }
 
-/// The settings of the create itself, and the steps that follow it.
+/// Returns the settings for the create call, and the updates for what a create cannot set.
 fn provision(
     cluster: &Cluster,
     spec: &ProvisionedSpec,
@@ -299,7 +299,7 @@ fn update(
     let blank = Settings::default();
     let (start, updates) = match (&cluster.form, &found.shape) {
         _ if !plan.refusals.is_empty() => return Ok(()),
-        // The manifest's type would roll the move back or end it. Its other settings are for one kind of broker.
+        // Sending the manifest's instance type would end or roll back the move to Express, so nothing is updated.
         (Form::Provisioned { .. }, Shape::Provisioned(start)) if found.has_mixed_brokers() => (&**start, Vec::new()),
         (Form::Provisioned { spec, prefix }, Shape::Provisioned(start)) => {
             (&**start, reshape(cluster, spec, start, seen, context, &mut Findings { prefix, plan }))
@@ -372,7 +372,7 @@ fn reshape(
     }
     .steps(findings);
     if findings.plan.facts.operation.is_some() && start.fixed == target.fixed {
-        // The values that these were judged by are about to change.
+        // The running operation is about to change the values that these refusals rest on.
         let Plan { refusals, notices, .. } = &mut *findings.plan;
         notices.extend(
             refusals
@@ -383,7 +383,7 @@ fn reshape(
     updates
 }
 
-/// The operations in their order, the secrets as soon as SCRAM is on, the policy and autoscaling. All of them need `first`.
+/// Adds the operations, the secrets as soon as SCRAM is on, the policy and autoscaling. All depend on `first`.
 fn arrange(
     cluster: &Cluster,
     seen: &Observation,

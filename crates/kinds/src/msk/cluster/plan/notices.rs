@@ -1,4 +1,4 @@
-//! What the owner of a cluster should hear of, though it is no step and no refusal.
+//! The notices of a cluster: what its owner should know, although it causes no step and no refusal.
 
 use brokerkeeper_core::plan::Plan;
 
@@ -8,7 +8,7 @@ use crate::msk::cluster::model::observation::Observation;
 use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::{Cluster, Form};
 
-/// What "in sync" would otherwise hide.
+/// Adds the notices that matter even when the cluster is in sync.
 pub fn of_any_cluster(cluster: &Cluster, seen: &Observation, plan: &mut Plan) {
     if let Some(status) = seen.cluster.as_ref().and_then(|found| found.asked_action.as_ref()) {
         plan.notices

@@ -1,4 +1,4 @@
-//! What a cluster's operations say: how long the next will take, what has failed, and what is going on.
+//! Derives estimates, failures and current activity from a cluster's operations.
 
 use brokerkeeper_core::plan::{self, Activity, Estimate, Health};
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ impl PastOperation {
             && self.changes.iter().all(|done| matches!(done, Operation::Volumes | Operation::AddBrokers))
     }
 
-    /// An upgrade can take a configuration along, and lasts as an upgrade does.
+    /// Returns the change that decides the duration. An upgrade that includes a configuration counts as an upgrade.
     fn main_change(&self) -> Option<Operation> {
         self.changes
             .contains(&Operation::KafkaVersion)
@@ -29,7 +29,7 @@ impl PastOperation {
     }
 }
 
-/// In seconds, and whether that is for each broker.
+/// Returns an operation's typical duration in seconds, and whether that is for each broker.
 fn typical(operation: Operation) -> (u32, bool) {
     match operation {
         Operation::InstanceType => (750, true),
@@ -41,7 +41,7 @@ fn typical(operation: Operation) -> (u32, bool) {
     }
 }
 
-/// The operations are newest first.
+/// These methods rely on `operations` being sorted newest first.
 impl Observation {
     fn brokers(&self) -> u32 {
         self.cluster.as_deref().and_then(Observed::settings).map_or(0, |settings| settings.brokers)
@@ -104,7 +104,7 @@ impl Observation {
 
     pub fn disrupted_at(&self) -> Option<Timestamp> {
         let ends = self.operations.iter().filter(|past| !past.is_harmless()).filter_map(|past| past.record.ended);
-        // AWS's times were cut to the second.
+        // AWS's times were truncated to the second, so this rounds up.
         ends.max()?.checked_add(jiff::SignedDuration::from_secs(1)).ok()
     }
 
@@ -112,7 +112,7 @@ impl Observation {
         self.operations.iter().map(|past| &past.record).find(|record| record.error.is_some())
     }
 
-    /// The failed operation that was to make this very change, unless its like has been done since.
+    /// Returns the failed operation that tried this same change, unless one of its kind has completed since.
     pub fn failure_of(&self, start: &Settings, step: Transition) -> Option<&plan::Operation> {
         let is_this_step = |wanted: &Settings| {
             differing(start, wanted).eq(differing(step.before, step.after))

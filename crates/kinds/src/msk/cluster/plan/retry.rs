@@ -13,20 +13,20 @@ fn recorded(seen: &Observation) -> Option<(&str, &str)> {
     seen.cluster.as_ref()?.tags.get(RETRIED)?.split_once(' ')
 }
 
-/// The annotation's value, if no tag has it yet.
+/// Returns the annotation's value, if the tag does not have it yet.
 fn unrecorded(header: &Header, seen: &Observation) -> Option<Key> {
     let is_new = |value: &Key| recorded(seen).is_none_or(|(taken, _)| taken != value.to_string());
     header.retry.filter(is_new).filter(|_| !header.read_only)
 }
 
-/// Whether the annotation got its value after that operation began.
+/// Returns whether the annotation got its value after the failed operation began.
 pub fn is_asked_for(failed: &Operation, header: &Header, seen: &Observation) -> bool {
     let is_recorded = |arn: &String| recorded(seen).is_some_and(|(_, newest)| newest == Key::of(arn).to_string());
     let mut from_then_back = seen.operations.iter().map(|past| &past.record.arn).skip_while(|arn| !is_recorded(arn));
     unrecorded(header, seen).is_some() || from_then_back.any(|arn| *arn == failed.arn)
 }
 
-/// For a new cluster, which has nothing to try again.
+/// Returns the tag for a new cluster, which marks the annotation as used since there is nothing to retry.
 pub fn first_tag(header: &Header, tags: &Tags) -> Option<(String, String)> {
     Some((RETRIED.to_owned(), format!("{} -", header.retry.filter(|_| has_room_for(RETRIED, tags))?)))
 }

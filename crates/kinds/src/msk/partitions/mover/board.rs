@@ -7,7 +7,7 @@ use crate::msk::partitions::{BrokerId, Layout};
 
 pub const SMALL: usize = 0;
 pub const CLASSES: usize = 65;
-/// In percent of all bytes: the most that the small replicas hold together.
+/// The small replicas together hold at most this percentage of all bytes.
 const SMALL_SHARE: u128 = 2;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,14 +21,14 @@ pub struct Board<'a> {
     zones: Vec<usize>,
     least_class: usize,
     pub staying: Vec<usize>,
-    /// Of each partition. Empty for one with a replica on a broker that is not known, which is left alone.
+    /// Lists each partition's brokers. The list is empty if one of them is unknown, so the partition is left alone.
     pub replicas: Vec<Vec<usize>>,
-    /// By broker and class. Any run of them has a share of every topic.
+    /// Lists partitions by broker and size class, shuffled so that any slice has a share of every topic.
     pub held: Vec<Vec<Vec<usize>>>,
-    /// Of each broker, without its small replicas.
+    /// Counts the bytes on each broker, without its small replicas.
     pub bytes: Vec<u64>,
     pub counts: Vec<u64>,
-    /// The partition of each move so far.
+    /// Lists the partition of each move so far, in order.
     touched: Vec<usize>,
 }
 
@@ -36,7 +36,7 @@ fn class_of(size: u64) -> usize {
     (u64::BITS - size.leading_zeros()) as usize
 }
 
-/// The lowest that is not small.
+/// Returns the lowest size class that does not count as small.
 fn least_class(layout: &Layout) -> usize {
     let mut bytes = [0_u128; CLASSES];
     for partition in &layout.partitions {
@@ -87,7 +87,7 @@ impl<'a> Board<'a> {
         class_of(self.size(partition)) < self.least_class
     }
 
-    /// With the bytes that it counts for.
+    /// Returns the partition's size class, and the bytes that it counts for.
     fn class(&self, partition: usize) -> (usize, u64) {
         if self.is_small(partition) { (SMALL, 0) } else { (class_of(self.size(partition)), self.size(partition)) }
     }
@@ -99,7 +99,7 @@ impl<'a> Board<'a> {
         self.counts[broker] += 1;
     }
 
-    /// For a replica that is out of `held` already. It keeps its place in the partition's list.
+    /// Moves a replica that the caller has taken out of `held`. It keeps its place in the partition's replica list.
     pub fn put(&mut self, partition: usize, from: usize, to: usize) {
         self.bytes[from] -= self.class(partition).1;
         self.counts[from] -= 1;
@@ -108,7 +108,7 @@ impl<'a> Board<'a> {
         self.touched.push(partition);
     }
 
-    /// Each is a broker and a partition.
+    /// Takes every replica off the leaving brokers, and returns each as a broker and a partition.
     pub fn take_from_leaving(&mut self) -> Vec<(usize, usize)> {
         let leaving = self.held.iter_mut().enumerate().filter(|(broker, _)| !self.staying.contains(broker));
         let mut all: Vec<_> = leaving
@@ -118,7 +118,7 @@ impl<'a> Board<'a> {
         all
     }
 
-    /// How many replicas of the partition, apart from that on `from`, are in the zone of `to`.
+    /// Counts the partition's replicas in the zone of `to`, apart from the one on `from`.
     pub fn others_in_zone(&self, partition: usize, from: usize, to: usize) -> usize {
         self.replicas[partition].iter().filter(|other| **other != from && self.zones[**other] == self.zones[to]).count()
     }
@@ -160,7 +160,7 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// Those that copy data keep their order within a class, in which brokers take turns.
+    /// Returns the moves, copies first. Within a size class they keep their order, in which brokers take turns.
     pub fn into_moves(mut self) -> Vec<Move> {
         let mut order = std::mem::take(&mut self.touched);
         order.sort_by_key(|partition| self.class(*partition).0);
@@ -185,7 +185,7 @@ impl Move {
 
 #[derive(Debug, PartialEq)]
 pub struct Move {
-    /// An index into the layout's partitions.
+    /// The partition is an index into the layout's partitions.
     pub partition: usize,
     pub replicas: Vec<BrokerId>,
 }

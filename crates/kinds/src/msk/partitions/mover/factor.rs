@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::Move;
 use crate::msk::partitions::{BrokerId, Layout};
 
-/// A leader is never taken away.
+/// Returns the moves that give each partition of the topic `factor` replicas. A leader is never removed.
 pub fn set_factor(layout: &Layout, topic: &str, factor: usize) -> Vec<Move> {
     let zones: BTreeMap<BrokerId, &str> = layout.brokers.iter().map(|broker| (broker.id, &*broker.zone)).collect();
-    // A byte for each replica, so that empty ones are spread too.
+    // Each replica counts one extra byte, so that empty ones are spread too.
     let mut loads = BTreeMap::<BrokerId, u64>::new();
     for partition in &layout.partitions {
         partition.replicas.iter().for_each(|id| *loads.entry(*id).or_default() += partition.size + 1);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::board::Board;
 
-/// First among the partitions that hold the data, and then with the small ones, so that no broker leads only those.
+/// Balances the large partitions first and then adds the small ones, so that no broker leads only small ones.
 pub fn even_out(board: &mut Board) {
     let (small, large): (Vec<_>, Vec<_>) = (0..board.replicas.len()).partition(|partition| board.is_small(*partition));
     let brokers = board.counts.len();
@@ -28,7 +28,7 @@ pub fn even_out(board: &mut Board) {
 struct Leaders<'a> {
     replicas: &'a mut [Vec<usize>],
     counts: Vec<usize>,
-    /// By leader and follower. A partition that has a new leader is dropped when it is met.
+    /// Lists partitions by leader and follower. An entry whose leader has changed is dropped when it is next read.
     followers: Vec<Vec<Vec<usize>>>,
 }
 
@@ -54,7 +54,7 @@ impl Leaders<'_> {
         partitions.last().copied()
     }
 
-    /// The shortest. Each link is a partition and its new leader.
+    /// Finds the shortest chain to a broker with two fewer leaderships. Each link is a partition and its new leader.
     fn chain_from(&mut self, start: usize) -> Option<Vec<(usize, usize)>> {
         let (mut reached_by, mut queue) = (vec![None; self.counts.len()], VecDeque::from([start]));
         while let Some(from) = queue.pop_front() {

@@ -1,4 +1,4 @@
-//! From one layout to an even one, with as few bytes copied as that takes. A pure function.
+//! Computes the moves that balance a layout, copying as few bytes as possible. It does no I/O.
 //!
 //! 1. Replicas are put in classes, by the power of two of their size. The lowest classes, which together hold next to
 //!    nothing, are small. They are balanced by number, and the others by bytes, so neither undoes the other.
@@ -25,17 +25,17 @@ pub use factor::set_factor;
 use super::{BrokerId, Layout};
 use board::{Board, CLASSES, Reach, SMALL};
 
-/// In percent of the mean. A broker that is nearer to it is no reason to move anything.
+/// A broker within this percentage of the mean is no reason to move anything.
 const NEAR_ENOUGH: u64 = 3;
-/// In percent of the mean, between two brokers.
+/// A gap between two brokers is left alone up to this percentage of the mean.
 const SMALL_GAP: u64 = 5;
 
-/// The names of the topics that have more replicas than there would be brokers.
+/// Returns the names of the topics that have more replicas than there would be brokers.
 pub fn too_wide<'a>(layout: &'a Layout, leaving: &[BrokerId]) -> Vec<&'a str> {
     layout.topics_where(|partition| partition.replicas.len() + leaving.len() > layout.brokers.len())
 }
 
-/// Only empties the leaving brokers. That is all that is safe where sizes are not known.
+/// Empties the leaving brokers without balancing bytes, which is all that is safe when sizes are not known.
 pub fn drain(layout: &Layout, leaving: &[BrokerId]) -> Vec<Move> {
     let mut board = Board::new(layout, leaving);
     empty_leaving_brokers(&mut board);
@@ -43,7 +43,7 @@ pub fn drain(layout: &Layout, leaving: &[BrokerId]) -> Vec<Move> {
     board.into_moves()
 }
 
-/// The moves that copy data come first, the smallest ahead.
+/// Returns the moves that balance the layout. Those that copy data come first, the smallest ahead.
 pub fn even_out(layout: &Layout, leaving: &[BrokerId]) -> Vec<Move> {
     let mut board = Board::new(layout, leaving);
     empty_leaving_brokers(&mut board);
@@ -99,7 +99,7 @@ fn close_gaps(board: &mut Board, mean: u64, is_off: &[bool]) {
             let all = (SMALL + 1..CLASSES).flat_map(|class| {
                 board.held[from][class].iter().enumerate().map(move |(place, partition)| (class, place, *partition))
             });
-            // One that is nearly as large as the gap would only turn it round.
+            // A replica that is nearly as large as the gap would only reverse it.
             let fitting = all.filter(|(.., one)| board.size(*one) <= gap - gap / 5 && board.may_go(*one, from, to));
             fitting.min_by_key(|(.., one)| board.size(*one).abs_diff(wanted)).map(|(class, place, _)| (class, place))
         },

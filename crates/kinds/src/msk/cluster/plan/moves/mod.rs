@@ -1,4 +1,4 @@
-//! Weaves the moves of partitions into a cluster's plan.
+//! Adds partition moves to a cluster's plan.
 //!
 //! 1. A tag records that moves are owed, before the number of brokers changes and before any throttle is set.
 //! 2. One step spreads the partitions after brokers are added, or drains those that are to go. It is sent a batch at
@@ -36,18 +36,18 @@ use crate::msk::partitions::{BrokerId, BrokerState, mover};
 use crate::msk::topic::Topic;
 use record::Record;
 
-/// AWS asks for five minutes. The rest is for the clocks, which are read to the second.
+/// AWS asks that brokers be empty for five minutes. Two seconds are added, since clocks are read to the second.
 const EMPTY_FOR: SignedDuration = SignedDuration::from_secs(5 * 60 + 2);
-/// In percent. AWS advises to act at this.
+/// AWS advises acting when a disk is this many percent full.
 pub const FULLEST_DISK: u64 = 85;
-/// Of moves that have not been counted, since the brokers were not asked.
+/// This estimate is used when the brokers were not asked, so the moves could not be counted.
 const UNCOUNTED: Estimate = Estimate::minutes(30);
 
 pub fn has_moves(found: &Observed) -> bool {
     Record::of(&found.tags) != Record::default()
 }
 
-/// Whether the brokers themselves have to be asked.
+/// Returns whether the plan needs data from the brokers themselves.
 pub fn needs_brokers(cluster: &Cluster, found: &Observed, start: &Settings, target: &Settings) -> bool {
     let resizes = start.brokers != target.brokers || target.instance_type.is_smaller_than(&start.instance_type);
     Record::of(&found.tags).is_open() || (resizes && cluster.handling.moves(start, target))
@@ -62,7 +62,7 @@ pub struct Job<'a> {
     target: Settings,
     record: Record,
     is_managed: bool,
-    /// The keys of the first step that changes the number of brokers, and of the one that makes them smaller.
+    /// These are the keys of the first step that changes the broker count, and of the one that shrinks the brokers.
     resize: Option<Key>,
     shrink: Option<Key>,
 }
@@ -114,7 +114,7 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// Of the copies that the manifest no longer wants.
+    /// Returns a step that cancels the running moves that the manifest no longer wants.
     fn cancel(&self, leaving: &[BrokerId]) -> Option<Step> {
         self.driver()?.cancel(|one| !self.is_managed || one.adding.iter().any(|id| leaving.contains(id)))
     }
@@ -135,7 +135,7 @@ impl<'a> Job<'a> {
         self.target.brokers > self.start.brokers
     }
 
-    /// Only before the first write. Later, a cluster that cannot be reached is waited for.
+    /// Refuses moves that cannot be made, but only before the first write. Later, the plan waits instead.
     pub fn check(&self) -> Result<(), Refusal> {
         let refuse = |reason: String, help: &str| Err(Refusal::invalid(PARTITIONS.field(), reason, help));
         match self.seen.broker_state.failure() {
@@ -155,7 +155,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The plan's operations are those from `at` on, and all that is added needs `first`.
+    /// Inserts the moves among the plan's operations, which start at index `at`. Each new step depends on `first`.
     pub fn weave(&self, plan: &mut Plan, at: usize, first: &Chain) {
         let leaving =
             self.seen.any_layout().filter(|_| self.removes()).map(|layout| layout.leaving(self.target.brokers));
@@ -208,7 +208,7 @@ impl<'a> Job<'a> {
         self.report(plan, is_throttled);
     }
 
-    /// A refusal leaves no step, and a throttle of ours must not outlast its batch for that.
+    /// Puts a refusal off until our throttle is removed, since a refused plan has no steps and would leave it on.
     pub fn finish_batch_before_refusing(&self, plan: &mut Plan) {
         if let Some(unthrottle) = self.unthrottle() {
             plan.put_off_refusals("the throttle is off", self.cancel(&[]).into_iter().chain([unthrottle]).collect());
@@ -239,7 +239,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// It stays open until every broker has shown that it has no throttle of ours.
+    /// Returns the record to store. It stays open until every broker has shown that it has no throttle of ours.
     fn wanted_record(&self, is_owed: bool, is_throttled: bool, empty: Option<(Vec<BrokerId>, Timestamp)>) -> Record {
         let is_clear =
             !is_throttled && self.inside().is_some_and(|broker_state| broker_state.silent_brokers.is_empty());
@@ -253,7 +253,7 @@ impl<'a> Job<'a> {
         Record { rates, empty: if is_unknown || is_done { self.record.empty.clone() } else { empty } }
     }
 
-    /// `None` while they hold anything, and for a cluster with no partitions at all.
+    /// Returns when the leaving brokers were first seen empty, or `None` if they are not, or no partition exists.
     fn empty_since(&self, leaving: &[BrokerId], is_drained: bool) -> Option<Timestamp> {
         let layout = self.seen.any_layout().filter(|layout| is_drained && !layout.partitions.is_empty())?;
         let counts = layout.replica_counts();
@@ -267,7 +267,7 @@ impl<'a> Job<'a> {
         (until > self.context.now && Record::has_room(&self.found.tags)).then_some(Hold::Cooldown { reason, until })
     }
 
-    /// Whether the moves are behind it: sizes that have drifted since the drain start no more of them.
+    /// Returns whether the drain is finished, so that sizes which have drifted since then start no new moves.
     fn is_past_moves(&self, leaving: &[BrokerId]) -> bool {
         let Some((recorded, _)) = self.record.empty.as_ref().filter(|_| !self.adds()) else { return false };
         let Some(broker_state) = self.inside() else { return self.seen.broker_state.failure().is_none() };
@@ -294,7 +294,7 @@ impl<'a> Job<'a> {
         };
         let thing = (&self.found.arn, what, self.target.brokers);
         let step = Step::new(title, "AlterPartitionReassignments", Impact::Restart, thing, Vec::new());
-        // An approval is of this change of the count, and not of its like next time.
+        // The approval counts the additions of brokers, so a used token cannot approve the next change of the count.
         let additions = self.seen.history.iter().filter(|past| **past == Operation::AddBrokers).count();
         let approval = Key::of((step.key, additions + usize::from(self.adds())));
         let mut step = step.approved_as(approval).confirmed_after_lag(true).with(effects::WE_MOVE).taking(UNCOUNTED);
@@ -330,7 +330,7 @@ impl<'a> Job<'a> {
         silent.or_else(|| self.seen.broker_state.hold("the brokers to be reached"))
     }
 
-    /// Stands for the throttle that brokers which cannot be asked may still have.
+    /// Returns a held step that keeps the plan open while unreachable brokers may still have our throttle.
     fn unreached_step(&self) -> Option<Step> {
         let is_unread = self.inside().is_none_or(|broker_state| !broker_state.silent_brokers.is_empty());
         let title = "Check that no throttle is left";
@@ -362,7 +362,7 @@ impl<'a> Job<'a> {
         self.while_unreached().or(hidden.map(Hold::for_recovery)).or(too_wide)
     }
 
-    /// A growth that is declared may itself be held, so it counts only once it is done.
+    /// Holds a drain that would overfill a disk. A declared growth may itself be held, so it counts only once done.
     fn past_disk(&self, work: &Work) -> Option<Hold> {
         let volume = u64::from(self.target.volume.filter(|_| self.removes())?);
         let fullest = work.fullest_taker();

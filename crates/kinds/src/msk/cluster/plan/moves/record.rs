@@ -1,4 +1,4 @@
-//! The tag that says that partitions are being moved. It is all that the next process knows of it.
+//! The tag that records that partitions are being moved. A restarted process knows of the moves only from it.
 
 use std::fmt;
 
@@ -9,17 +9,17 @@ use jiff::Timestamp;
 use crate::msk::partitions::BrokerId;
 use crate::msk::tags::Call;
 
-/// Such as `rates=52428800 empty=4+5+6 since=1767225600`. It is stored in users' accounts, so it cannot change.
+/// The value looks like `rates=52428800 empty=4+5+6 since=1767225600`. This is a stored format.
 const TAG: &str = "brokerkeeper.dev/partition-moves";
-/// So that the value fits in a tag. Only the last two can still be on a broker.
+/// These limits make the value fit in a tag. Only the last two rates can still be on a broker.
 const MOST_RATES: usize = 3;
 const MOST_BROKERS: usize = 45;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
-    /// A broker's throttle of one of these rates is ours. There is one for as long as moves are owed.
+    /// A throttle at one of these rates is ours. The list is not empty for as long as moves are owed.
     pub rates: Vec<u64>,
-    /// The brokers that are to go, once they were seen empty, and when that was.
+    /// Holds the leaving brokers and the time, once they have been seen empty.
     pub empty: Option<(Vec<BrokerId>, Timestamp)>,
 }
 
@@ -47,13 +47,13 @@ impl Record {
         if self.rates.contains(&rate) { self.rates.clone() } else { [earlier, &[rate]].concat() }
     }
 
-    /// `None` unless all of these were seen empty then.
+    /// Returns when the brokers were seen empty, or `None` unless all of `leaving` were among them.
     pub fn empty_since(&self, leaving: &[BrokerId]) -> Option<Timestamp> {
         let (recorded, since) = self.empty.as_ref()?;
         leaving.iter().take(MOST_BROKERS).all(|id| recorded.contains(id)).then_some(*since)
     }
 
-    /// `None` if the tag says this already.
+    /// Returns the step that writes this record to the tag, or `None` if the tag already matches.
     pub fn step(&self, arn: &str, tags: &Tags) -> Option<Step> {
         let (before, after) = (tags.get(TAG).cloned(), Some(self.to_string()).filter(|text| !text.is_empty()));
         if before == after {
@@ -75,7 +75,7 @@ impl Record {
                 Call::Set { arn: arn.into(), tags: [(TAG.to_owned(), value)].into() },
             ),
         };
-        // The time differs from one look to the next.
+        // The key leaves out the time, which differs from one plan to the next.
         let timeless = (arn, &before, &self.rates, self.empty.as_ref().map(|(brokers, _)| brokers));
         let step = Step::new(title, name, Impact::Tag, timeless, Vec::new());
         let step = step.bookkeeping().aiming_at(Key::of((&before, &after)));
