@@ -43,11 +43,8 @@ impl Link {
             (Some(Reference { from }), None) => {
                 document.require(&field("clusterRef.from.name"), from.name.is_some());
                 let namespace = from.namespace_or(&header.id.namespace).to_owned();
-                return Some(Self {
-                    to: Name::Manifest { namespace, name: from.name? },
-                    prefix,
-                    place: header.place.clone(),
-                });
+                let to = Name::Manifest { namespace, name: from.name? };
+                return Some(Self { to, prefix, place: header.place.clone() });
             }
             (None, None) => document.problem(&field("clusterRef"), "is required", "Add it, or clusterARN."),
             _ => document.problem(&field("clusterRef"), "cannot stand beside clusterARN", "Keep one of them."),
@@ -84,7 +81,8 @@ impl Link {
     /// Returns the cluster's name as written, for claims, which are made before the other manifests are known.
     pub fn label(&self) -> String {
         match &self.to {
-            Name::Manifest { namespace, name } => label(namespace, name),
+            Name::Manifest { namespace, name } if namespace == "default" => name.clone(),
+            Name::Manifest { namespace, name } => format!("{namespace}/{name}"),
             _ => self.written_name().unwrap_or_default().to_owned(),
         }
     }
@@ -153,10 +151,6 @@ impl Link {
         let is_gone_for_good = matches!(self.to, Name::Arn(_)) && cluster.is_none();
         Host { link: self, manifest: self.declared(peers).filter(|_| !is_gone_for_good), cluster }
     }
-}
-
-fn label(namespace: &str, name: &str) -> String {
-    if namespace == "default" { name.to_owned() } else { format!("{namespace}/{name}") }
 }
 
 /// The cluster that a link names, both as it is declared and as AWS has it.

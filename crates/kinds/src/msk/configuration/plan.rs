@@ -47,7 +47,10 @@ pub struct Observation {
 
 pub fn plan(wanted: &Configuration, Observation { stored, users }: &Observation, context: &Context) -> Plan {
     let Some(stored) = stored else {
-        return if context.goal == Goal::Present { create(wanted, context) } else { Plan::default() };
+        if context.goal != Goal::Present {
+            return Plan::default();
+        }
+        return Plan::default().after(|plan| create(wanted, context, plan));
     };
     let facts = Facts {
         arn: stored.latest.arn.clone(),
@@ -73,7 +76,7 @@ pub fn plan(wanted: &Configuration, Observation { stored, users }: &Observation,
     if wanted.header.new_owner.as_ref().is_some_and(|new_owner| stored.owner.as_ref() == Some(&new_owner.owner)) {
         return plan.after(|plan| ownership::note_hand_over(&wanted.header, context, plan));
     }
-    plan = revise(wanted, stored, context, plan);
+    plan = plan.after(|plan| revise(wanted, stored, context, plan));
     match is_ours {
         Err(refusal) if !plan.steps.is_empty() => plan.refused(refusal),
         Err(refusal) => Plan { notices: vec![format!("{} An edit would be refused.", refusal.reason)], ..plan },
@@ -120,11 +123,10 @@ fn check_owner(wanted: &Configuration, stored: &Stored, users: &[User], context:
     }
 }
 
-fn create(wanted: &Configuration, context: &Context) -> Plan {
+fn create(wanted: &Configuration, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
     let Configuration { header, name, properties, description, kafka_versions } = wanted;
-    let (Ok(()), Some(properties)) = (ownership::check_may_create(header), properties) else {
-        return Plan { refusals: ownership::check_may_create(header).err().into_iter().collect(), ..Plan::default() };
-    };
+    ownership::check_may_create(header)?;
+    let Some(properties) = properties else { return Ok(()) };
     let call = Call::Create {
         name: name.clone(),
         text: properties.signed_by(context.owner, &header.id.path()),
@@ -132,24 +134,17 @@ fn create(wanted: &Configuration, context: &Context) -> Plan {
         kafka_versions: kafka_versions.clone(),
     };
     let changes = [vec![Change::new("spec.name", Value::Null, name.as_str())], properties.changes_from(None)].concat();
-    let step = Step::new(
-        "Create the configuration",
-        "CreateConfiguration",
-        Impact::None,
-        context.location(header, []),
-        changes,
-    );
-    Plan { steps: vec![step.creating().sending(Some(call))], ..Plan::default() }
+    let location = context.location(header, []);
+    let step = Step::new("Create the configuration", "CreateConfiguration", Impact::None, location, changes);
+    plan.steps.push(step.creating().sending(Some(call)));
+    Ok(())
 }
 
-fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: Plan) -> Plan {
+fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: &mut Plan) -> Result<(), Refusal> {
     let Configuration { header, name: _, properties, description, kafka_versions } = wanted;
     if !kafka_versions.is_empty() && *kafka_versions != stored.kafka_versions {
-        return plan.refused(Refusal::immutable(&Change::new(
-            "spec.kafkaVersions",
-            list_value(&stored.kafka_versions),
-            list_value(kafka_versions),
-        )));
+        let change = Change::new("spec.kafkaVersions", list_value(&stored.kafka_versions), list_value(kafka_versions));
+        return Err(Refusal::immutable(&change));
     }
     let properties = properties.as_ref().unwrap_or(&stored.properties);
     let mut changes = properties.changes_from(Some(&stored.properties));
@@ -158,16 +153,15 @@ fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: Plan
     if keeps_properties && description.is_some() && *description != stored.description {
         changes.push(Change::new("spec.description", stored.description.clone(), description.clone()));
     }
-    let new_owner = header.new_owner.as_ref().map(|new_owner| new_owner.owner.as_str());
-    changes.extend(
-        new_owner.map(|new_owner| Change::new(Annotation::HAND_OVER_TO.field(), stored.owner.clone(), new_owner)),
-    );
+    if let Some(new_owner) = &header.new_owner {
+        changes.push(Change::new(Annotation::HAND_OVER_TO.field(), stored.owner.clone(), new_owner.owner.as_str()));
+    }
     if changes.is_empty() {
-        return plan;
+        return Ok(());
     }
     if stored.latest.number >= MOST_REVISIONS {
         let reason = format!("The configuration has {MOST_REVISIONS} revisions, which is all that AWS allows.");
-        return plan.refused(Refusal::invalid("spec.serverProperties", reason, "Give it a new spec.name."));
+        return Err(Refusal::invalid("spec.serverProperties", reason, "Give it a new spec.name."));
     }
     let (owner, path) = header
         .new_owner
@@ -178,17 +172,13 @@ fn revise(wanted: &Configuration, stored: &Stored, context: &Context, plan: Plan
         text: properties.signed_by(owner, &path),
         description: description.clone().or_else(|| stored.description.clone().filter(|_| keeps_properties)),
     });
-    let step = Step::new(
-        format!("Store revision {}", stored.latest.number + 1),
-        "UpdateConfiguration",
-        Impact::None,
-        &stored.latest.arn,
-        changes,
-    );
+    let title = format!("Store revision {}", stored.latest.number + 1);
+    let step = Step::new(title, "UpdateConfiguration", Impact::None, &stored.latest.arn, changes);
     let approval = Key::of((step.key, stored.latest.number));
     let unused = Effect::new("stored-only", "only clusters that follow this configuration move to the new revision");
     let step = if keeps_properties { step } else { step.with(unused) };
-    Plan { steps: vec![step.sending(call).repeated(Repeat::NotIdempotent).approved_as(approval)], ..plan }
+    plan.steps.push(step.sending(call).repeated(Repeat::NotIdempotent).approved_as(approval));
+    Ok(())
 }
 
 fn delete(wanted: &Configuration, stored: &Stored, users: &[User], context: &Context, plan: Plan) -> Plan {

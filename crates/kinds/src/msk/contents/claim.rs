@@ -58,14 +58,9 @@ impl RecordedClaim<'_> {
             let is_first = other.id < self.header.id && self.context.peers.resource(&other.id).is_some();
             is_first || self.tags().is_some_and(|tags| ownership::is_ours(&tags, other, self.context.owner))
         };
-        self.duplicates().find(is_ahead).map_or(Ok(()), |other| {
-            Err(Refusal::new(
-                Cause::NotOurs,
-                "spec.name",
-                format!("{} declares it too.", other.id),
-                "Remove one of them.",
-            ))
-        })
+        let Some(other) = self.duplicates().find(is_ahead) else { return Ok(()) };
+        let reason = format!("{} declares it too.", other.id);
+        Err(Refusal::new(Cause::NotOurs, "spec.name", reason, "Remove one of them."))
     }
 
     fn adopts(&self) -> bool {

@@ -88,13 +88,8 @@ pub fn clear_abandoned(
         let topic = broker_state.throttles.lists.keys().map(|(topic, _)| topic).find(|topic| of_topic(topic) == **tag);
         let rates = rates(&cluster.tags, tag);
         let wanted_rate = rates.last().copied().unwrap_or(1);
-        let driver = Driver {
-            access: access.clone(),
-            broker_state,
-            marks: Marks::Topic(topic.unwrap_or(tag)),
-            rates,
-            wanted_rate,
-        };
+        let marks = Marks::Topic(topic.unwrap_or(tag));
+        let driver = Driver { access: access.clone(), broker_state, marks, rates, wanted_rate };
         // A throttle is set just before its batch begins, so a second look confirms that it is really unused.
         clearing_step(cluster, tag, &driver).map(|step| step.confirmed_after_lag(true))
     };

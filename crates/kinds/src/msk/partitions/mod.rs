@@ -9,7 +9,6 @@ mod state;
 pub mod throttle;
 pub mod work;
 
-pub use layout::{Broker, BrokerId, Layout, Partition, is_canary};
-pub use layout::{Reassignment, Topic};
+pub use layout::{Broker, BrokerId, Layout, Partition, Reassignment, Topic, is_canary};
 pub use state::{BrokerState, progress};
 pub use work::PARTITIONS_AT_ONCE;

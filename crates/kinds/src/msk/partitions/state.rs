@@ -22,6 +22,11 @@ pub struct BrokerState {
 }
 
 impl BrokerState {
+    /// Returns whether every broker answered and every topic could be described.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.silent_brokers.is_empty() && self.hidden_topics.is_empty()
+    }
+
     /// Returns a rate near `wanted` that tells our throttle from others'. `ours` are the rates in the cluster's tag.
     pub fn rate_for(&self, wanted: u64, ours: &[u64]) -> u64 {
         // A broker that does not answer may have somebody else's throttle, of just that rate.

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use brokerkeeper_core::plan::{Change, Estimate, Key};
 use bytesize::ByteSize;
 
-use crate::msk::partitions::calls::{Batch, Reassign, Settings, Write};
-use crate::msk::partitions::mover::{self, Move};
-use crate::msk::partitions::throttle::{Marks, Throttles};
-use crate::msk::partitions::{BrokerId, Layout, Partition};
+use super::calls::{Batch, Reassign, Settings, Write};
+use super::mover::{self, Move};
+use super::throttle::{Marks, Throttles};
+use super::{BrokerId, Layout, Partition};
 
 /// A change of leader copies nothing and clients follow it within one request, so these batches are large.
 const LEADERS_AT_ONCE: usize = 200;

@@ -174,21 +174,11 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
     let clusters = ends(seen).into_iter().zip(names).map(|((path, _), name)| (path.to_owned(), name.into()));
     let changes = clusters.chain(declared).map(|(path, value)| Change::new(path, Value::Null, value)).collect();
     let tags = ownership::wanted_tags(&wanted.tags, &wanted.header, context.owner);
-    let step = Step::new(
-        "Create the replicator",
-        "CreateReplicator",
-        Impact::None,
-        context.location(&wanted.header, []),
-        changes,
-    );
+    let location = context.location(&wanted.header, []);
+    let step = Step::new("Create the replicator", "CreateReplicator", Impact::None, location, changes);
     let call = holds.is_empty().then(|| Call::Create { name: wanted.name.clone(), spec: spec_of(&whole), tags });
-    plan.steps.push(
-        Step { holds, effects: Vec::from_iter(starts_at_the_end), ..step }
-            .creating()
-            .taking(CREATE)
-            .costing(Cost::Unknown)
-            .sending(call),
-    );
+    let step = Step { holds, effects: Vec::from_iter(starts_at_the_end), ..step };
+    plan.steps.push(step.creating().taking(CREATE).costing(Cost::Unknown).sending(call));
     Ok(())
 }
 
@@ -248,16 +238,11 @@ fn update(
                 "Write clientAuthentication.sasl.iam.enabled: true there.",
             ));
         }
-        let (from, to) = (
-            current.get(&format!("{path}.clusterARN")).cloned(),
-            host.cluster.as_ref().map(|found| found.arn.as_str()),
-        );
+        let from = current.get(&format!("{path}.clusterARN")).cloned();
+        let to = host.cluster.as_ref().map(|found| found.arn.as_str());
         if from != Some(to.into()) {
-            plan.refusals.push(Refusal::immutable(&Change::new(
-                host.link.field(),
-                from,
-                to.unwrap_or("a cluster that does not exist"),
-            )));
+            let change = Change::new(host.link.field(), from, to.unwrap_or("a cluster that does not exist"));
+            plan.refusals.push(Refusal::immutable(&change));
         }
     }
     let differing =
@@ -274,6 +259,9 @@ fn update(
     for (title, changes, is_of_logs) in
         [("Change what is copied", of_copying, false), ("Change the logs", of_logs, true)]
     {
+        if changes.is_empty() {
+            continue;
+        }
         current.extend(changes.iter().map(|change| (change.field.clone(), change.to.clone())));
         if is_of_logs
             && changes.iter().any(|change| change.field.ends_with("prefix") && change.to != "")
@@ -285,15 +273,9 @@ fn update(
                 "Remove it.",
             ));
         }
-        let (is_due, is_narrower) = (!changes.is_empty(), changes.iter().any(copies_less));
-        let step = Step::new(
-            title,
-            "UpdateReplicationInfo",
-            if is_narrower { Impact::Disconnect } else { Impact::None },
-            &found.arn,
-            changes,
-        );
-        let step = step.repeated(Repeat::Versioned);
+        let is_narrower = changes.iter().any(copies_less);
+        let impact = if is_narrower { Impact::Disconnect } else { Impact::None };
+        let step = Step::new(title, "UpdateReplicationInfo", impact, &found.arn, changes).repeated(Repeat::Versioned);
         let call = Call::Update {
             arn: found.arn.clone(),
             version: found.version.clone(),
@@ -301,7 +283,7 @@ fn update(
             is_of_logs,
         };
         let step = if is_narrower { step.with(COPIES_LESS) } else { step }.taking(CHANGE).sending(Some(call));
-        plan.steps.extend(is_due.then(|| tagged.clone().link(step)));
+        plan.push(&mut tagged.clone(), step);
     }
     Ok(())
 }

@@ -26,6 +26,10 @@ const STALE_FOR: SignedDuration = SignedDuration::from_secs(75);
 const NOTED_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 impl Planner<'_> {
+    pub(super) fn is_by_aws(&self) -> bool {
+        matches!(self.seen.route, Route::Aws(_))
+    }
+
     fn aim(&self) -> String {
         let declared = (self.topic.partitions, configs::all_plain(&self.topic.configs));
         Key::of(Some(declared).filter(|_| self.context.goal == Goal::Present)).to_string()
@@ -43,8 +47,7 @@ impl Planner<'_> {
 
     /// Waits for the last write to show, since a quick revert would otherwise match the data from before it.
     pub(super) fn while_reads_are_stale(&self) -> Option<Wait> {
-        let is_stale = matches!(self.seen.route, Route::Aws(_))
-            && self.last_write().is_some_and(|(age, is_same)| age < STALE_FOR && !is_same);
+        let is_stale = self.is_by_aws() && self.last_write().is_some_and(|(age, is_same)| age < STALE_FOR && !is_same);
         is_stale.then(|| Wait::new("AWS's topic data, which is a minute old, to show the last write"))
     }
 
@@ -102,11 +105,8 @@ impl Planner<'_> {
             // A note made now would be too old by the time that the step may go.
             None if admission::is_held_for_long(step, header, context) => step.holds.push(Hold::for_recovery(reason)),
             None => {
-                let note = self.claim.step(
-                    "Note that the configs are to change",
-                    Vec::new(),
-                    Some(self.with_write_by_aws(entry.clone())),
-                );
+                let noted = self.with_write_by_aws(entry.clone());
+                let note = self.claim.step("Note that the configs are to change", Vec::new(), Some(noted));
                 step.estimate = Estimate { seconds: STALE_FOR.as_secs() as u32, ..step.estimate };
                 step.holds.push(Hold::Pending(reason));
                 step.also_needs([note.key]);

@@ -9,7 +9,7 @@ use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Refusal, Step};
 
 use super::calls::Write;
 use super::configs::{self, Configs, DISABLE_POLICY, MIN_IN_SYNC, POLICY, TIERED};
-use super::observation::{Observed, Route};
+use super::observation::Observed;
 use super::planner::Planner;
 use super::rules::Outcome;
 use crate::msk::contents::record::Entry;
@@ -48,7 +48,7 @@ fn applied(own: &Configs, changes: &Changes) -> Configs {
 
 impl Difference {
     pub fn of(planner: &Planner, found: &Observed) -> Self {
-        let (inherited, is_by_aws) = (&planner.now.inherited, matches!(planner.seen.route, Route::Aws(_)));
+        let (inherited, is_by_aws) = (&planner.now.inherited, planner.is_by_aws());
         let (declared, shown) = (configs::all_plain(&planner.topic.configs), configs::all_plain(&found.configs));
         // What a former owner has set is somebody else's.
         let is_own_entry = |entry: &&Entry| entry.owner.as_deref() == Some(planner.context.owner);
@@ -93,15 +93,11 @@ impl Difference {
         // A compacted topic ignores its retention, until its policy has it delete.
         let starts_to_delete =
             losses.contains(&POLICY) && self.before.get(POLICY).is_some_and(|policy| !policy.contains("delete"));
-        let is_woken = |name: &&str| {
+        let starts_to_apply = |name: &&str| {
             starts_to_delete && !declared.contains_key(*name) && configs::number(&self.after, name) >= Some(0)
         };
-        let names = losses
-            .iter()
-            .copied()
-            .filter(is_removed)
-            .chain(["retention.ms", "retention.bytes"].into_iter().filter(is_woken));
-        let names: BTreeSet<_> = names.collect();
+        let mut names: BTreeSet<_> = losses.iter().copied().filter(is_removed).collect();
+        names.extend(["retention.ms", "retention.bytes"].into_iter().filter(starts_to_apply));
         names.into_iter().map(|name| format!("{name}={}", self.after.get(name).map_or("", String::as_str))).collect()
     }
 
@@ -137,7 +133,7 @@ impl Difference {
         let losses = configs::losses(&self.before, &self.after);
         let (mut lossy, mut harmless): (Changes, Changes) =
             self.changes.clone().into_iter().partition(|(name, _)| losses.contains(&name.as_str()));
-        let is_by_aws = matches!(planner.seen.route, Route::Aws(_));
+        let is_by_aws = planner.is_by_aws();
         // A longer retention that goes with a shorter one, say, may be valid only together with it.
         if !lossy.is_empty()
             && (is_by_aws || is_tiered == [true, false] || !self.can_go_alone(planner, found, &harmless))

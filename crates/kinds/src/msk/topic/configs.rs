@@ -85,19 +85,16 @@ pub const LOCAL_RETENTIONS: [(&str, &str); 2] =
 /// Normalises a value, so that equal meanings compare equal. The error says what Kafka takes.
 fn meaning(name: &str, value: &str) -> Result<String, String> {
     let value = value.trim();
+    let whole_number = |least: i64, most: i64| {
+        value.parse::<i64>().ok().filter(|number| (least..=most).contains(number)).map(|number| number.to_string())
+    };
     match KNOWN.iter().find(|known| known.0 == name).map(|known| &known.1) {
         None | Some(Text) => Ok(value.to_owned()),
         Some(Whole(least)) => {
-            let number = value.parse::<i64>().ok().filter(|number| number >= least);
-            number
-                .map(|number| number.to_string())
-                .ok_or_else(|| format!("a whole number from {least} up, with no unit"))
+            whole_number(*least, i64::MAX).ok_or_else(|| format!("a whole number from {least} up, with no unit"))
         }
         Some(Between(least, most)) => {
-            let number = value.parse::<i64>().ok().filter(|number| (least..=most).contains(&number));
-            number
-                .map(|number| number.to_string())
-                .ok_or_else(|| format!("a whole number from {least} to {most}, with no unit"))
+            whole_number(*least, *most).ok_or_else(|| format!("a whole number from {least} to {most}, with no unit"))
         }
         Some(Ratio) => {
             let number = value.parse::<f64>().ok().filter(|number| (0.0..=1.0).contains(number));

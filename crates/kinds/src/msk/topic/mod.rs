@@ -232,7 +232,6 @@ pub fn configs_of_new_topic(topic: &Topic, profile: &Profile) -> Configs {
 }
 
 pub fn of_new_topic(topic: &Topic, profile: &Profile) -> Vec<Conflict> {
-    let (own, factor) = (&configs_of_new_topic(topic, profile), topic.factor.unwrap_or(default_factor(profile)));
-    let (changed, new_partitions) = (own.keys().map(String::as_str).collect(), topic.partitions.unwrap_or(1));
-    Outcome { profile, own, changed, is_new: true, factor, has_new_factor: true, new_partitions }.conflicts()
+    let (own, factor) = (configs_of_new_topic(topic, profile), topic.factor.unwrap_or(default_factor(profile)));
+    Outcome::of_create(profile, &own, factor, topic.partitions.unwrap_or(1)).conflicts()
 }

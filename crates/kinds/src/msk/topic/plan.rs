@@ -12,11 +12,10 @@ use super::observation::{Observation, Observed, Route};
 use super::planner::Planner;
 use super::profile::{KAFKA_4, Profile};
 use super::rules::{self, Outcome};
-use super::{Topic, collision_key, replicas};
+use super::{Topic, collision_key, configs_of_new_topic, replicas};
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::{Gates, RecordedClaim};
 use crate::msk::tags::GUARDS_ARE_STORED;
-use crate::msk::topic;
 
 const REORDERS_KEYS: Effect = Effect::new(
     "reorders-keys",
@@ -44,11 +43,11 @@ pub fn plan(topic: &Topic, seen: &Observation, context: &Context) -> Plan {
     if replicas::is_under_way(host, &topic.name) {
         plan.facts.health = Health::Disrupted;
     }
-    let result = if context.goal == Goal::Present { planner.keep(&mut plan) } else { planner.remove(&mut plan) };
-    let is_urgent = topic.urgency.holds(planner.claim.entry().and_then(|entry| entry.urgent.as_ref()), &mut plan);
-    let gates = Gates { header, host, context, is_urgent };
-    let result = result.and_then(|()| gates.apply(&mut plan));
-    plan.refusals.extend(result.err());
+    let mut plan = plan.after(|plan| {
+        let result = if context.goal == Goal::Present { planner.keep(plan) } else { planner.remove(plan) };
+        let is_urgent = topic.urgency.holds(planner.claim.entry().and_then(|entry| entry.urgent.as_ref()), plan);
+        result.and_then(|()| Gates { header, host, context, is_urgent }.apply(plan))
+    });
     if context.goal == Goal::Present {
         planner.store_guards_first(&mut plan);
     }
@@ -67,15 +66,13 @@ impl Planner<'_> {
 
     /// Builds a write. The ownership entry becomes `during` just before it, and `afterwards` once it is accepted.
     pub(super) fn call(&self, write: Write, during: Option<Entry>, afterwards: Option<Entry>) -> Option<Call> {
-        let is_by_aws = matches!(self.seen.route, Route::Aws(_));
+        let is_by_aws = self.is_by_aws();
         let before =
             self.claim.edit(if is_by_aws { during.map(|entry| self.with_write_by_aws(entry)) } else { during });
         // AWS answers before the write is done, so only a later look can give anything up.
         let after = Some(before.then(afterwards)).filter(|after| !is_by_aws && after.from != after.to);
-        let (access, edits) = (
-            self.seen.host.access(self.topic.login.as_ref())?,
-            Edits { before: vec![before], after: Vec::from_iter(after) },
-        );
+        let access = self.seen.host.access(self.topic.login.as_ref())?;
+        let edits = Edits { before: vec![before], after: Vec::from_iter(after) };
         Some(Call { access, is_by_aws, name: self.topic.name.clone(), write, edits })
     }
 
@@ -214,32 +211,17 @@ impl Planner<'_> {
         self.check_name_is_free()?;
         self.check_config_names(plan);
         let (partitions, factor) = (partitions.unwrap_or(1), factor.unwrap_or(rules::default_factor(&declared)));
-        let configs = topic::configs_of_new_topic(self.topic, &declared);
-        let hold = self.check(plan, |profile| {
-            let changed = configs.keys().map(String::as_str).collect();
-            Outcome {
-                profile,
-                own: &configs,
-                changed,
-                is_new: true,
-                factor,
-                has_new_factor: true,
-                new_partitions: partitions,
-            }
-            .conflicts()
-        });
-        let fields = [
-            ("name", name.as_str().into()),
-            ("partitions", partitions.into()),
-            ("replicationFactor", Value::from(factor)),
+        let configs = configs_of_new_topic(self.topic, &declared);
+        let hold = self.check(plan, |profile| Outcome::of_create(profile, &configs, factor, partitions).conflicts());
+        let mut changes = vec![
+            Change::new("spec.name", Value::Null, name.as_str()),
+            Change::new("spec.partitions", Value::Null, partitions),
+            Change::new("spec.replicationFactor", Value::Null, factor),
         ];
-        let fields = fields.into_iter().map(|(field, value)| Change::new(format!("spec.{field}"), Value::Null, value));
-        let changes = fields.chain(
-            configs
-                .iter()
-                .map(|(name, value)| Change::new(format!("spec.configs.{name}"), Value::Null, value.as_str())),
-        );
-        let step = self.step("Create the topic", "CreateTopic", Impact::None, changes.collect());
+        for (name, value) in &configs {
+            changes.push(Change::new(format!("spec.configs.{name}"), Value::Null, value.as_str()));
+        }
+        let step = self.step("Create the topic", "CreateTopic", Impact::None, changes);
         let entry = Some(Entry { configs: configs.keys().cloned().collect(), ..self.wanted_entry() });
         let call = self.call(Write::Create { partitions, factor, configs }, entry.clone(), entry);
         plan.push(&mut Chain::default(), step.creating().held(hold).sending(call));
@@ -255,21 +237,12 @@ impl Planner<'_> {
             self.claim.check_match(differences, &entry)?;
         }
         if let Some(fewer) = partitions.filter(|count| *count < found.partitions) {
-            let reason = format!(
-                "The topic has {}, the manifest has {fewer}, and Kafka takes no partition away.",
-                found.partitions
-            );
-            return Err(Refusal::new(
-                Cause::Immutable,
-                "spec.partitions",
-                reason,
-                format!("Write {}.", found.partitions),
-            ));
+            let count = found.partitions;
+            let reason = format!("The topic has {count}, the manifest has {fewer}, and Kafka takes no partition away.");
+            return Err(Refusal::new(Cause::Immutable, "spec.partitions", reason, format!("Write {count}.")));
         }
-        let (more, new_factor) = (
-            partitions.filter(|count| *count > found.partitions),
-            factor.filter(|factor| found.factors != [*factor; 2]),
-        );
+        let more = partitions.filter(|count| *count > found.partitions);
+        let has_new_factor = factor.is_some_and(|factor| found.factors != [factor; 2]);
         if factor.is_none() && found.factors[0] != found.factors[1] {
             let [fewest, most] = found.factors;
             plan.notices.push(format!(
@@ -277,25 +250,15 @@ impl Planner<'_> {
             ));
         }
         let mut steps = Vec::new();
-        if more.is_some() || new_factor.is_some() || !difference.changes.is_empty() {
+        if more.is_some() || has_new_factor || !difference.changes.is_empty() {
             self.check_config_names(plan);
-            let outcome = |profile: &Profile| {
-                let (own, changed) =
-                    (&difference.own_afterwards(), difference.changes.keys().map(String::as_str).collect());
-                let (factor, new_partitions) =
-                    (factor.unwrap_or(found.factors[0]), more.map_or(0, |more| more - found.partitions));
-                Outcome {
-                    profile,
-                    own,
-                    changed,
-                    is_new: false,
-                    factor,
-                    has_new_factor: new_factor.is_some(),
-                    new_partitions,
-                }
-                .conflicts()
-            };
-            let hold = self.check(plan, outcome);
+            let own = &difference.own_afterwards();
+            let factor = factor.unwrap_or(found.factors[0]);
+            let new_partitions = more.map_or(0, |more| more - found.partitions);
+            let hold = self.check(plan, |profile| {
+                let changed = difference.changes.keys().map(String::as_str).collect();
+                Outcome { profile, own, changed, is_new: false, factor, has_new_factor, new_partitions }.conflicts()
+            });
             if plan.refusals.is_empty() {
                 steps = self.changing_steps(found, &difference, &entry, more)?;
                 steps.iter_mut().for_each(|step| step.holds.extend(hold.clone()));
@@ -312,15 +275,13 @@ impl Planner<'_> {
 
     /// Refuses configs that Kafka 4 has dropped, since they may match today and would not after the upgrade.
     fn check_dropped_configs(&self, plan: &mut Plan) {
-        for (name, help) in
-            rules::dropped_by_kafka_4(&self.topic.configs).filter(|_| plan.refusals.is_empty()).collect::<Vec<_>>()
-        {
+        if !plan.refusals.is_empty() {
+            return;
+        }
+        for (name, help) in rules::dropped_by_kafka_4(&self.topic.configs) {
             if self.declared().version.is_some_and(|version| version.is_at_least(KAFKA_4)) {
-                plan.refusals.push(Refusal::invalid(
-                    format!("spec.configs.{name}"),
-                    "Kafka 4 no longer has this config.",
-                    help,
-                ));
+                let field = format!("spec.configs.{name}");
+                plan.refusals.push(Refusal::invalid(field, "Kafka 4 no longer has this config.", help));
             }
         }
     }
@@ -340,12 +301,8 @@ impl Planner<'_> {
         let keys = |steps: &[Step]| Vec::from_iter(steps.iter().map(|step| step.key));
         let awaits_replicas = least[1] > least[0] && !moves.is_empty();
         let mut grow = more.map(|more| {
-            let step = self.step(
-                "Add partitions",
-                "UpdateTopic",
-                Impact::None,
-                vec![Change::new("spec.partitions", found.partitions, more)],
-            );
+            let changes = vec![Change::new("spec.partitions", found.partitions, more)];
+            let step = self.step("Add partitions", "UpdateTopic", Impact::None, changes);
             let call = self.call(Write::Grow(more), Some(entry.clone()), Some(entry.clone()));
             Chain::default().link(step.with(REORDERS_KEYS).irreversible().sending(call))
         });

@@ -25,27 +25,20 @@ const COPIES: Effect = Effect::new("moves-partitions", "the new replicas are cop
 const DROPS: Effect = Effect::new("fewer-replicas", "its records outlive the loss of fewer brokers");
 
 pub(super) fn is_under_way(host: &Host, topic: &str) -> bool {
-    let tags = host.cluster.iter().flat_map(|cluster| factor_tags::all(&cluster.tags));
-    tags.into_iter().any(|tag| *tag == factor_tags::of_topic(topic))
+    host.cluster.as_ref().is_some_and(|cluster| cluster.tags.contains_key(&factor_tags::of_topic(topic)))
 }
 
 /// A move tags the cluster and throttles its brokers, which only the cluster's owner may do.
 fn check_may_move(host: &Host, context: &Context) -> Result<(), Refusal> {
     let help = "Write the number that it has, or hand the topic over to the cluster's owner for this change.";
-    match host.cluster.as_ref().and_then(|cluster| cluster.tags.get(OWNER)).filter(|owner| *owner != context.owner) {
-        _ if host.manifest.is_some_and(|cluster| cluster.header().read_only) => Err(Refusal::new(
-            Cause::ReadOnly,
-            FIELD,
-            "A change throttles the brokers, and the cluster's manifest is read-only.",
-            help,
-        )),
-        Some(owner) => Err(Refusal::invalid(
-            FIELD,
-            format!("A change throttles the brokers, and the cluster belongs to the owner {owner:?}."),
-            help,
-        )),
-        None => Ok(()),
+    if host.manifest.is_some_and(|cluster| cluster.header().read_only) {
+        let reason = "A change throttles the brokers, and the cluster's manifest is read-only.";
+        return Err(Refusal::new(Cause::ReadOnly, FIELD, reason, help));
     }
+    let owner = host.cluster.as_ref().and_then(|cluster| cluster.tags.get(OWNER));
+    let Some(owner) = owner.filter(|owner| *owner != context.owner) else { return Ok(()) };
+    let reason = format!("A change throttles the brokers, and the cluster belongs to the owner {owner:?}.");
+    Err(Refusal::invalid(FIELD, reason, help))
 }
 
 /// Returns the cluster, if this topic's plan may touch its throttles now.
@@ -58,13 +51,11 @@ fn cluster_to_tend<'a>(topic: &Topic, host: &'a Host, context: &Context) -> Opti
 fn abandoned<'a>(topic: &Topic, host: &Host, cluster: &'a cluster::Observed, context: &Context) -> Vec<&'a String> {
     let place = &topic.header.place;
     let first = || context.peers.inside::<Topic>(&cluster.name, place).find(|other| !other.header.read_only);
-    match host.manifest.is_none()
-        && context.goal == Goal::Present
-        && first().is_some_and(|first| first.header.id == topic.header.id)
-    {
-        true => factor_tags::abandoned(cluster, context.peers, place),
-        false => Vec::new(),
+    let is_first = || first().is_some_and(|first| first.header.id == topic.header.id);
+    if host.manifest.is_some() || context.goal != Goal::Present || !is_first() {
+        return Vec::new();
     }
+    factor_tags::abandoned(cluster, context.peers, place)
 }
 
 pub fn needs_brokers(topic: &Topic, seen: &Observation, context: &Context) -> bool {
@@ -78,15 +69,10 @@ pub fn needs_brokers(topic: &Topic, seen: &Observation, context: &Context) -> bo
 
 fn driver<'a>(planner: &'a Planner, cluster: &cluster::Observed) -> Option<Driver<'a>> {
     let Topic { name, login, rate, .. } = planner.topic;
-    let (access, rates) =
-        (planner.seen.host.access(login.as_ref())?, factor_tags::rates(&cluster.tags, &factor_tags::of_topic(name)));
-    Some(Driver {
-        access,
-        broker_state: planner.seen.broker_state.value()?,
-        marks: Marks::Topic(name),
-        rates,
-        wanted_rate: *rate,
-    })
+    let access = planner.seen.host.access(login.as_ref())?;
+    let broker_state = planner.seen.broker_state.value()?;
+    let rates = factor_tags::rates(&cluster.tags, &factor_tags::of_topic(name));
+    Some(Driver { access, broker_state, marks: Marks::Topic(name), rates, wanted_rate: *rate })
 }
 
 /// Returns the steps towards the declared replication factor, if the topic has another.
@@ -143,13 +129,11 @@ fn batches(planner: &Planner, cluster: &cluster::Observed, driver: &Driver, step
         .reassignments
         .iter()
         .any(|one| broker_state.throttles.is_marked(driver.marks, &one.topic, one.index));
-    let record = factor_tags::record(cluster, &tag, Some(driver.rate())).filter(|_| is_free || is_marked);
-    let record =
-        record.or_else(|| rethrottle.as_ref().and_then(|_| factor_tags::record(cluster, &tag, Some(driver.rate()))));
-    rethrottle
-        .iter_mut()
-        .chain([&mut change])
-        .for_each(|step| step.also_needs(record.as_ref().map(|record| record.key)));
+    let needs_tag = is_free || is_marked || rethrottle.is_some();
+    let record = factor_tags::record(cluster, &tag, Some(driver.rate())).filter(|_| needs_tag);
+    for step in rethrottle.iter_mut().chain([&mut change]) {
+        step.also_needs(record.as_ref().map(|record| record.key));
+    }
     change.also_needs(unthrottle.as_ref().map(|last| last.key));
     [cancel, record, rethrottle, unthrottle, Some(change)].into_iter().flatten().collect()
 }

@@ -77,7 +77,12 @@ impl Findings<'_> {
     }
 }
 
-impl Outcome<'_> {
+impl<'a> Outcome<'a> {
+    pub fn of_create(profile: &'a Profile, own: &'a Configs, factor: u32, new_partitions: u32) -> Self {
+        let changed = own.keys().map(String::as_str).collect();
+        Self { profile, own, changed, is_new: true, factor, has_new_factor: true, new_partitions }
+    }
+
     pub fn conflicts(&self) -> Vec<Conflict> {
         let (mut findings, all) =
             (Findings { outcome: self, conflicts: Vec::new() }, configs::laid_over(&self.profile.inherited, self.own));

@@ -12,7 +12,7 @@ use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::Context;
 use brokerkeeper_core::resource::{Approval, Goal};
 
-use super::acl::{ANONYMOUS, Acl, EVERYBODY, GROUP, Pattern, Rights, TOPIC, TRANSACTION};
+use super::acl::{ANONYMOUS, ANY, Acl, EVERYBODY, GROUP, Pattern, Rights, TOPIC, TRANSACTION};
 use super::observation::{Observation, Planner};
 use super::secret::ACLS_TAG;
 use super::{Form, KafkaUser, secret_prefix};
@@ -62,7 +62,7 @@ impl Planner<'_> {
         let is_open = |name: &&String| {
             !rights.closed.spans(&Pattern { thing: acl.thing, name: (*name).clone(), is_prefix: false })
         };
-        let from = if acl.name == super::acl::ANY { "" } else { &acl.name };
+        let from = if acl.name == ANY { "" } else { &acl.name };
         let matching = names.range(from.to_owned()..).take_while(|name| acl.is_about(acl.thing, name));
         matching.filter(is_open).map(|name| (acl.thing, name.clone())).collect()
     }
@@ -128,18 +128,14 @@ impl Planner<'_> {
         let Some((settings, rights)) = open_cluster(self.seen) else { return Closing::default() };
         let firsts =
             added.iter().filter(|acl| !rights.closed.spans(&acl.pattern())).map(|acl| acl.name.clone()).collect();
+        let mut closing = Closing { firsts, ..Closing::default() };
         let mut things: BTreeSet<Thing> = added.iter().flat_map(|acl| self.things_in_use(acl, rights)).collect();
         if things.is_empty() {
-            return Closing { firsts, ..Closing::default() };
+            return closing;
         }
         let (header, cluster) = (&self.user.header, self.user.link.name(self.context.peers).unwrap_or_default());
-        let others: Vec<_> = self
-            .context
-            .peers
-            .inside::<KafkaUser>(cluster, &header.place)
-            .filter(|other| other.header.id != header.id)
-            .collect();
-        let mut closing = Closing { firsts, ..Closing::default() };
+        let declared = self.context.peers.inside::<KafkaUser>(cluster, &header.place);
+        let others: Vec<_> = declared.filter(|other| other.header.id != header.id).collect();
         let mut allowed: Vec<(String, &Acl)> =
             added.iter().filter(|acl| acl.is_allowed).map(|acl| (principal.to_owned(), acl)).collect();
         let mut waiting: Vec<_> = others

@@ -91,12 +91,8 @@ impl Planner<'_> {
         if matches!(self.user.form, Form::Principal(_)) && !has_nothing && !header.outlives_its_manifest() {
             self.check_principal(&claim, &principal)?;
         }
-        let tags = self
-            .seen
-            .secret
-            .as_ref()
-            .map(|secret| secret.tags.clone())
-            .or_else(|| claim.tags().filter(|_| claim.is_ours()));
+        let secret_tags = self.seen.secret.as_ref().map(|secret| secret.tags.clone());
+        let tags = secret_tags.or_else(|| claim.tags().filter(|_| claim.is_ours()));
         if !ownership::may_delete(plan, tags.as_ref(), header, self.context)? {
             return Ok(());
         }

@@ -109,91 +109,74 @@ impl Planner<'_> {
 
     /// Plans the secret and its attachment, and returns the chain that the ACL steps depend on.
     pub(super) fn keep_login(&self, scram: &Scram, plan: &mut Plan) -> Result<Chain, Refusal> {
-        let (header, owner, mut chain) = (&self.user.header, self.context.owner, Chain::default());
-        let (name, (origin, password)) =
-            (self.user.secret_name(self.context.peers).unwrap_or_default(), self.password(scram)?);
-        let shown = || vec![Change::new("secret", Value::Null, name.as_str())];
+        let (host, mut chain) = (&self.seen.host, Chain::default());
         match &self.seen.secret {
-            None => {
-                ownership::check_may_create(header)?;
-                let mut tags = ownership::wanted_tags(&self.declared_tags(), header, owner);
-                tags.insert(FIRST_ORIGIN.to_owned(), origin);
-                let alias = scram.key.iter().filter(|key| is_alias(key) && key.len() <= 255);
-                tags.extend(alias.map(|alias| (KEY_ALIAS.to_owned(), alias.clone())));
-                let title = if scram.source.is_some() { "Copy the password" } else { "Generate a password" };
-                let changes = [shown(), vec![Change::new(KEY_FIELD, Value::Null, scram.key.clone())]].concat();
-                let step = self
-                    .step(title, "CreateSecret", Impact::None, changes)
-                    .creating()
-                    .costing(Cost::of(Item::Secret, 1));
-                plan.push(
-                    &mut chain,
-                    step.sending(Some(SecretCall::Create {
-                        name: name.clone(),
-                        key: scram.key.clone(),
-                        password,
-                        tags,
-                    })),
-                );
-            }
-            Some(secret) => {
-                check_key(scram.key.as_deref(), secret, plan);
-                if secret.is_deleted {
-                    let step = self
-                        .step("Restore the password", "RestoreSecret", Impact::None, shown())
-                        .costing(Cost::of(Item::Secret, 1));
-                    plan.push(&mut chain, step.sending(Some(SecretCall::Restore { arn: secret.arn.clone() })));
-                }
-                let changes = TagChanges::between(&secret.tags, &self.declared_tags(), header, owner)?;
-                plan.steps.extend(tags::steps(&secret.arn, &secret.tags, &changes, &mut chain));
-                if let Some(alias) = secret.key.clone().filter(|key| is_alias(key) && !self.seen.is_attached()) {
-                    if !secret.tags.contains_key(KEY_ALIAS) && alias.len() <= 255 {
-                        let note = TagChanges::setting([(KEY_ALIAS.to_owned(), alias.clone())].into());
-                        plan.steps.extend(tags::steps(&secret.arn, &secret.tags, &note, &mut chain));
-                    }
-                    let changes = vec![Change::new(KEY_FIELD, alias.as_str(), "its key's ARN, as MSK asks")];
-                    let step =
-                        self.step("Name the key of the secret by its ARN", "UpdateSecret", Impact::None, changes);
-                    plan.push(&mut chain, step.sending(Some(SecretCall::Rekey { arn: secret.arn.clone(), alias })));
-                }
-                let is_due = match (&scram.source, &secret.version) {
-                    (_, None) => true,
-                    (Some(_), Some(version)) => !version.starts_with(&origin),
-                    (None, _) => {
-                        is_copied(secret) || (scram.rotation.is_some() && !secret.origin().starts_with(&origin))
-                    }
-                };
-                if is_due {
-                    let step = Step::new(
-                        "Change the password",
-                        "PutSecretValue",
-                        Impact::Disconnect,
-                        (&secret.arn, &password.token),
-                        Vec::new(),
-                    );
-                    let step = step.aiming_at(Key::of(&origin)).showing(shown()).with(NEW_PASSWORD);
-                    plan.push(
-                        &mut chain.clone(),
-                        step.sending(Some(SecretCall::Put { arn: secret.arn.clone(), password })),
-                    );
-                }
-            }
+            None => plan.push(&mut chain, self.create_secret(scram)?),
+            Some(secret) => self.update_secret(scram, secret, &mut chain, plan)?,
         }
         if !self.seen.is_attached() {
             let call = self.both_arns().map(|(cluster, arn)| SecretCall::Attach { cluster, arn });
-            let hold = self
-                .seen
-                .host
-                .wait(self.context, "to have SCRAM on")
-                .filter(|_| self.seen.host.live().is_some() && !self.seen.host.methods().scram);
-            plan.push(
-                &mut chain,
-                self.step("Attach the secret", "BatchAssociateScramSecret", Impact::None, shown())
-                    .held(hold)
-                    .sending(call),
-            );
+            let lacks_scram = host.live().is_some() && !host.methods().scram;
+            let hold = host.wait(self.context, "to have SCRAM on").filter(|_| lacks_scram);
+            let step = self.step("Attach the secret", "BatchAssociateScramSecret", Impact::None, self.naming_secret());
+            plan.push(&mut chain, step.held(hold).sending(call));
         }
         Ok(chain)
+    }
+
+    fn secret_name(&self) -> String {
+        self.user.secret_name(self.context.peers).unwrap_or_default()
+    }
+
+    fn naming_secret(&self) -> Vec<Change> {
+        vec![Change::new("secret", Value::Null, self.secret_name())]
+    }
+
+    fn create_secret(&self, scram: &Scram) -> Result<Step, Refusal> {
+        let (origin, password) = self.password(scram)?;
+        ownership::check_may_create(&self.user.header)?;
+        let mut tags = ownership::wanted_tags(&self.declared_tags(), &self.user.header, self.context.owner);
+        tags.insert(FIRST_ORIGIN.to_owned(), origin);
+        let alias = scram.key.iter().filter(|key| is_alias(key) && key.len() <= 255);
+        tags.extend(alias.map(|alias| (KEY_ALIAS.to_owned(), alias.clone())));
+        let title = if scram.source.is_some() { "Copy the password" } else { "Generate a password" };
+        let changes = [self.naming_secret(), vec![Change::new(KEY_FIELD, Value::Null, scram.key.clone())]].concat();
+        let step = self.step(title, "CreateSecret", Impact::None, changes);
+        let call = SecretCall::Create { name: self.secret_name(), key: scram.key.clone(), password, tags };
+        Ok(step.creating().costing(Cost::of(Item::Secret, 1)).sending(Some(call)))
+    }
+
+    fn update_secret(&self, scram: &Scram, secret: &Secret, chain: &mut Chain, plan: &mut Plan) -> Result<(), Refusal> {
+        let (origin, password) = self.password(scram)?;
+        check_key(scram.key.as_deref(), secret, plan);
+        if secret.is_deleted {
+            let step = self.step("Restore the password", "RestoreSecret", Impact::None, self.naming_secret());
+            let call = SecretCall::Restore { arn: secret.arn.clone() };
+            plan.push(chain, step.costing(Cost::of(Item::Secret, 1)).sending(Some(call)));
+        }
+        let changes = TagChanges::between(&secret.tags, &self.declared_tags(), &self.user.header, self.context.owner)?;
+        plan.steps.extend(tags::steps(&secret.arn, &secret.tags, &changes, chain));
+        if let Some(alias) = secret.key.clone().filter(|key| is_alias(key) && !self.seen.is_attached()) {
+            if !secret.tags.contains_key(KEY_ALIAS) && alias.len() <= 255 {
+                let note = TagChanges::setting([(KEY_ALIAS.to_owned(), alias.clone())].into());
+                plan.steps.extend(tags::steps(&secret.arn, &secret.tags, &note, chain));
+            }
+            let changes = vec![Change::new(KEY_FIELD, alias.as_str(), "its key's ARN, as MSK asks")];
+            let step = self.step("Name the key of the secret by its ARN", "UpdateSecret", Impact::None, changes);
+            plan.push(chain, step.sending(Some(SecretCall::Rekey { arn: secret.arn.clone(), alias })));
+        }
+        let is_due = match (&scram.source, &secret.version) {
+            (_, None) => true,
+            (Some(_), Some(version)) => !version.starts_with(&origin),
+            (None, _) => is_copied(secret) || (scram.rotation.is_some() && !secret.origin().starts_with(&origin)),
+        };
+        if is_due {
+            let thing = (&secret.arn, &password.token);
+            let step = Step::new("Change the password", "PutSecretValue", Impact::Disconnect, thing, Vec::new());
+            let step = step.aiming_at(Key::of(&origin)).showing(self.naming_secret()).with(NEW_PASSWORD);
+            plan.push(&mut chain.clone(), step.sending(Some(SecretCall::Put { arn: secret.arn.clone(), password })));
+        }
+        Ok(())
     }
 
     fn both_arns(&self) -> Option<(String, String)> {
@@ -202,26 +185,17 @@ impl Planner<'_> {
 
     pub(super) fn detach(&self) -> Option<Step> {
         let (cluster, arn) = self.both_arns().filter(|_| self.seen.is_attached())?;
-        let step = Step::new(
-            "Detach the secret",
-            "BatchDisassociateScramSecret",
-            Impact::Disconnect,
-            &cluster,
-            vec![Change::new("secret", arn.as_str(), Value::Null)],
-        );
+        let changes = vec![Change::new("secret", arn.as_str(), Value::Null)];
+        let step =
+            Step::new("Detach the secret", "BatchDisassociateScramSecret", Impact::Disconnect, &cluster, changes);
         Some(step.with(Effect::CUTS_OFF_CLIENTS).sending(Some(SecretCall::Detach { cluster, arn })))
     }
 
     /// Returns the step that deletes the secret. It comes last, since a prune finds the user only by its tags.
     pub(super) fn delete_secret(&self) -> Option<Step> {
         let Secret { arn, name, .. } = self.seen.secret.clone().filter(|secret| !secret.is_deleted)?;
-        let step = Step::new(
-            "Delete the secret, in seven days",
-            "DeleteSecret",
-            Impact::None,
-            &arn,
-            vec![Change::new("secret", name.as_str(), Value::Null)],
-        );
+        let changes = vec![Change::new("secret", name.as_str(), Value::Null)];
+        let step = Step::new("Delete the secret, in seven days", "DeleteSecret", Impact::None, &arn, changes);
         Some(step.costing(Cost::of(Item::Secret, -1)).sending(Some(SecretCall::Delete { arn, name })))
     }
 }

@@ -242,15 +242,8 @@ impl KafkaUser {
     /// Builds a placeholder for a secret that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, cluster: &str, name: &str, tags: &Tags) -> Self {
         let form = Form::Scram(Scram { name: name.to_owned(), key: None, source: None, rotation: None });
-        let login = secret::login_in(tags);
-        Self {
-            link: Link::by_name(&header, cluster),
-            header,
-            form,
-            rules: BTreeSet::new(),
-            login,
-            urgency: Urgency::default(),
-        }
+        let link = Link::by_name(&header, cluster);
+        Self { header, link, form, rules: BTreeSet::new(), login: secret::login_in(tags), urgency: Urgency::default() }
     }
 
     /// Builds a placeholder for a recorded principal that has no manifest.
@@ -289,10 +282,8 @@ impl KafkaUser {
     /// Returns the name of the secret that a SCRAM user of the same principal would have.
     pub fn namesake_secret(&self, peers: &Peers) -> Option<String> {
         let Form::Principal(principal) = &self.form else { return None };
-        Some(
-            secret_prefix(self.link.name(peers)?)
-                + principal.strip_prefix("User:").filter(|name| is_scram_name(name))?,
-        )
+        let name = principal.strip_prefix("User:").filter(|name| is_scram_name(name))?;
+        Some(secret_prefix(self.link.name(peers)?) + name)
     }
 
     /// Returns whether its ACLs are managed. A SCRAM user that has never had a rule needs no route to the brokers.

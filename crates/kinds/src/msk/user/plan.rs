@@ -1,6 +1,6 @@
 //! The planner of a user. It does no I/O.
 
-use brokerkeeper_core::ownership::{self, RESOURCE};
+use brokerkeeper_core::ownership::{self, OWNER, RESOURCE};
 use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Impact, Key, Plan, Refusal, Standing, Step};
 use brokerkeeper_core::resource::{Adoption, Goal, ResourceId};
 
@@ -31,12 +31,11 @@ pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
     };
     // A busy cluster's brokers may be restarting, which is no reason to fail.
     let busy = seen.host.busy().filter(|_| seen.acls.why_skipped().is_some());
-    let mut plan = Plan { facts, is_unread: busy.is_some(), busy, ..Plan::default() };
-    let result = if context.goal == Goal::Present { planner.keep(&mut plan) } else { planner.remove(&mut plan) };
-    let is_urgent = user.urgency.holds(planner.stored_urgency(), &mut plan);
-    let result =
-        result.and_then(|()| Gates { header: &user.header, host: &seen.host, context, is_urgent }.apply(&mut plan));
-    plan.refusals.extend(result.err());
+    let mut plan = Plan { facts, is_unread: busy.is_some(), busy, ..Plan::default() }.after(|plan| {
+        let result = if context.goal == Goal::Present { planner.keep(plan) } else { planner.remove(plan) };
+        let is_urgent = user.urgency.holds(planner.stored_urgency(), plan);
+        result.and_then(|()| Gates { header: &user.header, host: &seen.host, context, is_urgent }.apply(plan))
+    });
     // A user that names a later wave than its cluster's has asked to wait for all of the lower ones.
     let has_asked_to_wait = seen.host.manifest.is_some() && user.header.wave > user.link.wave(context.peers);
     for step in plan.steps.iter_mut().filter(|step| step.impact == Impact::Disconnect && !has_asked_to_wait) {
@@ -55,13 +54,8 @@ impl Planner<'_> {
 
     pub(super) fn claim_on<'a>(&'a self, principal: String, user: &'a KafkaUser) -> RecordedClaim<'a> {
         let (host, record) = (&self.seen.host, &*self.seen.record);
-        RecordedClaim {
-            subject: Subject::Principal(principal),
-            header: &user.header,
-            host,
-            record,
-            context: self.context,
-        }
+        let subject = Subject::Principal(principal);
+        RecordedClaim { subject, header: &user.header, host, record, context: self.context }
     }
 
     pub(super) fn claim_for<'a>(&'a self, user: &'a KafkaUser) -> Option<RecordedClaim<'a>> {
@@ -112,8 +106,7 @@ impl Planner<'_> {
         else {
             return Ok(());
         };
-        let (owner, manifest) =
-            (secret.tags.get(ownership::OWNER), secret.tags.get(RESOURCE).map_or("", String::as_str));
+        let (owner, manifest) = (secret.tags.get(OWNER), secret.tags.get(RESOURCE).map_or("", String::as_str));
         let id = ResourceId::from_path(KIND.name, manifest);
         let Some(owner) = owner.filter(|owner| *owner != self.context.owner || self.context.peers.declares(&id)) else {
             return Ok(());
@@ -204,15 +197,13 @@ impl Planner<'_> {
                 self.check_principal_is_free()?;
                 chain = self.keep_login(scram, plan)?;
                 let has_acls = self.seen.has_acls(self.user, self.context);
-                let steps =
+                let mut steps =
                     if has_acls { self.acl_steps(&principal, &self.user.rules, Edits::default())? } else { Vec::new() };
                 // It was a `principal` before, or had ACLs written for it, and the secret's tags now say whose it is.
                 let is_replaced = claim.entry().is_some_and(|entry| entry.owner.as_deref() == Some(self.context.owner))
                     && !header.read_only;
+                steps.extend(is_replaced.then(|| claim.step("Update the ownership record", Vec::new(), None)));
                 steps
-                    .into_iter()
-                    .chain(is_replaced.then(|| claim.step("Update the ownership record", Vec::new(), None)))
-                    .collect()
             }
             Form::Principal(_) => self.keep_principal(&claim, &principal, plan)?,
             Form::Iam => Vec::new(),
@@ -231,10 +222,8 @@ impl Planner<'_> {
         let current = self.acls_of(principal);
         let is_match = current.is_empty() || current == self.user.rules;
         if !claim.check_owner()? {
-            claim.check_match(
-                Vec::from_iter((!is_match).then(|| "spec.acl".to_owned())),
-                &self.wanted_entry(self.user),
-            )?;
+            let differences = Vec::from_iter((!is_match).then(|| "spec.acl".to_owned()));
+            claim.check_match(differences, &self.wanted_entry(self.user))?;
         }
         Ok(is_match)
     }

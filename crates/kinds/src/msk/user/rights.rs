@@ -58,10 +58,8 @@ impl Planner<'_> {
             false => Change::new(FIELD, Value::Null, acl.to_string()),
         };
         let cuts_off = acls.iter().any(|acl| acl.is_allowed == is_removal);
-        let (name, impact) = (
-            if is_removal { "DeleteAcls" } else { "CreateAcls" },
-            if cuts_off { Impact::Disconnect } else { Impact::None },
-        );
+        let name = if is_removal { "DeleteAcls" } else { "CreateAcls" };
+        let impact = if cuts_off { Impact::Disconnect } else { Impact::None };
         let mut changes: Vec<_> = acls.iter().map(change).collect();
         if Some(principal) != self.user.principal().as_deref() {
             changes.insert(0, Change::new("spec.principal", principal, Value::Null));
@@ -108,11 +106,9 @@ impl Planner<'_> {
 
     /// Adds the effects of first ACLs. Unauthenticated clients have no ACL, so even one on an idle resource counts.
     fn note_closing(&self, mut step: Step, closing: &Closing) -> Step {
-        let carried = closing
-            .carried
-            .iter()
-            .map(|(principal, acl)| Change::new(format!("declared for {principal}"), Value::Null, acl.to_string()));
-        step.changes.extend(carried);
+        for (principal, acl) in &closing.carried {
+            step.changes.push(Change::new(format!("declared for {principal}"), Value::Null, acl.to_string()));
+        }
         if closing.firsts.is_empty() {
             return step;
         }
@@ -148,22 +144,14 @@ impl Planner<'_> {
 
     /// Refuses to prune brokerkeeper's own ACLs, which every other manifest of the cluster needs.
     fn check_is_not_our_login(&self, principal: &str, revoked: &[Acl]) -> Result<(), Refusal> {
-        let reader = self
-            .seen
-            .acls
-            .value()
-            .and_then(|rights| rights.reader.as_deref())
-            .filter(|reader| *reader != acl::ANONYMOUS);
-        if self.context.goal != Goal::Pruned || revoked.is_empty() || reader != Some(principal) {
+        let reader = self.seen.acls.value().and_then(|rights| rights.reader.as_deref());
+        let is_our_login = reader == Some(principal) && principal != acl::ANONYMOUS;
+        if self.context.goal != Goal::Pruned || revoked.is_empty() || !is_our_login {
             return Ok(());
         }
         let reason = format!("brokerkeeper itself logs in as {principal}.");
-        Err(Refusal::new(
-            Cause::InUse,
-            "metadata.name",
-            reason,
-            format!("Declare it again, or first name another login in {}.", LOGIN.key),
-        ))
+        let help = format!("Declare it again, or first name another login in {}.", LOGIN.key);
+        Err(Refusal::new(Cause::InUse, "metadata.name", reason, help))
     }
 
     fn while_administrator_is_behind(&self) -> Option<Hold> {
@@ -193,11 +181,9 @@ impl Planner<'_> {
         else {
             return Ok(None);
         };
-        let ours = principal_of(
-            host.access(self.user.login.as_ref()).and_then(|access| access.login).as_deref(),
-            &cluster.name,
-        );
-        let (ours, before) = (ours.or(before.reader.clone()), &before.acls);
+        let login = host.login(self.user.login.as_ref()).map(String::as_str);
+        let ours = principal_of(login, &cluster.name).or(before.reader.clone());
+        let before = &before.acls;
         let mut after: Acls = before.clone();
         after.insert(principal.to_owned(), wanted.clone());
         let may_write = |acls: &Acls| acl::may_write_acls(acls, ours.as_deref());

@@ -142,16 +142,9 @@ impl Tagged for Observed {
 }
 
 fn delete(found: &Observed, title: &str, impact: Impact) -> Step {
-    Step::new(
-        title,
-        "DeleteVpcConnection",
-        impact,
-        &found.arn,
-        vec![Change::new("arn", found.arn.as_str(), Value::Null)],
-    )
-    .taking(CREATE_OR_DELETE)
-    .costing(Cost::Unknown)
-    .sending(Some(Call::Delete { arn: found.arn.clone() }))
+    let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
+    let step = Step::new(title, "DeleteVpcConnection", impact, &found.arn, changes);
+    step.taking(CREATE_OR_DELETE).costing(Cost::Unknown).sending(Some(Call::Delete { arn: found.arn.clone() }))
 }
 
 fn check_references(wanted: &VpcConnection, seen: &Observation) -> Result<(), Refusal> {

@@ -5,7 +5,7 @@ use std::fmt;
 use brokerkeeper_core::ownership::Tags;
 use jiff::Timestamp;
 
-use super::settings::{Settings, by_authentication};
+use super::settings::{Methods, Settings, by_authentication};
 use crate::msk::configuration::Revision;
 use crate::msk::network::Placement;
 
@@ -70,12 +70,8 @@ impl Observed {
 
     /// Returns whether VPC connections can use this authentication method.
     pub fn shares(&self, authentication: &str) -> bool {
-        self.settings().is_some_and(|settings| {
-            by_authentication(
-                authentication,
-                [settings.multi_vpc.iam, settings.multi_vpc.scram, settings.multi_vpc.tls],
-            )
-        })
+        let Methods { iam, scram, tls } = self.settings().map(|settings| settings.multi_vpc).unwrap_or_default();
+        by_authentication(authentication, [iam, scram, tls])
     }
 
     /// Returns whether a cluster in this state can be asked for its policy, secrets and brokers.

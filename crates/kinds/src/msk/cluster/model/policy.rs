@@ -33,7 +33,6 @@ impl Policy {
 
     /// Returns whether a statement allows every principal, with no condition.
     pub fn lets_everyone_in(&self) -> bool {
-        let members = |set: &Value| set.as_array().cloned().unwrap_or_else(|| vec![set.clone()]);
         members(&meaning("", &self.0)["Statement"]).iter().any(|statement| {
             let is_for_all =
                 members(&statement["Principal"]["AWS"]).contains(&"*".into()) || !statement["NotPrincipal"].is_null();
@@ -44,7 +43,6 @@ impl Policy {
 
     /// Returns the actions that no statement allows to this service.
     pub fn withholds<'a>(&self, service: &str, actions: &[&'a str]) -> Vec<&'a str> {
-        let members = |set: &Value| set.as_array().cloned().unwrap_or_else(|| vec![set.clone()]);
         let statements = members(&self.0["Statement"]);
         let is_for_it = |statement: &&Value| {
             let principal = &statement["Principal"];
@@ -83,6 +81,11 @@ impl PartialEq for Policy {
     fn eq(&self, other: &Self) -> bool {
         meaning("", &self.0) == meaning("", &other.0)
     }
+}
+
+/// Returns the items of a policy's list, which may be written without brackets if it has only one.
+fn members(list: &Value) -> Vec<Value> {
+    list.as_array().cloned().unwrap_or_else(|| vec![list.clone()])
 }
 
 /// Normalises a part of a policy. `key` is the name of the field that holds `value`.

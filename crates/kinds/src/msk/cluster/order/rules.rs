@@ -222,7 +222,7 @@ pub const RULES: &[Rule] = &[
         Need { field: fields::INSTANCE_TYPE, text: "Going between Standard and Express brokers is a migration of the topics, which is made in AWS and then declared",
             holds: |t| t.before.instance_type.is_express() == t.after.instance_type.is_express() },
         Need { field: fields::INSTANCE_TYPE, text: "Capacity is added before it is taken away",
-            holds: |t| !t.after.instance_type.is_smaller_than(&t.before.instance_type) || t.before.brokers >= t.target.brokers },
+            holds: |t| !t.shrinks() || t.before.brokers >= t.target.brokers },
     ] },
     Rule { operation: Operation::AddBrokers, title: "Add brokers", changes: &[Part::Brokers], needs: &[] },
     Rule { operation: Operation::RemoveBrokers, title: "Remove brokers", changes: &[Part::Brokers], needs: &[

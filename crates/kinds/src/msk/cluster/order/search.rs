@@ -3,7 +3,7 @@
 //! Each move takes some parts toward their target and never away from it, so the search is finite.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashSet};
 
 use super::rules::{Operation, RULES, Rule, Transition};
 use super::{lockdown, migration, preference};
@@ -41,15 +41,10 @@ impl<'a> Search<'a> {
     pub fn new(target: &'a Settings, knowledge: &'a Knowledge, doubtful: &'a [Part]) -> Self {
         let mut hops = BTreeMap::from([(&target.kafka_version, 0)]);
         for distance in 1..=knowledge.upgrades.len() {
-            let reaches = |targets: &std::collections::BTreeSet<KafkaVersion>| {
-                targets.iter().any(|next| hops.get(next) == Some(&(distance - 1)))
-            };
-            let sources: Vec<_> = knowledge
-                .upgrades
-                .iter()
-                .filter(|(source, targets)| !hops.contains_key(source) && reaches(targets))
-                .map(|(source, _)| source)
-                .collect();
+            let reaches =
+                |targets: &BTreeSet<KafkaVersion>| targets.iter().any(|next| hops.get(next) == Some(&(distance - 1)));
+            let unplaced = knowledge.upgrades.iter().filter(|(source, _)| !hops.contains_key(source));
+            let sources: Vec<_> = unplaced.filter(|(_, targets)| reaches(targets)).map(|(source, _)| source).collect();
             hops.extend(sources.into_iter().map(|source| (source, distance)));
         }
         Self { target, knowledge, doubtful, hops }
@@ -89,11 +84,11 @@ impl<'a> Search<'a> {
                 let (changed, free) = (differing(&before, &after).count(), free_parts(&before, &after, held));
                 let is_blocked = was_blocked || free < changed;
                 let postponed = postponed + if is_blocked { free } else { 0 };
-                let delete_target = if is_blocked { free_parts(&after, self.target, held) } else { 0 };
+                let still_to_postpone = if is_blocked { free_parts(&after, self.target, held) } else { 0 };
                 let choices = [choices.as_slice(), &[choice]].concat();
                 open.push(Reverse((
                     risk + risk_of(self.transition(&before, &after)),
-                    postponed + delete_target,
+                    postponed + still_to_postpone,
                     choices.len() + self.fewest_steps(&after),
                     choices,
                     nodes.len(),
@@ -135,12 +130,11 @@ impl<'a> Search<'a> {
                 .rev()
                 .map(|subset| {
                     let mut after = before.clone();
-                    parts
-                        .iter()
-                        .rev()
-                        .zip(0..)
-                        .filter(|(_, bit)| subset & (1 << bit) != 0)
-                        .for_each(|(part, _)| part.copy(&mut after, self.target));
+                    for (bit, part) in parts.iter().rev().enumerate() {
+                        if subset & (1 << bit) != 0 {
+                            part.copy(&mut after, self.target);
+                        }
+                    }
                     after
                 })
                 .collect(),
@@ -149,26 +143,16 @@ impl<'a> Search<'a> {
 
     /// Lists upgrades, the longest first. Only one to the target version takes the configuration, which may need it.
     fn upgrades(&self, before: &Settings) -> Vec<Settings> {
-        let mut versions: Vec<_> = self
-            .knowledge
-            .upgrades
-            .get(&before.kafka_version)
-            .into_iter()
-            .flatten()
-            .filter(|next| self.can_upgrade_from(next))
-            .collect();
+        let offered = self.knowledge.upgrades.get(&before.kafka_version).into_iter().flatten();
+        let mut versions: Vec<_> = offered.filter(|next| self.can_upgrade_from(next)).collect();
         versions.sort_by_key(|version| Reverse(version.numbers()));
         let mut upgrades: Vec<_> =
             versions.into_iter().map(|version| Settings { kafka_version: version.clone(), ..before.clone() }).collect();
         if Part::Configuration.differs(before, self.target) {
-            upgrades.insert(
-                0,
-                Settings {
-                    kafka_version: self.target.kafka_version.clone(),
-                    configuration: self.target.configuration.clone(),
-                    ..before.clone()
-                },
-            );
+            let mut with_configuration = before.clone();
+            Part::KafkaVersion.copy(&mut with_configuration, self.target);
+            Part::Configuration.copy(&mut with_configuration, self.target);
+            upgrades.insert(0, with_configuration);
         }
         upgrades
     }
@@ -200,12 +184,8 @@ impl<'a> Search<'a> {
             if rule.operation == Operation::RemoveBrokers {
                 before.brokers = self.target.brokers + start.zones();
             }
-            found.extend(
-                rule.needs
-                    .iter()
-                    .filter(|need| !(need.holds)(self.transition(&before, self.target)))
-                    .map(|need| (need.field, need.text)),
-            );
+            let unmet = rule.needs.iter().filter(|need| !(need.holds)(self.transition(&before, self.target)));
+            found.extend(unmet.map(|need| (need.field, need.text)));
         }
         found
     }

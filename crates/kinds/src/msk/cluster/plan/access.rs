@@ -7,11 +7,10 @@ use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Key, Plan, Refusal,
 use serde_json::Value;
 
 use super::effects::OPENS_TO_EVERYONE;
-use crate::msk::cluster::Cluster;
 use crate::msk::cluster::manifest::resource::Secrets;
 use crate::msk::cluster::model::calls::Call;
-use crate::msk::cluster::model::observation::Observation;
 use crate::msk::cluster::model::policy::Policy;
+use crate::msk::cluster::{Cluster, Observation};
 use crate::msk::{tags, user};
 
 const SECRETS: &str = "spec.associatedSCRAMSecrets";
@@ -53,16 +52,9 @@ pub fn secret_steps(
     let attach = declared.chunks(SECRETS_PER_CALL).filter_map(|batch| {
         let secrets: Vec<String> = batch.iter().copied().filter(|secret| missing.contains(secret)).cloned().collect();
         let changes = secrets.iter().map(|secret| Change::new(SECRETS, Value::Null, secret.as_str())).collect();
-        let step = Step {
-            because: vec!["Secrets can be attached once SCRAM is on.".to_owned()],
-            ..Step::new(
-                "Attach SCRAM secrets",
-                "BatchAssociateScramSecret",
-                Impact::None,
-                (location, batch),
-                Vec::new(),
-            )
-        };
+        let thing = (location, batch);
+        let mut step = Step::new("Attach SCRAM secrets", "BatchAssociateScramSecret", Impact::None, thing, Vec::new());
+        step.because.push("Secrets can be attached once SCRAM is on.".to_owned());
         (!secrets.is_empty())
             .then(|| step.showing(changes).sending(arn().map(|arn| Call::AttachSecrets { arn, secrets })))
     });

@@ -5,10 +5,8 @@ use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, TagChanges};
 use brokerkeeper_core::plan::{Action, Chain, Change, DeleteTarget, Hold, Impact, Key, Plan, Refusal, Retry, Step};
 use serde_json::Value;
 
-use crate::msk::cluster::model::observation::Observation;
-use crate::msk::cluster::model::observed::Observed;
 use crate::msk::cluster::model::scaling::{AUTOSCALING, Autoscaling, POLICY_NAME, Scaling, parse};
-use crate::msk::cluster::{Cluster, Form};
+use crate::msk::cluster::{Cluster, Form, Observation, Observed};
 use crate::msk::tags;
 
 /// This tag marks the clusters to check for autoscaling after their manifests drop the annotation.
@@ -64,13 +62,13 @@ pub(crate) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first:
     let (found, current) = (seen.cluster.as_deref(), seen.scaling.value().and_then(Option::as_ref));
     let (arn, mut chain) = (|| found.map(|found| found.arn.clone()), first.clone());
     let Some(wanted) = cluster.autoscaling else {
-        let notice = |_| {
-            format!(
-                "The annotation {} is left out, so autoscaling stays on. Write \"off\" to remove it.",
-                AUTOSCALING.key
-            )
-        };
-        return plan.notices.extend(current.map(notice));
+        if current.is_some() {
+            let key = AUTOSCALING.key;
+            plan.notices.push(format!(
+                "The annotation {key} is left out, so autoscaling stays on. Write \"off\" to remove it."
+            ));
+        }
+        return;
     };
     let unread = seen.scaling.hold("the storage autoscaling to be read");
     if unread.is_some() {
@@ -93,17 +91,12 @@ pub(crate) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first:
         |name: &str, from: Option<Value>, to: Value| Change::new(format!("{} {name}", AUTOSCALING.key), from, to);
     let mut steps = Vec::new();
     if current.is_none_or(|current| current.max != max || current.is_suspended) {
-        let resumed = current
-            .filter(|current| current.is_suspended)
-            .map(|_| change("suspended", Some(true.into()), false.into()));
-        let changes = [change("max", current.map(|current| current.max.into()), max.into())].into_iter().chain(resumed);
-        let step = Step::new(
-            "Set how far the storage may grow",
-            "RegisterScalableTarget",
-            Impact::None,
-            location,
-            changes.collect(),
-        );
+        let mut changes = vec![change("max", current.map(|current| current.max.into()), max.into())];
+        if current.is_some_and(|current| current.is_suspended) {
+            changes.push(change("suspended", Some(true.into()), false.into()));
+        }
+        let step =
+            Step::new("Set how far the storage may grow", "RegisterScalableTarget", Impact::None, location, changes);
         steps.push(step.sending(arn().map(|arn| Call::Register { arn, max })));
     }
     if policy.is_none_or(|(_, percent)| *percent != f64::from(target)) {

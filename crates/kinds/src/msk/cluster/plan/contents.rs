@@ -1,5 +1,7 @@
 //! What a cluster's topics and clients mean for the cluster's own plan.
 
+use std::collections::HashMap;
+
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Cause, Context, Effect, Impact, Plan, Refusal, Step};
@@ -7,12 +9,10 @@ use brokerkeeper_core::resource::{Goal, Header, Resource, ResourceId};
 use brokerkeeper_core::text::some_of;
 
 use crate::msk::broker_access::BrokerAccess;
-use crate::msk::cluster::Cluster;
 use crate::msk::cluster::manifest::findings::Findings;
 use crate::msk::cluster::model::fields;
-use crate::msk::cluster::model::observation::{ClusterClient, Observation};
-use crate::msk::cluster::model::observed::Observed;
 use crate::msk::cluster::model::settings::Settings;
+use crate::msk::cluster::{Cluster, ClusterClient, Observation, Observed};
 use crate::msk::contents::record::{Entry, Subject};
 use crate::msk::partitions::factor_tags;
 use crate::msk::topic::configs::{self, Configs};
@@ -88,13 +88,14 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
 /// Refuses to create a cluster that would reject its declared topics, since its type cannot change later. The
 /// operator skips this check, because there the topics may be other people's and must not block the cluster.
 pub fn check_create(cluster: &Cluster, context: &Context) -> Result<(), Refusal> {
-    let conflicts = topics(cluster, context)
-        .filter(|_| !context.is_operator)
-        .flat_map(|topic| topic.conflicts(context.peers).into_iter().map(|conflict| (&topic.header().id, conflict)));
-    conflicts.into_iter().next().map_or(Ok(()), |(id, conflict)| {
-        let reason = format!("It would not take {id}: {}: {}", conflict.field, conflict.reason);
-        Err(Refusal::invalid("spec", reason, conflict.help))
-    })
+    for topic in topics(cluster, context).filter(|_| !context.is_operator) {
+        if let Some(conflict) = topic.conflicts(context.peers).into_iter().next() {
+            let id = &topic.header().id;
+            let reason = format!("It would not take {id}: {}: {}", conflict.field, conflict.reason);
+            return Err(Refusal::invalid("spec", reason, conflict.help));
+        }
+    }
+    Ok(())
 }
 
 pub fn turns_iam_off(start: &Settings, target: &Settings) -> bool {
@@ -153,7 +154,7 @@ pub(crate) fn note_losses(
     }
     let inherited = inherited(after, seen);
     // A manifest's removal of its own value may be sent at the same moment as this step.
-    let declared: std::collections::HashMap<_, _> =
+    let declared: HashMap<_, _> =
         context.peers.inside::<Topic>(&found.name, &header.place).map(|topic| (&topic.name, &topic.configs)).collect();
     let is_hurt = |(topic, own): &(&String, &Configs)| {
         let was_ours = |name: &str| {

@@ -4,9 +4,8 @@ use brokerkeeper_core::plan::Plan;
 
 use crate::msk::cluster::manifest::findings::Findings;
 use crate::msk::cluster::model::fields;
-use crate::msk::cluster::model::observation::Observation;
 use crate::msk::cluster::model::settings::Settings;
-use crate::msk::cluster::{Cluster, Form};
+use crate::msk::cluster::{Cluster, Form, Observation};
 
 /// Adds the notices that matter even when the cluster is in sync.
 pub fn of_any_cluster(cluster: &Cluster, seen: &Observation, plan: &mut Plan) {

@@ -22,13 +22,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::effects;
 use super::health::{Gate, brokers};
 use crate::msk::broker_access::BrokerAccess;
-use crate::msk::cluster::Cluster;
 use crate::msk::cluster::manifest::handling::PARTITIONS;
-use crate::msk::cluster::model::observation::Observation;
-use crate::msk::cluster::model::observed::Observed;
 use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::order::rules::Operation;
 use crate::msk::cluster::order::updates::Stage;
+use crate::msk::cluster::{Cluster, Observation, Observed};
 use crate::msk::partitions::driver::Driver;
 use crate::msk::partitions::throttle::Marks;
 use crate::msk::partitions::work::Work;
@@ -98,20 +96,14 @@ impl<'a> Job<'a> {
         })
     }
 
-    fn inside(&self) -> Option<&BrokerState> {
+    fn broker_state(&self) -> Option<&BrokerState> {
         self.seen.broker_state.value()
     }
 
     fn driver(&self) -> Option<Driver<'_>> {
-        let (access, wanted_rate) =
-            (BrokerAccess::to(self.found, self.cluster.handling.login.as_ref()), self.cluster.handling.rate);
-        Some(Driver {
-            access,
-            broker_state: self.inside()?,
-            marks: Marks::Cluster,
-            rates: self.record.rates.clone(),
-            wanted_rate,
-        })
+        let access = BrokerAccess::to(self.found, self.cluster.handling.login.as_ref());
+        let (rates, wanted_rate) = (self.record.rates.clone(), self.cluster.handling.rate);
+        Some(Driver { access, broker_state: self.broker_state()?, marks: Marks::Cluster, rates, wanted_rate })
     }
 
     /// Returns a step that cancels the running moves that the manifest no longer wants.
@@ -229,7 +221,8 @@ impl<'a> Job<'a> {
             plan.facts.activity =
                 Some(Activity::first_seen("moving partitions", self.context.now, moving.unwrap_or(UNCOUNTED)).into());
         }
-        let others = self.inside().map(|broker_state| broker_state.throttles.brokers_of_others(&self.record.rates));
+        let others =
+            self.broker_state().map(|broker_state| broker_state.throttles.brokers_of_others(&self.record.rates));
         plan.notices.extend(others.filter(|others| self.is_managed && !others.is_empty()).map(|others| {
             let others = brokers(&Vec::from_iter(others));
             format!("Somebody else has set a replication throttle on {others}. It is left alone, and the moves go at its rate there.")
@@ -242,9 +235,9 @@ impl<'a> Job<'a> {
     /// Returns the record to store. It stays open until every broker has shown that it has no throttle of ours.
     fn wanted_record(&self, is_owed: bool, is_throttled: bool, empty: Option<(Vec<BrokerId>, Timestamp)>) -> Record {
         let is_clear =
-            !is_throttled && self.inside().is_some_and(|broker_state| broker_state.silent_brokers.is_empty());
+            !is_throttled && self.broker_state().is_some_and(|broker_state| broker_state.silent_brokers.is_empty());
         let rates = match (is_owed, is_clear) {
-            (true, _) if self.inside().is_some() => self.record.rates_with(self.rate()),
+            (true, _) if self.broker_state().is_some() => self.record.rates_with(self.rate()),
             (false, true) => Vec::new(),
             _ => self.record.rates.clone(),
         };
@@ -270,19 +263,18 @@ impl<'a> Job<'a> {
     /// Returns whether the drain is finished, so that sizes which have drifted since then start no new moves.
     fn is_past_moves(&self, leaving: &[BrokerId]) -> bool {
         let Some((recorded, _)) = self.record.empty.as_ref().filter(|_| !self.adds()) else { return false };
-        let Some(broker_state) = self.inside() else { return self.seen.broker_state.failure().is_none() };
+        let Some(broker_state) = self.broker_state() else { return self.seen.broker_state.failure().is_none() };
         let counts = broker_state.layout.replica_counts();
-        match self.removes() {
-            true => {
-                let is_plain = broker_state.silent_brokers.is_empty() && broker_state.hidden_topics.is_empty();
-                is_plain && self.record.empty_since(leaving).is_some() && leaving.iter().all(|id| counts[id] == 0)
-            }
-            false => recorded.iter().all(|id| !counts.contains_key(id)),
+        if !self.removes() {
+            return recorded.iter().all(|id| !counts.contains_key(id));
         }
+        let is_empty = || leaving.iter().all(|id| counts[id] == 0);
+        broker_state.is_complete() && self.record.empty_since(leaving).is_some() && is_empty()
     }
 
     fn moving_step(&self, leaving: &[BrokerId]) -> Option<Step> {
-        let has_idle = || self.inside().is_some_and(|broker_state| !broker_state.layout.idle_brokers().is_empty());
+        let has_idle =
+            || self.broker_state().is_some_and(|broker_state| !broker_state.layout.idle_brokers().is_empty());
         let is_due = self.resize.is_some() || self.record.is_open() || has_idle();
         if !self.is_managed || !is_due || self.is_past_moves(leaving) {
             return None;
@@ -314,9 +306,7 @@ impl<'a> Job<'a> {
         }
         let work = Work::of(&layout, leaving);
         if work.is_done() {
-            let is_sure = broker_state.silent_brokers.is_empty()
-                && broker_state.hidden_topics.is_empty()
-                && mover::too_wide(&layout, leaving).is_empty();
+            let is_sure = broker_state.is_complete() && mover::too_wide(&layout, leaving).is_empty();
             // A topic may be created while the brokers are added.
             return (self.adds() || !is_sure).then(|| step.taking(Estimate::ONE_CALL));
         }
@@ -325,21 +315,22 @@ impl<'a> Job<'a> {
     }
 
     fn while_unreached(&self) -> Option<Hold> {
-        let silent = self.inside().map(|broker_state| &broker_state.silent_brokers).filter(|silent| !silent.is_empty());
+        let silent =
+            self.broker_state().map(|broker_state| &broker_state.silent_brokers).filter(|silent| !silent.is_empty());
         let silent = silent.map(|silent| Hold::for_recovery(format!("{} to answer", brokers(silent))));
         silent.or_else(|| self.seen.broker_state.hold("the brokers to be reached"))
     }
 
     /// Returns a held step that keeps the plan open while unreachable brokers may still have our throttle.
     fn unreached_step(&self) -> Option<Step> {
-        let is_unread = self.inside().is_none_or(|broker_state| !broker_state.silent_brokers.is_empty());
+        let is_unread = self.broker_state().is_none_or(|broker_state| !broker_state.silent_brokers.is_empty());
         let title = "Check that no throttle is left";
         let step = Step::new(title, "DescribeConfigs", Impact::Repair, &self.found.arn, Vec::new());
         (self.record.is_open() && is_unread).then(|| step.bookkeeping().held(self.while_unreached()))
     }
 
     fn without_permission(&self) -> Option<Hold> {
-        self.inside()?.without_permission()
+        self.broker_state()?.without_permission()
     }
 
     fn while_unfit(&self, broker_state: &BrokerState, leaving: &[BrokerId]) -> Option<Hold> {
