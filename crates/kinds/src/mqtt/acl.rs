@@ -1,4 +1,4 @@
-//! ACL rules in one form for all engines, and what each engine cannot say.
+//! Reads `spec.acl` into rules that suit every engine, and refuses those that the chosen engine cannot express.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,16 +11,16 @@ use super::fields::word;
 use super::filters::{Effort, Filter, Filters, covers, shared_topics};
 use super::spec::{Access, Engine, RuleSpec};
 
-/// About a second's work.
+/// Checking the rules against each other stops after this many comparisons, which take about a second.
 const MOST_COMPARISONS: usize = 5_000_000;
-/// Each goes through the whole ACL.
+/// The search for a denied topic is bounded, because each try goes through the whole ACL.
 const MOST_TRIES: usize = 20;
 const MOST_RENDERED_BYTES: usize = 8 << 20;
 
-/// Stands for every user that no rule names.
+/// The empty name stands for every user that no rule names.
 const ANYBODY_ELSE: &str = "";
 
-/// The topics of the allowing rules, by user.
+/// The topic filters of the allow rules, grouped by the user that they apply to.
 type Allowed<'a> = BTreeMap<&'a Option<String>, Filters<'a>>;
 
 pub fn read(document: &mut Document, specs: Vec<RuleSpec>, broker: &Broker) -> Vec<Rule> {
@@ -77,7 +77,7 @@ pub fn named_users<'a>(broker: &'a Broker, rules: &'a [Rule]) -> BTreeSet<&'a st
     broker.users.keys().chain(rules.iter().flat_map(|rule| &rule.user)).map(String::as_str).collect()
 }
 
-/// Whether Mosquitto needs the rules for everyone as `pattern` lines, which it reads only where no user's own line decides.
+/// Returns whether Mosquitto needs the rules for every client as `pattern` lines, which rank below a user's own lines.
 pub fn needs_patterns(broker: &Broker, rules: &[Rule]) -> bool {
     broker.has_other_users() || rules.iter().any(Rule::has_placeholder)
 }
@@ -102,7 +102,7 @@ fn check_patterns(document: &mut Document, rules: &[Rule]) {
     }
 }
 
-/// A topic that no rule names, or else one that a rule denies. `None` if all is allowed.
+/// Finds a topic that the ACL denies, so that the boot check can test enforcement. Returns `None` if it finds none.
 pub fn denial(broker: &Broker) -> Option<Denial> {
     const LEVEL: &str = "brokerkeeper-check";
     let publishes = broker.engine == Engine::Mosquitto;
@@ -124,7 +124,7 @@ pub fn denial(broker: &Broker) -> Option<Denial> {
     Some(Denial { user: client.map(str::to_owned), topic, publishes })
 }
 
-/// Mosquitto has no rule for everyone, so such a rule is written out for each user.
+/// Checks the ACL file's size. Mosquitto has no rule for every client, so such a rule is repeated for each user.
 fn fits(document: &mut Document, rules: &[Rule], engine: Engine, users: usize) -> bool {
     let copies = |rule: &Rule| if engine == Engine::Mosquitto && rule.user.is_none() { users + 1 } else { 1 };
     let size = |rule: &Rule| rule.topics.iter().map(|topic| topic.len() + "topic readwrite \n".len()).sum::<usize>();
@@ -194,9 +194,9 @@ fn fault_of(topic: &str, engine: Engine) -> Option<&'static str> {
     }
 }
 
-/// Only a deny can come out differently from "the first match decides".
+/// Returns a reason and a fix if the engine would not apply "the first match decides" to a rule. Only a deny can fail.
 ///
-/// `rules` are widened. With placeholders there are no `clients` to try, and every overlap is taken to matter.
+/// In `rules`, placeholders have become `+`. If there were any, `clients` is `None` and every overlap counts.
 fn inexpressible(
     rules: &[Rule],
     index: usize,
@@ -207,7 +207,7 @@ fn inexpressible(
     effort: &Effort,
 ) -> Option<(&'static str, &'static str)> {
     let deny = Some(&rules[index]).filter(|rule| !rule.allows)?;
-    // Whether the test holds for an allowed filter that can apply to the same client and topic.
+    // Returns whether `test` holds for an allowed filter that can apply to the same client and topic as the deny.
     let meets = |test: &dyn Fn(Filter, &str) -> bool| {
         let mut sets = allowed.iter().filter(|(user, _)| user.is_none() || deny.user.is_none() || ***user == deny.user);
         sets.any(|(_, set)| {
@@ -225,7 +225,7 @@ fn inexpressible(
             "Allow the narrower topics one by one.",
         ));
     }
-    // Unless an earlier deny has taken all that the two share.
+    // An overlap makes no difference if an earlier deny already covers every topic that the two filters share.
     let differs = |(topic, rule): Filter, denied: &str| {
         let Some(clients) = clients else { return true };
         let mut clients = clients.iter().filter(|client| rules[rule].is_for(**client) && deny.is_for(**client));
@@ -245,7 +245,7 @@ fn inexpressible(
     ))
 }
 
-/// True also once the effort is spent.
+/// Returns whether the ACL allows a topic that matches both filters. It assumes so once `effort` has run out.
 fn first_match_allows_a_shared_topic(
     rules: &[Rule],
     client: Option<&str>,

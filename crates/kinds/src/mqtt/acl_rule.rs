@@ -1,4 +1,4 @@
-//! One rule of a broker's ACL, and what it says of a user and a topic.
+//! One rule of a broker's ACL, in the form that all engines share.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ pub const CLIENT_ID: &str = "${clientid}";
 
 #[derive(Clone, Debug)]
 pub struct Rule {
-    /// `None` is every client.
+    /// The rule applies to this user, or to every client if it is `None`.
     pub user: Option<String>,
     pub allows: bool,
     pub access: Access,
@@ -22,7 +22,7 @@ impl Rule {
         self.topics.iter().any(|topic| topic.contains("${"))
     }
 
-    /// With all that its placeholders can stand for.
+    /// Returns the rule with each placeholder replaced by `+`, so that it matches whatever the placeholder could.
     pub fn widened(&self) -> Self {
         let topics = self.topics.iter().map(|topic| topic.replace(USERNAME, "+").replace(CLIENT_ID, "+"));
         Self { topics: topics.collect(), ..self.clone() }

@@ -47,7 +47,7 @@ fn url(document: &mut Document, field: &str, address: String, schemes: &[&str]) 
     plain(document, field, address)
 }
 
-/// It can stand between double quotes in any engine's files.
+/// Checks that the text can stand between double quotes in any engine's files without escaping.
 fn plain(document: &mut Document, field: &str, text: String) -> String {
     let is_plain = |c: char| c.is_ascii_graphic() && !"\"\\${}".contains(c);
     if text.is_empty() || text.len() > LONGEST_TEXT || !text.chars().all(is_plain) {

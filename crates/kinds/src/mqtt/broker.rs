@@ -1,4 +1,4 @@
-//! A broker as its manifest means it: defaults filled in, and no order where order means nothing.
+//! The model of a broker: its manifest with defaults filled in, and with lists sorted where order does not matter.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,11 +17,11 @@ pub struct Broker {
     pub engine: Engine,
     pub image: String,
     pub allow_anonymous: bool,
-    /// By port.
+    /// The listeners are keyed by port.
     pub listeners: BTreeMap<u16, Listener>,
     pub users: BTreeMap<String, Secret>,
     pub jwt: Option<Jwt>,
-    /// The address of the server that decides on logins.
+    /// The URL of the HTTP server that authenticates clients.
     pub login_url: Option<String>,
     pub acl: Vec<Rule>,
     pub extra_config: String,
@@ -31,7 +31,7 @@ pub struct Broker {
     pub files: BTreeMap<String, Content>,
     pub license: Option<Secret>,
     pub plugins: Vec<Plugin>,
-    /// The rollout annotation. A new value makes a new revision of the same content.
+    /// The value of the rollout annotation. Changing it forces a new revision with the same content.
     pub rollout: Option<String>,
     pub has_volume: bool,
     pub weaknesses: Vec<Weakness>,
@@ -40,18 +40,18 @@ pub struct Broker {
 #[derive(Clone, Debug)]
 pub struct Listener {
     pub protocol: Protocol,
-    /// The names of the certificate's file and of the key's.
+    /// The names of the certificate file and the key file.
     pub tls: Option<(String, String)>,
-    /// Empty leaves them to the engine.
+    /// An empty set leaves the choice of TLS versions to the engine.
     pub tls_versions: BTreeSet<TlsVersion>,
     pub client_certificates: Option<ClientCertificates>,
     pub takes_ipv6: bool,
-    /// A client's id is its user's name.
+    /// Whether the broker replaces each client's id with its user name, so that nobody can take over its session.
     pub binds_client_ids: Choice,
     pub is_exposed: Choice,
 }
 
-/// A setting whose default follows from the rest of the manifest. A default that would harm clients needs consent.
+/// A setting whose default depends on the rest of the manifest. Applying a default that harms clients needs consent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Choice {
     pub value: bool,
@@ -72,30 +72,30 @@ impl Choice {
     }
 }
 
-/// The names of files.
+/// The files for mutual TLS on a listener. Each value is a name from `spec.files`.
 #[derive(Clone, Debug)]
 pub struct ClientCertificates {
     pub ca: String,
     pub revocation_list: Option<String>,
-    /// A certificate and its key.
+    /// The boot check logs in with this certificate and key.
     pub check: Option<(String, String)>,
-    /// Likewise, of one that is on the list.
+    /// The boot check expects this revoked certificate and key to be rejected.
     pub revoked: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Jwt {
     pub key: JwtKey,
-    /// What each must be, beside `sub`.
+    /// The value that each claim must have. `sub` is not listed, since it must always be the user name.
     pub claims: BTreeMap<&'static str, String>,
 }
 
 #[derive(Clone, Debug)]
 pub enum JwtKey {
-    /// The name of a file.
+    /// The name of the file that holds the signer's public key.
     Public(String),
     Shared(Secret),
-    /// The address of a set of keys.
+    /// The URL of a JSON Web Key Set.
     Jwks(String),
 }
 
@@ -105,7 +105,7 @@ pub enum Content {
     Secret(Secret),
 }
 
-/// Where a secret is kept. Its value never passes through the planner.
+/// A reference to a secret. The model holds where the secret is kept, and not its value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Secret {
     pub store: Store,
@@ -122,7 +122,7 @@ pub enum Store {
         name: String,
         key: String,
     },
-    /// A licence key that stands in the manifest.
+    /// A licence key that is written in the manifest itself.
     Inline(String),
 }
 
@@ -134,12 +134,12 @@ pub struct Plugin {
 }
 
 impl Broker {
-    /// Whether the user's own configuration names this path, or includes text that might.
+    /// Returns whether the user's extra configuration mentions this path, or has includes or secrets that might.
     pub fn may_configure(&self, path: &str) -> bool {
         [path, "include"].iter().any(|word| self.extra_config.contains(word)) || !self.secret_config.is_empty()
     }
 
-    /// Whether a client can be a user that the manifest does not list.
+    /// Returns whether a client can log in as a user that the manifest does not list.
     pub fn has_other_users(&self) -> bool {
         self.checks_logins_elsewhere() || self.listeners.values().any(|listener| listener.client_certificates.is_some())
     }
@@ -152,13 +152,13 @@ impl Broker {
         self.jwt.is_some() || self.login_url.is_some()
     }
 
-    /// Those of the metrics and the dashboard, by name.
+    /// Returns the name and number of the metrics port and the dashboard port, where they are enabled.
     pub fn monitoring_ports(&self) -> impl Iterator<Item = (&'static str, u16)> {
         let dashboard = self.dashboard_password.as_ref().map(|_| ("dashboard", DASHBOARD_PORT));
         self.metrics_port.map(|port| ("metrics", port)).into_iter().chain(dashboard)
     }
 
-    /// For a listener of our own on loopback: the first from this one on that is not taken.
+    /// Returns the lowest free port from `first` upwards, for a loopback listener that brokerkeeper adds.
     pub fn spare_port(&self, first: u16) -> u16 {
         (first..u16::MAX)
             .find(|port| !self.listeners.contains_key(port) && self.metrics_port != Some(*port))
@@ -169,7 +169,7 @@ impl Broker {
         self.users.iter().filter(|(_, secret)| matches!(secret.store, Store::Generated(_))).map(|(user, _)| user)
     }
 
-    /// Each with the field that names it.
+    /// Returns every secret that the broker uses, with the manifest field that names it.
     pub fn secrets(&self) -> impl Iterator<Item = (String, &Secret)> {
         let files = self.files.iter().filter_map(|(name, content)| match content {
             Content::Secret(secret) => Some((format!("spec.files.{name}"), secret)),
@@ -226,7 +226,7 @@ impl Protocol {
 }
 
 impl TlsVersion {
-    /// As the engines spell it.
+    /// Returns the version as the engines' configuration files spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::V1_2 => "tlsv1.2",
@@ -239,12 +239,12 @@ pub fn secret_config_field(index: usize) -> String {
     format!("spec.extraConfigFrom[{index}]")
 }
 
-/// Of a user's generated password, in a Kubernetes Secret.
+/// Returns the key of a user's generated password in a Kubernetes Secret, whose keys cannot contain `@`.
 pub fn secret_key_of(user: &str) -> String {
     user.replace('@', "_at_")
 }
 
-/// Passwords by user become passwords by their keys in a connection Secret.
+/// Converts a map from user to password into the keys and values of a connection Secret.
 pub fn by_secret_key(passwords: BTreeMap<String, String>) -> BTreeMap<String, String> {
     passwords.into_iter().map(|(user, password)| (format!("password.{}", secret_key_of(&user)), password)).collect()
 }
@@ -258,9 +258,9 @@ pub const ROLLOUT: Annotation = Annotation {
 #[derive(Clone, Debug)]
 pub struct Weakness {
     pub(super) field: &'static str,
-    /// A sentence without its end.
+    /// The reason is a sentence without its full stop.
     pub(super) reason: String,
     pub(super) help: String,
-    /// The starts of the inputs whose change would be a new reliance on it.
+    /// Prefixes of the revision inputs that cause the weakness. An edit to any of those inputs is refused.
     pub(super) inputs: Vec<String>,
 }

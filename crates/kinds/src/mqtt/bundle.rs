@@ -1,4 +1,4 @@
-//! All that a broker reads at start, and the name of one revision of it.
+//! The bundle, which is everything that a broker reads at start, and the inputs whose hash names a revision.
 
 use std::collections::BTreeMap;
 
@@ -11,48 +11,48 @@ use super::validity::Dated;
 
 pub const CONFIG_DIRECTORY: &str = "/etc/brokerkeeper";
 
-/// In the input of a listener that takes it.
+/// This suffix ends the revision input of a listener that accepts IPv6.
 pub const WITH_IPV6: &str = " and IPv6";
-/// With a port, the input of a listener on which a client's id is its user's name.
+/// This prefix and a port form the input key of a listener that uses user names as client ids.
 pub const CLIENT_IDS: &str = "clientIDs of port ";
 
-/// The same for every placement, and free of secrets.
+/// The rendered files, and what the agent needs to run and check the engine. It holds no secret values.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Bundle {
     pub engine: &'static str,
     pub image: String,
     pub command: Vec<String>,
-    /// For a revision that is only being proved, where that needs another.
+    /// The command for a Kubernetes trial pod, if that differs from `command`.
     pub trial_command: Option<Vec<String>>,
-    /// The image's own user.
+    /// The id of the user that the engine's image runs as.
     pub uid: u32,
     pub data_directory: &'static str,
-    /// Files that the engine wants at a path of its own.
+    /// Maps a file's name to the fixed path at which the engine expects it.
     pub placed_files: BTreeMap<&'static str, &'static str>,
     pub files: BTreeMap<String, Vec<Piece>>,
     pub plugins: Vec<Plugin>,
-    /// What the check at boot connects to, and as whom.
+    /// The boot check connects to each of these ports, with its protocol, as each of `users`.
     pub listeners: BTreeMap<u16, &'static str>,
     pub users: Vec<String>,
     pub allow_anonymous: bool,
     pub denial: Option<Denial>,
-    /// By port, for the listeners that have any.
+    /// The further checks for each port. A listener that needs none has no entry.
     pub demands: BTreeMap<u16, Demands>,
     pub metrics: Option<Metrics>,
-    /// The files that are valid only for a time, by name.
+    /// The certificates and revocation lists, which expire, keyed by file name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub dated: BTreeMap<String, Dated>,
 }
 
-/// What the check at boot is to find of a listener, beyond its logins.
+/// What the boot check verifies on a listener, besides that users can log in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Demands {
     pub needs_certificate: bool,
-    /// The names of the files of one that it takes, and of its key.
+    /// The names of a certificate file and a key file that the listener must accept.
     pub certificate: Option<(String, String)>,
-    /// Likewise, of one that it must turn away.
+    /// The names of a certificate file and a key file that the listener must reject.
     pub revoked: Option<(String, String)>,
     pub binds_client_ids: bool,
     pub tls_versions: Vec<&'static str>,
@@ -62,39 +62,39 @@ pub struct Demands {
 #[derive(Clone, Debug, Serialize)]
 pub struct Metrics {
     pub port: u16,
-    /// The engine's own, on loopback.
+    /// The loopback port from which the agent reads the engine's own metrics.
     pub source: u16,
 }
 
-/// Something that the ACL forbids, for the check to try.
+/// An action that the ACL forbids. The boot check tries it, to confirm that the ACL is enforced.
 #[derive(Clone, Debug, Serialize)]
 pub struct Denial {
-    /// `None` is an anonymous client.
+    /// The check logs in as this user, or anonymously if it is `None`.
     pub user: Option<String>,
     pub topic: String,
-    /// Or else it subscribes. Mosquitto grants every subscription, and NanoMQ acknowledges every message.
+    /// If false, the check subscribes. Mosquitto grants every subscription, and NanoMQ acknowledges every publish.
     pub publishes: bool,
 }
 
 impl Bundle {
-    /// Roughly, in bytes of memory.
+    /// Estimates the bytes of memory that the bundle's files take.
     pub fn size(&self) -> usize {
         let size = |piece: &Piece| size_of::<Piece>() + if let Piece::Text(text) = piece { text.len() } else { 64 };
         self.files.values().flatten().map(size).sum()
     }
 }
 
-/// Secrets are spliced in by position, so no text of a user's can be taken for a placeholder.
+/// A part of a rendered file. Secrets are separate pieces, so a user's text cannot be mistaken for a placeholder.
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Piece {
     Text(String),
-    /// `secret` is the field that names it, as in [`Broker::secrets`].
+    /// The agent fills in a secret here. `secret` is the field that names it, as in [`Broker::secrets`].
     Secret {
         secret: String,
         encoding: Encoding,
     },
-    /// Made up on the instance, and never known anywhere else.
+    /// The agent fills in a generated value here, such as EMQX's cookie.
     Random {
         random: &'static str,
     },
@@ -104,14 +104,14 @@ pub enum Piece {
 #[serde(rename_all = "kebab-case")]
 pub enum Encoding {
     Raw,
-    /// A JSON string, which is also a HOCON one.
+    /// The value is written as a JSON string, which is also valid HOCON.
     Json,
-    /// In double quotes, for a reader that knows no escapes.
+    /// The value is put in double quotes without escaping, for a parser that knows no escapes.
     Quoted,
     MosquittoHash,
 }
 
-/// One version of one secret, as AWS names it.
+/// Identifies one version of one secret, so that a changed secret makes a new revision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pin {
     pub id: String,
@@ -120,11 +120,11 @@ pub struct Pin {
 
 pub type Pins = BTreeMap<Store, Pin>;
 
-/// What a revision is made from, by field.
+/// The values that a revision is made from, keyed by manifest field.
 ///
-/// A revision is named by a hash of this, and not of the rendered files: a later release that
-/// renders differently then replaces nothing. So no key or value here may ever change its spelling,
-/// and a new field must add no key while it is left out.
+/// A revision is named by the hash of its inputs, and not of the rendered files, so that a release which
+/// renders differently restarts no broker. For the same reason, no key or value may ever change its spelling,
+/// and a new field must add no key when the manifest leaves it out.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Inputs(pub BTreeMap<String, String>);
 

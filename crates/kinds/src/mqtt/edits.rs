@@ -1,4 +1,4 @@
-//! What one revision changes in another, and what that means for the steps that roll it out.
+//! Compares the inputs of two revisions, and marks the steps of the rollout with what the difference means.
 
 use brokerkeeper_core::plan::{Change, Effect, Key, Step};
 use brokerkeeper_core::text::joined;
@@ -9,7 +9,7 @@ use super::bundle::{CLIENT_IDS, Inputs};
 
 const ACL: &str = "spec.acl[";
 const USERS: &str = "spec.users.";
-/// The inputs whose values are hashes or versions, which tell a person nothing.
+/// Inputs with these prefixes hold hashes or versions, which are not worth showing to a person.
 const OPAQUE: [&str; 6] = [USERS, "spec.files.", "spec.extraConfig", "spec.kubernetes.", "spec.emqx.license", "the "];
 const ONE_CONNECTION: Effect = Effect::new(
     "binds-client-ids",
@@ -17,12 +17,12 @@ const ONE_CONNECTION: Effect = Effect::new(
      `clientIDs: any` on the listener keeps things as they are",
 );
 
-/// Empty where the earlier revision is not known.
+/// The differences between two revisions. There are none if the earlier revision is unknown.
 #[derive(Default)]
 pub struct Edits {
     pub changes: Vec<Change>,
     only_revoke: bool,
-    /// The ports whose clients lose their own ids, each with whether the manifest says so itself.
+    /// Each port that starts to force client ids, with whether the manifest asks for that explicitly.
     newly_bound: Vec<(u16, bool)>,
 }
 
@@ -47,7 +47,7 @@ impl Edits {
         }
     }
 
-    /// Where all that is known of the earlier revision is on which ports a client chose its id.
+    /// Finds only the ports that start to force client ids. `was_open` says whether clients chose their own before.
     pub fn binding(broker: &Broker, was_open: impl Fn(u16) -> bool) -> Self {
         let bound =
             broker.listeners.iter().filter(|(port, listener)| listener.binds_client_ids.value && was_open(**port));
@@ -55,19 +55,19 @@ impl Edits {
         Self { newly_bound, ..Self::default() }
     }
 
-    /// Such as "user `ingest` added, spec.image changed".
+    /// Summarises the changes, as in "user `ingest` added, spec.image changed".
     pub fn in_words(&self) -> Option<String> {
         (!self.changes.is_empty()).then(|| joined(self.changes.iter().map(in_words)))
     }
 
-    /// With a verb in place of each hash.
+    /// Returns the changes as `plan` shows them, with "added", "removed" or "changed" in place of each hash.
     pub fn for_people(&self) -> Vec<Change> {
         let shown = |change: &Change| match OPAQUE.iter().any(|start| change.field.starts_with(start)) {
             true => Change::new(&change.field, Value::Null, verb(change)),
             false => change.clone(),
         };
         let (rules, others): (Vec<_>, Vec<_>) = self.changes.iter().partition(|change| change.field.starts_with(ACL));
-        // A rule that goes moves all those after it, and they have not changed.
+        // Removing a rule shifts the index of every later rule, so compare the rules by value.
         let (before, after): (Vec<_>, Vec<_>) = rules.iter().map(|rule| (&rule.from, &rule.to)).unzip();
         let gone = before.iter().filter(|rule| !rule.is_null() && !after.contains(rule));
         let new = after.iter().filter(|rule| !rule.is_null() && !before.contains(rule));
@@ -82,7 +82,7 @@ impl Edits {
         others.into_iter().map(shown).chain(rules).collect()
     }
 
-    /// As [`Step::sets`]. A rule's place in the list, and where a password is kept, differ from broker to broker.
+    /// Returns keys that match the same edit on other brokers, so they omit a rule's index and a password's location.
     pub fn values(&self) -> Vec<Key> {
         let key = |change: &Change| match &change.field {
             field if field.starts_with(ACL) => Key::of((ACL, &change.to)),
@@ -96,7 +96,7 @@ impl Edits {
         self.newly_bound.iter().any(|(_, is_declared)| !is_declared)
     }
 
-    /// For each step of the rollout that clients notice.
+    /// Adds the consequences of these edits to a rollout step that clients will notice.
     pub fn mark(&self, step: &mut Step) {
         (step.spread.values, step.gating.revokes) = (self.values(), self.only_revoke);
         step.gating.needs_consent |= self.needs_consent();
@@ -112,7 +112,7 @@ impl Edits {
     }
 }
 
-/// Whether all that differs is allows that went, denies that came, and the rules of users that went.
+/// Returns whether the new ACL only removes allows, adds denies, or drops the rules of removed users.
 fn is_narrower(now: &Inputs, earlier: &Inputs) -> bool {
     fn rules(inputs: &Inputs) -> Vec<&String> {
         (0..).map_while(|index| inputs.0.get(&format!("{ACL}{index}]"))).collect()
@@ -123,7 +123,7 @@ fn is_narrower(now: &Inputs, earlier: &Inputs) -> bool {
     };
     let (new, old) = (rules(now), rules(earlier));
     let kept = old.iter().filter(|rule| new.contains(rule) || !(rule.starts_with("allow") || is_of_removed_user(rule)));
-    // With no rule at all, everything is allowed.
+    // An empty ACL allows everything, so it is never narrower.
     !new.is_empty() && kept.eq(new.iter().filter(|rule| old.contains(rule) || rule.starts_with("allow")))
 }
 

@@ -1,4 +1,4 @@
-//! What an engine, or one version of it, cannot do.
+//! Refuses the settings that an engine, or one version of it, does not support.
 
 use std::collections::BTreeSet;
 
@@ -8,20 +8,20 @@ use super::broker::{Broker, DASHBOARD_PORT, Listener};
 use super::extra_config::look_up;
 use super::spec::{Engine, Protocol, TlsVersion};
 
-/// Its dashboard, Erlang's distribution, and the calls between nodes.
+/// EMQX uses these ports for its dashboard, Erlang distribution, and RPC between nodes.
 const PORTS_OF_EMQX: [u16; 3] = [DASHBOARD_PORT, 4370, 5369];
 const OLDEST_WITH_USERS: [u32; 3] = [5, 7, 2];
-/// From here on a cluster needs a licence, and passwords are checked from the first moment.
+/// From this version on, a cluster needs a licence, and passwords are checked as soon as the listeners open.
 pub const EMQX_5_9: [u32; 3] = [5, 9, 0];
 
-/// What the placement asks of the engine.
+/// What `spec.ec2` or `spec.kubernetes` requires of the engine.
 pub struct Demands {
     pub nodes: u32,
-    /// The field that declares a volume.
+    /// The manifest field that declares a data volume, if there is one.
     pub volume: Option<&'static str>,
 }
 
-/// Gives notices.
+/// Reports a problem for each unsupported setting, and returns notices about settings that may surprise.
 pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec<String> {
     check_logins(document, broker);
     check_features(document, broker);
@@ -94,7 +94,7 @@ fn check_logins(document: &mut Document, broker: &Broker) {
     }
 }
 
-/// Each is refused by name where the engine lacks it.
+/// Reports each feature that the manifest asks for and the engine lacks.
 fn check_features(document: &mut Document, broker: &Broker) {
     use Engine::{Emqx, Mosquitto, Nanomq};
     let any = |has: fn(&Listener) -> bool| broker.listeners.values().any(has);
@@ -178,7 +178,7 @@ fn check_nanomq(document: &mut Document, broker: &Broker) {
     }
 }
 
-/// Only the engines' own images are known to be tagged with their version.
+/// Returns the version in the tag of an official EMQX or Mosquitto image. Other images' tags could mean anything.
 pub fn official_version(image: &str) -> Option<[u32; 3]> {
     let tag = ["emqx/emqx:", "emqx/emqx-enterprise:", "eclipse-mosquitto:"]
         .iter()

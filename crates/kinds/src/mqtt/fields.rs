@@ -22,7 +22,7 @@ pub fn limited<T>(document: &mut Document, field: &str, items: Option<Vec<T>>) -
     items
 }
 
-/// A required name of ASCII letters, digits and `punctuation`, which starts with no punctuation but a slash.
+/// Reads a required name of ASCII letters, digits and `punctuation`. It must start with a letter, digit or slash.
 pub fn word(document: &mut Document, field: &str, value: Option<String>, punctuation: &str, longest: usize) -> String {
     document.require(field, value.is_some());
     let Some(value) = value else { return String::new() };

@@ -1,14 +1,14 @@
-//! MQTT topic filters, and finding those of a set that share a topic with another.
+//! Matches MQTT topic filters, and searches a set of them for those that overlap another filter.
 
 use std::cell::Cell;
 
-/// Sorted level by level, so that the filters which begin alike stand together, as in a trie.
+/// A set of filters, sorted level by level so that it can be searched like a trie.
 pub struct Filters<'a>(Vec<Filter<'a>>);
 
-/// With the number of its rule.
+/// A topic filter, with the index of its ACL rule.
 pub type Filter<'a> = (&'a str, usize);
 
-/// Wildcards on both sides can make every pair worth a look, so the looks are counted.
+/// A budget of comparisons. With wildcards on both sides, a search could otherwise compare every pair of filters.
 pub struct Effort(Cell<usize>);
 
 impl Effort {
@@ -20,7 +20,7 @@ impl Effort {
         self.0.get() == 0
     }
 
-    /// False once there is none left.
+    /// Uses up one comparison, or returns false if none is left.
     pub fn spend(&self) -> bool {
         self.0.replace(self.0.get().saturating_sub(1)) > 0
     }
@@ -33,7 +33,7 @@ impl<'a> Filters<'a> {
         Self(filters)
     }
 
-    /// Whether `test` holds for one that matches a topic which `other` matches too.
+    /// Returns whether `test` holds for any filter in the set that shares a topic with `other`.
     pub fn any_overlapping(&self, other: &str, effort: &Effort, test: &dyn Fn(Filter) -> bool) -> bool {
         let levels: Vec<&str> = other.split('/').collect();
         let test = |filter: Filter| !effort.spend() || (!are_kept_apart(filter.0, other) && test(filter));
@@ -41,7 +41,7 @@ impl<'a> Filters<'a> {
     }
 }
 
-/// The `filters` agree in their first `offset` bytes, and overlap with the levels that came before `levels`.
+/// Searches one level of the trie. `filters` share their first `offset` bytes, and `levels` are still to be matched.
 fn search(filters: &[Filter], offset: usize, levels: &[&str], effort: &Effort, test: &dyn Fn(Filter) -> bool) -> bool {
     if filters.is_empty() || !effort.spend() {
         return effort.is_spent();
@@ -70,13 +70,13 @@ fn search(filters: &[Filter], offset: usize, levels: &[&str], effort: &Effort, t
     }
 }
 
-/// A wildcard at the start matches no topic that starts with `$`.
+/// Applies MQTT's rule that a leading wildcard matches no topic that starts with `$`.
 fn are_kept_apart(one: &str, other: &str) -> bool {
     [(one, other), (other, one)].iter().any(|(one, other)| one.starts_with('$') && other.starts_with(['+', '#']))
 }
 
-/// Topics that match two overlapping filters, one of each length up to `levels`. A filter that matches one of these
-/// matches every shared topic of its length, since no filter has the level that stands for a wildcard.
+/// Returns sample topics that match both filters, one of each length up to `levels`. Where both have a wildcard, the
+/// sample has a NUL, which no filter contains. A filter that matches a sample thus matches all such topics that long.
 pub fn shared_topics(one: &str, other: &str, levels: usize) -> impl Iterator<Item = String> {
     let named = |filter: &str, at: usize| {
         filter.split('/').nth(at).filter(|level| !["+", "#"].contains(level)).map(str::to_owned)
@@ -92,7 +92,7 @@ fn level_at(filter: &str, offset: usize) -> Option<&str> {
     filter.get(offset..)?.split('/').next()
 }
 
-/// Whether every topic that matches `narrow` matches `wide`.
+/// Returns whether every topic that matches `narrow` also matches `wide`.
 pub fn covers(wide: &str, narrow: &str) -> bool {
     if are_kept_apart(wide, narrow) {
         return false;

@@ -1,6 +1,6 @@
-//! Finding a secret in text that would go into an instance's user data, which anyone who may describe it can read.
+//! Finds secrets in text bound for an instance's user data, which anyone who may describe the instance can read.
 //!
-//! It goes by the usual shapes. A bare password in a file of its own has none, and passes.
+//! The search knows only the usual patterns, so it misses a bare password in a file of its own.
 
 use brokerkeeper_core::manifest::Document;
 
@@ -19,7 +19,7 @@ const KEY_ENDINGS: [&str; 10] = [
     "cookie",
 ];
 
-/// Every field of free text. The others are names, or were checked to have no credentials.
+/// Checks every free-text field. The other fields are names, or have already been checked for credentials.
 pub fn check(document: &mut Document, broker: &Broker) {
     let files = broker.files.iter().filter_map(|(name, content)| match content {
         Content::Text(text) => Some(("spec.files".to_owned(), format!("{name} "), text.as_str())),
@@ -42,7 +42,7 @@ pub fn check(document: &mut Document, broker: &Broker) {
     }
 }
 
-/// Says what it is, and never quotes it.
+/// Describes the kind of secret in the line, without quoting the secret.
 fn secret_in(line: &str) -> Option<String> {
     has_shape(line).map(str::to_owned).or_else(|| Some(format!("a value for {}", secret_key_in(line)?)))
 }
@@ -65,7 +65,7 @@ fn has_shape(line: &str) -> Option<&'static str> {
     }
 }
 
-/// A key that starts its line, as in Mosquitto's files, or stands before `=` or `:`.
+/// Finds a secret's key with a value. The key starts the line, as in Mosquitto's files, or precedes `=` or `:`.
 fn secret_key_in(line: &str) -> Option<&'static str> {
     let line = line.trim().to_lowercase().replace('-', "_");
     let mut keys = KEY_ENDINGS.iter().flat_map(|ending| line.match_indices(ending).map(move |(at, _)| (at, *ending)));
@@ -79,7 +79,7 @@ fn secret_key_in(line: &str) -> Option<&'static str> {
     keys.find(has_value).filter(|_| !line.starts_with('#')).map(|(_, ending)| ending)
 }
 
-/// Not empty, a switch, a placeholder, a nested block or the name of a file.
+/// Returns whether a value could be a secret: it is not empty, a boolean, a placeholder, a block or a file URL.
 fn is_literal(value: &str) -> bool {
     let value = value.strip_prefix(['"', '\'']).unwrap_or(value);
     let others = ["\"", "'", "${", "{", "[", "file://", "true", "false", "null"];

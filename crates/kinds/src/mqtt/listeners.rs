@@ -23,7 +23,7 @@ pub fn read(document: &mut Document, specs: Option<Vec<ListenerSpec>>, files: &F
     listeners
 }
 
-/// Once the ACL has been read. Devices that share a login cannot have it as their id, so only those with their own do.
+/// Sets the defaults that depend on the ACL. Client ids are forced only where each device has a login of its own.
 pub fn fill_in_defaults(broker: &mut Broker) {
     let has_tls = broker.listeners.values().any(|listener| listener.protocol.is_encrypted());
     let has_certificates = broker.listeners.values().any(|listener| listener.client_certificates.is_some());

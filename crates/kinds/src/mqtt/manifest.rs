@@ -1,4 +1,4 @@
-//! Reads an `MqttBroker` manifest. Whatever passes here can be written into any engine's files as plain text.
+//! Reads an `MqttBroker` manifest. Any value that passes here is safe to write into an engine's files unescaped.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,10 +17,10 @@ use super::spec::{
 use super::validity::Dates;
 use super::{acl, authentication, ec2, engine_limits, extra_config, listeners, render, weaknesses};
 
-/// Its maps, which each take room for eleven entries.
+/// An estimate of a broker's fixed memory, most of it in `BTreeMap` nodes, which have room for eleven entries each.
 const BYTES_IN_A_BROKER: usize = 4096;
 
-/// No `..` in these patterns: a new field does not build until it is read.
+/// Reads the manifest. The spec is destructured without `..`, so that a new field does not build until it is read.
 pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let MqttBrokerSpec {
         engine,
@@ -87,7 +87,7 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     broker.acl = acl::read(document, rules, &broker);
     listeners::fill_in_defaults(&mut broker);
     weaknesses::find(document, &mut broker);
-    // Only `validate` acts on this, so the local clock will do. The planners check again by their own.
+    // Only `validate` acts on this check, so the local clock will do. The planners repeat it with their own clock.
     let now = jiff::Timestamp::now();
     if let Err(refusal) = Dates::of_inline_files(&broker, now).check(now) {
         let message = format!(
@@ -128,7 +128,7 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     }
 }
 
-/// The keys of a Secret cannot have an `@`, and the stand-in for it is a stored format.
+/// Refuses two users whose passwords would share a key in a Secret, where `@` is stored as `_at_`.
 fn check_password_keys(document: &mut Document, broker: &Broker, go_into_a_secret: bool) {
     let mut keys: BTreeMap<String, &String> = BTreeMap::new();
     for user in broker.generated_users().filter(|_| go_into_a_secret) {
@@ -186,7 +186,7 @@ fn read_image(
     let needs_full_image = listeners.values().any(|listener| listener.tls.is_some()) && !version.contains('-');
     let numbers: Option<Vec<u32>> = version.split('.').map(|number| number.parse().ok()).collect();
     match engine {
-        // From 2.1 on, it has no plain tags.
+        // From 2.1 on, Mosquitto's image has no tag without a suffix.
         Engine::Mosquitto if numbers.is_some_and(|numbers| numbers >= vec![2, 1]) => {
             format!("eclipse-mosquitto:{version}-alpine")
         }

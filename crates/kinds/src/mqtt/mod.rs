@@ -1,7 +1,7 @@
 //! The kind `MqttBroker`.
 //!
-//! `manifest` checks a spec and makes a `Broker` of it. `render` turns that into a `Bundle`: all that
-//! the engine reads at start, with holes for the secrets. `ec2` or `kubernetes` gets it running.
+//! `manifest` checks a spec and makes a `Broker` of it. `render` turns that into a `Bundle`: everything that
+//! the engine reads at start, with placeholders for secrets. `ec2` or `kubernetes` plans how to run it.
 
 mod acl;
 mod acl_rule;

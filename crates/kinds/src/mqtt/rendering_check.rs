@@ -1,4 +1,4 @@
-//! A user's text in an engine's files is one whole value: it cannot end its quotes or its line, or be expanded.
+//! A fuzz check that a user's text stays one value in an engine's files: it cannot end its quotes or line, or expand.
 
 use std::any::Any;
 
@@ -11,19 +11,19 @@ use super::ec2::Ec2Broker;
 use crate::load;
 
 const PLAIN: &str = "plainmarker";
-/// What each field that the text can go into has otherwise. The user sorts before any device, as Mosquitto's ACL is
-/// in the order of names.
+/// The default value of each field under test. The user's name sorts before any device's, because Mosquitto's ACL
+/// is ordered by name.
 const VALUES: [&str; 12] =
     ["0", "topic", "certificate", "plugin", "ca", "list", "device", "level", "issuer", "audience", "jwks", "server"];
 
-/// The first byte picks the engine and the field, and the rest is the text. False if the text is refused.
+/// Runs one case. The first byte picks the engine and field, and the rest is the text. Returns false if it is refused.
 pub fn check_rendering(bytes: &[u8]) -> bool {
     let Some((&choice, Ok(text))) = bytes.split_first().map(|(choice, rest)| (choice, str::from_utf8(rest))) else {
         return false;
     };
     let (engine, field) =
         (["mosquitto", "nanomq", "emqx"][usize::from(choice) % 3], usize::from(choice) / 3 % VALUES.len());
-    // A text that is also another field's, or a placeholder, rightly changes more than its place.
+    // A text that equals another field's value, or holds a placeholder, is expected to change more than one place.
     let is_taken = VALUES.contains(&text)
         || ["key", USERNAME, CLIENT_ID].iter().any(|word| text.split('/').any(|level| level == *word));
     if is_taken || !has_field(engine, VALUES[field]) {
@@ -33,7 +33,7 @@ pub fn check_rendering(bytes: &[u8]) -> bool {
     let Some(found) = render(engine, field, text) else { return false };
     assert!(plain.contains(PLAIN));
     assert_eq!(found, plain.replace(PLAIN, text), "the text changed more than its own place");
-    // A level is only the end of its topic, so it may be empty or begin with a space.
+    // A level is only the last part of its topic, so it may be empty or begin with a space.
     let text = if VALUES[field] == "level" { &format!("a/{text}") } else { text };
     for line in plain.lines().filter(|line| line.contains(PLAIN)) {
         let breaks_out = match line.split(PLAIN).next().unwrap_or_default().matches('"').count() % 2 {
@@ -56,13 +56,13 @@ fn has_field(engine: &str, field: &str) -> bool {
     }
 }
 
-/// The files that the engine reads, one after the other.
+/// Renders a broker with `text` in one field, and returns the engine's files joined together.
 fn render(engine: &str, field: usize, text: &str) -> Option<String> {
     let mut values = VALUES;
     values[field] = text;
     let [user, topic, certificate, plugin, ca, list, device, level, issuer, audience, jwks, server] = values;
     let (is_emqx, is_mosquitto, is_nanomq) = (engine == "emqx", engine == "mosquitto", engine == "nanomq");
-    // NanoMQ takes a server only in place of users.
+    // NanoMQ supports an authentication server only when there are no users.
     let has_users = !is_nanomq || VALUES[field] != "server";
     let clients = json!({"ca": ca, "revocationList": is_mosquitto.then_some(list)});
     let tls = json!({"protocol": "tls", "certificate": certificate, "key": "key", "clientCertificates": (!is_nanomq).then_some(clients)});

@@ -1,4 +1,4 @@
-//! What the plans of both placements tell people about a broker.
+//! The wording that plans on EC2 and on Kubernetes share.
 
 use brokerkeeper_core::plan::{Cause, Effect, Health, Plan};
 

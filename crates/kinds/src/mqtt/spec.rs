@@ -47,7 +47,7 @@ pub enum TlsVersion {
     V1_3,
 }
 
-// Passed on to Kubernetes, which checks it.
+// The value is passed to Kubernetes unchanged, and Kubernetes validates it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("type" = "object", "x-kubernetes-preserve-unknown-fields" = true))]
 pub struct FreeForm(pub serde_json::Value);

@@ -1,4 +1,4 @@
-//! When a broker's certificates and revocation lists are valid.
+//! Reads the validity periods of a broker's certificates and revocation lists, and reports their expiry.
 
 use std::collections::BTreeMap;
 
@@ -12,18 +12,18 @@ use x509_parser::time::ASN1Time;
 use super::broker::{Broker, Content};
 
 const LONGEST_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// The issuer's clock may be ahead of ours.
+/// A start date may be this far in the future, because the issuer's clock may be ahead of ours.
 const SKEW: SignedDuration = SignedDuration::from_mins(5);
 
-/// What a file is for.
+/// The role of a file that expires, which decides how its dates are judged.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Dated {
-    /// A server's chain, or revocation lists. Each item has to be valid.
+    /// The file is a server's chain or holds revocation lists, so every item in it has to be valid.
     Required,
-    /// One that has expired may stand beside its successor.
+    /// The file holds certificate authorities, where an expired one may remain beside its successor.
     Authorities,
-    /// Only the check at boot uses it.
+    /// Only the boot check uses the file, so its expiry locks no client out.
     OfTheCheck,
 }
 
@@ -45,7 +45,7 @@ pub fn dated_files(broker: &Broker) -> BTreeMap<String, Dated> {
 }
 
 impl Validity {
-    /// Of the item that ends first. `None` for text that is not PEM, which the engine will turn down.
+    /// Returns the period of the item that expires first, or `None` if the text is not PEM, which the engine rejects.
     pub fn of(text: &str, role: Dated, now: Timestamp) -> Option<Self> {
         let items = Pem::iter_from_buffer(text.trim_start_matches('\u{feff}').as_bytes()).map_while(Result::ok);
         let all: Vec<Self> = items.filter_map(|item| Self::of_item(&item)).collect();
@@ -63,7 +63,7 @@ impl Validity {
         Some(Self { from: at(validity.not_before), until: at(validity.not_after) })
     }
 
-    /// It is due a month before its end, or with a third of its life left if that is less.
+    /// Renewal is due 30 days before the end, or when a third of the lifetime is left if that comes later.
     fn expiry(self, file: &str) -> Expiry {
         let warning = LONGEST_WARNING.min(self.until.duration_since(self.from) / 3);
         Expiry {
@@ -74,12 +74,12 @@ impl Validity {
     }
 }
 
-/// By file.
+/// The validity period of each file, keyed by its name.
 #[derive(Default)]
 pub struct Dates(pub BTreeMap<String, Validity>);
 
 impl Dates {
-    /// `text_of` gives those files that the controller can read.
+    /// Reads the dates of the files for which `text_of` returns a text. The controller cannot read every file.
     pub fn read(dated: &BTreeMap<String, Dated>, now: Timestamp, text_of: impl Fn(&str) -> Option<String>) -> Self {
         let read = |(file, role): (&String, &Dated)| Some((file.clone(), Validity::of(&text_of(file)?, *role, now)?));
         Self(dated.iter().filter_map(read).collect())
@@ -92,7 +92,7 @@ impl Dates {
         })
     }
 
-    /// For a revision that is to be rolled out.
+    /// Refuses to roll out a revision with a file that has expired or is not valid yet.
     pub fn check(&self, now: Timestamp) -> Result<(), Refusal> {
         for (file, validity) in &self.0 {
             let reason = if validity.until <= now {
@@ -107,7 +107,7 @@ impl Dates {
         Ok(())
     }
 
-    /// For the revision that runs. Gives a refusal if clients are locked out.
+    /// Adds the running revision's expiry dates to the plan. Returns a refusal if an expired file locks clients out.
     pub fn report(&self, dated: &BTreeMap<String, Dated>, now: Timestamp, plan: &mut Plan) -> Option<Refusal> {
         plan.facts.expiries = self.0.iter().map(|(file, validity)| validity.expiry(file)).collect();
         let due = plan.facts.expiries.iter().filter(|expiry| expiry.renew_from <= now);

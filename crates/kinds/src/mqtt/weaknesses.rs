@@ -1,6 +1,6 @@
-//! What a manifest asks for, and its engine would let a wrong client past.
+//! Finds weaknesses: settings with which the engine would give a client access that the manifest does not grant.
 //!
-//! `validate` refuses each. So does the planner, unless the broker runs that way already: it must go on being repaired.
+//! `validate` refuses every weakness. The planner tolerates one that is already running, so that repairs continue.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::Document;
@@ -16,7 +16,7 @@ pub const ALLOW_OPEN_START: Annotation = Annotation {
     values: &["true", "false"],
     about: "`true` accepts an EMQX before 5.9, which takes any password for up to a second at each start.",
 };
-/// Before this, WebSockets are another library's, which is not given the list.
+/// Before this version, Mosquitto leaves WebSockets to a library that is not given the revocation list.
 const MOSQUITTO_2_1: [u32; 3] = [2, 1, 0];
 
 pub fn find(document: &mut Document, broker: &mut Broker) {
@@ -53,7 +53,7 @@ fn of_mosquitto(broker: &Broker) -> Vec<Weakness> {
     broker.listeners.iter().filter_map(weakness).collect()
 }
 
-/// It has no way to bind an id, so the default is taken back here.
+/// Finds NanoMQ's weaknesses. It cannot force client ids, so that default is also switched off here.
 fn of_nanomq(broker: &mut Broker) -> Vec<Weakness> {
     let would_bind = broker.listeners.values().any(|listener| listener.binds_client_ids.is_by_default(true));
     broker.listeners.values_mut().for_each(|listener| listener.binds_client_ids.default_to(false));
@@ -89,7 +89,7 @@ fn open_start(broker: &Broker) -> Option<Weakness> {
     })
 }
 
-/// `edits` is `None` for a new broker.
+/// Refuses a weakness that is new or that `edits` touch, and warns of the others. `edits` is `None` for a new broker.
 pub fn check(broker: &Broker, edits: Option<&[Change]>, plan: &mut Plan) -> Result<(), Refusal> {
     for Weakness { field, reason, help, inputs } in &broker.weaknesses {
         let bears_on_it = |edit: &Change| inputs.iter().any(|input| edit.field.starts_with(input));

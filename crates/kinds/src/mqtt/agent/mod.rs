@@ -1,10 +1,10 @@
-//! The Python that runs beside the broker: it fills in the secrets, proves the broker and watches it.
+//! The Python agent that runs beside the broker. It fills in the secrets, runs the boot check and watches the broker.
 
 macro_rules! modules {
     ($($name:literal),*) => { &[$(($name, include_str!($name))),*] };
 }
 
-/// By file name.
+/// Each module is a file name and its source text.
 type Modules = &'static [(&'static str, &'static str)];
 
 const SHARED: Modules =

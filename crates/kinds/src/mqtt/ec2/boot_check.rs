@@ -1,4 +1,4 @@
-//! Judging a new instance by what it reports, and remembering a revision that has failed.
+//! Judges a new instance by its console output, and records a revision that has failed to boot.
 
 use std::time::Duration;
 
@@ -16,15 +16,15 @@ use super::observation::last_status;
 use super::planner::Planner;
 use super::{tag, teardown};
 
-/// For installing Docker, pulling the image and the check, or for the check on the volume.
+/// An instance has this long to install Docker, pull the image and pass its check, and again once it has the volume.
 const BOOT_TIME: Duration = Duration::from_mins(15);
-/// With no instance at all there is nothing to lose, and the cause may have passed.
+/// If no instance serves, a failed revision is retried after this long, since the cause may have passed.
 const RETRY_WHEN_DOWN: Duration = Duration::from_hours(1);
 const CONSOLE_LINES: usize = 25;
 
 pub enum Verdict {
     Booting,
-    /// It works without the volume, and waits for it.
+    /// The instance has passed its check without the data volume, and now waits for the volume.
     Ready,
     Healthy,
     Failed(String),
@@ -56,7 +56,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// One write records the failure and settles the launch. The next plan then finds the instance unwanted.
+    /// Records the failure and settles the launch in one write, so that the next plan finds the instance unwanted.
     pub fn give_up(&mut self, instance: &Instance, reason: &str) -> Refusal {
         let prefix = match (self.fallback, self.failure_of_wanted()) {
             (None, _) => "",
@@ -68,7 +68,7 @@ impl<'a> Planner<'a> {
         let failure = format!("{} {} {reason:.220}", self.revision, self.context.now.as_second());
         let tags = [(tag::FAILURE, failure.trim_end().to_owned()), (tag::LAUNCH, instance.launch().to_string())]
             .map(|(key, value)| (key.to_owned(), value));
-        // The value that `retry` has now has had its try.
+        // Store the current value of the retry annotation, so that only a new value asks for another try.
         let tags =
             tags.into_iter().chain(self.broker.header.retry.map(|value| (RETRIED.to_owned(), value.to_string())));
         let call = self.seen.group().map(|group| Call::Tag { id: group.id.clone(), tags: tags.collect() });
@@ -86,13 +86,13 @@ impl<'a> Planner<'a> {
         self.last_failure().filter(|(reason, _)| !reason.starts_with(APPROVED_FAILED))
     }
 
-    /// Whether the revision that served before has lately failed to boot, while the wanted one was held.
+    /// Returns whether the last good revision recently failed to boot while the wanted revision was held.
     pub fn has_approved_failed(&self) -> bool {
         let is_recent = |at: Timestamp| !is_past(at, RETRY_WHEN_DOWN, self.context.now);
         self.last_failure().is_some_and(|(reason, at)| reason.starts_with(APPROVED_FAILED) && is_recent(at))
     }
 
-    /// Its reason and its time, unless the manifest has changed or somebody has asked for another try since.
+    /// Returns the recorded failure's reason and time, unless the revision has changed or a retry has been requested.
     fn last_failure(&self) -> Option<(&'a str, Timestamp)> {
         let [revision, time, reason] =
             self.seen.group()?.tags.get(tag::FAILURE)?.splitn(3, ' ').collect::<Vec<_>>()[..]

@@ -1,4 +1,4 @@
-//! The writes for a broker, each with every value that it needs.
+//! The AWS writes for a broker. Each call carries every value that is needed to send it.
 
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::Action;
@@ -8,7 +8,7 @@ use super::inventory::Rule;
 
 #[derive(Debug)]
 pub enum Call {
-    /// The password is made as the call is sent, so that no plan ever holds it.
+    /// The password is generated as the call is sent, so that no plan ever holds it.
     GeneratePassword {
         name: String,
         tags: Tags,
@@ -28,7 +28,7 @@ pub enum Call {
         arn: String,
         tags: Tags,
     },
-    /// With no week in which it could be restored.
+    /// Deletes the secret at once, with no recovery window.
     PurgeSecret {
         arn: String,
     },
@@ -61,11 +61,11 @@ pub enum Call {
     ReleaseAddress {
         id: String,
     },
-    /// With no address, EC2 picks one.
+    /// Assigns a secondary private address. If `address` is `None`, EC2 picks one.
     AssignAddress {
         interface: String,
         address: Option<String>,
-        /// One of our own instances has it. Otherwise it may be some other workload's by now.
+        /// Allows reassignment, which is safe only from our own instances: another workload may have the address now.
         may_take: bool,
     },
     CreateVolume {
@@ -119,7 +119,7 @@ pub struct NewInstance {
     pub subnet: String,
     pub group: String,
     pub profile: String,
-    /// It needs an address of its own to pull its image with, before it gets the Elastic IP. `None` leaves it to the subnet.
+    /// Gives it a public address, to pull its image before it has the Elastic IP. `None` leaves that to the subnet.
     pub is_public: Option<bool>,
     pub has_ipv6: bool,
     pub user_data: String,
@@ -139,7 +139,7 @@ impl Action for Call {
     }
 }
 
-/// A manifest names a secret by its name, its ARN, or its ARN without the six random characters.
+/// Returns each name that a manifest may use for a secret: its name, its ARN, and the ARN without the random suffix.
 pub fn secret_as_target(arn: &str) -> DeleteTarget {
     let partial = arn.rsplit_once('-').map_or(arn, |(partial, _)| partial);
     let name = partial.split_once(":secret:").map_or(partial, |(_, name)| name);

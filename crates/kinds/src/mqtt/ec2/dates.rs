@@ -1,4 +1,4 @@
-//! The dates of a broker's certificates. An instance reports them at its first boot, and its `checked` tag keeps them.
+//! Tracks when certificates expire. An instance reports the dates at its first boot, and its `checked` tag keeps them.
 
 use brokerkeeper_core::plan::Refusal;
 use brokerkeeper_core::text::joined;
@@ -21,7 +21,7 @@ fn parse(item: &str) -> Option<(String, Validity)> {
 }
 
 impl Planner<'_> {
-    /// The value is `true`, then as many files' dates as a tag has room for, the first to expire first.
+    /// Returns `true`, followed by the dates of as many files as fit in a tag, starting with the first to expire.
     pub fn value_of_checked_tag(&self, instance: Option<&Instance>) -> String {
         let console = instance.and_then(|instance| self.seen.consoles.get(&instance.id)).map_or("", String::as_str);
         let report = console.lines().rev().find_map(|line| line.trim().strip_prefix(DATES_PREFIX)).unwrap_or_default();
@@ -35,7 +35,7 @@ impl Planner<'_> {
         Dates::of_inline_files(&self.broker.broker, self.context.now)
     }
 
-    /// Gives a refusal if the instance that serves locks its clients out.
+    /// Adds the expiry dates to the plan. Returns a refusal if an expired file locks clients out.
     pub fn report_dates(&mut self) -> Option<Refusal> {
         let serving = self.seen.serving()?;
         let mut dates = Dates(serving.tags.get(tag::CHECKED)?.split(' ').filter_map(parse).collect());

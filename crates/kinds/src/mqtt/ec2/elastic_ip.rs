@@ -14,7 +14,7 @@ const FIELD: &str = "spec.ec2.elasticIP";
 const NAMED: &str = "spec.ec2.elasticIPAllocationID";
 
 impl<'a> Planner<'a> {
-    /// Ours that clients use, unless the manifest gives it up and nothing holds that.
+    /// Returns the Elastic IP that we allocated, unless the manifest gives it up and the release is not held.
     pub fn public_address(&self) -> Option<&'a Address> {
         let is_held = |address: &Address| self.is_refused || self.would_wait(Impact::Disconnect, Key::of(&address.id));
         self.seen
@@ -28,12 +28,12 @@ impl<'a> Planner<'a> {
         owner == self.context.owner && *name == self.broker.header.id.path()
     }
 
-    /// The broker that the user's own address is with, if that is not this one.
+    /// Returns the owner and name of another broker that has the user's Elastic IP.
     pub fn other_holder(&self) -> Option<&'a (String, String)> {
         self.seen.address_holder.as_ref().filter(|holder| !self.is_us(holder))
     }
 
-    /// An association ends with its instance, so the group records whose the address is.
+    /// Records on the security group that this broker has the user's Elastic IP. An association ends with its instance.
     pub fn record_named_address(&mut self) {
         let Some((group, serving)) = self.seen.group().zip(self.seen.serving()) else { return };
         let last = self.seen.last_address_holder.as_ref();
@@ -58,7 +58,7 @@ impl<'a> Planner<'a> {
         self.plan.push(&mut Chain::default(), step.bookkeeping());
     }
 
-    /// Of the user's own address, if the instance is for one. `None` stands for the next instance.
+    /// Returns the id of the user's Elastic IP that an instance was launched for. Pass `None` for the next instance.
     pub fn allocation_of(&self, instance: Option<&'a Instance>) -> Option<&'a String> {
         match (instance, self.fallback) {
             (Some(instance), _) => instance.tags.get(tag::ALLOCATION),
@@ -67,7 +67,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// An instance keeps the kind of address that it was launched for, so a change of that is a rollout.
+    /// Returns the Elastic IP that an instance should have. That is fixed at launch, so a change needs a rollout.
     pub fn address_of(&self, instance: Option<&'a Instance>) -> Option<&'a Address> {
         match self.allocation_of(instance) {
             Some(id) => self.seen.named_address.as_ref().filter(|address| address.id == *id),
@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Of the manifests that name one address, the one that has it keeps it, and failing that the first.
+    /// Returns another broker with a better claim to the same Elastic IP: its holder, or else the first by id.
     fn duplicate_of(&self) -> Option<&'a ResourceId> {
         let own = &self.broker.header.id;
         let others = self
@@ -147,7 +147,7 @@ impl<'a> Planner<'a> {
         for address in self.seen.holdings.addresses.iter().filter(|address| Some(&address.id) != kept) {
             let is_spare = kept.is_some() && address.association.is_none();
             let mut chain = if is_replaced { self.rollout.clone() } else { Chain::default() };
-            // With no instance to detach it from, the release itself is what cuts the clients off.
+            // If there is no instance to detach the address from, the release itself is what cuts clients off.
             let is_unannounced = address.association.is_none() && !is_replaced;
             let impact = if is_unannounced { Impact::Disconnect } else { Impact::None };
             for step in release(address, if is_spare { Impact::Repair } else { impact }) {
@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// `impact` is that of the release itself, which follows the detachment.
+/// Returns the steps that detach and release an address. `impact` applies to the release only.
 pub fn release(address: &Address, impact: Impact) -> Vec<Step> {
     let step = |title: &str, action, impact, call: Call| {
         let changes = vec![Change::new(FIELD, address.ip.as_str(), Value::Null)];

@@ -1,4 +1,4 @@
-//! The steps that give an instance the data volume and the addresses. They are also the repair, and the way back.
+//! The steps that move the data volume and the addresses to an instance, in a rollout, a repair or a rollback.
 
 use brokerkeeper_core::plan::{Change, Effect, Estimate, Impact, Repeat, Step, Wait};
 use serde_json::Value;
@@ -12,11 +12,11 @@ use crate::mqtt::reporting::RECONNECT;
 const START_OR_STOP: Estimate = Estimate::minutes(1);
 pub const OUTAGE: Effect = Effect::new("outage", "the broker is down until the new instance has the volume");
 
-/// The instance that is to serve.
+/// The instance that is to take over the clients.
 #[derive(Clone, Copy)]
 pub struct Successor<'a> {
     pub launch: u64,
-    /// `None` while the steps are only a forecast.
+    /// The instance is `None` while the steps are only a forecast.
     pub instance: Option<&'a Instance>,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// The instance that serves all clients, while the handover to another has not begun.
+    /// Returns the instance that still serves all clients, or `None` once the handover to `successor` has begun.
     fn predecessor_of(&self, successor: Successor<'a>) -> Option<&'a Instance> {
         let has_begun = successor.instance.is_some_and(|successor| self.has_elastic_ip(successor));
         self.seen.serving().filter(|serving| {
@@ -57,7 +57,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// The first step that clients notice has that `impact`. After it the broker is down or split in two, so the rest are repairs.
+    /// Adds a handover step. Only the first has `impact`: the broker is then down or split, so the rest are repairs.
     fn disturb(&mut self, step: Step, impact: Impact, successor: Successor<'a>) {
         if self.predecessor_of(successor).is_none() {
             return self.roll(step);
@@ -66,7 +66,7 @@ impl<'a> Planner<'a> {
         self.roll(Step { impact, ..step.approved_as(self.rollout_key) });
     }
 
-    /// The handover may be held for days.
+    /// Keeps the addresses on the old instance, because the handover may be held for days.
     pub fn keep_reachable_until(&mut self, successor: &'a Instance) {
         self.predecessor_of(successor.into()).into_iter().for_each(|serving| self.point_addresses_at(serving.into()));
     }
@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
             .map(|attachment| format!("the volume, which is {}", attachment.state));
         let lacks_volume = self.lacks_volume(instance);
         if lacks_volume {
-            // The volume is mounted at boot.
+            // An instance mounts the volume only at boot, so it has to be stopped and started.
             self.stop(instance, instance.into());
             self.hand_volume_to(instance.into());
         }
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
         self.point_addresses_at(instance.into());
     }
 
-    /// The old instance is stopped first, so that it has written everything and unmounted.
+    /// Moves the data volume. The old instance is stopped first, so that it flushes its data and unmounts.
     pub fn hand_volume_to(&mut self, successor: Successor<'a>) {
         let volume = self.seen.volume();
         let attachment = volume.and_then(|volume| volume.attachment.as_ref());
@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
         let associate =
             self.location.step("Move the Elastic IP", "AssociateAddress", Impact::Repair, successor.launch, shown);
         let Some(address) = address else {
-            // No client has the address yet, so no later step needs it.
+            // No client knows the address yet, so no later step has to wait for it.
             let mut after = self.rollout.clone();
             after.join(&self.allocation);
             return self.plan.push(&mut after, associate);
@@ -165,10 +165,10 @@ impl<'a> Planner<'a> {
         let is_with_us = |holder: &String| self.seen.holdings.instances.iter().any(|instance| instance.id == *holder);
         let is_with_a_stranger = address.association.is_some() && !address.instance.as_ref().is_some_and(is_with_us);
         if is_named && (is_with_a_stranger || self.other_holder().is_some()) {
-            // Devices leave whatever has served them so far, so this is no repair.
+            // Taking the address disconnects the clients of its present holder, so the step is not a repair.
             let broker = self.other_holder().map(|(owner, name)| format!("the broker {name} of {owner}"));
             let holder = broker.as_deref().or(address.instance.as_deref()).unwrap_or("a network interface");
-            // Its own controller would take it back.
+            // Another broker's controller would take the address back, so a person has to consent.
             let associate = if broker.is_some() { associate.needing_consent() } else { associate };
             let (because, approval) =
                 (vec![format!("It is taken from {holder}.")], self.location.key((&address.id, &address.association)));

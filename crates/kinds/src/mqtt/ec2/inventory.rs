@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use super::tag;
 
-/// What carries one owner's tags for one manifest.
+/// The EC2 resources that carry the ownership tags of one broker.
 #[derive(Clone, Default)]
 pub struct Holdings {
     pub groups: Vec<Group>,
-    /// In the order of their launch, with those that were terminated in the last hour.
+    /// The instances are in launch order, and include those terminated in the last hour.
     pub instances: Vec<Instance>,
-    /// One that is in use comes first.
+    /// An address that is in use comes first.
     pub addresses: Vec<Address>,
     pub volumes: Vec<Volume>,
 }
@@ -26,7 +26,7 @@ pub struct Group {
     pub rules: BTreeSet<Rule>,
 }
 
-/// One inbound rule with one source: a range, a group or a prefix list.
+/// One inbound rule with one source: a CIDR range, a security group or a prefix list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rule {
     pub source: String,
@@ -76,12 +76,12 @@ pub struct Attachment {
 }
 
 impl Holdings {
-    /// In Unix time, if it has recorded taking that Elastic IP of the user's.
+    /// Returns the Unix time at which the broker recorded taking the user's Elastic IP with this allocation id.
     pub fn took_address_at(&self, allocation: &str) -> Option<i64> {
         self.groups.first()?.tags.get(tag::ALLOCATION)?.strip_prefix(allocation)?.strip_prefix(' ')?.parse().ok()
     }
 
-    /// A part that is in a state which this release does not know, or which AWS has described only in part.
+    /// Returns a reason to wait if a resource is in a state that this release does not know, or is only half described.
     pub fn unknown(&self) -> Option<String> {
         let is_known = |instance: &Instance| {
             ["pending", "running", "stopping", "stopped"].contains(&instance.state.as_str())
@@ -103,7 +103,7 @@ impl Group {
         Timestamp::from_second(self.tags.get(tag::CREATED)?.parse().ok()?).ok()
     }
 
-    /// As the manifest that made it had it.
+    /// Returns the subnet that the manifest named when the group was created.
     pub fn subnet(&self) -> Option<&String> {
         self.tags.get(tag::SUBNET)
     }

@@ -1,6 +1,6 @@
-//! The revision that serves, kept in a secret. It replaces an instance that dies while a later revision has failed or is held.
+//! Keeps the serving revision in a secret, to replace an instance that dies while a newer one has failed or is held.
 //!
-//! An instance's user data goes with the instance, and the manifest no longer says what it was.
+//! The copy is needed because user data goes with its instance, and the manifest describes only the newer revision.
 
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Change, Cost, Impact, Item, Refusal, Step};
@@ -14,20 +14,20 @@ use super::passwords::delete_secrets;
 use super::planner::Planner;
 use super::{Ec2Broker, tag, user_data};
 
-/// Starts the recorded reason, so that the two revisions are not launched in turn for ever.
+/// This prefix on a recorded failure says that both revisions failed, so that they are not launched in turn for ever.
 pub const FAILED_TOO: &str = "the last good revision failed too: ";
-/// In place of that, where the wanted revision has not been tried.
+/// This prefix says that the last good revision failed, and the wanted one has not been tried.
 pub const APPROVED_FAILED: &str = "the revision that served before failed: ";
 
 impl Ec2Broker {
-    /// With no revision, what all such names start with.
+    /// Returns the name of the secret with a revision's copy. An empty `revision` gives the prefix of all such names.
     pub fn last_good_name(&self, owner: &str, revision: &str) -> String {
         format!("{}bundles/last-good-{revision}", self.secret_prefix(owner))
     }
 }
 
 impl Observation {
-    /// The secret to read, if an instance may have to be launched from it.
+    /// Returns the name of the copy to read, if an instance may have to be launched from it.
     pub fn last_good_secret(&self, broker: &Ec2Broker, owner: &str) -> Option<&String> {
         let prefix = broker.last_good_name(owner, "");
         let mut copies = self.own_secrets.iter().filter(|(name, stored)| {
@@ -36,7 +36,7 @@ impl Observation {
         let is_needed = self.private_address().is_some() && self.working().is_none();
         let found = match self.last_revision() {
             Some(revision) => copies.find(|(name, _)| name[prefix.len()..] == *revision),
-            // Of two, either could be out of date.
+            // If the revision is unknown and there are two copies, either could be out of date, so use neither.
             None => copies.next().filter(|_| copies.next().is_none()),
         };
         found.filter(|_| is_needed).map(|(name, _)| name)
@@ -44,7 +44,7 @@ impl Observation {
 }
 
 impl Planner<'_> {
-    /// Whether an edit can be held. The instance may die before any run has seen that edit, so the copy is made ahead.
+    /// Returns whether an edit could be held. If so, the copy is made ahead, as the instance may die at any time.
     pub fn is_guarded(&self) -> bool {
         let header = &self.broker.header;
         !header.read_only
@@ -54,7 +54,7 @@ impl Planner<'_> {
     }
 
     pub fn keep_last_good(&mut self, serving: &Instance) {
-        // It follows the repairs, and no launch needs it.
+        // The copy comes after the repairs, on a branch of the chain, so that no launch waits for it.
         let mut chain = self.rollout.clone();
         let [name, prefix] =
             [serving.revision(), ""].map(|revision| self.broker.last_good_name(self.context.owner, revision));
@@ -96,7 +96,7 @@ impl Planner<'_> {
         Some(user_data::gzip_base64(&document.to_string()))
     }
 
-    /// Has the steps for instances aim at the last good revision, if that is called for. Gives why the wanted one failed.
+    /// Targets the last good revision if the wanted one has failed or is held. Returns the wanted one's failure.
     pub fn fall_back(&mut self) -> Option<Refusal> {
         let last_good = self.seen.last_good.as_ref().filter(|_| self.seen.working().is_none())?;
         let Some((reason, _)) = self.failure_of_wanted() else {
@@ -104,7 +104,7 @@ impl Planner<'_> {
             self.fallback = is_due.then_some(last_good);
             return None;
         };
-        // A revision that has served, and now fails, has no other to fall back to.
+        // There is nothing to fall back to if the last good revision is the one that fails.
         if reason.starts_with(FAILED_TOO) || last_good.revision == self.revision {
             return None;
         }
@@ -113,7 +113,7 @@ impl Planner<'_> {
         Some(refusal)
     }
 
-    /// Whether the wanted revision would wait, were an instance serving. A repair has no wave, so one always counts.
+    /// Returns whether the wanted revision would be held if an instance were serving. A wave is assumed to hold it.
     fn is_edit_held(&self) -> bool {
         let header = &self.broker.header;
         let would_bind =
@@ -123,7 +123,7 @@ impl Planner<'_> {
         !has_begun && (is_held || would_bind || header.wave.is_some())
     }
 
-    /// The one that instances are to run.
+    /// Returns the revision that instances should run: the fallback if there is one, or else the wanted revision.
     pub fn target(&self) -> &str {
         self.fallback.map_or(&self.revision, |last_good| &last_good.revision)
     }

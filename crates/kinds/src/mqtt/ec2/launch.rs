@@ -1,4 +1,4 @@
-//! The step that launches an instance of the wanted revision.
+//! The step that launches an instance of the target revision.
 
 use brokerkeeper_core::plan::{Change, Cost, Effect, Estimate, Impact, Item, Step};
 use serde_json::Value;
@@ -42,7 +42,7 @@ impl Planner<'_> {
         let allocation = self.allocation_of(None);
         let call = self.seen.group().map(|group| {
             Call::Launch(Box::new(NewInstance {
-                // The same until this launch is settled, so that a repeat or a second controller gets the same instance.
+                // The token lasts until the launch is settled, so a retry or another controller gets the same instance.
                 token: format!("{}-{}-{number}", group.id, self.target()),
                 image: image.clone(),
                 root_device: self.site.root_device.clone(),
@@ -111,7 +111,7 @@ impl Planner<'_> {
         });
     }
 
-    /// The secret's name has the revision in it, which is not known until the passwords are.
+    /// Stores the bundle in a secret. Its name is not in the step's key, since it depends on passwords yet to be made.
     fn store(&mut self, packed: String) -> Payload {
         let name = self.bundle_name();
         let (title, action, call) = match self.seen.own_secrets.get(&name) {

@@ -17,9 +17,9 @@ use crate::mqtt::inline_secrets;
 use crate::mqtt::spec::{DataVolumeSpec, Ec2Spec, IngressSpec};
 
 const MONITORING: &str = "spec.ec2.monitoringIngress";
-/// Of EC2's 50, up to 11 are ours, and one more with the user's own Elastic IP.
+/// EC2 allows 50 tags. We use up to 11, and one more if the user supplies an Elastic IP.
 const MOST_TAGS: usize = 39;
-/// The ARN and the version that name a secret.
+/// An estimate of the bytes in the bundle for one secret's ARN and version.
 const SECRET_BYTES: usize = 100;
 
 pub fn read(
@@ -142,7 +142,7 @@ fn source(document: &mut Document, field: &str, IngressSpec { cidr, security_gro
     }
 }
 
-/// In the spelling that EC2 gives back. Host bits are refused: dropping them would let in more than was written.
+/// Returns a CIDR range as EC2 spells it. Host bits are refused, since dropping them would admit more than was written.
 fn range(text: &str) -> Result<String, String> {
     let parsed = text
         .split_once('/')

@@ -1,7 +1,7 @@
 //! A broker on EC2: an instance, a security group, its addresses and perhaps a volume.
 //!
-//! All of them carry the ownership tags. The security group is made first and deleted after the instances, so its
-//! tags also hold what outlives one: the private address, the count of launches, a failure.
+//! All of them carry the ownership tags. The security group is created first and deleted after the instances, so its
+//! tags also hold the state that outlives an instance: the private address, the launch count and the last failure.
 
 mod boot_check;
 pub mod calls;
@@ -42,27 +42,27 @@ pub const SECRET_PREFIX: &str = "brokerkeeper/";
 
 /// The tags that hold a broker's state. They are stored in users' accounts, and cannot change.
 mod tag {
-    /// On an instance: the hash of what it was made from.
+    /// An instance has the hash of its revision's inputs here.
     pub const REVISION: &str = "brokerkeeper.dev/revision";
-    /// On an instance: the hash of the files and scripts that the launching release made of that.
+    /// An instance has the hash of its rendered files and scripts here, which can differ between releases.
     pub const RENDERING: &str = "brokerkeeper.dev/rendering";
-    /// On an instance: its number. On the group: the highest number whose fate is settled.
+    /// An instance has its launch number here. The group has the highest launch number whose outcome is settled.
     pub const LAUNCH: &str = "brokerkeeper.dev/launch";
-    /// On an instance: it has answered real clients. The value has its certificates' dates, if any. On a volume: it has a file system that one has used.
+    /// Marks an instance that passed its check, with its certificates' dates, or a volume that must not be formatted.
     pub const CHECKED: &str = "brokerkeeper.dev/checked";
-    /// On an instance: the data volume that it needs.
+    /// An instance has the id of the data volume that it needs here.
     pub const VOLUME: &str = "brokerkeeper.dev/volume";
-    /// On an instance: the Elastic IP of the user's own that it is for. On the group: `ID UNIX-TIME` of when it took that.
+    /// An instance has the id of the user's Elastic IP here. The group has `ID UNIX-TIME`, for when it took the IP.
     pub const ALLOCATION: &str = "brokerkeeper.dev/allocation";
-    /// On a password's secret: its user was removed, so it is never used again.
+    /// Marks the password secret of a removed user, so that the password is never used again.
     pub const REMOVED: &str = "brokerkeeper.dev/removed";
-    /// On the group: when it was made, in Unix time. EC2 does not say.
+    /// The group has its creation time here, in Unix time, because EC2 does not report it.
     pub const CREATED: &str = "brokerkeeper.dev/created";
-    /// On the group: the subnet.
+    /// The group has the broker's subnet here.
     pub const SUBNET: &str = "brokerkeeper.dev/subnet";
-    /// On the group: the private address that moves from instance to instance.
+    /// The group has the private address here, which moves from instance to instance.
     pub const ADDRESS: &str = "brokerkeeper.dev/private-address";
-    /// On the group: `REVISION UNIX-TIME REASON` of the last revision that failed.
+    /// The group has `REVISION UNIX-TIME REASON` here, for the last revision that failed.
     pub const FAILURE: &str = "brokerkeeper.dev/failure";
 }
 
@@ -80,14 +80,14 @@ pub struct Machine {
     pub image: Option<String>,
     pub subnet: String,
     profile: String,
-    /// `None` leaves it as it is.
+    /// Whether the broker has an Elastic IP. `None` keeps whatever it has now.
     elastic_ip: Option<bool>,
-    /// Ranges and group ids.
+    /// The CIDR ranges and security group ids that may reach the listeners.
     sources: BTreeSet<String>,
     monitoring_sources: BTreeSet<String>,
-    /// Of an Elastic IP that is the user's.
+    /// The allocation id of an Elastic IP that the user supplies.
     pub allocation: Option<String>,
-    /// GiB.
+    /// The root volume's size is in GiB.
     root_size: Option<u16>,
     volume: Option<DataVolume>,
 }
@@ -104,7 +104,7 @@ struct DataVolume {
 }
 
 impl Ec2Broker {
-    /// For one that has no manifest.
+    /// Returns a placeholder for a broker that exists in AWS but has no manifest.
     pub fn stand_in(header: Header) -> Self {
         Self {
             header,
@@ -115,12 +115,12 @@ impl Ec2Broker {
         }
     }
 
-    /// The secret for a user's generated password.
+    /// Returns the name of the secret that holds a user's generated password.
     pub fn password_name(&self, owner: &str, user: &str) -> String {
         format!("{}users/{user}", self.secret_prefix(owner))
     }
 
-    /// What the names of its secrets start with.
+    /// Returns the prefix of the names of all secrets that we create for this broker.
     pub fn secret_prefix(&self, owner: &str) -> String {
         format!(
             "{}{}/{}/",

@@ -1,4 +1,4 @@
-//! What the planner of a broker is told of AWS.
+//! The state of a broker in AWS, as the planner receives it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,35 +17,35 @@ pub struct Observation {
     pub holdings: Holdings,
     /// The secrets under this broker's prefix, by name.
     pub own_secrets: BTreeMap<String, Stored>,
-    /// The secrets that the manifest names, where they exist.
+    /// The current version of each secret that the manifest names and that exists.
     pub referenced: Pins,
     /// The Elastic IP that the manifest names, if it exists.
     pub named_address: Option<Address>,
-    /// The owner and the name of the broker whose instance has that address or, while it is free, had it last.
+    /// The owner and name of the broker that has `named_address`, or that had it last if it is free.
     pub address_holder: Option<(String, String)>,
-    /// By the groups' tags, with when it took the address.
+    /// The broker that took `named_address` last, according to the security groups' tags, and the Unix time of that.
     pub last_address_holder: Option<(i64, (String, String))>,
-    /// `None` when the broker is to be deleted.
+    /// The site is `None` when the broker is to be deleted.
     pub site: Option<Result<Arc<Site>, Refusal>>,
-    /// Of the instances that have not passed their check or have stopped, by id.
+    /// The console output of the instances that are unchecked or stopped, keyed by instance id.
     pub consoles: BTreeMap<String, String>,
-    /// What the revision that serves, or served last, was made from, if that could be read.
+    /// The inputs of the revision that serves or served last, if they could be read.
     pub serving_inputs: Option<Inputs>,
-    /// Its whole bundle, likewise.
+    /// The whole unpacked document of that revision, if it could be read.
     pub serving_document: Option<Value>,
-    /// The three fields above have been read. A plan from the listings alone only tells whether to read them.
+    /// Whether the three fields above were read. A plan made without them only shows whether they are needed.
     pub is_detailed: bool,
-    /// Only where it may be needed.
+    /// The stored copy of the last good revision, which is read only if it may have to be launched.
     pub last_good: Option<LastGood>,
 }
 
-/// Where a new instance would run, and on what.
+/// The network and the AMI that a new instance would get.
 pub struct Site {
     pub vpc: String,
     pub zone: String,
     pub image: String,
     pub root_device: String,
-    /// GiB.
+    /// The default size of the root volume, in GiB, which is also the least that is allowed.
     pub root_size: i32,
 }
 
@@ -53,9 +53,9 @@ pub struct Site {
 #[derive(Clone, PartialEq)]
 pub struct Stored {
     pub arn: String,
-    /// The version that is `AWSCURRENT`.
+    /// The id of the version that is labelled `AWSCURRENT`.
     pub version: Option<String>,
-    /// It can be restored until its recovery window ends.
+    /// A deleted secret can be restored until its recovery window ends.
     pub is_deleted: bool,
     pub tags: Tags,
 }
@@ -86,7 +86,7 @@ impl Observation {
         self.holdings.instances.iter().filter(|instance| instance.is_live())
     }
 
-    /// The highest launch whose fate is recorded. With no group, the instances are those of a broker that was deleted.
+    /// Returns the highest launch whose outcome is recorded. With no group, all are a deleted broker's, and count.
     pub fn settled_launch(&self) -> u64 {
         self.group().map_or_else(|| self.last_listed_launch(), |group| launch_number(&group.tags))
     }
@@ -99,24 +99,24 @@ impl Observation {
         self.last_listed_launch().max(self.settled_launch())
     }
 
-    /// The revision that has served last, as far as that is still known.
+    /// Returns the revision that served last, if that is still known.
     pub fn last_revision(&self) -> Option<&str> {
         let checked = self.serving().or_else(|| self.holdings.instances.iter().rfind(|instance| instance.is_checked()));
         checked.map(Instance::revision).or(self.last_good.as_ref().map(|copy| copy.revision.as_str()))
     }
 
-    /// Why the instance has shut itself down, if its broker had stopped answering.
+    /// Returns the reason that an instance gave for shutting itself down after its broker stopped answering.
     pub fn cause_of_death(&self, instance: &Instance) -> Option<&str> {
         last_status(self.consoles.get(&instance.id).filter(|_| instance.state.starts_with("stop"))?)?
             .strip_prefix("dead: ")
     }
 
-    /// The one that serves, unless it is dead.
+    /// Returns the serving instance, unless its broker has died.
     pub fn working(&self) -> Option<&Instance> {
         self.serving().filter(|serving| self.cause_of_death(serving).is_none())
     }
 
-    /// The checked instance that clients reach, or reached last.
+    /// Returns the checked instance that clients reach, or reached last.
     pub fn serving(&self) -> Option<&Instance> {
         let has_address = |instance: &&Instance| {
             instance.secondary_addresses.iter().any(|address| Some(address.as_str()) == self.private_address())
@@ -132,7 +132,7 @@ pub fn last_status(console: &str) -> Option<&str> {
     console.lines().rev().find_map(|line| line.trim().strip_prefix(STATUS_PREFIX))
 }
 
-/// What a launch needs beside the bundle. Stored under `lastGood` in the packed document.
+/// The settings needed to launch the last good revision again. They are stored under `lastGood` in its packed document.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LastGood {

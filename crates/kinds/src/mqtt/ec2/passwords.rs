@@ -1,4 +1,4 @@
-//! The steps for the secrets that we make: generated passwords, and bundles.
+//! The steps for the secrets that we create, which hold generated passwords and bundles.
 
 use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::plan::{Change, Context, Cost, Impact, Item, Refusal, Step};
@@ -14,7 +14,7 @@ impl Planner<'_> {
         self.broker.broker.generated_users().map(|user| self.broker.password_name(self.context.owner, user)).collect()
     }
 
-    /// Secrets carry only the ownership tags, which never have to be changed.
+    /// Returns the tags for a secret. It gets only the ownership tags, so that they never need an update.
     pub fn secret_tags(&self) -> Tags {
         Tags::from([
             (ownership::OWNER.to_owned(), self.context.owner.to_owned()),
@@ -22,14 +22,14 @@ impl Planner<'_> {
         ])
     }
 
-    /// Whether the instance that serves was given this secret, if that is known.
+    /// Returns whether the serving instance was given this secret, or `None` if that is unknown.
     fn is_in_service(&self, name: &str) -> Option<bool> {
         let field = format!("spec.users.{}", name.rsplit('/').next()?);
         let document = self.seen.serving_document.as_ref()?;
         Some(document["secrets"][field]["id"].as_str().is_some_and(|id| id.contains(name)))
     }
 
-    /// A secret from before the `removed` tag counts if it is deleted and the serving instance does not use it.
+    /// A removed user's secret normally has the `removed` tag. One that is deleted and not in service counts too.
     fn is_of_removed_user(&self, name: &str, stored: &Stored) -> bool {
         let is_in_service = self.is_in_service(name);
         (stored.tags.contains_key(tag::REMOVED) && is_in_service != Some(true))
@@ -88,11 +88,11 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// The old instance would need them to boot again, so they go after it.
+    /// Deletes the secrets that are no longer needed. They go after the rollout, as the old instance boots from them.
     pub fn delete_unused_secrets(&mut self) {
         let prefix = self.broker.secret_prefix(self.context.owner);
         let (passwords, bundle) = (self.password_names(), format!("{prefix}bundles/{}-", self.revision));
-        // A user may have gone over to naming the generated secret in passwordFrom.
+        // The manifest may now name a generated secret in `passwordFrom`, and then it has to stay.
         let is_referenced = |arn: &String| self.seen.referenced.values().any(|pin| pin.id == *arn);
         let copies = self.broker.last_good_name(self.context.owner, "");
         let is_kept = |name: &String| name.starts_with(&bundle) || (self.is_guarded() && name.starts_with(&copies));
@@ -121,7 +121,7 @@ impl Planner<'_> {
                 };
                 self.plan.push(&mut chain, mark.sending(Some(call)).bookkeeping());
             }
-            // A saved plan cannot foresee that a revision's copy is deleted, so that is bookkeeping.
+            // A saved plan cannot foresee the deletion of a last good copy, so that step counts as bookkeeping.
             let is_copy = name.starts_with(&copies);
             self.plan.push(
                 &mut chain,
@@ -131,7 +131,7 @@ impl Planner<'_> {
     }
 }
 
-/// Deletes those of the secrets that are this broker's, with a week in which to restore them.
+/// Returns steps that delete those of the secrets that this broker owns, with a recovery window of seven days.
 pub fn delete_secrets<'a>(
     secrets: impl Iterator<Item = (&'a String, &'a Stored)>,
     broker: &Ec2Broker,

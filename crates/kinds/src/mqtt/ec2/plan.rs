@@ -1,8 +1,8 @@
 //! The planner of a broker on EC2. It does no I/O.
 //!
-//! What outlasts an instance has a file each: `passwords`, `security_group`, `elastic_ip`, `volume` and `tags`.
-//! `rollout` has the instances, and `teardown` the delete. Only the first step is ever sent, so a later
-//! one may lack its ids. Keys therefore name a part by its role, and a new instance by the number of its launch.
+//! Each lasting part has a file: `passwords`, `security_group`, `elastic_ip`, `volume` and `tags`. `rollout` plans
+//! the instances, and `teardown` the delete. Only the first step is ever sent, so later steps may lack ids that do
+//! not exist yet. Step keys therefore name a part by its role, and a new instance by its launch number.
 
 use brokerkeeper_core::admission;
 use brokerkeeper_core::ownership::{self, Tags};
@@ -38,7 +38,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
     }
 }
 
-/// The name of the secret for the wanted revision's bundle, if that is too large for user data.
+/// Returns the name of the secret for the wanted revision's bundle, if the bundle is too large for user data.
 pub fn bundle_secret(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Option<String> {
     let planner = Planner::new(broker, seen, context, seen.site.as_ref()?.as_ref().ok()?);
     (!user_data::fits_inline(&planner.packed())).then(|| planner.bundle_name())
@@ -101,7 +101,7 @@ fn health(seen: &Observation) -> Health {
     }
 }
 
-/// What a revision is made from.
+/// Returns the inputs of a revision on EC2: those of every broker, and the machine's settings.
 fn inputs(broker: &Ec2Broker, pins: &Pins, volume: Option<&str>) -> Inputs {
     let (machine, mut inputs) = (&broker.machine, Inputs::of(&broker.broker, pins));
     inputs.set("spec.ec2.instanceType", Some(&machine.instance_type));
@@ -113,7 +113,7 @@ fn inputs(broker: &Ec2Broker, pins: &Pins, volume: Option<&str>) -> Inputs {
     inputs
 }
 
-/// A large bundle has no room for its inputs, but still tells of its listeners.
+/// Compares `inputs` with the last revision. A large bundle is stored without inputs, so only its listeners count.
 fn edits(broker: &Ec2Broker, seen: &Observation, inputs: &Inputs) -> Edits {
     if seen.last_revision().is_none_or(|last| last == inputs.revision()) {
         return Edits::default();
@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
             pins.extend(stored.and_then(|stored| stored.pin()).map(|pin| (Store::Generated(user.clone()), pin)));
         }
         let any_volume = (seen.volume().is_some() || broker.machine.volume.is_some()).then_some("a new volume");
-        // Without the passwords' versions and the volume's id, which the rollout's own first steps bring.
+        // These omit the passwords' versions and the volume's id, which appear mid-rollout and would change its key.
         let declared = inputs(broker, &seen.referenced, any_volume);
         let inputs = inputs(broker, &pins, seen.volume().map(|volume| volume.id.as_str()).or(any_volume));
         let location = BrokerLocation::of(broker, context);
@@ -168,7 +168,7 @@ impl<'a> Planner<'a> {
         }
         let failure = self.instances();
         if self.fallback.is_some() {
-            // The held edit is not in this plan, so the approval that guards it must stay.
+            // The held edit is not in this plan, so the stored approval that guards it must not be removed.
             self.plan.steps.retain(|step| step.gating.removed_approval.is_none());
         }
         let is_noticed = |step: &&mut Step| step.gating.approval == self.rollout_key && step.impact.is_disruptive();
@@ -180,7 +180,7 @@ impl<'a> Planner<'a> {
             self.delete_unused_secrets();
         }
         let Some(failure) = failure.or(lockout.filter(|_| self.plan.steps.is_empty())) else { return Ok(()) };
-        // A refusal stops every step, so this one waits until the old instance is back in place.
+        // A refusal stops every step, so withhold it while steps can still put the old instance back in service.
         let can_go_on = self.first_holds().is_some_and(|holds| !holds.iter().any(Hold::is_lasting));
         if can_go_on { Ok(()) } else { Err(failure) }
     }
@@ -194,7 +194,7 @@ impl<'a> Planner<'a> {
         self.data_volume()
     }
 
-    /// Whether a step would wait for its window or for that approval. One that is being taken off counts.
+    /// Returns whether such a step would wait for a window or an approval, even an approval that is being removed.
     pub fn would_wait(&self, impact: Impact, approval: Key) -> bool {
         let mut probe = Step::new("", "", impact, approval, Vec::new()).approved_as(approval);
         probe.gating.outgoing = self.stored_approval();
@@ -205,17 +205,17 @@ impl<'a> Planner<'a> {
         self.seen.group().map(|group| ownership::stored_approval(&group.tags)).unwrap_or_default()
     }
 
-    /// Of the step that would come first, as the plan stands so far.
+    /// Returns the holds on the step that would be sent first, of those planned so far.
     pub fn first_holds(&self) -> Option<Vec<Hold>> {
         admission::first_holds(&self.plan.steps, &self.broker.header, self.context)
     }
 
-    /// It has served clients before, and has no instance for them now.
+    /// Returns whether the broker has served clients before, and has no working instance now.
     pub fn is_down(&self) -> bool {
         self.seen.working().is_none() && self.seen.private_address().is_some()
     }
 
-    /// Adds a step without which no instance can be launched. It is as urgent as that launch.
+    /// Adds a step that a launch depends on. If the broker is down, the step is a repair, as the launch is.
     pub fn prepare(&mut self, step: Step) {
         let impact = if self.is_down() { Impact::Repair } else { step.impact };
         self.plan.push(&mut self.groundwork, Step { impact, ..step.approved_as(self.rollout_key) });
@@ -268,7 +268,7 @@ impl<'a> Planner<'a> {
         )
     }
 
-    /// The declared tags, the ownership tags, and `more`. The approval is stored later, and only on the group.
+    /// Returns the declared tags, the ownership tags and `more`. The approval tag is set later, and only on the group.
     pub fn tags_with<const N: usize>(&self, more: [(&str, Option<String>); N]) -> Tags {
         let more = more.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         ownership::wanted_tags(&self.broker.tags, &self.broker.header, self.context.owner)

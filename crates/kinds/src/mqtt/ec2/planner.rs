@@ -20,25 +20,25 @@ pub struct Planner<'a> {
     pub pins: Pins,
     pub inputs: Inputs,
     pub revision: String,
-    /// What the wanted revision changes in the one that serves.
+    /// The differences between the serving revision and the wanted one.
     pub edits: Edits,
-    /// What is launched in place of that revision, which has failed or is held.
+    /// The last good revision, if it is to be launched because the wanted one has failed, is held or is refused.
     pub fallback: Option<&'a LastGood>,
     /// The manifest is refused, so only the revision that served before may be launched.
     pub is_refused: bool,
-    /// What the manifest declares, and the instance that it replaces. One approval covers all the steps of that.
+    /// Hashes the manifest and the instance that is replaced, so that one approval covers the whole rollout.
     pub rollout_key: Key,
     pub plan: Plan,
-    /// What a launch needs.
+    /// The steps that must precede a launch.
     pub groundwork: Chain,
-    /// What clients need to reach a new instance.
+    /// The steps that let clients reach a new instance.
     pub ingress: Chain,
     pub allocation: Chain,
-    /// The steps for instances.
+    /// The steps that launch, check, hand over and terminate instances.
     pub rollout: Chain,
 }
 
-/// Names the broker in the keys of its steps.
+/// Identifies the broker in the keys of its steps.
 #[derive(Clone, Copy)]
 pub struct BrokerLocation(Key);
 
@@ -51,19 +51,19 @@ impl BrokerLocation {
         Key::of((self.0, what))
     }
 
-    /// `what` goes into the key, and `shown` does not.
+    /// Builds a step whose key depends on `what`. `shown` is only displayed, so it may hold ids that are not known yet.
     pub fn step(self, title: &str, call: &'static str, impact: Impact, what: impl Serialize, shown: Change) -> Step {
         Step::new(title, call, impact, self.key(what), Vec::new()).showing(vec![shown])
     }
 
-    /// Sets one of our own tags on the part with that `id`, which is `None` until it exists.
+    /// Builds a step that sets one of our state tags on a resource. `id` is `None` until that resource exists.
     pub fn note(self, title: &str, what: impl Serialize, id: Option<&str>, key: &str, value: &str) -> Step {
         let call = id.map(|id| Call::Tag { id: id.to_owned(), tags: Tags::from([(key.to_owned(), value.to_owned())]) });
         let shown = Change::new(format!("{}: {key}", id.unwrap_or("(new)")), Value::Null, value);
         self.step(title, "CreateTags", Impact::Tag, (key, what), shown).sending(call)
     }
 
-    /// After this step, no launch up to that number is on trial.
+    /// Builds the step that marks all launches up to `number` as settled, so that none of them is still on trial.
     pub fn settle_launch(self, number: u64, seen: &Observation) -> Step {
         self.note(
             "Record the launch",

@@ -1,4 +1,4 @@
-//! What is still done for a broker whose manifest is refused: the revision that served is kept serving.
+//! Keeps the previous revision serving while the broker's manifest is refused.
 
 use brokerkeeper_core::plan::{Cause, Hold, Refusal};
 
@@ -6,7 +6,7 @@ use super::planner::Planner;
 use super::tag;
 
 impl Planner<'_> {
-    /// A refusal leaves no step, so it is put off until the repairs are done.
+    /// Plans only repairs. A refusal stops every step, so it is postponed until they are done.
     pub fn repair_before_refusing(&mut self, refusal: Refusal) {
         if self.seen.group().is_some_and(|group| group.tags.contains_key(tag::FAILURE)) {
             self.plan.facts.failed_to_set = self.edits.values();

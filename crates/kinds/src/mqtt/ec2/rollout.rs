@@ -1,6 +1,6 @@
-//! The steps for instances.
+//! The steps that replace a broker's instance.
 //!
-//! 1. End the instances that nobody wants, and mend the one that serves. Nothing holds these back.
+//! 1. Terminate unwanted instances, and repair the one that serves. Nothing holds these steps back.
 //! 2. Launch the wanted revision beside it.
 //! 3. Wait for the new instance's own check, and record the result as a tag.
 //! 4. Hand over the volume and the addresses. The first step of this is held as the launch is; the rest are repairs.
@@ -19,13 +19,13 @@ use super::planner::{Planner, pending};
 use super::{tag, teardown, user_data};
 use crate::mqtt::broker::ROLLOUT;
 
-/// How far the wanted revision has got.
+/// The progress of the target revision's rollout.
 enum Phase<'a> {
     Unlaunched,
     OnTrial(&'a Instance),
-    /// With the reason, which is not recorded yet.
+    /// The instance has failed for this reason, and the failure is not recorded yet.
     FailedCheck(&'a Instance, String),
-    /// It serves, or is about to.
+    /// The instance has passed its check, and serves or is about to.
     Checked(&'a Instance),
 }
 
@@ -48,7 +48,7 @@ impl<'a> Planner<'a> {
         if let Some(instance) = candidates.find(|instance| instance.is_checked() && self.is_as_declared(instance)) {
             return Phase::Checked(instance);
         }
-        // A lagging read can give two launches one number. We then end one of them before either is settled.
+        // A stale read can give two launches the same number. If we terminated one for that, it has not failed.
         let was_displaced = |instance: &Instance| {
             !instance.is_live()
                 && all.iter().any(|other| other.id != instance.id && other.launch() >= instance.launch())
@@ -66,7 +66,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Gives the reason when the wanted revision has failed, and the old one stays.
+    /// Plans the steps for instances. Returns a refusal if the wanted revision has failed and the old one stays.
     pub fn instances(&mut self) -> Option<Refusal> {
         let failure = self.fall_back();
         self.roll_out().or(failure)
@@ -119,12 +119,12 @@ impl<'a> Planner<'a> {
         None
     }
 
-    /// Adds the next step for instances.
+    /// Adds a step to the rollout chain. A step that only sets a tag counts as bookkeeping.
     pub fn roll(&mut self, step: Step) {
         self.plan.push(&mut self.rollout, if step.impact == Impact::Tag { step.bookkeeping() } else { step });
     }
 
-    /// Gives those that were serving a moment ago. They may still hold the Elastic IP, so they go last.
+    /// Terminates stray instances, but returns those that served until now, which go last as they may have the IP.
     fn end_abandoned_instances(&mut self, phase: &Phase) -> Vec<&'a Instance> {
         let kept = [phase.instance(), self.seen.serving()];
         let others = self.seen.live().filter(|instance| !kept.iter().flatten().any(|kept| kept.id == instance.id));
@@ -135,15 +135,15 @@ impl<'a> Planner<'a> {
         former
     }
 
-    /// A checked instance may have been given the address a moment ago, by a process that has since ended.
+    /// Terminates an instance after a second look, since a stale read may hide that it has just got the address.
     fn retire(&mut self, title: &str, instance: &Instance) {
-        // To end one revision over and over is to fight whoever launches it.
+        // Aim at the revision, so that repeatedly ending another controller's launches is detected as a fight.
         let is_foreign = instance.revision() != self.target() && !instance.is_checked();
         let own_aim = is_foreign.then(|| self.location.key(("end", instance.revision())));
         self.roll(teardown::terminate(title, instance, Impact::Repair).confirmed_after_lag(true).aiming_at(own_aim));
     }
 
-    /// Someone may have changed its type or its groups since the launch.
+    /// Returns whether a working instance matches the target. Its type or groups may have been changed since launch.
     fn is_as_declared(&self, instance: &Instance) -> bool {
         let has_our_group = self.seen.group().is_some_and(|group| instance.groups.contains(&group.id));
         instance.revision() == self.target()
@@ -152,7 +152,7 @@ impl<'a> Planner<'a> {
             && self.seen.cause_of_death(instance).is_none()
     }
 
-    /// The steps from the launch to the checked tag, and a forecast of what follows that.
+    /// Adds the steps from the launch to the checked tag, and a forecast of the handover that follows.
     fn try_out(&mut self, successor: Successor<'a>) {
         let (location, first) = (self.location, self.plan.steps.len());
         if self.has_volume() {

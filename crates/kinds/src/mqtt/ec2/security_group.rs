@@ -31,12 +31,12 @@ impl Planner<'_> {
             .collect()
     }
 
-    /// Rules are added before any is removed. The port of a listener that is going stays open until it has gone.
+    /// Plans the group, adding rules before removing any. A removed listener's port stays open until after the rollout.
     pub fn security_group(&mut self) {
         let (group, wanted) = (self.seen.group(), self.wanted_rules());
         if group.is_none() {
             self.create_group();
-            // A prune finds a broker by its group, and would miss an address that came first.
+            // Pruning finds a broker by its group, and would miss an Elastic IP that was allocated before the group.
             self.allocation.join(&self.groundwork);
         }
         if self.broker.machine.sources.is_empty() {

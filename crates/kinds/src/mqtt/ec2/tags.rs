@@ -8,7 +8,7 @@ use super::calls::Call;
 use super::planner::Planner;
 
 impl Planner<'_> {
-    /// These come first, since deletion protection must not wait for a rollout.
+    /// Updates the tags. These steps come first, since deletion protection must not wait for a rollout.
     pub fn tags(&mut self) -> Result<(), Refusal> {
         if let Some(group) = self.seen.group() {
             check_guards_are_stored(&group.tags, &self.broker.header, self.context.owner, &mut self.plan);

@@ -1,4 +1,4 @@
-//! Deleting a broker.
+//! The steps that delete a broker.
 
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Chain, Change, Context, Cost, Effect, Estimate, Impact, Item, Plan, Step};
@@ -42,13 +42,13 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
             let delete =
                 Step::new("Delete the security group", "DeleteSecurityGroup", Impact::None, &group.id, changes);
             let delete = delete.held(hold.clone()).sending(Some(Call::DeleteGroup { id: group.id.clone() }));
-            // A part that is listed only after the group has gone would be left behind.
+            // A resource that shows up in listings only after the group has gone would be left behind, so look twice.
             steps.push(delete.confirmed_after_lag(true));
         }
         let mut last = Chain::default();
         let whole = location.key(("delete", seen.group().map(|group| &group.id)));
         steps.into_iter().for_each(|step| plan.push(&mut last, step.approved_as(whole)));
-        // After the group, whose id is in the volume's client token: EC2 would answer that token with a deleted volume.
+        // The volume goes after the group, whose id is in its client token. Reuse would return a deleted volume.
         for volume in &holdings.volumes {
             if deletes_volume {
                 let changes = vec![Change::new("volume", volume.id.as_str(), Value::Null)];

@@ -1,6 +1,6 @@
 //! The user data of an instance: the boot script, with a revision's bundle inside it or beside it.
 //!
-//! Nothing of a manifest reaches the shell as code. It all travels in one packed JSON document.
+//! No manifest text reaches the shell as code, because all of it travels in one packed JSON document.
 
 use std::io::{Read, Write};
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ use crate::mqtt::broker::{Broker, Store};
 use crate::mqtt::bundle::{Bundle, Inputs, Pin, Pins};
 
 const BOOT_SCRIPT: &str = include_str!("boot.sh");
-/// With the agent's modules written out, and no comments, which would take room from the bundle.
+/// The boot script with the agent's modules inlined. Comments are stripped to leave more room for the bundle.
 static SCRIPTS: LazyLock<String> = LazyLock::new(|| {
     let write = |(name, text)| format!("cat >\"$home/{name}\" <<'END_OF_MODULE'\n{text}END_OF_MODULE\n");
     let whole = BOOT_SCRIPT.replace("# @AGENT@\n", &agent::on_ec2().map(write).collect::<String>());
@@ -25,35 +25,35 @@ static SCRIPTS: LazyLock<String> = LazyLock::new(|| {
     whole.split_inclusive('\n').filter(|line| !is_comment(line.trim())).collect()
 });
 const DOC: &str = r#"""""#;
-/// How much of the user data they leave, in characters of base64. Beside the scripts, that shrinks by a seventh or more.
+/// The most base64 characters that fit in user data beside the scripts. Gzip shrinks base64 by at least a seventh.
 static LARGEST_INLINE: LazyLock<usize> =
     LazyLock::new(|| (LARGEST_USER_DATA - gzip_base64(&SCRIPTS).len() / 4 * 3 - SLACK) * 7 / 6);
 const FORMAT: u32 = 1;
-/// EC2's limit, before base64.
+/// EC2 limits user data to this many bytes, before base64 encoding.
 const LARGEST_USER_DATA: usize = 16_384;
-/// The size of a secret in Secrets Manager.
+/// Secrets Manager limits a secret to this many bytes.
 const LARGEST_PACKED: usize = 65_536;
-/// For what is known only at the launch.
+/// This many bytes are reserved for values that are known only at launch.
 const SLACK: usize = 500;
 
 pub enum Payload {
     Inline(String),
-    /// The name of the secret that holds it.
+    /// The name of the secret that holds the packed document.
     Secret(String),
 }
 
-/// What is particular to one launch, and no part of the revision.
+/// The values that belong to one launch, and are not part of the revision.
 pub struct Launch<'a> {
     pub region: &'a str,
     pub private_address: Option<&'a str>,
     pub volume: Option<&'a str>,
-    /// False once any instance has used the volume.
+    /// The volume may be formatted only until an instance has used it.
     pub may_format: bool,
-    /// It brings back a revision that has served, so a certificate that has expired since does not stop it.
+    /// The launch restores a revision that has served, so a certificate that has since expired must not stop it.
     pub is_repair: bool,
 }
 
-/// Changes when a release renders the same manifest differently.
+/// Returns a hash of the scripts and the bundle, which changes when a release renders the same manifest differently.
 pub fn rendering(bundle: &Bundle) -> String {
     digest(format!("{}{}", *SCRIPTS, json!(bundle)))
 }
@@ -70,7 +70,7 @@ pub fn pack(broker: &Broker, bundle: &Bundle, inputs: &Inputs, pins: &Pins) -> S
     if packed.len() + SLACK <= LARGEST_PACKED {
         return packed;
     }
-    // The inputs name every secret's version a second time, and only let a later plan say what has changed.
+    // Drop the inputs to save room. They repeat every secret's version, and only let a later plan list the changes.
     document["inputs"].take();
     gzip_base64(&document.to_string())
 }
@@ -79,7 +79,7 @@ pub fn fits_inline(packed: &str) -> bool {
     packed.len() <= *LARGEST_INLINE
 }
 
-/// With stand-ins for the secrets' ARNs and versions, which compress no better than the real ones.
+/// Checks that the bundle fits in a secret. It uses fake ARNs and versions that compress no better than real ones.
 pub fn check_size(broker: &Broker, bundle: &Bundle) -> Result<(), String> {
     let stand_in = |field: &str| Pin {
         id: format!("{field}{:.8}", digest(field)),
@@ -94,7 +94,7 @@ pub fn check_size(broker: &Broker, bundle: &Bundle) -> Result<(), String> {
     }
 }
 
-/// As `RunInstances` takes it. cloud-init unzips user data by itself.
+/// Returns the user data for `RunInstances`, gzipped and in base64. cloud-init unzips it by itself.
 pub fn script(payload: &Payload, launch: &Launch) -> String {
     let (inline, secret) = match payload {
         Payload::Inline(packed) => (Some(packed), None),

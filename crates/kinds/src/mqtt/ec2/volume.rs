@@ -61,7 +61,7 @@ impl Planner<'_> {
         });
         let shown = Change::new(SIZE, Value::Null, size);
         let create = self.location.step("Create an empty data volume", "CreateVolume", Impact::None, size, shown);
-        // A read that lags the launch number would give another token.
+        // A stale read of the launch number would give another client token, and so a second volume.
         self.prepare(create.costing(Cost::of(Item::Volume, size)).sending(call).confirmed_after_lag(true));
     }
 

@@ -9,7 +9,7 @@ use crate::mqtt::bundle::{Bundle, CONFIG_DIRECTORY};
 
 pub(super) const FIELD: &str = "spec.extraConfig";
 
-/// The text of an included file, where the manifest holds it.
+/// Returns the text of an included file, if the manifest holds it inline.
 pub(super) fn inline_text<'a>(broker: &'a Broker, path: &str) -> Option<&'a str> {
     match broker.files.get(path.strip_prefix(CONFIG_DIRECTORY)?.trim_start_matches('/'))? {
         Content::Text(text) => Some(text),
@@ -25,7 +25,7 @@ pub(super) fn refuse_override(document: &mut Document, key: &str) {
     );
 }
 
-/// Those that the broker will find.
+/// The files that the broker will find at run time: those of the bundle, and those under the user's mounts.
 pub(super) struct Files<'a> {
     pub(super) bundle: &'a Bundle,
     pub(super) mounts: &'a [&'a str],
@@ -47,7 +47,7 @@ impl Files<'_> {
         if let Some(name) = value.strip_prefix(CONFIG_DIRECTORY).filter(|rest| rest.len() > 1) {
             return !self.bundle.files.contains_key(name.trim_start_matches('/'));
         }
-        // A bare `file` is where a log goes, and the image has the system's certificates.
+        // A key named just `file` is a log's destination, and the image supplies the certificates in `/etc/ssl/`.
         let reads_a_file = key == "include"
             || (key.ends_with("file") && !["file", "pid_file", "persistence_file", "profile"].contains(&key));
         reads_a_file && value.contains(['/', '.']) && !value.starts_with("/etc/ssl/") && !value.contains("${")

@@ -1,4 +1,4 @@
-//! Which keys a HOCON text sets, as EMQX and NanoMQ read it. Unlike the standard, EMQX needs nothing between two settings.
+//! Lists the keys that a HOCON text sets. Unlike standard HOCON, EMQX needs no separator between two settings.
 
 use std::iter::Peekable;
 
@@ -8,7 +8,7 @@ const MARKS: &str = "{}[],:=";
 
 #[derive(Debug, PartialEq)]
 pub enum Item<'a> {
-    /// Once for each item of a list. The value of an empty list or block is empty.
+    /// A key's path and value. A list gives one setting per item, and an empty list or block gives an empty value.
     Setting(&'a [String], &'a str),
     Include(&'a [String], &'a str),
 }
@@ -16,17 +16,17 @@ pub enum Item<'a> {
 #[derive(Debug, PartialEq)]
 enum Token {
     Mark(char),
-    /// `is_plain` is false where an engine might see several words.
+    /// `is_plain` is false if an engine might read the text as several words.
     Word {
         text: String,
         is_plain: bool,
     },
 }
 
-/// `scope` is the block that the text stands in. The error says what cannot be read.
+/// Visits each setting and include. `scope` is the path of the enclosing block. An error says what cannot be read.
 pub fn walk(text: &str, scope: &[String], visit: &mut dyn FnMut(Item)) -> Result<(), &'static str> {
     let mut tokens: Peekable<_> = Tokens(text).peekable();
-    // For each open bracket, how much of the path its contents have.
+    // `open` holds, for each open bracket, the length of the path that its contents start from.
     let (mut path, mut open) = (scope.to_vec(), Vec::new());
     while let Some(token) = tokens.next() {
         let depth = open.last().copied().unwrap_or(scope.len());
@@ -73,7 +73,7 @@ impl<'a> Tokens<'a> {
         taken
     }
 
-    /// Up to the closing quotes, with no escape undone: no key that we guard has one.
+    /// Takes the text up to the closing quotes. Escapes are left as they are, since no guarded key contains one.
     fn quoted(&mut self, quotes: &str) -> &'a str {
         self.0 = &self.0[quotes.len()..];
         let mut is_escaped = false;
@@ -87,7 +87,7 @@ impl<'a> Tokens<'a> {
         text
     }
 
-    /// With whether it is one word to every engine. `None` at a space, a mark or a comment.
+    /// Takes part of a word, with whether every engine reads it as one. Returns `None` at a space, mark or comment.
     fn piece(&mut self) -> Option<(&'a str, bool)> {
         if let Some(quotes) = ["\"\"\"", "\""].into_iter().find(|quotes| self.0.starts_with(quotes)) {
             let text = self.quoted(quotes);

@@ -1,4 +1,4 @@
-//! What the added text may not set in EMQX and NanoMQ, however it is spelt.
+//! Refuses the keys that `extraConfig` may not set in EMQX and NanoMQ, however they are spelt.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,12 +14,12 @@ use crate::mqtt::spec::Engine;
 struct Guard<'a> {
     broker: &'a Broker,
     files: &'a Files<'a>,
-    /// What we write ourselves.
+    /// The settings that brokerkeeper writes itself, keyed by path.
     rendered: BTreeMap<Vec<String>, String>,
     notices: BTreeSet<String>,
 }
 
-/// Gives notices.
+/// Reports a problem for each forbidden key, and returns notices about what cannot be checked.
 pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSet<String> {
     let mut guard = Guard { broker, files, rendered: rendered(broker, files.bundle), notices: BTreeSet::new() };
     includes::walk(broker, &mut |entry| match entry {
@@ -42,7 +42,7 @@ fn rendered(broker: &Broker, bundle: &Bundle) -> BTreeMap<Vec<String>, String> {
             settings.insert(path.to_vec(), value.to_owned());
         }
     };
-    // It cannot be read only where a name in it has been refused already.
+    // Our own text fails to parse only if it holds a name that has already been refused, so ignore the error.
     hocon::walk(text.rsplit_once(&broker.extra_config).unwrap_or_default().0, &[], &mut note).ok();
     settings
 }
@@ -92,7 +92,7 @@ impl Guard<'_> {
         self.rendered.contains_key(&["listeners", kind, name, "bind"].map(str::to_owned)[..])
     }
 
-    /// With a key of ours, a block around one, or something inside one.
+    /// Returns whether a setting changes a rendered key, replaces a block around one, or sets something inside one.
     fn collides(&self, keys: &[&str], value: &str) -> bool {
         let path: Vec<String> = keys.iter().copied().map(str::to_owned).collect();
         let at_or_below = self.rendered.range(path.clone()..).next().filter(|(ours, _)| ours.starts_with(&path));
@@ -111,9 +111,9 @@ impl Guard<'_> {
             (_, ["authorization", ..]) => has_acl,
             (_, ["listeners", _, _, "enable_authn"]) => has_users && value != "true",
 
-            // A whole listener, by a substitution.
+            // A value at these paths would define a whole listener through a substitution.
             (_, ["listeners"] | ["listeners", _] | ["listeners", _, _]) => !value.is_empty(),
-            // A gateway has logins of its own, by default none.
+            // A gateway has its own authentication, which is off by default.
             (_, ["gateway", ..]) => has_users,
             (_, ["dashboard", "listeners", "http", "bind"]) => !value.ends_with("18083"),
             _ => self.collides(keys, value),

@@ -1,4 +1,4 @@
-//! The added text of EMQX or NanoMQ, with each file that the manifest holds read where it is included.
+//! Walks the `extraConfig` of EMQX or NanoMQ, and follows includes into the files that the manifest holds.
 
 use super::checks::inline_text;
 use super::hocon::{self, Item};
@@ -8,9 +8,9 @@ pub const MOST_INCLUDES: usize = 32;
 
 pub enum Entry<'a> {
     Setting(&'a [String], &'a str),
-    /// Comes before what the file sets.
+    /// An include is visited before the settings of its file.
     Include(&'a str, Reach),
-    /// Why the rest of a text cannot be read.
+    /// The rest of a text cannot be read, for this reason.
     Fault(&'static str),
 }
 

@@ -1,16 +1,16 @@
-//! What the added text of EMQX or NanoMQ gives one key. A word in a comment or in a value sets nothing.
+//! Looks up a key in the `extraConfig` of EMQX or NanoMQ. It parses the text, so comments and values never match.
 
 use super::includes::{self, Entry, Reach};
 use crate::mqtt::broker::Broker;
 
 #[derive(Default)]
 pub struct Lookup {
-    /// The last one given to the key, to a key inside it, or to a block around it.
+    /// The last value given to the key, to a key inside it, or to a block around it.
     pub value: Option<String>,
     has_unread_text: bool,
 }
 
-/// `key` is a path with dots.
+/// Looks up `key`, which is a dotted path such as `license.key`.
 pub fn look_up(broker: &Broker, key: &str) -> Lookup {
     let mut lookup = Lookup { has_unread_text: !broker.secret_config.is_empty(), ..Lookup::default() };
     includes::walk(broker, &mut |entry| match entry {
@@ -24,7 +24,7 @@ pub fn look_up(broker: &Broker, key: &str) -> Lookup {
 }
 
 impl Lookup {
-    /// It is set, or there is a secret or a mounted file that could set it.
+    /// Returns whether the key is set, or could be set by a secret or a file that cannot be read here.
     pub fn may_be_set(&self) -> bool {
         self.value.is_some() || self.has_unread_text
     }

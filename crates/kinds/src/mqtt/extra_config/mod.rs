@@ -18,7 +18,7 @@ use super::bundle::Bundle;
 use super::spec::Engine;
 use checks::{FIELD, Files};
 
-/// `mounts` are the paths of the user's own volumes. Gives notices.
+/// Checks `extraConfig`, and returns notices. `mounts` are the paths of the user's own volumes.
 pub fn check(document: &mut Document, broker: &Broker, bundle: &Bundle, mounts: &[&str]) -> BTreeSet<String> {
     if broker.extra_config.is_empty() {
         return BTreeSet::new();

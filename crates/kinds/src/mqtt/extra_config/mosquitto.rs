@@ -1,4 +1,4 @@
-//! What the added text may not set in Mosquitto. It stands last, so an option of a listener reaches only the highest port.
+//! Refuses the options that `extraConfig` may not set in Mosquitto. It comes last, so it extends the last listener.
 
 use std::collections::BTreeSet;
 
@@ -37,10 +37,10 @@ const OF_CLIENT_CERTIFICATES: &[&str] =
     &["cafile", "capath", "crlfile", "require_certificate", "use_identity_as_username", "use_subject_as_username"];
 const OF_ANY_LISTENER: &[&str] =
     &["bind_interface", "max_connections", "max_qos", "max_topic_alias", "mount_point", "use_username_as_clientid"];
-/// Each can let in clients that the manifest does not.
+/// These options load code or files that are not checked here, and that could admit other clients.
 const NOT_READ: &[&str] = &["plugin", "auth_plugin", "global_plugin", "include_dir"];
 
-/// Gives notices.
+/// Reports a problem for each forbidden option, and returns notices about those that may surprise.
 pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSet<String> {
     let Some((&last_port, last)) = broker.listeners.last_key_value() else { return BTreeSet::new() };
     let missed_tls_port = broker.listeners.range(..last_port).find(|(_, listener)| listener.tls.is_some());
@@ -64,7 +64,7 @@ pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSe
             || (key == "tls_version" && !last.tls_versions.is_empty())
             || (key == "use_username_as_clientid" && last.binds_client_ids.value && value != "true");
         if key == "allow_anonymous" && value == broker.allow_anonymous.to_string() {
-            // It only repeats the manifest.
+            // The line only repeats the manifest, so it is harmless.
         } else if RENDERED.contains(&key) || is_declared || (key == "protocol" && value != protocol) {
             refuse_override(document, key);
         } else if key == "include_dir" && value.trim_end_matches('/') == CONFIG_DIRECTORY {

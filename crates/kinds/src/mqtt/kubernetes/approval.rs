@@ -1,4 +1,4 @@
-//! The approval, stored on the StatefulSet, so that the edit which takes it off is still under it.
+//! Stores the approval mode on the StatefulSet, so that an edit which removes that guard still needs approval.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Chain, Change, Impact, Step};

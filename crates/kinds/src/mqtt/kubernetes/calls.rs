@@ -10,23 +10,23 @@ use serde_json::Value;
 use super::objects::{Applied, ObjectKind};
 
 pub enum Call {
-    /// The values are made as the call is sent. With `version`, into the Secret that exists.
+    /// Generates values as the call is sent. If `version` is set, they are added to the existing Secret.
     Generate {
         secret: Secret,
         keys: Vec<String>,
-        /// Values for some of the keys, which are then not made anew.
+        /// These keys get the given values instead of newly generated ones.
         restored: BTreeMap<String, String>,
         version: Option<String>,
     },
     Create(Secret),
     Apply(Applied),
-    /// A merge patch.
+    /// Sends a JSON merge patch.
     Patch {
         kind: ObjectKind,
         name: String,
         patch: Value,
     },
-    /// Only that very object, and not a later one of its name.
+    /// Deletes the object with this uid, and never a later object of the same name.
     Delete {
         kind: ObjectKind,
         namespace: String,
@@ -35,7 +35,7 @@ pub enum Call {
     },
 }
 
-/// An object may be a Secret.
+/// A call may hold a Secret, so `Debug` prints none of its content.
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a call to Kubernetes")

@@ -1,4 +1,4 @@
-//! The volume claims. A StatefulSet's template for them cannot change, so each claim is grown by itself.
+//! The steps for volume claims. A StatefulSet's claim template is immutable, so each claim is resized separately.
 
 use brokerkeeper_core::plan::{Cause, Chain, Change, Impact, Key, Refusal, Step, Wait};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
@@ -20,7 +20,7 @@ impl<'a> Planner<'a> {
         Some(&self.seen.stateful_set.as_ref()?.spec["volumeClaimTemplates"][0]["spec"])
     }
 
-    /// For the StatefulSet's template: as it is, and in the manifest's spelling where they agree.
+    /// Returns the size for the immutable claim template: the live one, in the manifest's spelling if they are equal.
     pub fn claim_size(&self) -> Option<&'a str> {
         let declared = self.broker.spec.storage.as_deref();
         let live = self.claim_template().map(size_in).filter(|live| quantity(live) != quantity(&json!(declared)));

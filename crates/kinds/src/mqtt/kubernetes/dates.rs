@@ -1,4 +1,4 @@
-//! The dates of a broker's certificates. The operator reads every file itself.
+//! Tracks when certificates expire. On Kubernetes, the operator can read every file itself.
 
 use brokerkeeper_core::plan::Refusal;
 use serde_json::Value;
@@ -21,7 +21,7 @@ impl Planner<'_> {
         Dates::read(&self.broker.bundle.dated, self.context.now, text_of).check(self.context.now)
     }
 
-    /// Gives a refusal if the pods lock their clients out.
+    /// Adds the expiry dates to the plan. Returns a refusal if an expired file locks clients out.
     pub fn report_dates(&mut self) -> Option<Refusal> {
         let dated = Some(&self.broker.bundle.dated).filter(|dated| !dated.is_empty())?;
         let running = self.running_launch()?["revision"].take();

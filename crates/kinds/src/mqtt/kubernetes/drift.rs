@@ -1,4 +1,4 @@
-//! Where a live object no longer has what we applied, and by whose doing. Defaults and additions are no drift.
+//! Finds where a live object differs from what we applied, and who changed it. Defaults and additions are not drift.
 
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -10,16 +10,16 @@ use super::objects::Applied;
 use super::observation::Live;
 
 pub const REPLICAS: &str = "spec.replicas";
-/// The field that tells the items of a list apart is the first of these that they have.
+/// A list item is identified by the first of these fields that it has.
 const ITEM_KEYS: [&str; 4] = ["mountPath", "containerPort", "port", "name"];
 
-/// Of two that hold a field, the greater has changed it.
+/// Who changed a field. If several field managers own it, the greatest in this order is taken to be the author.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Author<'a> {
-    /// The field is still ours, so it was rewritten as we applied it. To apply it again would change nothing.
+    /// We still own the field, so admission rewrote it during our apply. Applying it again would change nothing.
     Admission,
     Person,
-    /// With the name of its field manager.
+    /// A controller changed the field, under this field manager name.
     Controller(&'a str),
 }
 
@@ -28,7 +28,7 @@ pub struct Difference<'a> {
     pub author: Author<'a>,
 }
 
-/// With the part of its field set that is at the path in question.
+/// A field manager, with the part of its `managedFields` set that lies at the path being compared.
 type Holder<'a> = (Author<'a>, &'a Value);
 
 pub fn between<'a, T: Metadata<Ty = ObjectMeta>>(wanted: &Applied, live: &'a Live<T>) -> Vec<Difference<'a>> {
@@ -39,7 +39,7 @@ pub fn between<'a, T: Metadata<Ty = ObjectMeta>>(wanted: &Applied, live: &'a Liv
     differences
 }
 
-/// Such as an autoscaler.
+/// Returns whether another controller, such as an autoscaler, owns the number of replicas.
 pub fn is_scaled_by_another(live: &Live<StatefulSet>) -> bool {
     holders(live, "f:spec")
         .iter()
@@ -58,7 +58,7 @@ fn holders<'a, T: Metadata<Ty = ObjectMeta>>(live: &'a Live<T>, part: &str) -> V
     live.object.metadata().managed_fields.iter().flatten().filter_map(holder).collect()
 }
 
-/// An empty set holds all that is below it.
+/// Descends one level in each manager's field set. An empty set owns everything below it.
 fn below<'a>(holders: &[Holder<'a>], is_meant: impl Fn(&str) -> bool) -> Vec<Holder<'a>> {
     let descend = |&(author, fields): &Holder<'a>| {
         let entries = fields.as_object()?;
@@ -85,7 +85,7 @@ fn compare<'a>(path: &str, wanted: &Value, live: &Value, holders: &[Holder<'a>])
     }
 }
 
-/// Others may have added items, so ours can be anywhere.
+/// Compares one list item with its closest live match. Others may have added items, so its position means nothing.
 fn compare_item<'a>(list: &str, item: &Value, live: &Value, holders: &[Holder<'a>]) -> Vec<Difference<'a>> {
     let is_its_key = |key: &str| {
         let key = key.strip_prefix("k:").and_then(|key| serde_json::from_str::<Map<String, Value>>(key).ok());
@@ -99,7 +99,7 @@ fn compare_item<'a>(list: &str, item: &Value, live: &Value, holders: &[Holder<'a
     closest.unwrap_or_else(|| vec![difference(path, &holders)])
 }
 
-/// A field that nobody holds has been removed.
+/// Attributes a difference to its author. A field with no manager was removed, which is blamed on a person.
 fn difference<'a>(path: String, holders: &[Holder<'a>]) -> Difference<'a> {
     Difference { path, author: holders.iter().map(|(author, _)| *author).max().unwrap_or(Author::Person) }
 }
@@ -117,7 +117,7 @@ fn is_quantity(path: &str) -> bool {
     path.contains(".resources.") || path.ends_with(".sizeLimit")
 }
 
-/// Such as `1000m`, `1.5Gi` or `2`.
+/// Parses a Kubernetes quantity, such as `1000m`, `1.5Gi` or `2`.
 pub fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
     let number = text.trim_end_matches(char::is_alphabetic);

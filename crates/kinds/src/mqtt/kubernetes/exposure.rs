@@ -1,4 +1,4 @@
-//! How the clients' Service is reached from outside, apart from its ports.
+//! The settings that expose the clients' Service outside the cluster: its type and its template, but not its ports.
 
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::{Change, Impact};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::observation::Live;
 use crate::mqtt::spec::{KubernetesSpec, ServiceTemplateSpec};
 
-/// On the Service: the template that was applied, to go on applying while an edit of it is held.
+/// This annotation stores the applied service template, so that it can be applied again while an edit to it is held.
 const TEMPLATE: &str = "brokerkeeper.dev/service-template";
 const DEFAULT_TYPE: &str = "ClusterIP";
 
@@ -31,7 +31,7 @@ impl Exposure {
         self.service_type.as_deref().is_some_and(|name| name != DEFAULT_TYPE)
     }
 
-    /// With the defaults filled in, so that two can be compared.
+    /// Returns the settings with defaults filled in, so that two exposures can be compared.
     pub fn meaning(&self) -> Value {
         let mut meaning = json!(self.template);
         meaning["type"] = json!(self.service_type.as_deref().unwrap_or(DEFAULT_TYPE));
@@ -39,7 +39,7 @@ impl Exposure {
         meaning
     }
 
-    /// `None` if the two mean the same. A controller may make the load balancer anew for any annotation.
+    /// Returns the impact of the change, if any. Any new annotation may make a controller recreate the load balancer.
     pub fn impact_after(&self, earlier: &Self) -> Option<Impact> {
         let [mut now, mut before] = [self.meaning(), earlier.meaning()];
         let ranges = [&mut now, &mut before].map(|meaning| meaning["loadBalancerSourceRanges"].take());
@@ -52,7 +52,7 @@ impl Exposure {
         changes.filter(|change| change.from != change.to).collect()
     }
 
-    /// Adds its fields to the Service's spec, and gives its annotations.
+    /// Adds these settings to a Service's spec, and returns the annotations for that Service.
     pub fn fill_in(&self, spec: &mut Value) -> Tags {
         let ServiceTemplateSpec {
             annotations,

@@ -4,10 +4,10 @@ pub const MANAGER: &str = "brokerkeeper";
 
 pub const BROKER_LABEL: &str = "brokerkeeper.dev/broker";
 
-/// In place of that, on the trial pod.
+/// The trial pod has this label instead of `BROKER_LABEL`, so that no Service selects it.
 pub const TRIAL_LABEL: &str = "brokerkeeper.dev/trial-of";
 
 pub const REVISION_LABEL: &str = "brokerkeeper.dev/revision";
 
-/// A hash of what we last applied. It shows a field that has left the manifest, which no comparison could.
+/// This annotation has a hash of what we last applied. It reveals a removed field, which comparing values would miss.
 pub const APPLIED: &str = "brokerkeeper.dev/applied";

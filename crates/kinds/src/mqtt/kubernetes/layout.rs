@@ -1,4 +1,4 @@
-//! What a pod template is made from, beside the manifest.
+//! The values that a pod template is made from, besides the manifest.
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// `holder` is a volume, one source of a projected volume, or the `valueFrom` of a variable.
+    /// Returns the source that a volume, projected source or `valueFrom` refers to, and whether it is optional.
     pub fn in_holder(holder: &Value) -> Option<(Self, bool)> {
         let either = |keys: [&str; 2]| keys.into_iter().find_map(|key| holder.get(key)).unwrap_or(&Value::Null);
         let (map, secret) = (either(CONFIG_MAP_KEYS), either(SECRET_KEYS));
@@ -30,11 +30,11 @@ impl Source {
     }
 }
 
-/// Any change to a template restarts the pods, so a released layout is never changed. Pods keep theirs until the next rollout.
+/// A version of the pod template. Changing one would restart pods, so they get a new layout with their next rollout.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
     First,
-    /// Its revision covers the whole template, and what that mounts.
+    /// In this layout, the revision also covers the whole pod template and the content that it mounts.
     Second,
 }
 
@@ -42,6 +42,6 @@ pub enum Layout {
 pub struct Template {
     pub revision: String,
     pub layout: Layout,
-    /// Those of which the pods get a copy.
+    /// The ConfigMaps and Secrets that the pods mount as copies.
     pub copied: Vec<Source>,
 }

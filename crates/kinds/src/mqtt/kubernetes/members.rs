@@ -1,6 +1,6 @@
-//! What EMQX's pods are told of their cluster, since the operator never connects to a broker.
+//! Tells EMQX's pods who belongs to their cluster. The operator never connects to a broker, so it uses a Secret.
 //!
-//! It is a key of the generated Secret, so that it lasts as long as the claims do.
+//! The membership is a key of the generated Secret, so that it lasts as long as the volume claims do.
 
 use std::collections::BTreeMap;
 
@@ -17,9 +17,9 @@ use crate::mqtt::spec::{Engine, MOST_REPLICAS};
 
 #[derive(Default, Deserialize, Serialize)]
 struct Members {
-    /// The pods that stay remove the others from the cluster.
+    /// The number of pods. Those that stay remove any others from the cluster.
     count: u32,
-    /// When each ordinal was last removed. EMQX cannot start from the database of such a node, so its pod sets that aside.
+    /// When each ordinal was last removed. EMQX cannot start from a removed node's database, so the pod sets it aside.
     removed: BTreeMap<u32, i64>,
 }
 

@@ -1,4 +1,4 @@
-//! A broker on Kubernetes: the same bundle, in an immutable Secret that a StatefulSet's pods name.
+//! A broker on Kubernetes: a StatefulSet whose pods mount the bundle from an immutable Secret.
 
 mod approval;
 mod calls;
@@ -53,7 +53,7 @@ pub struct KubernetesBroker {
 }
 
 impl KubernetesBroker {
-    /// The Secret and key that hold a value. There is no way to name another namespace's.
+    /// Returns the name and key of the Secret that holds a value. It is always in the broker's own namespace.
     fn place_of(&self, store: &Store) -> Option<(String, String)> {
         match store {
             Store::Generated(user) => Some((self.generated_name(), secret_key_of(user))),
@@ -62,19 +62,19 @@ impl KubernetesBroker {
         }
     }
 
-    /// Whether the clients' Service is reached from outside, and a listener is not to be.
+    /// Returns whether the clients' Service is external and has to leave out a listener that is not exposed.
     pub fn hides_a_port(&self) -> bool {
         Exposure::declared(&self.spec).is_external()
             && self.broker.listeners.values().any(|listener| !listener.is_exposed.value)
     }
 
-    /// The names of the Secrets that hold its values, or that it mounts.
+    /// Returns the names of the Secrets that hold the broker's values or that it mounts.
     pub fn named_secrets(&self) -> BTreeSet<String> {
         let named = self.broker.secrets().filter_map(|(_, secret)| Some(self.place_of(&secret.store)?.0));
         named.chain(self.mounted_secrets()).chain([self.generated_name()]).collect()
     }
 
-    /// The passwords in the Secret of [`Self::generated_name`], by user.
+    /// Returns each user's password from the Secret that [`Self::generated_name`] names.
     pub fn credentials(&self, generated: &Secret) -> BTreeMap<String, String> {
         let password = |user: &String| secret_text(generated, &self.place_of(&Store::Generated(user.clone()))?.1);
         self.broker.generated_users().filter_map(|user| Some((user.clone(), password(user)?))).collect()

@@ -1,4 +1,4 @@
-//! The ConfigMaps and Secrets in a user's volumes and variables. Pods get a copy, so an edit to one reaches them only as a revision.
+//! Copies the ConfigMaps and Secrets that a user mounts, so that an edit to one reaches pods only as a new revision.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ pub struct Copy {
 }
 
 impl KubernetesBroker {
-    /// Each with whether it may be missing.
+    /// Returns each ConfigMap and Secret that the volumes and variables refer to, with whether it is optional.
     fn sources(&self) -> BTreeMap<Source, bool> {
         let volumes = self.spec.volumes.iter().flatten().map(|volume| &volume.0);
         let holders =
@@ -60,7 +60,7 @@ impl KubernetesBroker {
         }
     }
 
-    /// Has the holder name the copy, at `key.name_key`.
+    /// Rewrites a reference so that it points at the copy, whose name goes in `holder[key][name_key]`.
     fn redirect(&self, holder: &mut Value, template: &Template, key: &str, name_key: &str) {
         let copy = Source::in_holder(holder).and_then(|(source, _)| self.copy_name(template, &source));
         let Some((copy, holder)) = copy.zip(holder.as_object_mut()) else { return };
@@ -73,7 +73,7 @@ impl KubernetesBroker {
 }
 
 impl Planner<'_> {
-    /// A Secret's uid salts its version, so that the version gives nothing away.
+    /// Reads the data to copy. A Secret's uid salts the hash of its data, so that the hash reveals nothing.
     pub fn copies(&self) -> Result<Vec<Copy>, Refusal> {
         let mut copies = Vec::new();
         for (source, is_optional) in self.broker.sources() {

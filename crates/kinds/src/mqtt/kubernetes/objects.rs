@@ -1,4 +1,4 @@
-//! The objects that make up a broker.
+//! Builds the Kubernetes objects that make up a broker.
 
 use std::collections::BTreeMap;
 
@@ -29,10 +29,10 @@ pub enum ObjectKind {
 pub struct Applied {
     pub kind: ObjectKind,
     pub metadata: ObjectMeta,
-    /// JSON, for two reasons. Parts of it are the user's, and must reach the API server as they were written.
-    /// And its hash, with the keys in this order, is stored in [`APPLIED`].
+    /// The spec is untyped JSON, because the user's parts must reach the API server as they were written,
+    /// and because its hash, with the keys in this order, is stored in [`APPLIED`].
     pub spec: Value,
-    /// The user's, which [`Self::metadata`] has too.
+    /// The user's annotations, which are also in [`Self::metadata`].
     pub annotations: Tags,
 }
 
@@ -74,7 +74,7 @@ impl KubernetesBroker {
         format!("{}-internal", self.header.id.name)
     }
 
-    /// With a hash, so that it is not the name of another broker.
+    /// Returns the trial StatefulSet's name. It ends in a hash, so that it does not collide with another broker's.
     pub fn trial_name(&self) -> String {
         format!("{}-trial-{:.5}", self.header.id.name, digest(&self.header.id.name))
     }
@@ -113,7 +113,7 @@ impl KubernetesBroker {
         self.applied(ObjectKind::PodDisruptionBudget, &self.header.id.name, spec)
     }
 
-    /// `claim_size` is that of the claims' template, which cannot follow the manifest.
+    /// Builds the StatefulSet. `claim_size` is passed in because the immutable claim template may lag the manifest.
     pub(super) fn stateful_set(&self, template: &Template, replicas: Option<u32>, claim_size: Option<&str>) -> Applied {
         let claim = |size: &str| {
             let spec = json!({
@@ -134,7 +134,7 @@ impl KubernetesBroker {
         self.applied(ObjectKind::StatefulSet, &self.header.id.name, spec)
     }
 
-    /// A StatefulSet too, so that it needs no other permission, and meets the same admission.
+    /// Builds the trial. As a StatefulSet, it needs no further permission and passes the same admission as the broker.
     pub(super) fn trial_set(&self, template: &Template) -> Applied {
         let (name, mut pod) = (self.trial_name(), self.trial_template(template));
         pod["metadata"]["annotations"][Annotation::RETRY.key] = json!(self.header.retry);

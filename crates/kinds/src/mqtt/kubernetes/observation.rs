@@ -1,4 +1,4 @@
-//! What the planner of a broker is told of Kubernetes.
+//! The state of a broker in Kubernetes, as the planner receives it.
 
 use std::collections::BTreeMap;
 
@@ -20,27 +20,27 @@ pub struct Observation {
     pub stateful_set: Option<Live<StatefulSet>>,
     pub headless_service: Option<Live<Service>>,
     pub service: Option<Live<Service>>,
-    /// Only while a listener is not exposed.
+    /// The internal Service exists only while the clients' Service leaves out a listener.
     pub internal_service: Option<Live<Service>>,
     pub budget: Option<Live<PodDisruptionBudget>>,
-    /// Those that hold the broker's values or that it mounts, by name.
+    /// The Secrets that hold the broker's values or that it mounts, keyed by name.
     pub named_secrets: BTreeMap<String, Secret>,
-    /// Those with the broker's label.
+    /// The Secrets that carry the broker's label.
     pub own_secrets: Vec<Secret>,
     pub pods: Vec<Pod>,
     pub trial: Option<Live<StatefulSet>>,
     pub trial_pods: Vec<Pod>,
-    /// Those that it mounts, by name.
+    /// The ConfigMaps that the broker mounts, keyed by name.
     pub config_maps: BTreeMap<String, ConfigMap>,
     pub claims: Vec<PersistentVolumeClaim>,
-    /// Why a StatefulSet that lacks a pod could not make it, by the set's uid.
+    /// The reason that a StatefulSet could not create a missing pod, keyed by the StatefulSet's uid.
     pub rejections: BTreeMap<String, String>,
 }
 
-/// An object that we apply.
+/// The live state of an object that we apply.
 pub struct Live<T> {
     pub object: T,
-    /// As the API server gave it. The type would drop a user's field that is newer than itself, which would then look like drift.
+    /// The spec as raw JSON. `T` would drop fields that are newer than it, and those would then look like drift.
     pub spec: Value,
 }
 
@@ -60,7 +60,7 @@ impl<T: Metadata<Ty = ObjectMeta>> Live<T> {
         self.annotation(APPLIED)
     }
 
-    /// Changes with each of our applies, and with nothing else.
+    /// Returns a key that changes with each of our applies, and with nothing else.
     pub fn last_apply(&self) -> Key {
         let metadata = self.object.metadata();
         let mut entries = metadata.managed_fields.iter().flatten();
@@ -97,7 +97,7 @@ impl Observation {
         self.stateful_set.as_ref()?.object.spec.as_ref()?.replicas?.try_into().ok()
     }
 
-    /// The one that the StatefulSet's template names.
+    /// Returns the revision that the StatefulSet's pod template names.
     pub fn revision(&self) -> Option<&str> {
         label(self.stateful_set.as_ref()?.object.spec.as_ref()?.template.metadata.as_ref()?, REVISION_LABEL)
     }
@@ -111,12 +111,12 @@ impl Observation {
         self.own_secrets.iter().find(|secret| secret.metadata.name.as_deref() == Some(name))
     }
 
-    /// It has the pods that the StatefulSet asks for, all of its template, and all ready.
+    /// Returns whether the StatefulSet has exactly the pods that it asks for, all up to date and ready.
     pub fn is_settled(&self) -> bool {
         self.stateful_set.is_some() && self.health() == Health::Well
     }
 
-    /// The StatefulSets that have fewer pods than they ask for.
+    /// Returns the StatefulSets that have fewer pods than they ask for.
     pub fn short_of_pods(&self) -> impl Iterator<Item = &StatefulSet> {
         let main = self.stateful_set.iter().filter(|_| self.pods.len() < self.replicas().unwrap_or(1) as usize);
         main.chain(self.trial.iter().filter(|_| self.trial_pods.is_empty())).map(|live| &live.object)
@@ -141,11 +141,11 @@ impl Observation {
 
     pub fn ready_since(&self) -> Option<Timestamp> {
         let changes = self.pods.iter().filter_map(|pod| condition(pod, "Ready")?.last_transition_time.as_ref());
-        // Kubernetes cuts its times to the second.
+        // Kubernetes truncates its times to the second, so round up.
         Timestamp::from_second(changes.map(|time| time.0.as_second()).max()? + 1).ok()
     }
 
-    /// With no pod ready, nobody is left to disturb.
+    /// Returns whether no pod is ready, in which case a restart disturbs nobody.
     pub fn is_down(&self) -> bool {
         self.stateful_set.is_some() && !self.pods.iter().any(is_ready)
     }

@@ -1,6 +1,6 @@
-//! Owner references, by which tools show a broker's objects as its own, and Kubernetes deletes them with it.
+//! Sets owner references, so that tools group a broker's objects and Kubernetes deletes them with the `MqttBroker`.
 //!
-//! That delete asks nobody. So the claims and the passwords never have one, and nothing does while a delete is guarded.
+//! Garbage collection bypasses our guards. So claims and passwords never get one, nor does a guarded broker's object.
 
 use brokerkeeper_core::plan::{Chain, Change, Impact, Step};
 use brokerkeeper_core::resource::{Approval, Header};
@@ -26,12 +26,12 @@ impl Planner<'_> {
         })
     }
 
-    /// For an object that is about to be written.
+    /// Sets the owner reference of an object that is about to be written.
     pub fn own(&self, object: &mut ObjectMeta) {
         object.owner_references = self.owner().filter(|_| self.layout == Layout::Second).map(|owner| vec![owner]);
     }
 
-    /// With `may_add`, objects that lack the reference get it.
+    /// Corrects the owner references of existing objects. An object that has none gets one only if `may_add` is set.
     pub fn align_owners(&mut self, may_add: bool) {
         let owner = self.owner();
         let objects: Vec<_> = self.disposable_objects().collect();

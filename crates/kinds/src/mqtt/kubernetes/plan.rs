@@ -1,6 +1,6 @@
 //! The planner of a broker on Kubernetes. It does no I/O.
 //!
-//! `revision` says what is to run, `secrets` stores it, `trial` proves it, `pods` rolls it out, and `services` is the way to it.
+//! `revision` decides what runs, `secrets` stores it, `trial` tests it, `pods` rolls it out, `services` routes to it.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Cause, Change, Context, Estimate, Facts, Health, Impact, Key, Plan, Refusal, Step};
@@ -34,7 +34,7 @@ pub fn plan(broker: &KubernetesBroker, seen: &Observation, context: &Context) ->
     }
     let result = planner.converge();
     planner.plan.refusals.extend(result.err());
-    // Or the rest of a rollout would be taken for the harmless step that was sent during it.
+    // Mark single calls as instant, or a rollout in progress would be attributed to a harmless step sent during it.
     planner.plan.steps.iter_mut().for_each(|step| step.delivery.is_instant = step.estimate == Estimate::ONE_CALL);
     say_if_down(planner.plan)
 }
@@ -44,7 +44,7 @@ impl<'a> Planner<'a> {
         label(object, BROKER_LABEL) == Some(&self.broker.header.id.name)
     }
 
-    /// Those that exist under the broker's names, in the order in which they are deleted.
+    /// Returns the objects that exist under the broker's names, in the order in which they are deleted.
     fn named_objects(&self) -> impl Iterator<Item = (ObjectKind, &'a ObjectMeta)> {
         let seen = self.seen;
         let objects = [
@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
         self.seen.named_secrets.get(&self.broker.generated_name()).map(|secret| &secret.metadata)
     }
 
-    /// All of ours but the passwords and the claims.
+    /// Returns the broker's objects that hold nothing irreplaceable, which is all but the passwords and the claims.
     pub fn disposable_objects(&self) -> impl Iterator<Item = (ObjectKind, &'a ObjectMeta)> {
         let secrets = self.seen.own_secrets.iter().map(|secret| (ObjectKind::Secret, &secret.metadata));
         let revisions = secrets.filter(|(_, secret)| secret.name != Some(self.broker.generated_name()));
@@ -95,7 +95,7 @@ impl<'a> Planner<'a> {
             current_version: Some(self.seen.revision().unwrap_or_default().to_owned()),
             health: if is_on_trial { Health::Disrupted } else { self.seen.health() },
             disrupted_at: self.seen.ready_since(),
-            // For the scale subresource.
+            // The scale subresource reads these two fields.
             ack_status: Some(Box::new(
                 json!({"replicas": self.seen.pods.len(), "selector": format!("{BROKER_LABEL}={}", id.name)}),
             )),
@@ -104,11 +104,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The volume claims stay, as they do after any StatefulSet, and the passwords with them. Otherwise those go last,
-    /// since their uid names the whole.
+    /// Plans the delete. Volume claims stay, as they do after any StatefulSet, and the passwords stay with them.
+    /// Otherwise the passwords go last, because their Secret's uid is the approval key of the whole delete.
     fn teardown(mut self) -> Plan {
         let header = &self.broker.header;
-        // The guard may be newer than the last sync.
+        // A delete guard may have been added since the last sync, so remove any owner references that would bypass it.
         self.align_owners(false);
         if header.read_only && !self.plan.steps.is_empty() {
             let reason = "It is read-only, but it owns its objects, so Kubernetes would delete them with it.";
@@ -168,11 +168,11 @@ impl<'a> Planner<'a> {
         self.align_owners(is_running && self.layout == Layout::Second && !self.broker.header.read_only);
         self.store(&revision);
         if is_running {
-            // Before the old revisions go, which tell whose passwords they were.
+            // Do this before old revisions are deleted, since they show which keys were generated passwords.
             self.remove_old_passwords();
         }
         if is_new {
-            // EMQX's pods look for each other as they start.
+            // The Services come first, because EMQX's pods look each other up in DNS as they start.
             self.services(&revision);
         }
         if !self.stateful_set(&revision) {
@@ -223,12 +223,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Names the broker in a key before it has an object with a uid.
+    /// Identifies the broker in a step's key before it has an object with a uid.
     pub fn location(&self) -> Key {
         self.context.location(&self.broker.header, [])
     }
 
-    /// The releases of the first layout let any controller be, and an upgrade must restart nothing.
+    /// Returns whether to revert a change. The first layout tolerates controllers, so that an upgrade restarts nothing.
     fn is_drift(&self, difference: &Difference) -> bool {
         match difference.author {
             Author::Admission => false,
@@ -237,9 +237,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The paths that are to be put right.
+    /// Returns the paths at which the live object has drifted and is to be corrected.
     pub fn drift<T: Metadata<Ty = ObjectMeta>>(&self, wanted: &Applied, live: &Live<T>) -> Vec<String> {
-        // What an edit changes is still ours too.
+        // An edited field also looks like admission's work, since we still own it. For the replicas, that must count.
         let is_edit = live.applied_hash() != Some(&wanted.hash());
         let counts = |difference: &Difference| {
             self.is_drift(difference)
@@ -248,7 +248,7 @@ impl<'a> Planner<'a> {
         drift::between(wanted, live).into_iter().filter(counts).map(|difference| difference.path).collect()
     }
 
-    /// `None` if it is as wanted. The impact is for the caller to raise: putting back what we had applied is a repair.
+    /// Returns the step that applies `wanted`, if needed. Reverting drift is a repair; callers set an edit's impact.
     pub fn apply<T: Metadata<Ty = ObjectMeta>>(&self, mut wanted: Applied, live: Option<&Live<T>>) -> Option<Step> {
         let (kind, hash, applied) = (format!("{:?}", wanted.kind), wanted.hash(), live.and_then(Live::applied_hash));
         let drifted = live.map(|live| self.drift(&wanted, live)).unwrap_or_default();
@@ -260,7 +260,7 @@ impl<'a> Planner<'a> {
         let (title, changes) = (format!("Apply the {kind} {}", wanted.name()), vec![Change::new(&kind, applied, hash)]);
         let mut step = Step::new(title, "Apply", if is_repair { Impact::Repair } else { Impact::None }, thing, changes);
         step.because.extend((!drifted.is_empty()).then(|| format!("It differs in {}.", joined(&drifted))));
-        // A controller will change it again, and that fight has to end.
+        // A controller will change the field again, so give the step an aim, by which the engine detects the fight.
         let mut differences = live.iter().flat_map(|live| drift::between(&wanted, live));
         let is_contested =
             is_repair && differences.any(|difference| matches!(difference.author, Author::Controller(_)));

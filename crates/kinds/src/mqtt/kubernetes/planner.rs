@@ -14,11 +14,11 @@ pub(super) struct Planner<'a> {
     pub seen: &'a Observation,
     pub context: &'a Context<'a>,
     pub plan: Plan,
-    /// What the new pods need, and then the StatefulSet itself.
+    /// The steps that the new pods depend on, followed by the step for the StatefulSet itself.
     pub rollout: Chain,
-    /// Of the wanted revision.
+    /// The pod layout of the wanted revision.
     pub layout: Layout,
-    /// Either would stop every step, so they count only once no step can go.
+    /// A failure or a wait would stop every step, so they enter the plan only once no step can be sent.
     pub failure: Option<Refusal>,
     pub wait: Option<Wait>,
 }

@@ -1,8 +1,8 @@
 //! The steps for the StatefulSet and its pods.
 //!
-//! 1. A new revision waits for its trial, and then becomes the template. More pods come with it, or ahead if it is held.
+//! 1. A new revision passes its trial, and then becomes the template. New pods come with it, or earlier if it is held.
 //! 2. Kubernetes replaces one pod at a time, each once the last is ready.
-//! 3. Only then do pods go, one at a time too.
+//! 3. Only then are surplus pods removed, also one at a time.
 
 use brokerkeeper_core::admission;
 use brokerkeeper_core::plan::{Cause, Chain, Change, Effect, Estimate, Hold, Impact, Key, Refusal, Step, Wait};
@@ -45,7 +45,7 @@ impl Planner<'_> {
         })
     }
 
-    /// True if its template has yet to be applied.
+    /// Plans the StatefulSet. Returns true if its pod template has yet to be applied.
     pub fn stateful_set(&mut self, revision: &Revision) -> bool {
         let declared = self.broker.spec.replicas;
         let Some(step) = self.set_step(revision, declared) else {
@@ -53,7 +53,7 @@ impl Planner<'_> {
             return false;
         };
         let Some(live) = &self.seen.stateful_set else {
-            // Only the manifest can bring a deleted StatefulSet back, with whatever edit was held.
+            // A deleted StatefulSet can be rebuilt only from the manifest, so the step includes any edit that was held.
             let mut step = step;
             step.gating.carries_edit = !revision.edits.changes.is_empty();
             self.plan.push(&mut self.rollout, if self.seen.own_secrets.is_empty() { step.creating() } else { step });
@@ -104,13 +104,13 @@ impl Planner<'_> {
         self.plan.push(&mut self.rollout, step.held(trial));
     }
 
-    /// An edit passes the window only where the pods cannot come back without one, and never passes an approval.
+    /// Sets an edit's impact. It skips the window only if the pods cannot recover without it, and never an approval.
     fn as_edit(&self, mut step: Step) -> Step {
         step.gating.carries_edit = self.is_beyond_repair();
         Step { impact: if step.gating.carries_edit { Impact::Repair } else { Impact::Restart }, ..step }
     }
 
-    /// For the trial, and for the step that replaces the pods.
+    /// Sets the impact and the gating of the trial step, or of the step that replaces the pods.
     pub fn in_rollout(&self, revision: &Revision, mut step: Step) -> Step {
         if self.seen.revision() == Some(revision.name()) {
             return Step { impact: if self.seen.is_down() { Impact::Repair } else { Impact::Restart }, ..step };
@@ -119,13 +119,13 @@ impl Planner<'_> {
         self.as_edit(step)
     }
 
-    /// A node that stops while others run is not waited for at their next start, and leaves them its data.
+    /// Removes one pod. An EMQX node that stops while others run leaves them its data, and they do not wait for it.
     fn remove_a_pod(&self, revision: &Revision, left: u32) -> Option<Step> {
         let declared = self.broker.spec.replicas;
         let step = self.set_step(revision, if left == declared.unwrap_or(1) { declared } else { Some(left) })?;
         let name = format!("{}-{left}", self.broker.header.id.name);
         let last = self.seen.pods.iter().find(|pod| pod.metadata.name.as_ref() == Some(&name));
-        // It may be the very reason that the others never settle.
+        // A pod that never served may go at once, since it may be the reason that the StatefulSet never settles.
         let never_served = match last {
             Some(pod) => pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_none()) && !is_ready(pod),
             None => !self.seen.rejections.is_empty(),
@@ -138,7 +138,7 @@ impl Planner<'_> {
         Some(self.as_edit(step.with(FEWER_PODS).held(hold)))
     }
 
-    /// Once the StatefulSet has the template that it should.
+    /// Watches the pods once the StatefulSet has the right template, and deletes old revisions when they have settled.
     pub fn follow_rollout(&mut self, revision: &str) {
         let (Some(set), pods) = (self.seen.stateful_set.as_ref().map(|live| &live.object), &self.seen.pods) else {
             return;
@@ -157,8 +157,8 @@ impl Planner<'_> {
             label(&pod.metadata, "controller-revision-hash") == template.as_deref()
         };
         let is_current = status.observed_generation == set.metadata.generation;
-        // Kubernetes waits for ever on a pod of a bad template, even after the template has been mended.
-        // One of the last good template is left alone while others serve: it may only be restarting.
+        // Kubernetes waits for ever on a pod of a bad template, even after the template has been fixed.
+        // A pod of the last good template is left alone while others serve, since it may only be restarting.
         let is_stuck = |pod: &&Pod| {
             let is_superseded = !runs(pod, &status.update_revision)
                 && (!runs(pod, &status.current_revision) || !pods.iter().any(is_ready));

@@ -1,4 +1,4 @@
-//! Which revision the manifest and its Secrets make.
+//! Computes the wanted revision from the manifest and the Secrets that it names.
 
 use brokerkeeper_core::plan::{Key, Refusal};
 use brokerkeeper_core::text::digest;
@@ -14,22 +14,22 @@ use crate::mqtt::bundle::{Inputs, Pin, Pins};
 use crate::mqtt::edits::Edits;
 use crate::mqtt::spec::{Engine, KubernetesSpec, MOST_REPLICAS};
 
-/// On a StatefulSet that has pods still to lose: `DECLARED-HASH START`. One approval then covers every step.
+/// This annotation holds `DECLARED-HASH START` during a scale-down, so that one approval covers all of its steps.
 pub const UNFINISHED: &str = "brokerkeeper.dev/unfinished";
-/// An input of every revision of the second layout.
+/// Every revision of the second layout has an input with this key.
 pub const LAYOUT: &str = "the layout of the pods";
 
 pub struct Revision {
     pub template: Template,
     pub inputs: Inputs,
-    /// Each secret's, for the pods.
+    /// The value of each secret, keyed by manifest field, to be stored for the pods.
     pub values: Value,
     pub copies: Vec<Copy>,
-    /// The StatefulSet as it was and as it is declared. It does not change when the passwords are generated.
+    /// Hashes the StatefulSet's starting state and its declared state. Generating the passwords does not change it.
     pub rollout_key: Key,
     /// The value for [`UNFINISHED`].
     pub progress: String,
-    /// From the revision that the pods had before it.
+    /// The differences from the revision that the pods had before.
     pub edits: Edits,
 }
 
@@ -72,7 +72,7 @@ impl Planner<'_> {
         Ok(Revision { template, inputs, values, copies, rollout_key, progress, edits: edits.unwrap_or_default() })
     }
 
-    /// The Secret of a revision stays until no pod has it.
+    /// Returns the previous revision's inputs. They can still be read, since its Secret stays until no pod uses it.
     fn earlier_inputs(&self, wanted: &str) -> Option<Inputs> {
         let stored = self.seen.own_secrets.iter().filter_map(|secret| label(&secret.metadata, REVISION_LABEL));
         self.seen
@@ -83,7 +83,7 @@ impl Planner<'_> {
             .and_then(|name| self.inputs_of(name))
     }
 
-    /// Running pods may mount a ConfigMap directly. They get a copy only with their next rollout, so that none restarts for it.
+    /// Skips copying what running pods mount directly, until their next rollout, so that none restarts for a copy.
     fn keep_direct_mounts(&self, inputs: &Inputs, copies: &mut Vec<Copy>) {
         let Some(running) = (!copies.is_empty()).then(|| self.running_inputs()).flatten() else { return };
         let (mut as_before, mut inputs) = (copies.clone(), inputs.clone());
@@ -94,7 +94,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Only the hash shows a field that has left the template, and it covers the number of pods too.
+    /// Returns whether `template` is the one applied. The stored hash includes the replicas, so each count is tried.
     fn runs(&self, template: &Template) -> bool {
         let Some(live) = &self.seen.stateful_set else {
             return self.seen.own_secret(&self.broker.revision_name(&template.revision)).is_some();
@@ -106,7 +106,7 @@ impl Planner<'_> {
             && likely.into_iter().chain((1..=MOST_REPLICAS).map(Some)).any(was_applied)
     }
 
-    /// As for [`Inputs`], a field that is left out must add no key.
+    /// Adds the pod settings to the inputs. As in [`Inputs`], a field that is left out must add no key.
     fn add_pod_inputs(&self, inputs: &mut Inputs, copies: &[Copy]) {
         let KubernetesSpec {
             replicas: _,
@@ -151,7 +151,7 @@ impl Planner<'_> {
         inputs.set(LAYOUT, Some(2));
     }
 
-    /// With the values. A Secret's uid salts the version of its value, so that the version gives no password away.
+    /// Returns each secret's version and value. The version is a hash salted with the Secret's uid, to hide the value.
     fn pins(&self) -> Result<(Pins, Value), Refusal> {
         let (mut pins, mut values) = (Pins::new(), json!({}));
         for (field, secret) in self.broker.broker.secrets() {
@@ -180,7 +180,7 @@ impl Planner<'_> {
         Ok((pins, values))
     }
 
-    /// A Secret that is made again has another uid. With the same passwords, that is no reason to restart.
+    /// Keeps the versions of unchanged passwords, so that recreating their Secret with a new uid restarts no pod.
     fn keep_versions_of_restored(&self, values: &Value, inputs: &mut Inputs) {
         let Some(running) = self.running_launch().map(|mut launch| launch["revision"].take()) else { return };
         for user in self.broker.broker.generated_users() {
@@ -195,7 +195,7 @@ impl Planner<'_> {
         format!(" of {}/{}", self.broker.generated_name(), secret_key_of(user))
     }
 
-    /// What the revision that the StatefulSet names was made from.
+    /// Returns the inputs of the revision that the StatefulSet names.
     pub fn running_inputs(&self) -> Option<Inputs> {
         self.inputs_of(self.seen.revision()?)
     }
@@ -214,7 +214,7 @@ impl Planner<'_> {
     }
 }
 
-/// All of a stored secret, and the part of it that its `jsonKey` picks.
+/// Returns a stored secret's whole value, followed by the part that its `jsonKey` selects, if any.
 pub fn texts_of(secret: &Value) -> impl Iterator<Item = String> + use<> {
     let whole = secret["value"].as_str().unwrap_or_default();
     let part = |key| Some(serde_json::from_str::<Value>(whole).ok()?.get(key)?.as_str()?.to_owned());

@@ -18,7 +18,7 @@ use crate::mqtt::agent;
 use crate::mqtt::broker::secret_key_of;
 use crate::mqtt::spec::Engine;
 
-/// What the engine makes up for itself. All pods and all revisions must agree on these.
+/// The keys of the generated values that the engine uses internally. All pods and revisions must agree on them.
 const INTERNAL_KEYS: [&str; 3] = ["_api", "_cookie", "_dashboard"];
 
 impl Planner<'_> {
@@ -26,7 +26,7 @@ impl Planner<'_> {
         secret_text(self.seen.named_secrets.get(&self.broker.generated_name())?, key)
     }
 
-    /// Pods with another cookie could never join those that run, so while there are several, theirs stand.
+    /// Returns the internal values of a running EMQX cluster. They must stay, as a pod with another cookie cannot join.
     fn shared_values(&self) -> BTreeMap<String, String> {
         let is_cluster = self.broker.broker.engine == Engine::Emqx && self.seen.replicas() > Some(1);
         let mut values = if is_cluster { self.running_passwords() } else { BTreeMap::new() };
@@ -34,13 +34,13 @@ impl Planner<'_> {
         values
     }
 
-    /// By the names that the agent knows them by.
+    /// Returns the internal values under the names that the agent uses, which have no leading underscore.
     pub fn internal_values(&self) -> Value {
         let shared = self.shared_values();
         INTERNAL_KEYS.iter().map(|key| (&key[1..], shared.get(*key).cloned().or_else(|| self.generated(key)))).collect()
     }
 
-    /// The generated values that the pods have, by their keys.
+    /// Returns the generated values that the running pods have, keyed as in the generated Secret.
     fn running_passwords(&self) -> BTreeMap<String, String> {
         let launch = self.running_launch().unwrap_or_default();
         let of_user = |user: &String| {
@@ -81,7 +81,7 @@ impl Planner<'_> {
         }
     }
 
-    /// A removed user's password goes as soon as the template is without it, or a user of that name would get it again.
+    /// Deletes removed users' passwords as soon as the template drops them, or a new user of that name would get one.
     pub fn remove_old_passwords(&mut self) {
         let name = self.broker.generated_name();
         let Some(secret) = self.seen.named_secrets.get(&name) else { return };
@@ -111,7 +111,7 @@ impl Planner<'_> {
             .push(&mut Chain::default(), step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })));
     }
 
-    /// Somebody may keep a key of their own there, or have put their own password in one of ours.
+    /// Returns whether we generated this key. A person may keep keys of their own in the Secret, or edit one of ours.
     fn was_generated(&self, secret: &Secret, key: &str) -> bool {
         let ours =
             secret.metadata.managed_fields.iter().flatten().filter(|entry| entry.manager.as_deref() == Some(MANAGER));

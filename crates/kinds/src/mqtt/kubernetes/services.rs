@@ -1,6 +1,6 @@
-//! The Services and the disruption budget. A Service has the ports of every revision that a pod may be running.
+//! Plans the Services and the disruption budget. A Service has the ports of every revision that a pod may be running.
 //!
-//! Where the clients' Service is reached from outside, it has only the exposed ports, and an internal one has them all.
+//! If the clients' Service is external, it has only the exposed ports, and an internal Service has all of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ use crate::mqtt::bundle::{Inputs, WITH_IPV6};
 #[derive(Clone)]
 struct Port {
     protocol: String,
-    /// Every pod that has it names it, so a Service can leave out those that lack it.
+    /// Whether every pod with this port gives it a name. A Service that targets the name skips pods without the port.
     is_named: bool,
     takes_ipv6: bool,
 }
@@ -38,7 +38,7 @@ impl Planner<'_> {
             "selector": broker.selector(),
             "ports": listed(&ports, seen.headless_service.as_ref()),
         });
-        // Here, and not on the Service that a load balancer may publish.
+        // Monitoring ports go on the headless Service, because a load balancer may publish the clients' Service.
         for (name, port) in broker.broker.monitoring_ports().filter(|(_, port)| !ports.contains_key(port)) {
             spec["ports"]
                 .as_array_mut()
@@ -59,7 +59,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The ports follow the pods, whose rollout was what had to wait.
+    /// Makes a Service update a repair once the broker exists. Its ports follow the pods, whose rollout was gated.
     fn as_upkeep(&self, step: Step) -> Step {
         if self.seen.stateful_set.is_some() { Step { impact: Impact::Repair, ..step } } else { step }
     }
@@ -73,7 +73,7 @@ impl Planner<'_> {
         self.broker.applied(ObjectKind::Service, &self.broker.header.id.name, spec).annotated(annotations)
     }
 
-    /// It outlasts the reason for it until the clients' Service has every port again.
+    /// Plans the internal Service, which is kept until the clients' Service has every port again.
     fn internal_service(&self, ports: &Ports) -> Option<Step> {
         let live = self.seen.internal_service.as_ref();
         let is_in_use = ports.keys().any(|port| self.seen.is_only_internal(*port));
@@ -87,7 +87,7 @@ impl Planner<'_> {
         Some(self.as_upkeep(step))
     }
 
-    /// A port that no listener has any more stays where it is until its pods have gone.
+    /// Returns the ports for the clients' Service. A removed listener's port stays where it is until its pods are gone.
     fn published(&self, ports: &Ports, exposure: &Exposure, is_kept: impl Fn(u16) -> bool) -> Ports {
         let is_exposed = |port: u16| match self.broker.broker.listeners.get(&port) {
             Some(listener) => listener.is_exposed.value,
@@ -101,7 +101,7 @@ impl Planner<'_> {
     fn client_service(&self, ports: &Ports) -> Vec<Step> {
         let (live, wanted) = (self.seen.service.as_ref(), Exposure::declared(&self.broker.spec));
         let published = self.published(ports, &wanted, |_| false);
-        // A Service needs a port, and the first that is exposed may be yet to come with the pods.
+        // A Service needs at least one port, and the first exposed one may arrive only with the new pods.
         if published.is_empty() {
             return Vec::new();
         }
@@ -118,7 +118,7 @@ impl Planner<'_> {
         let edit =
             Step { impact, ..step.keeping_aim().showing(shown).with(Effect::CUTS_OFF_CLIENTS).approved_as(approval) };
         let edit = self.taking_off(&going, edit);
-        // While the edit is held, the ports and the selector are still kept right.
+        // While the edit is held, keep the ports and the selector correct under the present exposure.
         let for_now = self.service_of(&self.published(ports, &present, |port| live.has_port(port)), &present);
         let is_broken = numbers(&for_now.spec) != numbers(&live.spec) || !self.drift(&for_now, live).is_empty();
         let is_held = admission::is_held_for_long(&edit, &self.broker.header, self.context);
@@ -126,7 +126,7 @@ impl Planner<'_> {
         upkeep.map(|step| self.as_upkeep(step)).into_iter().chain([edit]).collect()
     }
 
-    /// For an edit that takes these ports off the clients' Service, while the pods go on serving them.
+    /// Marks a step as removing these ports from the clients' Service, while the pods go on serving them.
     fn taking_off(&self, ports: &[u16], mut step: Step) -> Step {
         for port in ports {
             let is_by_default =
@@ -160,7 +160,7 @@ impl Planner<'_> {
         ports
     }
 
-    /// For a revision whose Secret is lost.
+    /// Reads the ports from the live Service, for a revision whose Secret is lost.
     fn live_ports(&self, revision: &Revision) -> Ports {
         let Some(live) = &self.seen.service else { return ports_in(&revision.inputs) };
         let port = |port: &Value| {
@@ -190,7 +190,7 @@ fn ports_in(inputs: &Inputs) -> Ports {
     inputs.0.iter().filter_map(listener).collect()
 }
 
-/// A target that is a number stays one, since a load balancer's controller would make its target group anew.
+/// Lists a Service's ports. A numeric target stays numeric, or a load balancer's controller would recreate its targets.
 fn listed(ports: &Ports, live: Option<&Live<Service>>) -> Value {
     let live = || live.and_then(|live| live.spec["ports"].as_array()).into_iter().flatten();
     let entry = |(number, Port { protocol, is_named, .. }): (&u16, &Port)| {
@@ -201,7 +201,7 @@ fn listed(ports: &Ports, live: Option<&Live<Service>>) -> Value {
     ports.iter().map(entry).collect()
 }
 
-/// Of its load balancer.
+/// Returns the host names or IP addresses of the Service's load balancer.
 pub fn addresses(live: &Live<Service>) -> Vec<&str> {
     let points = live.object.status.iter().filter_map(|status| status.load_balancer.as_ref()?.ingress.as_ref());
     points.flatten().filter_map(|point| point.hostname.as_deref().or(point.ip.as_deref())).collect()

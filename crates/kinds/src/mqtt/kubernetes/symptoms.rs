@@ -1,4 +1,4 @@
-//! Why a pod does not serve, in the words of the broker or of Kubernetes.
+//! Explains why a pod does not serve, by quoting the broker or Kubernetes.
 
 use std::cmp::Reverse;
 
@@ -15,7 +15,7 @@ use super::revision::texts_of;
 use super::template::OWN_CONTAINERS;
 
 const LONGEST_START: SignedDuration = SignedDuration::from_mins(10);
-/// The kubelet keeps so many bytes of a log, and may cut a secret in two.
+/// The kubelet truncates a log at about this many bytes, and may cut a secret in two.
 const KEPT_OF_A_LOG: usize = 2000;
 const LONGEST_QUOTE: usize = 700;
 const LONGEST_LINE: usize = 300;
@@ -24,15 +24,15 @@ const STARTING: [&str; 3] = ["ContainerCreating", "PodInitializing", "CrashLoopB
 
 pub struct Symptom {
     pub text: String,
-    /// Otherwise it may well pass by itself.
+    /// If false, the symptom may well pass by itself.
     pub is_failure: bool,
 }
 
-/// How much a pod is forgiven.
+/// How much trouble a pod may have before it counts as failed.
 #[derive(Clone, Copy)]
 pub struct Tolerance {
     restarts: i32,
-    /// An autoscaler may be adding a node.
+    /// A pod may stay unscheduled for this long, since an autoscaler may be adding a node.
     without_a_place: SignedDuration,
 }
 
@@ -47,13 +47,13 @@ impl Planner<'_> {
         time.map_or(SignedDuration::ZERO, |time| self.context.now.duration_since(time))
     }
 
-    /// For a StatefulSet that lacks a pod.
+    /// Returns the reason that a StatefulSet could not create its missing pod.
     pub fn rejection_of_pods(&self, set: &StatefulSet) -> Option<Symptom> {
         let text = self.seen.rejections.get(set.metadata.uid.as_ref()?)?;
         Some(Symptom { text: format!("a pod cannot be made: {text}"), is_failure: true })
     }
 
-    /// No pod serves, and the template that they have will not bring one back. A pod that has lost its node comes back.
+    /// Returns whether no pod serves and the current template cannot bring one back. A lost node does not count.
     pub fn is_beyond_repair(&self) -> bool {
         let Some(set) = self.seen.stateful_set.as_ref().filter(|_| self.seen.is_down()) else { return false };
         let fails = |pod: &Pod| {
@@ -71,7 +71,7 @@ impl Planner<'_> {
             || self.rejection_of_pods(&set.object).is_some_and(|symptom| symptom.is_failure)
     }
 
-    /// For a pod that is not ready.
+    /// Explains why a pod is not ready, if there is any sign of the cause.
     pub fn symptom(&self, pod: &Pod, tolerance: Tolerance) -> Option<Symptom> {
         let name = pod.metadata.name.as_deref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
         if let Some(unplaced) = condition(pod, "PodScheduled").filter(|condition| condition.status == "False") {
@@ -81,7 +81,7 @@ impl Planner<'_> {
         }
         let status = pod.status.as_ref()?;
         let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-        // The check fails because the broker has, and not the other way round.
+        // Look at the `check` container last, because it fails whenever the broker does.
         let mut containers: Vec<_> = containers.collect();
         containers.sort_by_key(|container| container.name == "check");
         let of_container = containers.into_iter().find_map(|container| self.of_container(pod, container, tolerance));
@@ -117,27 +117,27 @@ impl Planner<'_> {
         if has_done_its_work || self.age(end.finished_at.as_ref()) > LONGEST_START {
             return None;
         }
-        // Of a sidecar's secrets we know nothing.
+        // Never quote a sidecar's log, because we do not know which secrets to hide in it.
         let log = end.message.as_deref().filter(|_| OWN_CONTAINERS.contains(&name.as_str()));
         let words = self.quote(pod, log.or(end.reason.as_deref()).unwrap_or_default());
         let text = format!("`{name}` exited with {}: {words}", end.exit_code);
         Some(Symptom { text, is_failure: container.restart_count >= tolerance.restarts })
     }
 
-    /// The end of a log, on one line, without any secret that the pod has.
+    /// Returns the end of a log on one line, with every secret of the pod hidden.
     fn quote(&self, pod: &Pod, log: &str) -> String {
         let Some(secrets) = label(&pod.metadata, REVISION_LABEL).and_then(|revision| self.secrets_of(revision)) else {
             return "see its log".to_owned();
         };
         let whole_lines = if log.len() < KEPT_OF_A_LOG { log } else { log.split_once('\n').unwrap_or_default().1 };
         let hidden = secrets.iter().fold(whole_lines.to_owned(), |text, secret| text.replace(secret, "(hidden)"));
-        // Erlang gives the reason first, and then a stack of any length.
+        // Cut each line short, because Erlang gives the reason first and then a stack trace of any length.
         let lines = hidden.lines().map(|line| format!("{:.LONGEST_LINE$}", line.trim()));
         let line = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
         line[line.ceil_char_boundary(line.len().saturating_sub(LONGEST_QUOTE))..].to_owned()
     }
 
-    /// Each line, also as JSON writes it, and the longest first.
+    /// Returns the texts to hide in a log, longest first: each line of each secret, both plain and JSON-escaped.
     fn secrets_of(&self, revision: &str) -> Option<Vec<String>> {
         let launch = self.launch_of(revision)?;
         let named = launch["revision"]["secrets"].as_object().into_iter().flat_map(|secrets| secrets.values());
@@ -149,7 +149,7 @@ impl Planner<'_> {
             .chain(mounted.map(|(_, bytes)| String::from_utf8_lossy(&bytes.0).into_owned()))
             .collect();
         let lines = values.iter().flat_map(|value| value.lines()).map(str::trim).filter(|line| !line.is_empty());
-        // An engine quotes one word of a setting, and that may be the password.
+        // An engine may quote a single word of a secret setting, and that word may be the password.
         let config = launch["revision"]["secrets"]
             .as_object()
             .into_iter()

@@ -1,4 +1,4 @@
-//! The template of a broker's pods.
+//! Builds the template of a broker's pods. Any change to the output restarts running brokers.
 
 use serde_json::{Value, json};
 
@@ -26,14 +26,14 @@ fn push(list: &mut Value, item: Value) {
     }
 }
 
-/// The agent's file outlasts a container, so it counts only if it is newer than `/dev`, which is made for each.
+/// Builds a readiness probe. The agent's file outlives a container, so it must be newer than the container's `/dev`.
 fn checked_since_start(config_directory: &str, failure_threshold: u32) -> Value {
     let command = ["sh", "-c", &format!("test {config_directory}/.ready -nt /dev")];
     json!({"exec": {"command": command}, "periodSeconds": 5, "timeoutSeconds": 5, "failureThreshold": failure_threshold})
 }
 
 impl KubernetesBroker {
-    /// It names both the revision and the user's mounts, so no pod can have one without the other.
+    /// Builds the template. It names both the revision and the user's mounts, so that the two always change together.
     pub(super) fn pod_template(&self, template: &Template) -> Value {
         let mut pod = self.first_layout(&template.revision);
         if template.layout == Layout::Second {
@@ -45,7 +45,7 @@ impl KubernetesBroker {
         whole
     }
 
-    /// A field that is left out adds nothing.
+    /// Adds the fields of `podTemplate`. A field that is left out adds nothing.
     fn add_users_parts(&self, whole: &mut Value, template: &Template) {
         let PodTemplateSpec {
             labels,
@@ -64,7 +64,7 @@ impl KubernetesBroker {
         pod["priorityClassName"] = json!(priority_class_name);
         pod["terminationGracePeriodSeconds"] = json!(termination_grace_period_seconds);
         if let Some(account) = service_account_name {
-            // The API server fills in each from the other, so one that we did not apply could never be removed.
+            // The API server fills in each field from the other, so we must own both to be able to remove them.
             (pod["serviceAccountName"], pod["serviceAccount"]) = (json!(account), json!(account));
             pod["automountServiceAccountToken"].take();
         }
@@ -75,7 +75,7 @@ impl KubernetesBroker {
         sidecars.iter().flatten().for_each(|sidecar| push(&mut pod["containers"], sidecar.0.clone()));
     }
 
-    /// The same, but for what would take it to the clients, the data or the cluster.
+    /// Builds the trial pod's template: the broker's own, but cut off from the clients, the data and the cluster.
     pub(super) fn trial_template(&self, template: &Template) -> Value {
         let mut whole = self.pod_template(template);
         whole["metadata"]["labels"][BROKER_LABEL].take();
@@ -84,7 +84,7 @@ impl KubernetesBroker {
         // Nothing ever sets this condition, so no Service sends it a client.
         pod["readinessGates"] = json!([{"conditionType": "brokerkeeper.dev/never"}]);
         pod["terminationGracePeriodSeconds"] = json!(1);
-        // These would keep it off the nodes of the very pods that it is to replace.
+        // These constraints would keep the trial pod off the nodes of the pods that the revision is to replace.
         pod["topologySpreadConstraints"].take();
         pod["affinity"].get_mut("podAntiAffinity").map(Value::take);
         pod["containers"][1]["command"][2] = json!(format!("{VOUCH} trial"));
@@ -99,7 +99,7 @@ impl KubernetesBroker {
         }
         let render = &mut pod["initContainers"][0];
         render["command"][2] = json!(format!("{PREPARE} trial"));
-        // A bridge may stand in a directory that the configuration includes.
+        // A bridge may be defined in an included directory, so the agent needs those mounts to hold it back.
         let is_included = |mount: &&FreeForm| {
             self.broker.engine == Engine::Mosquitto
                 && mount.0["mountPath"].as_str().is_some_and(|path| self.broker.may_configure(path))
@@ -137,9 +137,9 @@ impl KubernetesBroker {
         for (name, port) in self.broker.monitoring_ports() {
             push(&mut broker["ports"], json!({"name": name, "containerPort": port}));
         }
-        // Only its first success matters: the agent, and not a slow probe, says when a busy broker has stopped serving.
+        // Only this probe's first success matters. The agent, not a slow probe, decides when a busy broker has failed.
         broker["readinessProbe"] = checked_since_start(CONFIG_DIRECTORY, 60);
-        // The agent asks for a restart with this file. So an agent that is down never takes the broker with it.
+        // The agent requests a restart by creating this file, so an agent that is down never takes the broker with it.
         let take_request = format!("! rm {CONFIG_DIRECTORY}/.restart 2>/dev/null");
         broker["livenessProbe"] =
             json!({"exec": {"command": ["sh", "-c", take_request]}, "timeoutSeconds": 120, "failureThreshold": 1});
@@ -158,7 +158,7 @@ impl KubernetesBroker {
         }
     }
 
-    /// Of one of its Services.
+    /// Returns the fully qualified DNS name of one of the broker's Services.
     pub(super) fn host_name(&self, service: &str) -> String {
         let domain = self.spec.cluster_domain.as_deref().unwrap_or("cluster.local");
         format!("{service}.{}.svc.{domain}", self.header.id.namespace)

@@ -1,6 +1,6 @@
-//! Proving a revision in one pod that has no clients, no data and no peers, before it replaces any pod that has.
+//! Tests a revision in one pod that has no clients, data or peers, before it replaces the pods that serve.
 //!
-//! A trial that has failed stays, so that its log can be read. It passes by itself once a missing image or node is there.
+//! A failed trial stays, so that its log can be read. It passes by itself if a missing image or node turns up.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Cause, Chain, Change, Estimate, Hold, Impact, Refusal, Step};
@@ -21,23 +21,23 @@ pub const TRIAL: Annotation = Annotation {
 
 pub enum Verdict {
     Passed,
-    /// With what has been seen so far.
+    /// The trial is still running, and this is any symptom seen so far.
     Open(Option<String>),
     Failed(String),
 }
 
 impl Planner<'_> {
-    /// Adds the steps that start the trial, and gives what the rollout has to wait for.
+    /// Adds the steps that start the trial, and returns the hold that the rollout has until the trial passes.
     pub fn try_out(&mut self, revision: &Revision) -> Option<Hold> {
         let mut wanted = self.broker.trial_set(&revision.template);
         let live = self.seen.trial.as_ref().filter(|live| live.applied_hash() == Some(&wanted.hash()));
         if live.is_none() {
-            // Kubernetes would not replace a pod that is not ready.
+            // Delete any earlier trial, because Kubernetes does not replace a pod that is not ready.
             if let Some(step) = self.end_of_trial() {
                 self.plan.push(&mut self.rollout, step);
             }
             self.own(&mut wanted.metadata);
-            // It is held as the rollout is, so that a wave or an approval covers what it runs.
+            // The trial is held as the rollout is, because it already runs the revision that a wave or approval guards.
             let step = Step::new(
                 "Try the revision in a pod of its own",
                 "Apply",
@@ -68,7 +68,7 @@ impl Planner<'_> {
         self.seen.trial.as_ref().is_some_and(|live| live.object.metadata.deletion_timestamp.is_some())
     }
 
-    /// The step that deletes the trial that is there.
+    /// Returns the step that deletes the existing trial, unless it is already being deleted.
     pub fn end_of_trial(&self) -> Option<Step> {
         let live = self.seen.trial.as_ref().filter(|_| !self.is_ending_trial())?;
         Some(delete("End the trial", Impact::Repair, ObjectKind::StatefulSet, &live.object.metadata))
@@ -80,7 +80,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Of the trial that is there.
+    /// Judges the existing trial by the state of its pod.
     pub fn verdict(&self) -> Verdict {
         let Some(set) = self.seen.trial.as_ref().map(|live| &live.object) else { return Verdict::Open(None) };
         // The pod of the last trial has the same name, and may not have gone yet.

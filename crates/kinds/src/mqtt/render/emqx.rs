@@ -1,4 +1,4 @@
-//! EMQX 5 and later. All goes into `emqx.conf`, which wins over what the dashboard stores in the data directory.
+//! Renders EMQX 5 and later. Settings go in `emqx.conf`, which overrides what the dashboard stores on disk.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::mqtt::spec::Protocol;
 const DATA_DIRECTORY: &str = "/opt/emqx/data";
 const PROGRAM: &str = "/opt/emqx/bin/emqx";
 const MAIN_FILE: &str = "/opt/emqx/etc/emqx.conf";
-/// By default it would trust any server.
+/// These settings make EMQX verify a server's certificate. By default it would trust any server.
 const VERIFIED: &str = "ssl {enable = true, verify = verify_peer, cacertfile = \"/etc/ssl/certs/ca-certificates.crt\"}";
 
 pub fn bundle(broker: &Broker) -> Bundle {
@@ -40,7 +40,7 @@ pub fn bundle(broker: &Broker) -> Bundle {
     }
 }
 
-/// The data directory keeps the dashboard's password, and only EMQX's own command resets it. The agent asks with a file.
+/// Returns the command. Only `emqx ctl` resets a stored dashboard password, so a loop runs it when the agent asks.
 fn command(broker: &Broker) -> Vec<String> {
     if broker.dashboard_password.is_none() {
         return vec![PROGRAM.into(), "foreground".into()];
@@ -50,7 +50,7 @@ fn command(broker: &Broker) -> Vec<String> {
     in_a_shell(format!("while sleep 2; do if [ -e {request} ]; then {reset}; fi; done & exec {PROGRAM} foreground"))
 }
 
-/// All of the configuration is checked. What would reach out is then dropped: in HOCON, a number replaces a block.
+/// Returns a command that checks the whole configuration, then empties the blocks that connect out by overwriting them.
 fn trial_command() -> Vec<String> {
     let dropped =
         ["connectors", "actions", "sources", "bridges", "cluster"].map(|key| format!("\\n{key}=0\\n{key}={{}}"));
@@ -71,10 +71,10 @@ fn config(broker: &Broker) -> File {
     dashboard(broker, &mut file);
     listeners(broker, &mut file);
     authentication(broker, &mut file);
-    // `all` misses the topics that start with `$` in some versions. But rules of the user's own may rest on the denial.
+    // Some versions' `{allow, all}` misses `$` topics, so allow by default, unless the user's own sources need a deny.
     let allows_all = broker.acl.is_empty() && !look_up(broker, "authorization.sources").may_be_set();
     file.line(format!("authorization.no_match = {}", if allows_all { "allow" } else { "deny" }));
-    // The user's own value comes later, and wins.
+    // `extraConfig` comes later in the file, so the user can override this value.
     if broker.has_volume {
         file.line("retainer.backend.storage_type = disc");
     }
@@ -104,7 +104,7 @@ fn dashboard(broker: &Broker, file: &mut File) {
     file.line(format!("api_key.bootstrap_file = \"{}\"", path("api-key")));
 }
 
-/// The declared users come first, so that no token and no server can stand in for one of them.
+/// Writes the authenticators. Declared users come first, so that no token or server can impersonate one of them.
 fn authentication(broker: &Broker, file: &mut File) {
     if broker.allow_anonymous {
         file.line("authentication = []");
@@ -112,7 +112,7 @@ fn authentication(broker: &Broker, file: &mut File) {
     }
     file.text("authentication = [{\n  mechanism = password_based\n  backend = built_in_database\n  user_id_type = username\n}");
     if let Some(Jwt { key, claims }) = &broker.jwt {
-        // A token's own `acl` would overrule the manifest's.
+        // Name an unused claim for the ACL, because a token's own `acl` claim would override the manifest's rules.
         file.line(", {\n  mechanism = jwt\n  from = password\n  acl_claim_name = brokerkeeper_unused");
         match key {
             JwtKey::Public(name) => {
@@ -139,7 +139,7 @@ fn authentication(broker: &Broker, file: &mut File) {
     file.line("]");
 }
 
-/// EMQX has a listener named `default` of each type, unless it is switched off.
+/// Writes the listeners. EMQX opens one named `default` of each type, so those that are not declared are disabled.
 fn listeners(broker: &Broker, file: &mut File) {
     for (protocol, kind) in
         [(Protocol::Tcp, "tcp"), (Protocol::Tls, "ssl"), (Protocol::Ws, "ws"), (Protocol::Wss, "wss")]
@@ -160,7 +160,7 @@ fn listeners(broker: &Broker, file: &mut File) {
     }
 }
 
-/// Its name and its settings. Only a zone can say where a client's user and id come from.
+/// Returns the name and settings of a listener's zone. Only a zone can say where a client's user and id come from.
 fn zone_of(listener: &Listener) -> Option<(&'static str, &'static [&'static str])> {
     const USER: &str = "peer_cert_as_username = cn";
     match (listener.client_certificates.is_some(), listener.binds_client_ids.value) {
@@ -204,11 +204,11 @@ fn settings_of(port: u16, listener: &Listener, broker: &Broker) -> Vec<(&'static
     settings
 }
 
-/// Erlang terms.
+/// Renders the ACL file, which consists of Erlang terms.
 fn acl(broker: &Broker) -> File {
     let mut file = File::default();
     for (placeholder, field) in [(USERNAME, "username"), (CLIENT_ID, "clientid")] {
-        // It would put such a name into the filter as a wildcard. Mosquitto turns these clients down by itself.
+        // EMQX would treat `+` or `#` in a name as a wildcard in the filter. Mosquitto rejects such clients by itself.
         if broker.has_rule_with(placeholder) {
             file.line(format!("{{deny, {{{field}, {{re, \"[+#]\"}}}}, all, [\"#\"]}}."));
         }

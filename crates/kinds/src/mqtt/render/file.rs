@@ -1,11 +1,10 @@
-//! One configuration file while it is being written, with gaps for secrets.
+//! A builder for configuration files, with placeholders for secrets.
 
 use brokerkeeper_core::text::joined;
 
 use crate::mqtt::broker::{Broker, secret_config_field};
 use crate::mqtt::bundle::{CONFIG_DIRECTORY, Encoding, Piece};
 
-/// A file being written.
 #[derive(Default)]
 pub(super) struct File(Vec<Piece>);
 
@@ -35,7 +34,7 @@ impl File {
         self.piece(Piece::Secret { secret: field.to_owned(), encoding })
     }
 
-    /// The end of an engine's main file.
+    /// Appends `extraConfig` and `extraConfigFrom`, which end an engine's main file.
     pub fn users_own(&mut self, broker: &Broker) {
         self.line(&broker.extra_config);
         for index in 0..broker.secret_config.len() {
@@ -52,7 +51,7 @@ pub(super) fn files<const N: usize>(files: [(&str, File); N]) -> std::collection
     files.into_iter().map(|(name, file)| (name.to_owned(), file.0)).collect()
 }
 
-/// A list of strings that JSON, HOCON and Erlang all read alike, since topics have no quote or backslash.
+/// Returns a list of strings that is valid JSON, HOCON and Erlang. The items must have no quote or backslash.
 pub(super) fn quoted_list(topics: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     format!("[{}]", joined(topics.into_iter().map(|topic| format!("\"{topic}\""))))
 }

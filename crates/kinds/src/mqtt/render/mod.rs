@@ -1,4 +1,4 @@
-//! A renderer for each engine. Names and topics were checked when the manifest was read.
+//! Renders a broker into its engine's files. Names and topics need no escaping, since the manifest reader checks them.
 
 mod emqx;
 mod file;

@@ -1,4 +1,4 @@
-//! Mosquitto 2.
+//! Renders the files of Mosquitto 2.
 
 use super::file::{File, files, path};
 use crate::mqtt::acl::{named_users, needs_patterns};
@@ -43,7 +43,7 @@ fn config(broker: &Broker, metrics: Option<&Metrics>) -> File {
     }
     file.line("persistence true").line(format!("persistence_location {DATA_DIRECTORY}/"));
     if broker.has_volume {
-        // By default a crash would lose half an hour.
+        // With the default interval, a crash would lose up to half an hour of data.
         file.line("autosave_interval 30");
     }
     if let Some(Metrics { source, .. }) = metrics {
@@ -79,8 +79,8 @@ fn listener(port: u16, declared: &Listener, file: &mut File) {
     }
 }
 
-/// Lines before the first `user` are for anonymous clients only, so a rule for everyone is repeated for each.
-/// Where there are patterns, only a deny is, since it has to win over a user's own allow.
+/// Renders the ACL file. Lines before the first `user` apply only to anonymous clients, so a rule for every client is
+/// repeated per user. With `pattern` lines, only denies are repeated, since they must beat a user's own allow.
 fn acl(broker: &Broker) -> File {
     let (mut file, has_patterns) = (File::default(), needs_patterns(broker, &broker.acl));
     let access = |rule: &Rule| if rule.allows { rule.action(["write", "read", "readwrite"]) } else { "deny" };

@@ -1,4 +1,4 @@
-//! NanoMQ. Its defaults are open, so every key about access is written out.
+//! Renders the files of NanoMQ. Its defaults are permissive, so every access setting is written out.
 
 use super::file::{File, files, path, quoted_list};
 use crate::mqtt::broker::Broker;
@@ -22,7 +22,7 @@ pub fn bundle(broker: &Broker) -> Bundle {
         };
         write(action, quoted_list(&rule.topics));
         if rule.access != Access::Publish {
-            // Unlike the other engines, it matches a shared subscription as it is written.
+            // Unlike the other engines, NanoMQ matches a shared subscription with its `$share` prefix.
             write("subscribe", quoted_list(rule.topics.iter().map(|topic| format!("$share/+/{topic}"))));
         }
     }
@@ -42,7 +42,7 @@ pub fn bundle(broker: &Broker) -> Bundle {
     }
 }
 
-/// With no `http_server` block, the HTTP API stays off.
+/// Renders the main file. The HTTP API stays off unless the metrics need an `http_server` block.
 fn config(broker: &Broker, metrics: Option<&Metrics>) -> File {
     let mut file = File::default();
     for (port, listener) in &broker.listeners {
@@ -62,7 +62,7 @@ fn config(broker: &Broker, metrics: Option<&Metrics>) -> File {
     }
     let has = |protocol| broker.listeners.values().any(|listener| listener.protocol == protocol);
     if has(Protocol::Tls) && !has(Protocol::Wss) {
-        // With TLS it always opens this listener, by default to everybody.
+        // With TLS, NanoMQ always opens a wss listener, by default on all interfaces. Confine it to loopback.
         let port = broker.spare_port(8086);
         file.line(format!("listeners.wss {{\n  bind = \"127.0.0.1:{port}/mqtt\"\n}}"));
     }
