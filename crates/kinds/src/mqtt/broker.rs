@@ -105,6 +105,13 @@ pub enum Content {
     Secret(Secret),
 }
 
+impl Content {
+    /// Returns the text, if the manifest holds it inline.
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
 /// A reference to a secret. The model holds where the secret is kept, and not its value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Secret {
@@ -141,7 +148,22 @@ impl Broker {
 
     /// Returns whether a client can log in as a user that the manifest does not list.
     pub fn has_other_users(&self) -> bool {
-        self.checks_logins_elsewhere() || self.listeners.values().any(|listener| listener.client_certificates.is_some())
+        self.checks_logins_elsewhere() || self.client_certificates().next().is_some()
+    }
+
+    pub fn client_certificates(&self) -> impl Iterator<Item = &ClientCertificates> {
+        self.listeners.values().filter_map(|listener| listener.client_certificates.as_ref())
+    }
+
+    pub fn takes_ipv6(&self) -> bool {
+        self.listeners.values().any(|listener| listener.takes_ipv6)
+    }
+
+    /// Returns the URLs at `host` of the listeners that `is_served` picks, separated by commas.
+    pub fn urls(&self, host: &str, is_served: impl Fn(u16, &Listener) -> bool) -> String {
+        let served = self.listeners.iter().filter(|&(port, listener)| is_served(*port, listener));
+        let urls = served.map(|(port, listener)| format!("{}://{host}:{port}", listener.protocol.name()));
+        urls.collect::<Vec<_>>().join(",")
     }
 
     pub fn has_rule_with(&self, placeholder: &str) -> bool {

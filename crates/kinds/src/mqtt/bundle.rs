@@ -177,14 +177,9 @@ impl Inputs {
         }
         for (index, rule) in acl.iter().enumerate() {
             let (action, topics) = (rule.action(["publish", "subscribe", "all"]), serde_json::json!(rule.topics));
-            inputs.set(
-                &format!("spec.acl[{index}]"),
-                Some(format!(
-                    "{} {action} for {} on {topics}",
-                    rule.verdict(),
-                    rule.user.as_deref().unwrap_or("every client")
-                )),
-            );
+            let user = rule.user.as_deref().unwrap_or("every client");
+            let value = format!("{} {action} for {user} on {topics}", rule.verdict());
+            inputs.set(&format!("spec.acl[{index}]"), Some(value));
         }
         for (name, content) in files {
             if let Content::Text(text) = content {

@@ -29,10 +29,8 @@ pub struct Edits {
 impl Edits {
     pub fn between(earlier: &Inputs, now: &Inputs, broker: &Broker) -> Self {
         let changes = now.changes_from(earlier);
-        let is_list = |name: &str| {
-            let mut clients = broker.listeners.values().flat_map(|listener| &listener.client_certificates);
-            clients.any(|clients| clients.revocation_list.as_deref() == Some(name))
-        };
+        let is_list =
+            |name: &str| broker.client_certificates().any(|clients| clients.revocation_list.as_deref() == Some(name));
         let revokes = |change: &Change| match change.field.strip_prefix("spec.files.") {
             Some(name) => is_list(name),
             None if change.field.starts_with(ACL) => is_narrower(now, earlier),

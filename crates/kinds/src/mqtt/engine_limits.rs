@@ -14,18 +14,12 @@ const OLDEST_WITH_USERS: [u32; 3] = [5, 7, 2];
 /// From this version on, a cluster needs a licence, and passwords are checked as soon as the listeners open.
 pub const EMQX_5_9: [u32; 3] = [5, 9, 0];
 
-/// What `spec.ec2` or `spec.kubernetes` requires of the engine.
-pub struct Demands {
-    pub nodes: u32,
-    /// The manifest field that declares a data volume, if there is one.
-    pub volume: Option<&'static str>,
-}
-
 /// Reports a problem for each unsupported setting, and returns notices about settings that may surprise.
-pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec<String> {
+/// `volume` is the manifest field that declares a data volume, if there is one.
+pub fn check(document: &mut Document, broker: &Broker, nodes: u32, volume: Option<&str>) -> Vec<String> {
     check_logins(document, broker);
     check_features(document, broker);
-    let loss = demands.volume.zip(loss_on_a_volume(broker));
+    let loss = volume.zip(loss_on_a_volume(broker));
     let mut notices = Vec::from_iter(loss.map(|(field, loss)| format!("{field}: {loss}.")));
     for (port, listener) in &broker.listeners {
         if listener.client_certificates.as_ref().is_some_and(|clients| clients.check.is_none()) {
@@ -44,7 +38,7 @@ pub fn check(document: &mut Document, broker: &Broker, demands: &Demands) -> Vec
     match broker.engine {
         Engine::Mosquitto => {}
         Engine::Nanomq => check_nanomq(document, broker),
-        Engine::Emqx => check_emqx(document, broker, demands.nodes),
+        Engine::Emqx => check_emqx(document, broker, nodes),
     }
     notices
 }
@@ -98,32 +92,19 @@ fn check_logins(document: &mut Document, broker: &Broker) {
 fn check_features(document: &mut Document, broker: &Broker) {
     use Engine::{Emqx, Mosquitto, Nanomq};
     let any = |has: fn(&Listener) -> bool| broker.listeners.values().any(has);
-    let revokes = any(|listener| listener.client_certificates.iter().any(|clients| clients.revocation_list.is_some()));
+    let has_certificates = broker.client_certificates().next().is_some();
+    let revokes = broker.client_certificates().any(|clients| clients.revocation_list.is_some());
+    let limits_versions = any(|listener| !listener.tls_versions.is_empty());
     let has_ceiling = any(|listener| listener.tls_versions.last() == Some(&TlsVersion::V1_2));
+    let binds_ids = any(|listener| listener.binds_client_ids.value);
     let (url, listeners, http) = (broker.login_url.as_deref(), "spec.listeners", "spec.authentication.http");
+    let has_both_logins = url.is_some() && !broker.users.is_empty();
+    let is_https = url.is_some_and(|url| url.starts_with("https:"));
     let lacking = [
-        (
-            Nanomq,
-            any(|listener| listener.client_certificates.is_some()),
-            listeners,
-            "clientCertificates",
-            "It takes no user from a certificate.",
-        ),
-        (
-            Nanomq,
-            any(|listener| !listener.tls_versions.is_empty()),
-            listeners,
-            "tlsVersions",
-            "It has no such setting.",
-        ),
-        (
-            Nanomq,
-            any(|listener| listener.binds_client_ids.value),
-            listeners,
-            "clientIDs: user",
-            "It has no such setting.",
-        ),
-        (Nanomq, any(|listener| listener.takes_ipv6), listeners, "ipv6", "It has one address for each protocol."),
+        (Nanomq, has_certificates, listeners, "clientCertificates", "It takes no user from a certificate."),
+        (Nanomq, limits_versions, listeners, "tlsVersions", "It has no such setting."),
+        (Nanomq, binds_ids, listeners, "clientIDs: user", "It has no such setting."),
+        (Nanomq, broker.takes_ipv6(), listeners, "ipv6", "It has one address for each protocol."),
         (
             Emqx,
             revokes,
@@ -135,20 +116,8 @@ fn check_features(document: &mut Document, broker: &Broker) {
         (Mosquitto, broker.jwt.is_some(), "spec.authentication.jwt", "JWT", "Use emqx."),
         (Nanomq, broker.jwt.is_some(), "spec.authentication.jwt", "JWT", "Use emqx."),
         (Mosquitto, url.is_some(), http, "HTTP authentication", "Use emqx or nanomq."),
-        (
-            Nanomq,
-            url.is_some() && !broker.users.is_empty(),
-            http,
-            "HTTP authentication beside users",
-            "A client would have to pass both.",
-        ),
-        (
-            Nanomq,
-            url.is_some_and(|url| url.starts_with("https:")),
-            http,
-            "an https:// address",
-            "It speaks only HTTP there.",
-        ),
+        (Nanomq, has_both_logins, http, "HTTP authentication beside users", "A client would have to pass both."),
+        (Nanomq, is_https, http, "an https:// address", "It speaks only HTTP there."),
     ];
     for (engine, is_asked_for, field, feature, help) in lacking {
         if engine == broker.engine && is_asked_for {

@@ -4,7 +4,7 @@
 
 use brokerkeeper_core::manifest::Document;
 
-use super::broker::{Broker, Content, ROLLOUT};
+use super::broker::{Broker, ROLLOUT};
 
 const KEY_ENDINGS: [&str; 10] = [
     "password",
@@ -21,10 +21,10 @@ const KEY_ENDINGS: [&str; 10] = [
 
 /// Checks every free-text field. The other fields are names, or have already been checked for credentials.
 pub fn check(document: &mut Document, broker: &Broker) {
-    let files = broker.files.iter().filter_map(|(name, content)| match content {
-        Content::Text(text) => Some(("spec.files".to_owned(), format!("{name} "), text.as_str())),
-        Content::Secret(_) => None,
-    });
+    let files = broker
+        .files
+        .iter()
+        .filter_map(|(name, content)| Some(("spec.files".to_owned(), format!("{name} "), content.text()?)));
     let topic = broker.acl.iter().flat_map(|rule| &rule.topics).find(|topic| has_shape(topic).is_some());
     let others = [
         ("spec.extraConfig".to_owned(), broker.extra_config.as_str()),
@@ -58,10 +58,8 @@ fn has_shape(line: &str) -> Option<&'static str> {
     } else if line.split("://").skip(1).any(has_login) {
         Some("an address with a password")
     } else {
-        [":$6$", ":$7$", ":$2a$", ":$2b$", ":$argon2"]
-            .iter()
-            .any(|start| line.contains(start))
-            .then_some("a password hash")
+        let hash_starts = [":$6$", ":$7$", ":$2a$", ":$2b$", ":$argon2"];
+        hash_starts.iter().any(|start| line.contains(start)).then_some("a password hash")
     }
 }
 

@@ -26,7 +26,7 @@ pub fn read(document: &mut Document, specs: Option<Vec<ListenerSpec>>, files: &F
 /// Sets the defaults that depend on the ACL. Client ids are forced only where each device has a login of its own.
 pub fn fill_in_defaults(broker: &mut Broker) {
     let has_tls = broker.listeners.values().any(|listener| listener.protocol.is_encrypted());
-    let has_certificates = broker.listeners.values().any(|listener| listener.client_certificates.is_some());
+    let has_certificates = broker.client_certificates().next().is_some();
     let devices_have_passwords = broker.has_rule_with(USERNAME)
         && !broker.allow_anonymous
         && (!has_certificates || broker.checks_logins_elsewhere());

@@ -98,8 +98,7 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         document.contradiction("spec.files", &message, &refusal.help);
     }
     let nodes = kubernetes.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
-    let demands = engine_limits::Demands { nodes, volume };
-    header.notices.extend(engine_limits::check(document, &broker, &demands));
+    header.notices.extend(engine_limits::check(document, &broker, nodes, volume));
     let bundle = render::bundle(&broker);
     let mounts = kubernetes.iter().flat_map(|spec| spec.volume_mounts.iter().flatten());
     let mounts: Vec<_> = mounts.filter_map(|mount| mount.0["mountPath"].as_str()).collect();

@@ -9,7 +9,7 @@ use serde::Serialize;
 use x509_parser::pem::Pem;
 use x509_parser::time::ASN1Time;
 
-use super::broker::{Broker, Content};
+use super::broker::Broker;
 
 const LONGEST_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// A start date may be this far in the future, because the issuer's clock may be ahead of ours.
@@ -34,7 +34,7 @@ pub struct Validity {
 }
 
 pub fn dated_files(broker: &Broker) -> BTreeMap<String, Dated> {
-    let clients = || broker.listeners.values().flat_map(|listener| &listener.client_certificates);
+    let clients = || broker.client_certificates();
     let of_the_check = clients().flat_map(|clients| clients.check.iter().chain(&clients.revoked)).map(|(file, _)| file);
     let chains = broker.listeners.values().flat_map(|listener| &listener.tls).map(|(chain, _)| chain);
     let required = chains.chain(clients().flat_map(|clients| &clients.revocation_list));
@@ -86,10 +86,7 @@ impl Dates {
     }
 
     pub fn of_inline_files(broker: &Broker, now: Timestamp) -> Self {
-        Self::read(&dated_files(broker), now, |name| match broker.files.get(name)? {
-            Content::Text(text) => Some(text.clone()),
-            Content::Secret(_) => None,
-        })
+        Self::read(&dated_files(broker), now, |name| broker.files.get(name)?.text().map(str::to_owned))
     }
 
     /// Refuses to roll out a revision with a file that has expired or is not valid yet.
@@ -112,10 +109,8 @@ impl Dates {
         plan.facts.expiries = self.0.iter().map(|(file, validity)| validity.expiry(file)).collect();
         let due = plan.facts.expiries.iter().filter(|expiry| expiry.renew_from <= now);
         plan.notices.extend(due.map(|expiry| format!("WARNING: {}. Renew it.", expiry.in_words(now))));
-        let (file, validity) = self
-            .0
-            .iter()
-            .find(|(file, validity)| validity.until <= now && dated.get(*file) != Some(&Dated::OfTheCheck))?;
+        let locks_out = |file: &String| dated.get(file) != Some(&Dated::OfTheCheck);
+        let (file, validity) = self.0.iter().find(|(file, validity)| validity.until <= now && locks_out(file))?;
         let reason = format!("It expired at {}, so devices cannot connect.", time(validity.until));
         Some(Refusal::invalid(format!("spec.files.{file}"), reason, "Put a valid one in its place."))
     }

@@ -26,10 +26,9 @@ pub fn find(document: &mut Document, broker: &mut Broker) {
         Engine::Nanomq => of_nanomq(broker),
         Engine::Emqx => Vec::from_iter(open_start(broker).filter(|_| !allows_open_start)),
     };
-    broker
-        .weaknesses
-        .iter()
-        .for_each(|weakness| document.contradiction(weakness.field, &weakness.reason, &weakness.help));
+    for weakness in &broker.weaknesses {
+        document.contradiction(weakness.field, &weakness.reason, &weakness.help);
+    }
 }
 
 fn of_mosquitto(broker: &Broker) -> Vec<Weakness> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::RETRIED;
-use brokerkeeper_core::plan::{Cause, Change, Impact, Refusal};
+use brokerkeeper_core::plan::{Change, Impact, Refusal};
 use brokerkeeper_core::text::is_tag_text;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -15,6 +15,7 @@ use super::last_good::{APPROVED_FAILED, FAILED_TOO};
 use super::observation::last_status;
 use super::planner::Planner;
 use super::{tag, teardown};
+use crate::mqtt::reporting::revision_failed;
 
 /// An instance has this long to install Docker, pull the image and pass its check, and again once it has the volume.
 const BOOT_TIME: Duration = Duration::from_mins(15);
@@ -33,11 +34,7 @@ pub enum Verdict {
 impl<'a> Planner<'a> {
     pub fn verdict(&self, instance: &Instance) -> Verdict {
         let console = self.seen.consoles.get(&instance.id).map_or("", String::as_str);
-        let attachment = self
-            .seen
-            .volume()
-            .and_then(|volume| volume.attachment.as_ref())
-            .filter(|attachment| attachment.instance == instance.id);
+        let attachment = self.seen.attachment().filter(|attachment| attachment.instance == instance.id);
         let has_its_volume = !self.has_volume() || attachment.is_some_and(|attachment| attachment.state == "attached");
         let began = attachment.map_or(instance.launched, |attachment| attachment.since);
         match last_status(console) {
@@ -94,14 +91,11 @@ impl<'a> Planner<'a> {
 
     /// Returns the recorded failure's reason and time, unless the revision has changed or a retry has been requested.
     fn last_failure(&self) -> Option<(&'a str, Timestamp)> {
-        let [revision, time, reason] =
-            self.seen.group()?.tags.get(tag::FAILURE)?.splitn(3, ' ').collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let failed_at = time.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok())?;
-        let taken = self.seen.group()?.tags.get(RETRIED);
-        let is_asked_to = self.broker.header.retry.is_some_and(|value| taken != Some(&value.to_string()));
+        let tags = &self.seen.group()?.tags;
+        let (revision, rest) = tags.get(tag::FAILURE)?.split_once(' ')?;
+        let (time, reason) = rest.split_once(' ')?;
+        let failed_at = Timestamp::from_second(time.parse().ok()?).ok()?;
+        let is_asked_to = self.broker.header.retry.is_some_and(|value| tags.get(RETRIED) != Some(&value.to_string()));
         (revision == self.revision && !is_asked_to).then_some((reason, failed_at))
     }
 
@@ -113,12 +107,8 @@ impl<'a> Planner<'a> {
 
     pub fn refusal(&mut self, reason: &str) -> Refusal {
         self.plan.facts.failed_to_set = self.edits.values();
-        let failed = self
-            .seen
-            .holdings
-            .instances
-            .iter()
-            .rfind(|instance| instance.revision() == self.revision && !instance.is_checked());
+        let instances = &self.seen.holdings.instances;
+        let failed = instances.iter().rfind(|instance| instance.revision() == self.revision && !instance.is_checked());
         let console = failed.and_then(|instance| self.seen.consoles.get(&instance.id)).map_or("", String::as_str);
         let lines: Vec<&str> = console.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
         let tail = lines[lines.len().saturating_sub(CONSOLE_LINES)..].iter().zip(1..);
@@ -131,12 +121,7 @@ impl<'a> Planner<'a> {
             "Correct the manifest. To try the same again, give the annotation {} a new value.",
             Annotation::RETRY.key
         );
-        Refusal::new(
-            Cause::RevisionFailed,
-            "spec",
-            format!("Revision {} did not start: {}. {standing}", self.revision, reason.trim_end_matches('.')),
-            help,
-        )
+        revision_failed(&self.revision, reason, &standing, help)
     }
 }
 

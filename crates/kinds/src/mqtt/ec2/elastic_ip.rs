@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::{Address, Instance};
-use super::planner::Planner;
+use super::planner::{Planner, remove_tag};
 use super::{Ec2Broker, tag};
 
 const FIELD: &str = "spec.ec2.elasticIP";
@@ -17,11 +17,8 @@ impl<'a> Planner<'a> {
     /// Returns the Elastic IP that we allocated, unless the manifest gives it up and the release is not held.
     pub fn public_address(&self) -> Option<&'a Address> {
         let is_held = |address: &Address| self.is_refused || self.would_wait(Impact::Disconnect, Key::of(&address.id));
-        self.seen
-            .holdings
-            .addresses
-            .first()
-            .filter(|address| self.broker.machine.elastic_ip != Some(false) || is_held(address))
+        let is_wanted = self.broker.machine.elastic_ip != Some(false);
+        self.seen.holdings.addresses.first().filter(|address| is_wanted || is_held(address))
     }
 
     fn is_us(&self, (owner, name): &(String, String)) -> bool {
@@ -40,19 +37,10 @@ impl<'a> Planner<'a> {
         let step = match serving.tags.get(tag::ALLOCATION) {
             Some(id) if self.has_elastic_ip(serving) && !last.is_some_and(|(_, holder)| self.is_us(holder)) => {
                 let at = self.context.now.as_second().max(last.map_or(0, |(at, _)| at + 1));
-                self.location.note(
-                    "Record that it has the Elastic IP",
-                    id,
-                    Some(&group.id),
-                    tag::ALLOCATION,
-                    &format!("{id} {at}"),
-                )
+                let record = format!("{id} {at}");
+                self.location.note("Record that it has the Elastic IP", id, Some(&group.id), tag::ALLOCATION, &record)
             }
-            None if let Some(record) = group.tags.get(tag::ALLOCATION) => {
-                let changes = vec![Change::new(tag::ALLOCATION, record.as_str(), Value::Null)];
-                let call = Call::Untag { id: group.id.clone(), keys: vec![tag::ALLOCATION.to_owned()] };
-                Step::new("Forget the Elastic IP", "DeleteTags", Impact::Tag, &group.id, changes).sending(Some(call))
-            }
+            None if let Some(step) = remove_tag("Forget the Elastic IP", group, tag::ALLOCATION) => step,
             _ => return,
         };
         self.plan.push(&mut Chain::default(), step.bookkeeping());
@@ -104,11 +92,8 @@ impl<'a> Planner<'a> {
     /// Returns another broker with a better claim to the same Elastic IP: its holder, or else the first by id.
     fn duplicate_of(&self) -> Option<&'a ResourceId> {
         let own = &self.broker.header.id;
-        let others = self
-            .context
-            .peers
-            .all::<Ec2Broker>()
-            .filter(|other| other.machine.allocation == self.broker.machine.allocation);
+        let peers = self.context.peers.all::<Ec2Broker>();
+        let others = peers.filter(|other| other.machine.allocation == self.broker.machine.allocation);
         let holder =
             self.seen.address_holder.as_ref().filter(|(owner, _)| owner == self.context.owner).map(|(_, name)| name);
         let rank = |id: &'a ResourceId| (holder != Some(&id.path()), id);
@@ -164,13 +149,8 @@ pub fn release(address: &Address, impact: Impact) -> Vec<Step> {
         Step::new(title, action, impact, &address.id, changes).approved_as(Key::of(&address.id)).sending(Some(call))
     };
     let detach = address.association.clone().map(|association| {
-        step(
-            "Detach the Elastic IP",
-            "DisassociateAddress",
-            Impact::Disconnect,
-            Call::DisassociateAddress { association },
-        )
-        .with(Effect::CUTS_OFF_CLIENTS)
+        let call = Call::DisassociateAddress { association };
+        step("Detach the Elastic IP", "DisassociateAddress", Impact::Disconnect, call).with(Effect::CUTS_OFF_CLIENTS)
     });
     let release =
         step("Release the Elastic IP", "ReleaseAddress", impact, Call::ReleaseAddress { id: address.id.clone() });

@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
 
     /// Gives a checked instance its volume and its addresses, and starts it.
     pub fn put_in_service(&mut self, instance: &'a Instance) {
-        let attachment = self.seen.volume().and_then(|volume| volume.attachment.as_ref());
+        let attachment = self.seen.attachment();
         let mut wait = attachment
             .filter(|attachment| attachment.instance == instance.id && attachment.state != "attached")
             .map(|attachment| format!("the volume, which is {}", attachment.state));
@@ -103,7 +103,7 @@ impl<'a> Planner<'a> {
     /// Moves the data volume. The old instance is stopped first, so that it flushes its data and unmounts.
     pub fn hand_volume_to(&mut self, successor: Successor<'a>) {
         let volume = self.seen.volume();
-        let attachment = volume.and_then(|volume| volume.attachment.as_ref());
+        let attachment = self.seen.attachment();
         if attachment.is_some_and(|attachment| Some(attachment.instance.as_str()) == successor.id()) {
             return;
         }
@@ -192,13 +192,14 @@ impl<'a> Planner<'a> {
         let assign = |title: &str, address: Option<&str>| {
             let shown = Change::new(address.unwrap_or("(new)"), Value::Null, successor.name());
             let interface = successor.instance.and_then(|instance| instance.interface.clone());
+            let call = interface.map(|interface| Call::AssignAddress {
+                interface,
+                address: address.map(str::to_owned),
+                may_take,
+            });
             location
                 .step(title, "AssignPrivateIpAddresses", Impact::Repair, (successor.launch, address), shown)
-                .sending(interface.map(|interface| Call::AssignAddress {
-                    interface,
-                    address: address.map(str::to_owned),
-                    may_take,
-                }))
+                .sending(call)
         };
         let record = |group, address| location.note("Record the private address", (), group, tag::ADDRESS, address);
         let held_now = successor.instance.map_or(&[][..], |instance| &instance.secondary_addresses);

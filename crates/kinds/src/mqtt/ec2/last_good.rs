@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::calls::Call;
 use super::inventory::Instance;
 use super::observation::{LastGood, Observation};
-use super::passwords::delete_secrets;
+use super::passwords::delete_secret;
 use super::planner::Planner;
 use super::{Ec2Broker, tag, user_data};
 
@@ -59,7 +59,7 @@ impl Planner<'_> {
         let [name, prefix] =
             [serving.revision(), ""].map(|revision| self.broker.last_good_name(self.context.owner, revision));
         let stale = self.seen.own_secrets.iter().filter(|(other, _)| other.starts_with(&prefix) && **other != name);
-        for step in delete_secrets(stale, self.broker, self.context) {
+        for step in stale.filter_map(|(other, stored)| delete_secret(other, stored, self.broker, self.context)) {
             self.plan.push(&mut chain, Step { impact: Impact::Repair, ..step }.bookkeeping());
         }
         let (action, call) = match self.seen.own_secrets.get(&name) {

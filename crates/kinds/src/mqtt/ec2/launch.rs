@@ -36,7 +36,7 @@ impl Planner<'_> {
             Some(LastGood { image, profile, rendering, .. }) => (image, profile, rendering.clone()),
             None => (&self.site.image, &machine.profile, user_data::rendering(&self.broker.bundle)),
         };
-        let takes_ipv6 = self.broker.broker.listeners.values().any(|listener| listener.takes_ipv6);
+        let takes_ipv6 = self.broker.broker.takes_ipv6();
         let (has_ipv6, root_size) =
             self.fallback.map_or((takes_ipv6, machine.root_size), |kept| (kept.has_ipv6, kept.root_size));
         let allocation = self.allocation_of(None);
@@ -82,11 +82,9 @@ impl Planner<'_> {
             },
         };
         let mut changes = vec![Change::new("revision", serving.map(Instance::revision), self.target())];
-        changes.extend(
-            serving
-                .is_none_or(|old| old.image != *image)
-                .then(|| Change::new("AMI", serving.map(|old| old.image.as_str()), image.as_str())),
-        );
+        if serving.is_none_or(|old| old.image != *image) {
+            changes.push(Change::new("AMI", serving.map(|old| old.image.as_str()), image.as_str()));
+        }
         changes.extend(self.edits.for_people().into_iter().filter(|_| self.fallback.is_none()));
         let (impact, mut effects) = match serving {
             _ if self.is_down() => (Impact::Repair, Vec::new()),

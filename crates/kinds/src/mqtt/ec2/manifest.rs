@@ -87,7 +87,7 @@ pub fn read(
 }
 
 fn notices(broker: &Broker, machine: &Machine) -> impl Iterator<Item = String> {
-    let takes_ipv6 = broker.listeners.values().any(|listener| listener.takes_ipv6);
+    let takes_ipv6 = broker.takes_ipv6();
     let ipv6 = |sources: &BTreeSet<String>| sources.iter().find(|source| source.contains(':')).cloned();
     let is_unwatched = broker.monitoring_ports().next().is_some() && machine.monitoring_sources.is_empty();
     let notices = [
@@ -110,7 +110,7 @@ fn sources(document: &mut Document, field: &str, specs: Option<Vec<IngressSpec>>
 }
 
 fn largest_part(broker: &Broker) -> &'static str {
-    let text = |content: &Content| if let Content::Text(text) = content { text.len() } else { SECRET_BYTES };
+    let text = |content: &Content| content.text().map_or(SECRET_BYTES, str::len);
     let parts = [
         (broker.files.values().map(text).sum(), "spec.files"),
         (broker.extra_config.len(), "spec.extraConfig"),

@@ -122,12 +122,8 @@ impl Ec2Broker {
 
     /// Returns the prefix of the names of all secrets that we create for this broker.
     pub fn secret_prefix(&self, owner: &str) -> String {
-        format!(
-            "{}{}/{}/",
-            SECRET_PREFIX,
-            owner.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.@-".contains(c), "_"),
-            self.header.id.path()
-        )
+        let owner = owner.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.@-".contains(c), "_");
+        format!("{SECRET_PREFIX}{owner}/{}/", self.header.id.path())
     }
 }
 

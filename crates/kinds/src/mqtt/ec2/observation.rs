@@ -8,7 +8,7 @@ use brokerkeeper_core::plan::Refusal;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::inventory::{Address, Group, Holdings, Instance, Volume, launch_number};
+use super::inventory::{Address, Attachment, Group, Holdings, Instance, Volume, launch_number};
 use super::tag;
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
 
@@ -76,6 +76,10 @@ impl Observation {
 
     pub fn volume(&self) -> Option<&Volume> {
         self.holdings.volumes.first()
+    }
+
+    pub fn attachment(&self) -> Option<&Attachment> {
+        self.volume()?.attachment.as_ref()
     }
 
     pub fn private_address(&self) -> Option<&str> {

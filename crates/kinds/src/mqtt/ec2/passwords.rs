@@ -92,29 +92,21 @@ impl Planner<'_> {
     pub fn delete_unused_secrets(&mut self) {
         let prefix = self.broker.secret_prefix(self.context.owner);
         let (passwords, bundle) = (self.password_names(), format!("{prefix}bundles/{}-", self.revision));
-        // The manifest may now name a generated secret in `passwordFrom`, and then it has to stay.
-        let is_referenced = |arn: &String| self.seen.referenced.values().any(|pin| pin.id == *arn);
         let copies = self.broker.last_good_name(self.context.owner, "");
-        let is_kept = |name: &String| name.starts_with(&bundle) || (self.is_guarded() && name.starts_with(&copies));
-        let unused = self
-            .seen
-            .own_secrets
-            .iter()
-            .filter(|(name, stored)| !passwords.contains(name) && !is_kept(name) && !is_referenced(&stored.arn));
-        for (name, stored) in unused.collect::<Vec<_>>() {
-            let Some(delete) = delete_secrets([(name, stored)].into_iter(), self.broker, self.context).pop() else {
+        for (name, stored) in &self.seen.own_secrets {
+            let is_copy = name.starts_with(&copies);
+            // The manifest may now name a generated secret in `passwordFrom`, and then it has to stay.
+            let is_referenced = self.seen.referenced.values().any(|pin| pin.id == stored.arn);
+            if passwords.contains(name) || name.starts_with(&bundle) || is_referenced || (is_copy && self.is_guarded())
+            {
                 continue;
-            };
+            }
+            let Some(delete) = delete_secret(name, stored, self.broker, self.context) else { continue };
             let mut chain = self.rollout.clone();
             if name.starts_with(&format!("{prefix}users/")) && !stored.tags.contains_key(tag::REMOVED) {
                 let shown = Change::new("secret", Value::Null, name.as_str());
-                let mark = self.location.step(
-                    "Mark a removed user's password",
-                    "TagResource",
-                    Impact::Tag,
-                    &stored.arn,
-                    shown,
-                );
+                let title = "Mark a removed user's password";
+                let mark = self.location.step(title, "TagResource", Impact::Tag, &stored.arn, shown);
                 let call = Call::TagSecret {
                     arn: stored.arn.clone(),
                     tags: [(tag::REMOVED.to_owned(), "true".to_owned())].into(),
@@ -122,7 +114,6 @@ impl Planner<'_> {
                 self.plan.push(&mut chain, mark.sending(Some(call)).bookkeeping());
             }
             // A saved plan cannot foresee the deletion of a last good copy, so that step counts as bookkeeping.
-            let is_copy = name.starts_with(&copies);
             self.plan.push(
                 &mut chain,
                 if is_copy { Step { impact: Impact::Repair, ..delete }.bookkeeping() } else { delete },
@@ -131,19 +122,12 @@ impl Planner<'_> {
     }
 }
 
-/// Returns steps that delete those of the secrets that this broker owns, with a recovery window of seven days.
-pub fn delete_secrets<'a>(
-    secrets: impl Iterator<Item = (&'a String, &'a Stored)>,
-    broker: &Ec2Broker,
-    context: &Context,
-) -> Vec<Step> {
-    let ours = secrets
-        .filter(|(_, stored)| !stored.is_deleted && ownership::is_ours(&stored.tags, &broker.header, context.owner));
-    ours.map(|(name, stored)| {
-        let changes = vec![Change::new("secret", name.as_str(), Value::Null)];
-        Step::new("Delete a secret, in seven days", "DeleteSecret", Impact::None, &stored.arn, changes)
-            .costing(Cost::of(Item::Secret, -1))
-            .sending(Some(Call::DeleteSecret { arn: stored.arn.clone() }))
-    })
-    .collect()
+/// Returns the step that deletes a secret, with seven days to restore it, if it is this broker's and not yet deleted.
+pub fn delete_secret(name: &str, stored: &Stored, broker: &Ec2Broker, context: &Context) -> Option<Step> {
+    if stored.is_deleted || !ownership::is_ours(&stored.tags, &broker.header, context.owner) {
+        return None;
+    }
+    let changes = vec![Change::new("secret", name, Value::Null)];
+    let step = Step::new("Delete a secret, in seven days", "DeleteSecret", Impact::None, &stored.arn, changes);
+    Some(step.costing(Cost::of(Item::Secret, -1)).sending(Some(Call::DeleteSecret { arn: stored.arn.clone() })))
 }

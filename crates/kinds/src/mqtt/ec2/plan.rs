@@ -46,28 +46,15 @@ pub fn bundle_secret(broker: &Ec2Broker, seen: &Observation, context: &Context) 
 
 fn facts(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Facts {
     let (group, serving) = (seen.group(), seen.serving());
-    let ipv6 = serving.and_then(|instance| instance.ipv6_address.as_ref()).map(|address| format!("[{address}]"));
-    let hosts = [
-        ("private", seen.private_address()),
-        ("public", seen.named_address.as_ref().or(seen.holdings.addresses.first()).map(|address| address.ip.as_str())),
-        ("ipv6", ipv6.as_deref()),
+    let model = &broker.broker;
+    let public = seen.named_address.as_ref().or(seen.holdings.addresses.first());
+    let ipv6 = serving.and_then(|instance| instance.ipv6_address.as_ref()).filter(|_| model.takes_ipv6());
+    let ipv6 = ipv6.map(|address| format!("[{address}]"));
+    let endpoints = [
+        ("private", seen.private_address().map(|host| model.urls(host, |_, _| true))),
+        ("public", public.map(|address| model.urls(&address.ip, |_, listener| listener.is_exposed.value))),
+        ("ipv6", ipv6.map(|host| model.urls(&host, |_, listener| listener.is_exposed.value && listener.takes_ipv6))),
     ];
-    let endpoints = hosts.into_iter().filter_map(|(name, host)| {
-        let host =
-            host.filter(|_| name != "ipv6" || broker.broker.listeners.values().any(|listener| listener.takes_ipv6))?;
-        Some((
-            name.to_owned(),
-            broker
-                .broker
-                .listeners
-                .iter()
-                .filter(|(_, listener)| name != "ipv6" || listener.takes_ipv6)
-                .filter(|(_, listener)| name == "private" || listener.is_exposed.value)
-                .map(|(port, listener)| format!("{}://{host}:{port}", listener.protocol.name()))
-                .collect::<Vec<_>>()
-                .join(","),
-        ))
-    });
     Facts {
         arn: group.map(|group| group.arn.clone()),
         state: serving
@@ -81,11 +68,9 @@ fn facts(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Facts {
         }),
         health: health(seen),
         disrupted_at: serving.map(|instance| {
-            let attached =
-                seen.volume().and_then(|volume| volume.attachment.as_ref()).map(|attachment| attachment.since);
-            attached.unwrap_or(instance.launched).max(instance.launched)
+            seen.attachment().map_or(instance.launched, |attachment| attachment.since.max(instance.launched))
         }),
-        endpoints: endpoints.collect(),
+        endpoints: endpoints.into_iter().filter_map(|(name, urls)| Some((name.to_owned(), urls?))).collect(),
         ..Facts::default()
     }
 }
@@ -232,27 +217,20 @@ impl<'a> Planner<'a> {
             ownership::check_may_create(header)?;
         }
         if let Some(subnet) = self.seen.group().and_then(Group::subnet).filter(|subnet| **subnet != machine.subnet) {
-            return Err(Refusal::immutable(&Change::new(
-                "spec.ec2.subnetID",
-                subnet.as_str(),
-                machine.subnet.as_str(),
-            )));
+            let change = Change::new("spec.ec2.subnetID", subnet.as_str(), machine.subnet.as_str());
+            return Err(Refusal::immutable(&change));
         }
         if machine.root_size.is_some_and(|size| i32::from(size) < self.site.root_size) {
             let (reason, help) = ("The AMI needs more.", format!("Write at least {}.", self.site.root_size));
             return Err(Refusal::invalid("spec.ec2.rootVolumeSize", reason, help));
         }
-        match broker
-            .secrets()
-            .find(|(_, secret)| !matches!(secret.store, Store::Generated(_)) && !self.pins.contains_key(&secret.store))
-        {
-            Some((field, _)) => Err(Refusal::invalid(
-                field,
-                "The secret or parameter that it names does not exist, or has no value.",
-                "Create it, or correct the name.",
-            )),
-            None => Ok(()),
+        for (field, secret) in broker.secrets() {
+            if !matches!(secret.store, Store::Generated(_)) && !self.pins.contains_key(&secret.store) {
+                let reason = "The secret or parameter that it names does not exist, or has no value.";
+                return Err(Refusal::invalid(field, reason, "Create it, or correct the name."));
+            }
         }
+        Ok(())
     }
 
     pub fn packed(&self) -> String {
@@ -260,12 +238,8 @@ impl<'a> Planner<'a> {
     }
 
     pub fn bundle_name(&self) -> String {
-        format!(
-            "{}bundles/{}-{}",
-            self.broker.secret_prefix(self.context.owner),
-            self.revision,
-            user_data::rendering(&self.broker.bundle)
-        )
+        let prefix = self.broker.secret_prefix(self.context.owner);
+        format!("{prefix}bundles/{}-{}", self.revision, user_data::rendering(&self.broker.bundle))
     }
 
     /// Returns the declared tags, the ownership tags and `more`. The approval tag is set later, and only on the group.

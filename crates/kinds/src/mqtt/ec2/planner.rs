@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::calls::Call;
+use super::inventory::Group;
 use super::observation::{LastGood, Observation, Site};
 use super::{Ec2Broker, tag};
 use crate::mqtt::bundle::{Inputs, Pins};
@@ -65,14 +66,16 @@ impl BrokerLocation {
 
     /// Builds the step that marks all launches up to `number` as settled, so that none of them is still on trial.
     pub fn settle_launch(self, number: u64, seen: &Observation) -> Step {
-        self.note(
-            "Record the launch",
-            number,
-            seen.group().map(|group| group.id.as_str()),
-            tag::LAUNCH,
-            &number.to_string(),
-        )
+        let group = seen.group().map(|group| group.id.as_str());
+        self.note("Record the launch", number, group, tag::LAUNCH, &number.to_string())
     }
+}
+
+/// Returns the step that removes one of our state tags from the security group, if the group has it.
+pub fn remove_tag(title: &str, group: &Group, key: &str) -> Option<Step> {
+    let changes = vec![Change::new(key, group.tags.get(key)?.as_str(), Value::Null)];
+    let call = Call::Untag { id: group.id.clone(), keys: vec![key.to_owned()] };
+    Some(Step::new(title, "DeleteTags", Impact::Tag, &group.id, changes).sending(Some(call)))
 }
 
 pub fn pending(reason: Option<String>) -> Option<Hold> {

@@ -8,14 +8,13 @@
 //!
 //! Traffic moves only to an instance that carries the checked tag. Every state in between can be read back from AWS.
 
-use brokerkeeper_core::plan::{Change, Impact, Refusal, Step};
-use serde_json::Value;
+use brokerkeeper_core::plan::{Impact, Refusal, Step};
 
 use super::boot_check::Verdict;
 use super::calls::Call;
 use super::handover::Successor;
 use super::inventory::Instance;
-use super::planner::{Planner, pending};
+use super::planner::{Planner, pending, remove_tag};
 use super::{tag, teardown, user_data};
 use crate::mqtt::broker::ROLLOUT;
 
@@ -113,8 +112,11 @@ impl<'a> Planner<'a> {
             }
         }
         replaced.into_iter().chain(former).for_each(|instance| self.retire("Terminate the old instance", instance));
-        if self.fallback.is_none() {
-            self.forget_failure();
+        if self.fallback.is_none()
+            && let Some(group) = self.seen.group()
+            && let Some(step) = remove_tag("Forget the failed revision", group, tag::FAILURE)
+        {
+            self.roll(step);
         }
         None
     }
@@ -160,22 +162,13 @@ impl<'a> Planner<'a> {
             let volume = self.seen.volume();
             if volume.is_none_or(|volume| !volume.tags.contains_key(tag::CHECKED)) {
                 let title = "Record that the volume must never be formatted again";
-                self.roll(location.note(
-                    title,
-                    "volume",
-                    volume.map(|volume| volume.id.as_str()),
-                    tag::CHECKED,
-                    "true",
-                ));
+                let id = volume.map(|volume| volume.id.as_str());
+                self.roll(location.note(title, "volume", id, tag::CHECKED, "true"));
             }
         }
-        self.roll(location.note(
-            "Record that every user can connect",
-            successor.launch,
-            successor.id(),
-            tag::CHECKED,
-            &self.value_of_checked_tag(successor.instance),
-        ));
+        let title = "Record that every user can connect";
+        let value = self.value_of_checked_tag(successor.instance);
+        self.roll(location.note(title, successor.launch, successor.id(), tag::CHECKED, &value));
         let is_booting = successor.instance.is_none_or(|instance| matches!(self.verdict(instance), Verdict::Booting));
         let booting = is_booting.then(|| format!("{} to boot and check that every user can connect", successor.name()));
         self.plan.steps[first].holds.splice(..0, pending(booting));
@@ -183,18 +176,6 @@ impl<'a> Planner<'a> {
             location.settle_launch(self.seen.last_launch().max(successor.launch), self.seen).sending(None::<Call>),
         );
         self.point_addresses_at(Successor { instance: None, ..successor });
-    }
-
-    fn forget_failure(&mut self) {
-        let Some((group, failure)) = self.seen.group().and_then(|group| Some((group, group.tags.get(tag::FAILURE)?)))
-        else {
-            return;
-        };
-        let changes = vec![Change::new(tag::FAILURE, failure.as_str(), Value::Null)];
-        let call = Call::Untag { id: group.id.clone(), keys: vec![tag::FAILURE.to_owned()] };
-        self.roll(
-            Step::new("Forget the failed revision", "DeleteTags", Impact::Tag, &group.id, changes).sending(Some(call)),
-        );
     }
 
     fn note_what_is_newer(&mut self, instance: &Instance) {

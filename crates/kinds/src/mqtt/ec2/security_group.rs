@@ -48,18 +48,11 @@ impl Planner<'_> {
         if !missing.is_empty() {
             let changes =
                 missing.iter().map(|rule| Change::new("spec.ec2.ingress", Value::Null, describe(rule))).collect();
-            let allow = Step::new(
-                "Allow ingress",
-                "AuthorizeSecurityGroupIngress",
-                Impact::None,
-                self.location.key("group"),
-                changes,
-            );
+            let key = self.location.key("group");
+            let allow = Step::new("Allow ingress", "AuthorizeSecurityGroupIngress", Impact::None, key, changes);
             self.ingress.join(&self.groundwork);
-            self.plan.push(
-                &mut self.ingress,
-                allow.sending(group.map(|group| Call::Allow { group: group.id.clone(), rules: missing })),
-            );
+            let call = group.map(|group| Call::Allow { group: group.id.clone(), rules: missing });
+            self.plan.push(&mut self.ingress, allow.sending(call));
         }
         self.revoke(false, self.ingress.clone());
     }

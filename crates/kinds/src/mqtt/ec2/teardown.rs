@@ -9,7 +9,7 @@ use super::calls::Call;
 use super::elastic_ip::release;
 use super::inventory::Instance;
 use super::observation::Observation;
-use super::passwords::delete_secrets;
+use super::passwords::delete_secret;
 use super::planner::{BrokerLocation, pending};
 
 pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Plan) -> Plan {
@@ -35,8 +35,8 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
             broker.machine.volume.as_ref().is_some_and(|declared| !declared.retain) && holdings.volumes.len() == 1;
         let keeps_data = !holdings.volumes.is_empty() && !deletes_volume;
         let passwords = broker.password_name(context.owner, "");
-        let delete_target = seen.own_secrets.iter().filter(|(name, _)| !keeps_data || !name.starts_with(&passwords));
-        steps.extend(delete_secrets(delete_target, broker, context));
+        let secrets = seen.own_secrets.iter().filter(|(name, _)| !keeps_data || !name.starts_with(&passwords));
+        steps.extend(secrets.filter_map(|(name, stored)| delete_secret(name, stored, broker, context)));
         for group in &holdings.groups {
             let changes = vec![Change::new("group", group.id.as_str(), Value::Null)];
             let delete =

@@ -4,17 +4,14 @@ use std::path::Path;
 
 use brokerkeeper_core::manifest::Document;
 
-use crate::mqtt::broker::{Broker, Content};
+use crate::mqtt::broker::Broker;
 use crate::mqtt::bundle::{Bundle, CONFIG_DIRECTORY};
 
 pub(super) const FIELD: &str = "spec.extraConfig";
 
 /// Returns the text of an included file, if the manifest holds it inline.
 pub(super) fn inline_text<'a>(broker: &'a Broker, path: &str) -> Option<&'a str> {
-    match broker.files.get(path.strip_prefix(CONFIG_DIRECTORY)?.trim_start_matches('/'))? {
-        Content::Text(text) => Some(text),
-        _ => None,
-    }
+    broker.files.get(path.strip_prefix(CONFIG_DIRECTORY)?.trim_start_matches('/'))?.text()
 }
 
 pub(super) fn refuse_override(document: &mut Document, key: &str) {

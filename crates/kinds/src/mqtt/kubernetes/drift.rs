@@ -121,19 +121,15 @@ fn is_quantity(path: &str) -> bool {
 pub fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
     let number = text.trim_end_matches(char::is_alphabetic);
+    let prefixes = ["k", "M", "G", "T", "P", "E"];
     let power = |letter: &str| {
-        ["k", "M", "G", "T", "P", "E"]
-            .iter()
-            .zip(1..)
-            .find(|(unit, _)| unit.eq_ignore_ascii_case(letter))
-            .map(|(_, power)| power)
+        prefixes.iter().zip(1..).find_map(|(prefix, power)| prefix.eq_ignore_ascii_case(letter).then_some(power))
     };
     let scale = match &text[number.len()..] {
         "" => 1.0,
         "m" => 0.001,
-        unit => unit
-            .strip_suffix('i')
-            .map_or_else(|| Some(1000_f64.powi(power(unit)?)), |letter| Some(1024_f64.powi(power(letter)?)))?,
+        unit if let Some(letter) = unit.strip_suffix('i') => 1024_f64.powi(power(letter)?),
+        unit => 1000_f64.powi(power(unit)?),
     };
     Some(number.parse::<f64>().ok()? * scale)
 }

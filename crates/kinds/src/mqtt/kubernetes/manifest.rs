@@ -43,13 +43,8 @@ pub fn read(
     if spec.storage.as_ref().is_some_and(|size| drift::quantity(&json!(size)).is_none()) {
         document.problem("spec.kubernetes.storage", "is not a size", "Write one such as 10Gi.");
     }
-    for (index, volume) in spec
-        .volumes
-        .iter()
-        .flatten()
-        .enumerate()
-        .filter(|(_, volume)| template::OWN_VOLUMES.iter().any(|own| volume.0["name"] == *own))
-    {
+    let is_reserved = |volume: &FreeForm| template::OWN_VOLUMES.iter().any(|own| volume.0["name"] == *own);
+    for (index, volume) in spec.volumes.iter().flatten().enumerate().filter(|(_, volume)| is_reserved(volume)) {
         document.problem(
             &format!("spec.kubernetes.volumes[{index}]"),
             format!("is called {}, as one of brokerkeeper's is", volume.0["name"]),

@@ -71,15 +71,13 @@ impl<'a> Planner<'a> {
     }
 
     fn facts(&self) -> Facts {
-        let (id, listeners) = (&self.broker.header.id, &self.broker.broker.listeners);
+        let id = &self.broker.header.id;
         if !self.seen.stateful_set.as_ref().is_some_and(|live| self.is_ours(&live.object.metadata)) {
             return Facts::default();
         }
         let urls = |host: &str, has_all_ports: bool| {
             let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-            let served = listeners.iter().filter(|(port, _)| has_all_ports || !self.seen.is_only_internal(**port));
-            let urls = served.map(|(port, listener)| format!("{}://{host}:{port}", listener.protocol.name()));
-            urls.collect::<Vec<_>>().join(",")
+            self.broker.broker.urls(&host, |port, _| has_all_ports || !self.seen.is_only_internal(port))
         };
         let balancers = self.seen.service.iter().flat_map(services::addresses).map(|host| urls(host, false));
         let in_cluster = |name: &str, has_all_ports| urls(&format!("{name}.{}.svc", id.namespace), has_all_ports);

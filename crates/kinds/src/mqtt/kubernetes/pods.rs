@@ -30,11 +30,8 @@ impl Planner<'_> {
     fn set_step(&self, revision: &Revision, replicas: Option<u32>) -> Option<Step> {
         let mut wanted = self.set_of(revision, replicas);
         if replicas != self.broker.spec.replicas {
-            wanted
-                .metadata
-                .annotations
-                .get_or_insert_default()
-                .insert(UNFINISHED.to_owned(), revision.progress.clone());
+            let annotations = wanted.metadata.annotations.get_or_insert_default();
+            annotations.insert(UNFINISHED.to_owned(), revision.progress.clone());
         }
         let step = self.apply(wanted, self.seen.stateful_set.as_ref())?;
         let estimate = Estimate::minutes(replicas.or(self.seen.replicas()).unwrap_or(1));

@@ -75,12 +75,7 @@ impl Planner<'_> {
     /// Returns the previous revision's inputs. They can still be read, since its Secret stays until no pod uses it.
     fn earlier_inputs(&self, wanted: &str) -> Option<Inputs> {
         let stored = self.seen.own_secrets.iter().filter_map(|secret| label(&secret.metadata, REVISION_LABEL));
-        self.seen
-            .revision()
-            .into_iter()
-            .chain(stored)
-            .find(|name| *name != wanted)
-            .and_then(|name| self.inputs_of(name))
+        self.inputs_of(self.seen.revision().into_iter().chain(stored).find(|name| *name != wanted)?)
     }
 
     /// Skips copying what running pods mount directly, until their next rollout, so that none restarts for a copy.
@@ -138,12 +133,8 @@ impl Planner<'_> {
         ];
         let Value::Object(more) = json!(pod_template) else { return };
         let more = more.into_iter().map(|(field, value)| (format!("podTemplate.{field}"), value));
-        for (field, mut value) in fields
-            .into_iter()
-            .map(|(field, value)| (field.to_owned(), value))
-            .chain(more)
-            .filter(|(_, value)| !value.is_null())
-        {
+        let fields = fields.into_iter().map(|(field, value)| (field.to_owned(), value));
+        for (field, mut value) in fields.chain(more).filter(|(_, value)| !value.is_null()) {
             value.sort_all_objects();
             inputs.set(&format!("spec.kubernetes.{field}"), Some(digest(value.to_string())));
         }

@@ -49,12 +49,8 @@ impl Planner<'_> {
             Some((secret_key_of(user), revision["secrets"][&field]["value"].as_str()?.to_owned()))
         };
         let internal = |key: &&str| Some(((*key).to_owned(), launch["generated"][&key[1..]].as_str()?.to_owned()));
-        self.broker
-            .broker
-            .generated_users()
-            .filter_map(of_user)
-            .chain(INTERNAL_KEYS.iter().filter_map(internal))
-            .collect()
+        let of_users = self.broker.broker.generated_users().filter_map(of_user);
+        of_users.chain(INTERNAL_KEYS.iter().filter_map(internal)).collect()
     }
 
     /// Generates the values that are missing, and stores the revision.
@@ -85,17 +81,11 @@ impl Planner<'_> {
     pub fn remove_old_passwords(&mut self) {
         let name = self.broker.generated_name();
         let Some(secret) = self.seen.named_secrets.get(&name) else { return };
-        let neighbours = self
-            .context
-            .peers
-            .all::<KubernetesBroker>()
-            .filter(|other| other.header.id.namespace == self.broker.header.id.namespace);
+        let peers = self.context.peers.all::<KubernetesBroker>();
+        let neighbours = peers.filter(|other| other.header.id.namespace == self.broker.header.id.namespace);
         let is_named_by = |broker: &KubernetesBroker, key: &String| {
-            broker
-                .broker
-                .secrets()
-                .filter_map(|(_, secret)| broker.place_of(&secret.store))
-                .any(|place| (&place.0, &place.1) == (&name, key))
+            let mut places = broker.broker.secrets().filter_map(|(_, secret)| broker.place_of(&secret.store));
+            places.any(|place| (&place.0, &place.1) == (&name, key))
         };
         let mut keys: Vec<&String> = secret.data.iter().flat_map(BTreeMap::keys).collect();
         keys.retain(|key| !key.starts_with('_') && !is_named_by(self.broker, key) && self.was_generated(secret, key));

@@ -31,20 +31,17 @@ type Ports = BTreeMap<u16, Port>;
 impl Planner<'_> {
     pub fn services(&mut self, revision: &Revision) {
         let (broker, seen, ports) = (self.broker, self.seen, self.served_ports(revision));
+        // Monitoring ports go on the headless Service, because a load balancer may publish the clients' Service.
+        let monitoring = broker.broker.monitoring_ports().filter(|(_, port)| !ports.contains_key(port));
+        let mut headless_ports = listed(&ports, seen.headless_service.as_ref());
+        headless_ports.extend(monitoring.map(|(name, port)| json!({"name": name, "port": port, "targetPort": name})));
         // EMQX's nodes find each other through this name before any of them is ready.
-        let mut spec = json!({
+        let spec = json!({
             "clusterIP": "None",
             "publishNotReadyAddresses": true,
             "selector": broker.selector(),
-            "ports": listed(&ports, seen.headless_service.as_ref()),
+            "ports": headless_ports,
         });
-        // Monitoring ports go on the headless Service, because a load balancer may publish the clients' Service.
-        for (name, port) in broker.broker.monitoring_ports().filter(|(_, port)| !ports.contains_key(port)) {
-            spec["ports"]
-                .as_array_mut()
-                .into_iter()
-                .for_each(|ports| ports.push(json!({"name": name, "port": port, "targetPort": name})));
-        }
         let headless = broker.applied(ObjectKind::Service, &broker.headless_name(), spec);
         let headless = self.apply(headless, seen.headless_service.as_ref()).map(|step| self.as_upkeep(step));
         let budget = self.apply(broker.budget(), seen.budget.as_ref());
@@ -163,16 +160,11 @@ impl Planner<'_> {
     /// Reads the ports from the live Service, for a revision whose Secret is lost.
     fn live_ports(&self, revision: &Revision) -> Ports {
         let Some(live) = &self.seen.service else { return ports_in(&revision.inputs) };
+        let takes_ipv6 = live.spec["ipFamilyPolicy"] == "PreferDualStack";
         let port = |port: &Value| {
             let protocol = port["name"].as_str()?.split('-').next()?.to_owned();
-            Some((
-                port["port"].as_u64()?.try_into().ok()?,
-                Port {
-                    protocol,
-                    is_named: port["targetPort"].is_string(),
-                    takes_ipv6: live.spec["ipFamilyPolicy"] == "PreferDualStack",
-                },
-            ))
+            let is_named = port["targetPort"].is_string();
+            Some((port["port"].as_u64()?.try_into().ok()?, Port { protocol, is_named, takes_ipv6 }))
         };
         live.spec["ports"].as_array().into_iter().flatten().filter_map(port).collect()
     }
@@ -191,7 +183,7 @@ fn ports_in(inputs: &Inputs) -> Ports {
 }
 
 /// Lists a Service's ports. A numeric target stays numeric, or a load balancer's controller would recreate its targets.
-fn listed(ports: &Ports, live: Option<&Live<Service>>) -> Value {
+fn listed(ports: &Ports, live: Option<&Live<Service>>) -> Vec<Value> {
     let live = || live.and_then(|live| live.spec["ports"].as_array()).into_iter().flatten();
     let entry = |(number, Port { protocol, is_named, .. }): (&u16, &Port)| {
         let is_numbered = live().any(|port| port["port"] == *number && port["targetPort"] == *number);

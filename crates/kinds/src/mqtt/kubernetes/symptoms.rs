@@ -57,18 +57,14 @@ impl Planner<'_> {
     pub fn is_beyond_repair(&self) -> bool {
         let Some(set) = self.seen.stateful_set.as_ref().filter(|_| self.seen.is_down()) else { return false };
         let fails = |pod: &Pod| {
-            let mut containers = pod
-                .status
-                .iter()
-                .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
-                .flatten();
+            let Some(status) = &pod.status else { return false };
+            let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
             let has_failed = |container| {
                 self.of_container(pod, container, Tolerance::OF_A_MEMBER).is_some_and(|symptom| symptom.is_failure)
             };
             pod.metadata.deletion_timestamp.is_none() && containers.any(has_failed)
         };
-        self.seen.pods.iter().any(fails)
-            || self.rejection_of_pods(&set.object).is_some_and(|symptom| symptom.is_failure)
+        self.seen.pods.iter().any(fails) || self.rejection_of_pods(&set.object).is_some()
     }
 
     /// Explains why a pod is not ready, if there is any sign of the cause.
@@ -140,21 +136,18 @@ impl Planner<'_> {
     /// Returns the texts to hide in a log, longest first: each line of each secret, both plain and JSON-escaped.
     fn secrets_of(&self, revision: &str) -> Option<Vec<String>> {
         let launch = self.launch_of(revision)?;
-        let named = launch["revision"]["secrets"].as_object().into_iter().flat_map(|secrets| secrets.values());
+        let named = || launch["revision"]["secrets"].as_object().into_iter().flatten();
         let generated = launch["generated"].as_object().into_iter().flat_map(|values| values.values());
         let mounted = self.broker.mounted_secrets().into_iter().filter_map(|name| self.seen.named_secrets.get(&name));
         let mounted = mounted.flat_map(|secret| secret.data.iter().flatten());
-        let values: Vec<String> = (named.flat_map(texts_of))
+        let values: Vec<String> = named()
+            .flat_map(|(_, secret)| texts_of(secret))
             .chain(generated.filter_map(Value::as_str).map(str::to_owned))
             .chain(mounted.map(|(_, bytes)| String::from_utf8_lossy(&bytes.0).into_owned()))
             .collect();
         let lines = values.iter().flat_map(|value| value.lines()).map(str::trim).filter(|line| !line.is_empty());
         // An engine may quote a single word of a secret setting, and that word may be the password.
-        let config = launch["revision"]["secrets"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(field, _)| field.starts_with("spec.extraConfigFrom"));
+        let config = named().filter(|(field, _)| field.starts_with("spec.extraConfigFrom"));
         let config: Vec<String> = config.flat_map(|(_, secret)| texts_of(secret)).collect();
         let words = config.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || "\"=,{}[]".contains(c)));
         let lines = lines.chain(words.filter(|word| word.len() >= SHORTEST_WORD));

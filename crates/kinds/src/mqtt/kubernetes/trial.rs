@@ -3,7 +3,7 @@
 //! A failed trial stays, so that its log can be read. It passes by itself if a missing image or node turns up.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::plan::{Cause, Chain, Change, Estimate, Hold, Impact, Refusal, Step};
+use brokerkeeper_core::plan::{Chain, Change, Estimate, Hold, Impact, Refusal, Step};
 use serde_json::Value;
 
 use super::Call;
@@ -12,6 +12,7 @@ use super::observation::condition;
 use super::planner::{Planner, delete};
 use super::revision::Revision;
 use super::symptoms::{Symptom, Tolerance};
+use crate::mqtt::reporting::revision_failed;
 
 pub const TRIAL: Annotation = Annotation {
     key: "brokerkeeper.dev/trial",
@@ -38,17 +39,12 @@ impl Planner<'_> {
             }
             self.own(&mut wanted.metadata);
             // The trial is held as the rollout is, because it already runs the revision that a wave or approval guards.
-            let step = Step::new(
-                "Try the revision in a pod of its own",
-                "Apply",
-                Impact::Restart,
-                (revision.rollout_key, "trial"),
-                Vec::new(),
-            )
-            .showing(vec![Change::new("revision", Value::Null, revision.name())])
-            .taking(Estimate::minutes(1))
-            .approved_as(revision.rollout_key)
-            .held(self.is_ending_trial().then(|| Hold::Pending("the last trial to end".to_owned())));
+            let title = "Try the revision in a pod of its own";
+            let step = Step::new(title, "Apply", Impact::Restart, (revision.rollout_key, "trial"), Vec::new())
+                .showing(vec![Change::new("revision", Value::Null, revision.name())])
+                .taking(Estimate::minutes(1))
+                .approved_as(revision.rollout_key)
+                .held(self.is_ending_trial().then(|| Hold::Pending("the last trial to end".to_owned())));
             let step = self.in_rollout(revision, step.sending(Some(Call::Apply(wanted))));
             self.plan.push(&mut self.rollout, step);
         }
@@ -106,10 +102,8 @@ impl Planner<'_> {
             Some(old) => format!("The pods go on serving revision {old}."),
             None => "No pod is ready.".to_owned(),
         };
-        let reason =
-            format!("Revision {} did not start: {}. {standing}", revision.name(), reason.trim_end_matches('.'));
         let help =
             format!("Correct the manifest. If only a further pod cannot run, annotate it with {}=off.", TRIAL.key);
-        Refusal::new(Cause::RevisionFailed, "spec", reason, help)
+        revision_failed(revision.name(), reason, &standing, help)
     }
 }

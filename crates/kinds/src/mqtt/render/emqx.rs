@@ -80,9 +80,7 @@ fn config(broker: &Broker) -> File {
     }
     file.line(format!("authorization.sources = [{{type = file, enable = true, path = \"{}\"}}]", path("acl.conf")));
     if broker.license.is_some() {
-        file.text("license.key = ")
-            .piece(Piece::Secret { secret: "spec.emqx.license".into(), encoding: Encoding::Json })
-            .line("");
+        file.text("license.key = ").secret("spec.emqx.license", Encoding::Json).line("");
     }
     let states = broker.plugins.iter().map(|plugin| format!("{{name_vsn = \"{}\", enable = true}}", plugin.name));
     file.line(format!("plugins.install_dir = \"{}\"", path("plugins")))
@@ -215,12 +213,8 @@ fn acl(broker: &Broker) -> File {
     }
     for rule in &broker.acl {
         let who = rule.user.as_ref().map_or_else(|| "all".to_owned(), |user| format!("{{username, \"{user}\"}}"));
-        file.line(format!(
-            "{{{}, {who}, {}, {}}}.",
-            rule.verdict(),
-            rule.action(["publish", "subscribe", "all"]),
-            quoted_list(&rule.topics)
-        ));
+        let action = rule.action(["publish", "subscribe", "all"]);
+        file.line(format!("{{{}, {who}, {action}, {}}}.", rule.verdict(), quoted_list(&rule.topics)));
     }
     file.line(if broker.acl.is_empty() { "{allow, all}." } else { "{deny, all}." });
     file
