@@ -1,4 +1,4 @@
-//! What ends a command before it has results.
+//! The errors that end a command before it has results.
 
 use brokerkeeper_aws::client::AwsError;
 use brokerkeeper_core::error::CallError;
@@ -8,7 +8,7 @@ pub enum Failure {
     Usage(String),
     Manifests(Problems),
     Failed(String),
-    /// Stdout does not take the results.
+    /// The results could not be written to stdout or to a file.
     Unwritten(String),
 }
 

@@ -8,7 +8,7 @@ mod notify;
 mod reference;
 mod selection;
 
-/// Runs the command line. This is the library's only public item.
+/// Runs the command line. The library has no other public item.
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }

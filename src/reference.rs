@@ -1,4 +1,4 @@
-//! The manifest reference and the JSON Schema, both made from the spec types.
+//! Generates the manifest reference and the JSON Schema from the spec types.
 
 use std::fmt::Write;
 
@@ -7,7 +7,7 @@ use brokerkeeper_core::text::joined;
 use brokerkeeper_kinds::KINDS;
 use serde_json::{Value, json};
 
-/// Takes any one of our manifests.
+/// Returns a schema that accepts a manifest of any of our kinds.
 pub fn json_schema() -> Value {
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -1,4 +1,4 @@
-//! The check of `--only`.
+//! Checks the names that are passed to `--only`.
 
 use brokerkeeper_core::manifest::near_miss;
 use brokerkeeper_core::resource::ResourceId;
@@ -6,7 +6,7 @@ use brokerkeeper_engine::rules::Rules;
 
 use crate::failure::Failure;
 
-/// A name that matches nothing must not pass for "in sync".
+/// Fails if a name matches no resource, since an empty selection would look as if it were in sync.
 pub fn check_selection<'a>(rules: &Rules, ids: impl Iterator<Item = &'a ResourceId> + Clone) -> Result<(), Failure> {
     let Some(unknown) = rules.only.iter().find(|name| !ids.clone().any(|id| id.is_called(name))) else { return Ok(()) };
     let names: Vec<&str> = ids.map(|id| id.name.as_str()).collect();

@@ -30,7 +30,7 @@ pub fn validate(files: &Files, options: &Options) -> Result<Exit, Failure> {
     let headers = || resources.iter().map(|resource| resource.header()).filter(|header| rules.selects(&header.id));
     let notices =
         headers().flat_map(|header| header.notices.iter().map(|notice| format!("{}: {notice}", header.origin)));
-    // Only AWS can tell whether the thing exists, and what exists is not refused for what it already has.
+    // Conflicts are only notices here: offline we cannot tell if a resource exists, and then it may keep its values.
     let conflicts = declared.manifest_conflicts().filter(|(header, _)| rules.selects(&header.id));
     let notices = notices.chain(conflicts.map(|(header, Conflict { field, reason, help })| {
         format!("{}: {field}: A create, or a change to this, will be refused. {reason} {help}", header.origin)
@@ -56,14 +56,14 @@ pub async fn plan(args: &PlanArgs, options: &Options) -> Result<Exit, Failure> {
     Ok(if exit == Exit::NotConverged && !args.exit_code { Exit::Done } else { exit })
 }
 
-/// Starts the clock of `--timeout`, and gives what is left of it.
+/// Starts the clock of `--timeout`. The closure returns the options with the time that is left.
 fn start_clock(waiting: &Waiting) -> impl Fn() -> Waiting {
     waiting.timeout.into_iter().for_each(signals::exit_after);
     let began = Instant::now();
     move || Waiting { timeout: waiting.timeout.map(|timeout| timeout.saturating_sub(began.elapsed())), ..*waiting }
 }
 
-/// Tells whether the files are still as they are now. A stream cannot be read twice, and counts as unchanged.
+/// Returns a test of whether the files are unchanged. A stream cannot be read twice, and counts as unchanged.
 fn watch_files(paths: &[PathBuf]) -> impl Fn() -> bool + Clone + Send + Sync + use<> {
     let can_be_read_twice = |path: &&PathBuf| !path.starts_with("/dev") && (path.is_file() || path.is_dir());
     let paths: Vec<PathBuf> = paths.iter().filter(can_be_read_twice).cloned().collect();

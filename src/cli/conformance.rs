@@ -1,4 +1,4 @@
-//! `conformance`: says what it will create, asks, and prints the checks.
+//! The `conformance` command, which says what it will create, asks for consent, and prints the checks.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::conformance::{Check, Run, Setup, Stage};
 
 const RUN_PREFIX: &str = "bk-conformance-";
 
-/// The name is also the owner, so a clean-up must take no name but a run's.
+/// Parses `--clean-up`. The name is also the owner whose resources are deleted, so only a run's name is accepted.
 pub fn parse_run(text: &str) -> Result<String, String> {
     let number = text.strip_prefix(RUN_PREFIX).filter(|rest| rest.len() == 8 && u32::from_str_radix(rest, 16).is_ok());
     number.map(|_| text.to_owned()).ok_or_else(|| format!("write the name that the run printed, {RUN_PREFIX}..."))

@@ -1,4 +1,4 @@
-//! `demo`: the main job from start to end, with the code of `plan`, `sync` and `delete`.
+//! The `demo` command, which runs the real code of `plan`, `sync` and `delete` on the simulator.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `reassignment` and `policy`: what one manifest means, as a file for another tool.
+//! The `reassignment` and `policy` commands, which turn one manifest into a file for another tool.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use super::job::{Job, Setup, load};
 use super::progress::Progress;
 use super::{Exit, Failure, print_json, say};
 
-/// `print` gets the only selected manifest of its kind.
+/// Calls `print` with the selected manifest of type `T`, and fails unless there is exactly one.
 async fn of_only<T: Resource>(
     noun: &str,
     files: &Files,

@@ -1,4 +1,4 @@
-//! `status` and `history`, of what manifests name or of all that the owner has.
+//! The `status` and `history` commands, for what the manifests name or for all that the owner has.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ async fn inspect(subjects: &Subjects, options: &Options) -> Result<Inspection, F
     let configurations = owned_configurations(&aws, &job.engine.owner).await;
     let configurations =
         configurations.map_err(|error| unlisted.push(("Configuration", error.into()))).unwrap_or_default();
-    // With no list of clusters, a short table would mislead.
+    // Fail if the clusters cannot be listed, since a table without them would mislead.
     if let Some((_, error)) =
         unlisted.iter().find(|(family, _)| *family == brokerkeeper_kinds::msk::cluster::KIND.family)
     {
@@ -116,7 +116,7 @@ pub async fn history(subjects: &Subjects, options: &Options) -> Result<Exit, Fai
     Ok(exit_of(&outcome.reports))
 }
 
-/// With no manifest there is nothing to be in sync with, so it has no `state` and no steps.
+/// Returns a resource as JSON. It has no `state` and no steps, since there may be no manifest to compare it with.
 fn described(report: &Report, more: Value) -> Value {
     let mut all = json!(report.id);
     (all["account"], all["region"], all["error"]) = (json!(report.account), json!(report.region), json!(report.error));
@@ -170,7 +170,7 @@ fn history_table(mut operations: Vec<(&Report, &Operation)>) -> String {
     table(["STARTED", "TOOK", "CLUSTER", "OPERATION", "STATE", "CHANGES"], operations.iter().map(row))
 }
 
-/// Empty with no rows.
+/// Formats a table, or returns an empty string if there are no rows.
 fn table<const N: usize>(headings: [&str; N], rows: impl ExactSizeIterator<Item = [Option<String>; N]>) -> String {
     if rows.len() == 0 {
         return String::new();

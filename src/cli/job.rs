@@ -1,4 +1,4 @@
-//! One run of the engine on one set of manifests, and what is printed of it.
+//! Runs the engine once on one set of manifests, and prints the results.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -82,7 +82,7 @@ pub struct Job {
     pub progress: Arc<Progress>,
     pub session: Arc<Session>,
     pub declared: Declared,
-    /// With `--prune`.
+    /// The limit of `--max-deletes`, or `None` without `--prune`.
     most_deletes: Option<usize>,
     pub output: Output,
 }
@@ -109,13 +109,13 @@ impl Job {
         Ok(Self { engine, progress, session, declared, most_deletes, output: options.output() })
     }
 
-    /// Those that `--only` leaves out stay, and keep what they refer to.
+    /// Marks the selected resources for deletion. Those that `--only` leaves out stay, and keep what they refer to.
     fn deleting(&self) -> Declared {
         let ids = self.declared.manifests().resources.iter().map(|resource| &resource.header().id);
         self.declared.clone().deleting(ids.filter(|id| self.engine.rules.selects(id)).cloned().collect())
     }
 
-    /// With notices of the orphans that its listings have shown.
+    /// Runs `work`, and adds notices of the resources without a manifest that its listings have shown.
     async fn outcome_of(
         &self,
         work: impl Future<Output = Vec<Report>>,
@@ -160,7 +160,7 @@ impl Job {
         self.show(outcome, View::Plan(&totals))
     }
 
-    /// `is_unchanged` reads the manifests' source again.
+    /// Works towards `goal` and prints the outcome. Pruning calls `is_unchanged` to read the manifests' source again.
     pub async fn converge(
         &self,
         goal: Goal,
@@ -199,7 +199,7 @@ impl Job {
 
     pub fn show(&self, outcome: &Outcome, view: View) -> Result<Exit, Failure> {
         let (reports, skipped) = (&outcome.reports, self.declared.manifests().skipped);
-        // Missing credentials fail every resource alike, and deserve one sentence.
+        // Missing credentials fail every resource alike, so an error that all share is printed once.
         let shared_error = reports
             .first()
             .and_then(|first| first.error.as_ref())

@@ -1,4 +1,4 @@
-//! A plan as Markdown, for a pull request. Whatever came from a manifest or from AWS stays text.
+//! Renders a plan as Markdown, for a pull request. Text from a manifest or from AWS is escaped.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -14,14 +14,14 @@ use jiff::Timestamp;
 use super::render;
 use super::totals::{Harm, Totals};
 
-/// GitHub takes 65,536 characters in a comment, and a workflow may add some of its own.
+/// GitHub allows 65,536 characters in a comment, and a workflow may add some of its own.
 const MOST_BYTES: usize = 60_000;
 const MOST_ROWS: usize = 40;
 const MOST_NOTICES: usize = 20;
-/// Of one resource, so that it cannot crowd out the others.
+/// Each resource's section is limited, so that it cannot crowd out the others.
 const MOST_BYTES_OF_A_SECTION: usize = 15_000;
 
-/// The worst comes first, and what does not fit is counted.
+/// Renders the plan with the most harmful changes first. Resources that do not fit are only counted.
 pub fn plan(Outcome { reports, notices }: &Outcome, totals: &Totals, skipped: usize) -> String {
     let mut page = format!("## brokerkeeper plan\n\n{}{}\n", render::summary(reports), render::skipped(skipped));
     for (index, (heading, text)) in totals.lines().into_iter().enumerate() {
@@ -54,7 +54,7 @@ pub fn plan(Outcome { reports, notices }: &Outcome, totals: &Totals, skipped: us
     page
 }
 
-/// With the values of its steps, unless those are too many.
+/// Renders one resource, with the values that its steps change if those fit.
 fn section(report: &Report) -> String {
     let sections = [true, false].into_iter().map(|has_values| section_with(report, has_values));
     let heading = format!("\n### {}: {}\n", escaped(&report.id.to_string()), render::headline(report));
@@ -89,7 +89,7 @@ fn section_with(report: &Report, has_values: bool) -> String {
     page
 }
 
-/// A row for each resource, with a bar for the time in which its steps run.
+/// Renders a row for each resource, with a bar for the time in which its steps run.
 fn timeline(forecast: &Forecast) -> String {
     const WIDTH: i64 = 24;
     let mut rows: Vec<Vec<&Slot>> = Vec::new();
@@ -104,7 +104,7 @@ fn timeline(forecast: &Forecast) -> String {
     let minute = |at: Timestamp| at.strftime("%a %Y-%m-%d %H:%M").to_string();
     let mut table =
         "\n### Timeline\n\n| wave | resource | starts (UTC) | ends (UTC) | |\n|---|---|---|---|---|\n".to_owned();
-    // Of many, the longest are those that decide when it ends.
+    // If there are too many rows, keep the longest, since they decide when the run ends.
     let length = |slots: &Vec<&Slot>| slots[slots.len() - 1].end.duration_since(slots[0].start);
     let (mut longest, all) = (Vec::from_iter(0..rows.len()), rows.len());
     longest.sort_by_key(|place| Reverse(length(&rows[*place])));
@@ -127,7 +127,7 @@ fn timeline(forecast: &Forecast) -> String {
     table
 }
 
-/// A code block inside a list item.
+/// Renders the lines of a diff as a code block inside a list item.
 fn difference(lines: &[String]) -> String {
     let Some(longest) = lines.iter().map(|line| most_backticks(line)).max() else { return String::new() };
     let fence = "`".repeat(longest.max(2) + 1);
@@ -139,7 +139,7 @@ fn most_backticks(text: &str) -> usize {
     text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
-/// A code span whose fence is longer than any run of backticks in it.
+/// Wraps text in a code span whose fence is longer than any run of backticks in it.
 fn code(text: &str) -> String {
     let text = printable(text);
     let longest = most_backticks(&text);
@@ -147,7 +147,7 @@ fn code(text: &str) -> String {
     format!("{fence}{padding}{text}{padding}{fence}")
 }
 
-/// A word that could be markup, a link or a mention goes into a code span.
+/// Puts each word that could be markup, a link or a mention into a code span.
 fn escaped(text: &str) -> String {
     let is_active =
         |word: &str| word.contains(|c| "\\`*_[]<>|#~&!@$".contains(c)) || word.contains("://") || word.contains("www.");

@@ -49,7 +49,7 @@ pub fn main() -> ExitCode {
         }
     };
     start_logging(&options, matches!(command, Command::Run(_) | Command::Operator(_)));
-    // The work is nearly all waiting, and each further thread would keep a heap of its own.
+    // One thread is enough, since the work is nearly all waiting, and each further thread would keep its own heap.
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(|runtime| {
             let result = runtime.block_on(Box::pin(run(command, &options)));
@@ -108,7 +108,7 @@ fn report(failure: Failure, output: Output) -> Exit {
     exit
 }
 
-/// Only our own logs: the SDK's can hold request bodies.
+/// Enables only our own logs, since the SDK's can contain request bodies.
 fn start_logging(options: &Options, is_daemon: bool) {
     let level = match options.log_level.unwrap_or(if is_daemon { LogLevel::Info } else { LogLevel::Warn }) {
         LogLevel::Error => LevelFilter::ERROR,

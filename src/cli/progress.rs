@@ -1,4 +1,4 @@
-//! Progress on stderr: a line for each event, and on a terminal a live line for each busy resource as well.
+//! Shows progress on stderr: a line for each event and, on a terminal, a live line for each busy resource.
 
 use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
@@ -19,14 +19,14 @@ const MOST_LIVE_LINES: usize = 30;
 #[derive(Default)]
 pub struct Progress {
     is_shown: bool,
-    /// Only the start of each step gets a line.
+    /// If true, only the start of each step gets a line.
     is_brief: bool,
     last_sent: Mutex<Option<Key>>,
     terminal: Option<MultiProgress>,
     live_lines: Mutex<HashMap<ResourceId, ProgressBar>>,
-    /// Only these get a line for being in sync. The summary counts the others.
+    /// The resources that have had a line. Only they get another for being in sync; the summary counts the rest.
     mentioned: Mutex<HashSet<ResourceId>>,
-    /// Told the end of each wait that has one.
+    /// Is called with the end time of each wait, so that a simulation can move its clock there.
     skip_to: Option<Box<dyn Fn(Timestamp) + Send + Sync>>,
 }
 
@@ -64,7 +64,7 @@ impl Progress {
         lock(&self.live_lines).drain().for_each(|(_, line)| line.finish_and_clear());
     }
 
-    /// False when there is no terminal, or no room on it.
+    /// Updates a resource's live line. Returns false if there is no terminal, or no room on it.
     fn show_live(&self, report: &Report, text: &str) -> bool {
         let mut lines = lock(&self.live_lines);
         let Some(terminal) = self.terminal.as_ref().filter(|terminal| !terminal.is_hidden()) else { return false };
@@ -95,7 +95,7 @@ impl Observer for Progress {
             Event::Looked | Event::Edited | Event::Drifted => return,
             Event::Sent(step) | Event::Finished(step) if !step.is_worth_telling() && has_other_steps() => return,
             Event::Finished(_) | Event::Settled if self.is_brief => return,
-            // A move is sent in batches, and the first tells the whole.
+            // A move is sent in batches with the same key, and the first line describes the whole move.
             Event::Sent(step) if self.is_brief && lock(&self.last_sent).replace(step.key) == Some(step.key) => return,
             Event::Sent(step) => format!("started: {step}"),
             Event::Finished(step) => format!("finished: {}", step.title),

@@ -1,4 +1,4 @@
-//! Reports as text and as JSON.
+//! Renders reports as text and as JSON.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,9 @@ use super::totals::Totals;
 
 #[derive(Clone, Copy)]
 pub enum View<'a> {
-    /// Every step, in full.
+    /// Shows every step in full.
     Plan(&'a Totals),
-    /// What a run did, and what is left.
+    /// Shows what a run did, and what is left.
     Outcome,
     Status,
 }
@@ -25,7 +25,7 @@ pub fn text(Outcome { reports, notices }: &Outcome, view: View, skipped_document
     let mut page = String::new();
     for report in reports {
         let details = details(report, view);
-        // The summary counts those of which there is nothing to say.
+        // A resource with nothing to report is only counted in the summary.
         if details.is_empty() && report.state == State::InSync && report.done.is_empty() {
             continue;
         }
@@ -103,7 +103,7 @@ fn details(report: &Report, view: View) -> Vec<String> {
     lines
 }
 
-/// What is going on in AWS, and what last failed there.
+/// Returns lines on what is running in AWS, and what last failed there.
 pub fn operations(report: &Report) -> Vec<String> {
     let facts = &report.plan.facts;
     let mut lines = Vec::new();
@@ -121,7 +121,7 @@ pub fn place_of_create(report: &Report) -> Option<Location> {
     Some(Location { region, account: report.account.clone(), arn: None })
 }
 
-/// What there is to say of a step beside its changes.
+/// Returns a step's labelled remarks: its effects, time, cost, earlier failure, order and holds.
 pub fn remarks(step: &Step) -> impl Iterator<Item = (&'static str, String)> {
     let effects = (!step.effects.is_empty())
         .then(|| ("effect", step.effects.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")));
@@ -174,7 +174,7 @@ pub fn json(Outcome { reports, notices }: &Outcome, view: View, skipped: usize) 
         .unwrap_or_default()
 }
 
-/// A document with a character that must not reach a terminal is written in JSON's style, where that can be escaped.
+/// Renders YAML. A document with a character that must not reach a terminal is written in JSON style, with escapes.
 pub fn yaml(documents: &[Value]) -> Result<String, impl std::error::Error + use<>> {
     let must_escape = |c: char| c != '\n' && is_hidden(c);
     let escaped = |c: char| if must_escape(c) { format!("\\U{:08x}", u32::from(c)) } else { c.to_string() };
@@ -187,7 +187,7 @@ pub fn yaml(documents: &[Value]) -> Result<String, impl std::error::Error + use<
     documents.iter().map(write).collect::<Result<Vec<String>, _>>().map(|documents| documents.join("---\n"))
 }
 
-/// What goes on in AWS after this process has stopped.
+/// Describes what keeps running in AWS after this process has stopped.
 pub fn interruption(reason: &str, reports: &[Report]) -> String {
     let still_running = |report: &Report| {
         let facts = &report.plan.facts;
@@ -196,7 +196,7 @@ pub fn interruption(reason: &str, reports: &[Report]) -> String {
             .as_ref()
             .map(ToString::to_string)
             .or_else(|| {
-                // Kafka goes on with a move, and the cluster is ACTIVE all the while.
+                // A partition move continues in Kafka, although the cluster is ACTIVE and has no operation.
                 let is_moving = facts.health == Health::Disrupted && facts.operation.is_none();
                 facts.activity.as_ref().filter(|_| is_moving).map(|work| work.what.clone())
             })

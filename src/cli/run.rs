@@ -1,4 +1,4 @@
-//! The flags of `run`, `operator` and `healthcheck`, handed to those front ends.
+//! The `run`, `operator` and `healthcheck` commands, which hand their flags to the daemon or the operator.
 
 use std::sync::Arc;
 use std::time::Duration;

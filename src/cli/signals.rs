@@ -1,4 +1,4 @@
-//! Stopping early: Ctrl-C, SIGTERM and `--timeout`.
+//! Stops a run early on Ctrl-C, SIGTERM or `--timeout`.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -9,10 +9,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-/// For the answers to writes that are on the wire, and for the results.
+/// The extra time after the timeout for replies to writes in flight, and for printing the results.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// Ends the process soon after the timeout, whatever it is stuck in: its input, the SDK's set-up, a reply or its output.
+/// Ends the process soon after the timeout, even if it is stuck in its input, the SDK's set-up, a reply or its output.
 pub fn exit_after(timeout: Duration) {
     std::thread::spawn(move || {
         std::thread::sleep(timeout + GRACE);
@@ -31,7 +31,7 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// The first signal lets a write that is on its way finish. A second ends the process at once.
+    /// Starts watching. The first signal lets a write in flight finish, and a second ends the process at once.
     pub fn on_signal_or_after(timeout: Option<Duration>) -> io::Result<Self> {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let ((sender, receiver), reason) = (watch::channel(false), Arc::new(OnceLock::new()));

@@ -15,7 +15,7 @@ use super::signals::Stop;
 use super::{Exit, Failure, print, say};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// What a configuration that the manifests only name is taken to hold: that which lets every feature through.
+/// A configuration that the manifests name but do not declare is assumed to hold this, which allows every feature.
 const ASSUMED_PROPERTIES: &str = "allow.everyone.if.no.acl.found=false\n";
 
 pub async fn serve(args: &SimArgs) -> Result<Exit, Failure> {

@@ -1,4 +1,4 @@
-//! Stdout and stderr. A thread of its own writes stderr, so that a reader which has stopped never holds up the work.
+//! Writes stdout and stderr. Stderr has its own thread, so that a reader which has stopped never holds up the work.
 
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, Once, PoisonError};
@@ -9,24 +9,24 @@ use brokerkeeper_core::text::{printable, printable_json};
 
 use crate::failure::Failure;
 
-/// Lines beyond this are dropped, and counted.
+/// Once this much is queued, further lines are dropped and counted.
 const MOST_QUEUED_BYTES: usize = 2 << 20;
-/// How long [`flush`] waits for a reader that takes nothing.
+/// [`flush`] waits this long for a reader that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// A pipe takes so much in one piece.
+/// A pipe accepts this many bytes in one atomic write.
 const CHUNK: usize = 4096;
 
 struct Queue {
     bytes: Vec<u8>,
     dropped_lines: usize,
-    /// Those in `bytes`, and those that the thread is writing.
+    /// Counts the bytes in `bytes`, and those that the thread is writing.
     unwritten: usize,
 }
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { bytes: Vec::new(), dropped_lines: 0, unwritten: 0 });
 static CHANGED: Condvar = Condvar::new();
 
-/// Results, to stdout. They are printed when the work is done, so a failure here stops no change half way.
+/// Prints results to stdout. They come when the work is done, so a failure here stops no change half way.
 pub fn print(text: &str) -> Result<(), Failure> {
     flush();
     let mut stdout = io::stdout().lock();
@@ -39,12 +39,12 @@ pub fn print_json(json: &str) -> Result<(), Failure> {
     print("\n")
 }
 
-/// Lines for people, to stderr.
+/// Prints lines for people to stderr.
 pub fn say(text: &str) {
     text.lines().for_each(|line| enqueue(&format!("{}\n", printable(line))));
 }
 
-/// For the log, which writes each line in one piece.
+/// The logger's writer. It relies on the logger to write each line in one call.
 pub struct Log;
 
 impl Write for Log {
@@ -58,7 +58,7 @@ impl Write for Log {
     }
 }
 
-/// Waits until stderr has been written, or has stopped moving.
+/// Waits until everything queued for stderr is written, or its reader has stopped taking it.
 pub fn flush() {
     let mut queue = lock(&QUEUE);
     while let left @ 1.. = queue.unwritten {

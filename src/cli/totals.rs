@@ -1,4 +1,4 @@
-//! What a whole plan comes to: the harm that it can do, its time and its cost.
+//! Sums up a whole plan: the harm that it can do, its time and its cost.
 
 use brokerkeeper_core::plan::{Impact, Step};
 use brokerkeeper_core::resource::Goal;
@@ -8,7 +8,7 @@ use brokerkeeper_engine::forecast::Forecast;
 use brokerkeeper_engine::report::Report;
 use serde::Serialize;
 
-/// The worst first.
+/// The kinds of harm that a step can do, with the worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     Delete,
@@ -31,30 +31,30 @@ pub struct Totals {
     disconnects: usize,
     creates: usize,
     other_steps: usize,
-    /// Of the steps that have a price. `None` if there are others, and these come to nothing.
+    /// The sum over the steps that have a price. It is `None` if that is zero and other steps have no price.
     monthly_cost_change: Option<f64>,
     unpriced_steps: usize,
     #[serde(flatten)]
     pub forecast: Option<Forecast>,
     #[serde(skip)]
     cents: i64,
-    /// So many of the other steps are bookkeeping that the text leaves out.
+    /// The number of `other_steps` that are bookkeeping, which the text leaves out.
     #[serde(skip)]
     unshown_steps: usize,
     #[serde(skip)]
     deleted: Vec<String>,
-    /// For each report.
+    /// The worst harm of each report, in the order of the reports.
     #[serde(skip)]
     pub worst: Vec<Harm>,
 }
 
-/// `None` for a step that interrupts no client.
+/// Returns how a step interrupts clients, or `None` if it does not.
 fn harm_to_clients(step: &Step) -> Option<Harm> {
     match step.impact {
         Impact::Outage => Some(Harm::Outage),
         Impact::Restart => Some(Harm::Restart),
         Impact::Disconnect => Some(Harm::Disconnect),
-        // The last counts among what cannot be undone.
+        // Data loss is counted among the steps that cannot be undone.
         Impact::Tag | Impact::None | Impact::Repair | Impact::DataLoss => None,
     }
 }
@@ -90,7 +90,7 @@ impl Totals {
         }
     }
 
-    /// Each with its heading. None for a plan with nothing to do.
+    /// Returns the summary lines, each with its heading. A plan with nothing to do has none.
     pub fn lines(&self) -> Vec<(&'static str, String)> {
         let counts = [
             (self.deletes, "delete", format!(" ({})", some_of(&self.deleted))),
@@ -120,7 +120,7 @@ impl Totals {
     }
 }
 
-/// A step that restarts brokers and cannot be undone counts as both.
+/// Returns the harms in a resource's plan. A step that restarts brokers and cannot be undone counts as both.
 fn harms(report: &Report, is_leaving: bool) -> Vec<Harm> {
     let steps = &report.plan.steps;
     let irreversible = steps.iter().filter(|step| !step.can_be_undone).map(|_| Harm::Irreversible);

@@ -1,4 +1,4 @@
-//! The values that flags take.
+//! Parsers for the values of flags.
 
 use std::time::Duration;
 

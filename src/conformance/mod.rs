@@ -1,4 +1,4 @@
-//! The simulator's scenarios, put to whatever account the SDK is configured for.
+//! Runs the simulator's scenarios against the account that the SDK is configured for.
 
 mod scenarios;
 
@@ -41,14 +41,14 @@ fn all_done(reports: &[Report]) -> Result<(), String> {
     if unfinished.is_empty() { Ok(()) } else { Err(unfinished.join(" ")) }
 }
 
-/// The ARN and the version of the provisioned cluster.
+/// Returns the ARN and the version of the provisioned cluster.
 fn cluster_in(reports: &[Report]) -> Option<(String, String)> {
     let facts = &reports.iter().find(|report| report.id.kind == "Cluster")?.plan.facts;
     facts.arn.clone().zip(facts.current_version.clone())
 }
 
 impl Run {
-    /// `None` after a failure.
+    /// Records a check. Returns `None` if it failed, so that `?` stops the run.
     fn record(&mut self, name: &'static str, result: Result<(), String>) -> Option<()> {
         self.checks.push(Check { name, failure: result.clone().err() });
         result.ok()
@@ -62,7 +62,7 @@ impl Run {
         Some(survey(&self.engine, &self.setup.manifests(stage).ok()?.resources, goal, Purpose::Plan).await)
     }
 
-    /// Stops at the first failure that later scenarios depend on, or when the permit ends.
+    /// Runs the scenarios. It stops at the first failure that later ones depend on, or when the permit ends.
     pub async fn play(&mut self, permit: &Permit) -> Option<()> {
         let created = self.converge(Stage::Created, Goal::Present, StopPolicy::AtRest, permit).await?;
         self.record("every kind is created", all_done(&created))?;
@@ -117,7 +117,7 @@ impl Run {
         let busy = self.converge(Stage::Busy, Goal::Present, StopPolicy::NoWait, permit).await?;
         let is_busy = busy.iter().any(|report| report.state == State::Waiting && report.running.is_some());
         self.record("an update is started", is_busy.then_some(()).ok_or_else(|| "None is running.".to_owned()))?;
-        // The description may lag the update.
+        // The cluster's description may lag behind the update.
         tokio::time::sleep(self.engine.poll_interval).await;
         let (_, version) = cluster_in(&self.survey(Stage::Busy, Goal::Present).await?)?;
         let has_changed = (version != idle_version).then_some(()).ok_or_else(|| "It is the same.".to_owned());
@@ -126,7 +126,7 @@ impl Run {
         self.record("a busy cluster takes no delete", probes::delete_is_rejected(&aws, &arn, &version).await)
     }
 
-    /// Is not stopped by the signal that stopped the scenarios.
+    /// Deletes what the run created. It has its own permit, so the signal that stopped the scenarios does not stop it.
     pub async fn clean_up(&mut self) -> Option<()> {
         // What was created a moment ago may not be listed yet.
         tokio::time::sleep(self.engine.poll_interval).await;

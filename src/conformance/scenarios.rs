@@ -9,7 +9,7 @@ pub struct Setup {
     pub subnets: Vec<String>,
     pub kafka_version: String,
     pub security_group: Option<String>,
-    /// Without one of these, the kind that needs it is left out.
+    /// Each of these options enables the checks that need it.
     pub instance_profile: Option<String>,
     pub kms_key: Option<String>,
     pub has_route: bool,
@@ -21,11 +21,11 @@ pub struct Setup {
 pub enum Stage {
     Created,
     Edited,
-    /// On KRaft, where the set-up allows the move.
+    /// The cluster has moved to KRaft, if the set-up allows that.
     Migrated,
-    /// With a replicator and a VPC connection, which need the larger brokers.
+    /// A replicator and a VPC connection are added. They need the larger brokers of the edit.
     Connected,
-    /// One more update, which the delete has to wait for.
+    /// One more update is running, which the delete has to wait for.
     Busy,
 }
 
@@ -41,7 +41,7 @@ impl Setup {
         self.replicator_role.is_some() || self.vpc.is_some()
     }
 
-    /// At their largest.
+    /// Describes the resources that the run creates, at their largest.
     pub fn creates(&self) -> Vec<String> {
         let brokers = self.subnets.len() * 2;
         let msk = [
@@ -63,7 +63,7 @@ impl Setup {
         msk.into_iter().chain(asked_for).collect()
     }
 
-    /// The kinds that are in the provisioned cluster, or that use it.
+    /// Returns the scenarios of the kinds that are in the provisioned cluster, or that use it.
     fn dependents(&self, stage: Stage) -> [Scenario; 4] {
         let (cluster, is_edited) = (json!({"from": {"name": self.run}}), stage > Stage::Created);
         let topic = json!({

@@ -1,4 +1,4 @@
-//! Serving HTTP to clients that may be idle, slow or many, with a bound on the sockets and the time that they take.
+//! Serves HTTP with limits on sockets and time, since clients may be idle, slow or many.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -11,9 +11,9 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-/// A new one closes the oldest, so a health check always gets in.
+/// At this limit a new connection closes the oldest, so that a health check always gets in.
 const MOST_CONNECTIONS: usize = 64;
-/// For one request and its reply. There is no second on the same connection.
+/// A connection has this long for its one request and the reply. Keep-alive is off.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
 const LARGEST_REQUEST: usize = 32 << 10;
 
@@ -21,14 +21,14 @@ pub async fn serve(listener: TcpListener, routes: Router) {
     let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Most likely the process is out of files, which asking again at once would not mend.
+            // Most likely the process is out of file descriptors, which retrying at once would not fix.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
         open.retain(|task| !task.is_finished());
         if let Some(oldest) = (open.len() >= MOST_CONNECTIONS).then(|| open.pop_front()).flatten() {
             oldest.abort();
-            // Its socket is closed, and the others have had a turn, before the next is accepted.
+            // Waiting closes its socket, and lets the other connections run, before the next is accepted.
             let _ = oldest.await;
         }
         let service = TowerToHyperService::new(routes.clone());

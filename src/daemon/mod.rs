@@ -1,4 +1,4 @@
-//! `run`: the engine, for ever, on manifests from files or S3.
+//! The daemon behind `run`, which keeps the engine running on manifests from files or S3.
 
 mod connections;
 mod metrics;
@@ -43,7 +43,7 @@ impl Daemon {
         let Self { engine, session, store, notifier, config, paths } = self;
         let hangups = signal(SignalKind::hangup())?;
 
-        // With no good set yet there is nothing to fall back on. Exiting lets ECS keep the old task.
+        // If the first load fails there is no good set to fall back on. Exiting lets ECS keep the old task.
         let mut sources = Sources::new(paths, session, engine.poll_interval, store.clone());
         let Some(first) = permit.unless_stopped(sources.first()).await.transpose()? else { return Ok(()) };
         check_selection(&engine.rules, first.resources.iter().map(|resource| &resource.header().id))?;

@@ -1,4 +1,4 @@
-//! The status page: plain HTML with no script, in which all that came from a manifest or from AWS is escaped.
+//! Renders the status page as plain HTML with no script. Text from a manifest or from AWS is escaped.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -47,7 +47,7 @@ pub fn render(status: &Status, rows: &[Row]) -> String {
     page + "</table></html>"
 }
 
-/// Empty for a fleet that names no wave.
+/// Renders a card for each wave, or nothing if no resource names a wave.
 fn waves(rows: &[Row]) -> String {
     if rows.iter().all(|row| row.report.wave.is_none()) {
         return String::new();

@@ -1,4 +1,4 @@
-//! The read-only routes.
+//! The daemon's HTTP routes, which are all read-only.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -19,7 +19,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::status_store::{Row, Status, StatusStore};
 use super::{connections, metrics, page};
 
-/// Of each route that lists the resources. A large fleet's list is megabytes, held until its client has read it.
+/// Each route that lists the resources serves this many at once, since a list can hold megabytes until it is read.
 const LISTS_AT_ONCE: usize = 2;
 
 type Shared = State<Arc<StatusStore>>;
@@ -42,7 +42,7 @@ pub async fn serve(listener: TcpListener, store: Arc<StatusStore>, session: Arc<
     connections::serve(listener, routes.with_state(store)).await;
 }
 
-/// Keeps its place until the last byte has been sent, or the connection is closed.
+/// A reply body that holds its semaphore permit until the last byte has been sent, or the connection is closed.
 struct HeldBody(String, #[expect(dead_code)] Option<OwnedSemaphorePermit>);
 
 impl AsRef<[u8]> for HeldBody {
@@ -77,7 +77,7 @@ fn verdict(fault: Option<&str>) -> (StatusCode, String) {
     fault.map_or((StatusCode::OK, "ok\n".to_owned()), |fault| (StatusCode::SERVICE_UNAVAILABLE, format!("{fault}\n")))
 }
 
-/// Asks the daemon that listens on `address`. The error is what it said.
+/// Asks the daemon on `address` whether it is healthy. The error has its answer.
 pub async fn is_healthy(mut address: SocketAddr) -> io::Result<()> {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });

@@ -19,10 +19,10 @@ use super::StatusStore;
 use crate::failure::Failure;
 use crate::notify::Notifier;
 
-/// A file cut short can still be valid, and mean something else. So two reads this far apart must agree.
+/// A half-written file can still be valid and mean something else, so two reads this far apart must agree.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 
-/// All the texts are held at once.
+/// The total size of the sources is limited, since they are all in memory at once.
 const MOST_BYTES: usize = 32 << 20;
 const FAULTS_THAT_LAST: u32 = 8;
 
@@ -30,18 +30,18 @@ type Texts = Vec<Result<Source, Problem>>;
 
 pub struct Sources {
     files: Vec<PathBuf>,
-    /// Bucket and prefix.
+    /// The bucket and prefix of each S3 source.
     prefixes: Vec<(String, String)>,
     session: Arc<Session>,
     poll_interval: Duration,
     store: Arc<StatusStore>,
     /// Each object's ETag and content, by its URL.
     objects: HashMap<String, (Option<String>, Arc<[u8]>)>,
-    /// Of the texts that were last judged.
+    /// The digest of the texts that were last accepted or rejected.
     digest: Option<u64>,
-    /// When the last read began that found those texts.
+    /// The start of the last read that found those texts.
     read_at: Instant,
-    /// Those that had a document in the last good set.
+    /// The names of the files that had a document in the last good set.
     filled_files: HashSet<String>,
 }
 
@@ -66,7 +66,7 @@ impl Sources {
         }
     }
 
-    /// Outlasts an outage of S3, and nothing else.
+    /// Loads the first set of manifests. It retries through an outage of S3, and fails on any other error.
     pub async fn first(&mut self) -> Result<Manifests, Failure> {
         if self.files.iter().any(|path| path == Path::new("-")) {
             return Err(Failure::Usage("run reads its sources again and again, so it cannot take stdin.".to_owned()));
@@ -98,12 +98,12 @@ impl Sources {
                 self.digest = None;
             }
             let changed = self.changed().await;
-            // One failed read of S3 is no news. A broken manifest is told once for each text.
+            // A failed read of S3 is notified only if it lasts. A broken manifest is notified once for each text.
             faults_in_a_row = if changed.is_err() { faults_in_a_row.saturating_add(1) } else { 0 };
             let is_news = changed.is_ok() || faults_in_a_row == FAULTS_THAT_LAST;
             let fault = match changed {
                 Ok(None) => {
-                    // No edit, so nobody is woken.
+                    // Nothing was edited, so the time is updated without waking the engine.
                     declared.send_if_modified(|declared| {
                         declared.read_at = Some(self.read_at);
                         false
@@ -129,7 +129,7 @@ impl Sources {
         }
     }
 
-    /// `None` when the texts are as before, or are still changing.
+    /// Loads the manifests if they have changed. Returns `None` if the texts are as before, or are still changing.
     async fn changed(&mut self) -> Result<Option<Result<Manifests, Problems>>, AwsError> {
         let (began, digest) = (Instant::now(), digest_of(&self.read().await?));
         if self.digest == Some(digest) {
@@ -232,7 +232,7 @@ impl Sources {
     }
 }
 
-/// The prefix names one object or a folder: `prod` must not take in `prod-old/`.
+/// Returns whether an object is a manifest. The prefix names one object or a folder: `prod` must not match `prod-old/`.
 fn is_manifest(key: &str, prefix: &str) -> bool {
     let Some(rest) = key.strip_prefix(prefix) else { return false };
     let is_inside = prefix.is_empty() || prefix.ends_with('/') || rest.starts_with('/');

@@ -1,4 +1,4 @@
-//! What the daemon knows, kept for its routes and written to its log.
+//! Keeps the daemon's state for its routes, and logs the changes to it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -27,17 +27,17 @@ struct Inner {
     reading_since: Option<Instant>,
 }
 
-/// The top of `/status`.
+/// The top-level fields of `/status`.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub dry_run: bool,
     pub manifests_loaded_at: Option<Timestamp>,
-    /// While there is one, the last good set is in use.
+    /// The reason why the manifests cannot be loaded. While it is set, the last good set is in use.
     pub source_error: Option<String>,
-    /// Why something that no manifest names is not being deleted.
+    /// The reason why a resource that no manifest names is not being deleted.
     pub prune_note: Option<String>,
-    /// Of things that no manifest names.
+    /// Notices about the resources that no manifest names.
     pub notices: Vec<String>,
     /// The kinds that the operator cannot list, each with the error.
     pub unlisted_kinds: BTreeMap<&'static str, String>,
@@ -49,7 +49,7 @@ pub struct Status {
 pub struct Row {
     #[serde(flatten, serialize_with = "shared")]
     pub report: Arc<Report>,
-    /// When it entered its state, or began its running step.
+    /// The time at which the resource entered its state, or began its running step.
     pub since: Timestamp,
 }
 
@@ -65,7 +65,7 @@ impl StatusStore {
         }
     }
 
-    /// Those that need attention come first.
+    /// Returns the status and the rows, with the resources that need attention first.
     pub fn snapshot(&self) -> (Status, Vec<Row>) {
         let inner = lock(&self.inner);
         let mut rows: Vec<Row> = inner.rows.values().cloned().collect();
@@ -77,7 +77,7 @@ impl StatusStore {
         lock(&self.inner).status.manifests_loaded_at.is_some()
     }
 
-    /// Nothing here depends on a reply from AWS: a restart would not mend an outage.
+    /// Returns why `/healthz` should fail. It never depends on AWS, since a restart would not fix an outage there.
     pub fn what_is_stuck(&self) -> Option<&'static str> {
         let inner = lock(&self.inner);
         let is_overdue = |since: Option<Instant>| since.is_some_and(|since| since.elapsed() > self.stuck_after);
@@ -106,7 +106,7 @@ impl StatusStore {
         }
     }
 
-    /// Gives the state that it had, unless it was managed and is no longer.
+    /// Stores a report and returns the previous state, or `None` if the resource is new or newly unmanaged.
     fn post(&self, report: &Report) -> Option<State> {
         let mut inner = lock(&self.inner);
         let earlier = inner.rows.get(&report.id);

@@ -1,4 +1,4 @@
-//! `--notify`: tells a webhook of what a person should know. Nothing waits for it.
+//! Implements `--notify`, which tells a webhook what a person should know. The engine never waits for it.
 
 mod news;
 mod outbox;
@@ -17,17 +17,17 @@ use crate::failure::Failure;
 use news::News;
 use outbox::Outbox;
 
-/// For a process that has been told to stop.
+/// A process that has been told to stop waits only this long for the webhook.
 pub const SHORT_FLUSH: Duration = Duration::from_millis(2500);
-/// Time for five tries.
+/// A run that has finished waits this long for the webhook, which is enough for five tries.
 pub const LONG_FLUSH: Duration = Duration::from_secs(16);
 
-/// By default it tells nobody.
+/// Sends news to the webhook. The default value has no webhook, and does nothing.
 #[derive(Clone, Default)]
 pub struct Notifier(Option<Arc<Outbox>>);
 
 impl Notifier {
-    /// An empty URL is none, which is what a workflow gives for a secret that is not set.
+    /// Starts delivery. An empty URL counts as none, since that is what a workflow passes for a secret that is not set.
     pub fn start(url: Option<&str>) -> Result<Self, Failure> {
         let Some(url) = url.map(str::trim).filter(|url| !url.is_empty()) else { return Ok(Self(None)) };
         let webhook = Webhook::new(url)
@@ -44,7 +44,7 @@ impl Notifier {
         }
     }
 
-    /// For trouble that is of no one resource.
+    /// Reports a failure that belongs to no single resource.
     pub fn tell_failure(&self, reason: &str) {
         self.0.iter().for_each(|outbox| outbox.push(News::of_the_run(reason)));
     }
@@ -64,9 +64,9 @@ struct Listener {
 
 #[derive(Default)]
 struct Told {
-    /// Since each resource was last in sync.
+    /// The keys of the news that was sent since each resource was last in sync.
     progress: HashMap<ResourceId, Vec<Key>>,
-    /// These outlast being in sync.
+    /// The keys of the expiry warnings that were sent. They are kept when a resource is in sync.
     expiries: HashMap<ResourceId, Vec<Key>>,
     unlisted: Vec<&'static str>,
 }
@@ -86,7 +86,7 @@ impl Observer for Listener {
         let (mut told, id) = (lock(&self.told), &report.id);
         News::of_progress(report, &event).into_iter().for_each(|news| self.tell_once(&mut told.progress, id, news));
         News::of_expiries(report).into_iter().for_each(|news| self.tell_once(&mut told.expiries, id, news));
-        // After a new try, the same failure is news again.
+        // After a new attempt, the same failure is worth reporting again.
         if report.state.is_done() || matches!(event, Event::Sent(step) if step.impact.is_disruptive()) {
             told.progress.remove(id);
         }

@@ -1,4 +1,4 @@
-//! What in a report is worth telling a person.
+//! Picks out of a report what is worth telling a person.
 
 use brokerkeeper_core::plan::{Hold, Key, Outlook, Step};
 use brokerkeeper_core::resource::ResourceId;
@@ -7,10 +7,10 @@ use brokerkeeper_engine::report::{Event, Report};
 use jiff::SignedDuration;
 use serde::Serialize;
 
-/// A broker that restarts for a patch is back well within this.
+/// A cluster that is unhealthy for longer than this is reported. A broker that restarts for a patch is back sooner.
 const LONGEST_SICKNESS: SignedDuration = SignedDuration::from_mins(30);
 
-/// The most urgent comes first.
+/// The reasons to notify, with the most urgent first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Occasion {
@@ -27,7 +27,7 @@ pub struct News {
     #[serde(flatten)]
     pub about: Option<ResourceId>,
     pub text: String,
-    /// Tells it from earlier news.
+    /// Identifies the news, so that it is not sent twice.
     #[serde(skip)]
     pub key: Key,
 }
@@ -69,7 +69,7 @@ impl News {
             Hold::Health { reason, needs_a_person } if has_lasted || *needs_a_person => Some(reason),
             _ => None,
         })?;
-        // The reason may count partitions, and each new count is the same trouble.
+        // The key is fixed, because the reason may count partitions and a new count is not a new problem.
         let text = format!("hangs: It is waiting for {reason}.");
         Some(Self { key: Key::of("health"), ..Self::about(report, Occasion::Hangs, text) })
     }
@@ -89,7 +89,7 @@ impl News {
         Some(Self { key: Key::of(wait.to_string()), ..Self::about(report, Occasion::NeedsApproval, text) })
     }
 
-    /// Once as each file nears its end, and once more when it has reached it.
+    /// Returns the expiry warnings. A file's text changes when it expires, so it is sent once before and once after.
     pub fn of_expiries(report: &Report) -> Vec<Self> {
         let Some(now) = report.read_at else { return Vec::new() };
         let due = report.plan.facts.expiries.iter().filter(|expiry| expiry.renew_from <= now);

@@ -1,4 +1,4 @@
-//! The news that the webhook has not taken yet. What fails to be posted stays, and goes with the next post.
+//! Queues news until the webhook takes it. News that fails to be posted stays, and goes with the next post.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,14 +11,14 @@ use tokio::sync::{Notify, watch};
 
 use super::news::News;
 
-/// Slack takes about one message a second, so what comes meanwhile goes into the next.
+/// Slack accepts about one message a second, so news that arrives in between goes into the next one.
 const BETWEEN_POSTS: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 const MOST_QUEUED: usize = 10_000;
-/// Of one post, so that a webhook with a limit on its size gets through a backlog.
+/// A post has at most this many events, so that a webhook with a size limit can get through a backlog.
 const MOST_EVENTS: usize = 200;
-/// Of one post. Slack cuts a text at 40,000 characters.
+/// A post's text has at most this many lines, since Slack cuts it at 40,000 characters.
 const MOST_LINES: usize = 30;
 const LONGEST_LINE: usize = 1000;
 
@@ -34,7 +34,7 @@ impl Outbox {
         let mut queue = lock(&self.queue);
         queue.push(news);
         if queue.len() > MOST_QUEUED {
-            // The least urgent goes.
+            // Drop the least urgent news.
             queue.sort_by_key(|news| news.event);
             queue.pop();
         }
@@ -83,7 +83,7 @@ impl Outbox {
     }
 }
 
-/// Slack reads `text`, in which three characters could make a link or a mention. `events` is for other programs.
+/// Builds a post. Slack reads `text`, where `&`, `<` and `>` could make a link or a mention. Programs read `events`.
 fn message(news: &[News]) -> Value {
     let line = |news: &News| {
         let about = news.about.as_ref().map_or_else(|| "brokerkeeper".to_owned(), ToString::to_string);

@@ -1,4 +1,4 @@
-//! Manifests for what exists in a region. Each is read back before it is given out.
+//! Generates manifests for what exists in a region. Each is parsed again, so that only valid ones are printed.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ use crate::client::Aws;
 use crate::driver::KINDS;
 use crate::kind::{Imported, Importer};
 
-/// Owner, resource, the record of the keys, and protection.
+/// Adopting a resource adds four tags: the owner, the resource, the list of managed tag keys, and protection.
 const TAGS_OF_AN_ADOPTION: usize = 4;
 
 pub struct Import {
@@ -23,12 +23,12 @@ pub struct Import {
     pub notices: Vec<String>,
 }
 
-/// With an `owner`, other owners' resources are left out.
+/// Imports every kind. With an `owner`, other owners' resources are left out.
 pub async fn manifests(aws: &Aws, owner: Option<&str>) -> Result<Import, CallError> {
     let (mut importer, mut all) = (Importer { aws, owner, since: Instant::now(), notices: Vec::new() }, Vec::new());
     for entry in KINDS {
         let mut found = (entry.import)(&mut importer).await?;
-        // Those that have a manifest already keep its name.
+        // Resources that already have a manifest go first, so that they keep its name if names collide.
         found.sort_by_key(|imported| (imported.kind.name, !imported.tags.contains_key(RESOURCE)));
         all.extend(found);
     }
@@ -65,7 +65,7 @@ fn manifest(
     spec["tags"] =
         tags.iter().filter(|(key, _)| is_declarable(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
 
-    // What has an owner keeps the guards that it has, and the rest is protected from the start.
+    // A resource with an owner keeps the guards that it has. Any other is protected from deletion from the start.
     let (is_owned, guard) = (tags.contains_key(OWNER), tags.get(PROTECTION).map(String::as_str));
     let is_protected = !is_owned || guard.is_some_and(|guard| guard != UNTIL_APPROVED);
     let is_full = !is_owned && ownership::free_tags(&tags) < TAGS_OF_AN_ADOPTION;
@@ -99,13 +99,13 @@ fn manifest(
     Ok(manifest)
 }
 
-/// Without the fields that the reader refuses, which then stay as they are in AWS.
+/// Removes the fields that the manifest reader refuses. A field that is left out stays as it is in AWS.
 fn readable(mut manifest: Value, remarks: &mut Vec<String>) -> Result<Value, String> {
     while let Err(problems) = brokerkeeper_kinds::load([Source::decode("import", manifest.to_string().as_bytes())]) {
         let (field, message) =
             problems.0.into_iter().next().map(|problem| (problem.field, problem.message)).unwrap_or_default();
         let field = field.unwrap_or_default();
-        // Without one of its rules, a user's manifest would revoke them all.
+        // An ACL rule cannot be dropped by itself, and syncing a user without its rules would revoke them all.
         if field.starts_with("spec.acl") {
             return Err(format!("{field} {message}"));
         }
@@ -122,7 +122,7 @@ fn readable(mut manifest: Value, remarks: &mut Vec<String>) -> Result<Value, Str
     Ok(manifest)
 }
 
-/// An empty list of SCRAM secrets says that there are none.
+/// Removes null and empty fields. An empty list of SCRAM secrets stays, since it declares that there are none.
 fn drop_empty(value: &mut Value) {
     if let Value::Object(fields) = value {
         fields.values_mut().for_each(drop_empty);

@@ -1,4 +1,4 @@
-//! What each kind supplies, so that it can be kept in sync, pruned and imported.
+//! The traits that each kind implements, so that it can be kept in sync, pruned and imported.
 
 use std::collections::BTreeMap;
 
@@ -19,12 +19,12 @@ use crate::client::{Aws, Session, Writer};
 pub trait Async<T>: Future<Output = Result<T, CallError>> + Send {}
 impl<T, F: Future<Output = Result<T, CallError>> + Send> Async<T> for F {}
 
-/// A type of resource, with its reads. Reads never call the planner. The driver takes turns between them:
+/// A type of resource, with its reads. Reads never call the planner; the driver alternates between the two:
 ///
 ///     observe ─► plan ─► detail ─┬─► the plan stands
 ///                                └─► observe_detail ─► plan
 pub trait ManagedKind: Resource + Sized {
-    /// This is all that the planner is told of AWS.
+    /// Everything that the planner is told about AWS.
     type Observation<'a>: Send;
 
     /// Reads enough to tell whether the resource is in sync, from shared listings where it can.
@@ -45,7 +45,7 @@ pub trait ManagedKind: Resource + Sized {
     /// Returns whether this process lists the kind anyway, so that [`Self::existing`] costs no call.
     fn is_listed(aws: &Aws) -> bool;
 
-    /// Finds the resources that have an owner. Pruning rests on this.
+    /// Finds the resources that have an owner. Pruning depends on this.
     fn existing(aws: &Aws, search: &Search) -> impl Async<Vec<Existing>>;
 
     fn import(importer: &mut Importer) -> impl Async<Vec<Imported>>;
@@ -86,19 +86,19 @@ impl Detail {
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub aws: &'a Aws,
-    /// This reaches other regions.
+    /// The session gives access to other regions.
     pub session: &'a Session,
     pub look: &'a Look<'a>,
-    /// This asks every kind for its [clients of a cluster](ManagedKind::clients_of).
+    /// Asks every kind for its [clients of a cluster](ManagedKind::clients_of).
     pub clients_of: for<'b> fn(&'b Aws, &'b str, Instant) -> Reply<'b, Vec<ClusterClient>>,
 }
 
-/// A call that a step carries.
+/// A write to AWS or Kafka, which a step carries as its action.
 pub trait AwsCall: Action {
     fn send(&self, aws: &Writer) -> impl Async<Receipt>;
 }
 
-/// Names the function that sends a type of call.
+/// Implements [`AwsCall`] for a type of call, with the function that sends it.
 macro_rules! sent_by {
     ($call:ty, $send:path) => {
         impl $crate::kind::AwsCall for $call {
@@ -123,11 +123,11 @@ pub struct Imported {
     pub kind: &'static Kind,
     pub name: String,
     pub arn: String,
-    /// A configuration has no tags, and gives its owner as one.
+    /// A configuration cannot have tags, so its owner is passed here as if it were one.
     pub tags: Tags,
-    /// These come beside the annotations that every kind gets.
+    /// These are added to the annotations that every kind gets.
     pub annotations: Vec<(&'static str, String)>,
-    /// The error says why no manifest could be in sync with it.
+    /// The error says why no manifest could be in sync with the resource.
     pub spec: Result<Value, String>,
 }
 
@@ -136,7 +136,7 @@ impl Imported {
         Self { kind, name: name.to_owned(), arn: arn.to_owned(), tags: tags.clone(), annotations: Vec::new(), spec }
     }
 
-    /// Describes a thing in a cluster, whose name may have characters that a manifest's cannot.
+    /// Describes a topic or user of a cluster. Its name may have characters that a manifest's name cannot.
     pub fn inside(kind: &'static Kind, cluster: &Observed, name: &str, spec: Value) -> Self {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let mut name = words.fold(cluster.name.clone(), |name, word| format!("{name}-{word}"));

@@ -1,7 +1,7 @@
-//! When a wave's topics or users were last changed. Kafka keeps no such time, and a soak counts from it.
+//! Stores when a wave's topics or users last changed. A soak counts from that time, and Kafka does not keep it.
 //!
-//! It is a parameter whose name ends in a hash of the owner, the namespace, the kind and the wave. Its value is a time in
-//! RFC 3339. This is a stored format.
+//! The time is in an SSM parameter whose name ends in a hash of the owner, the namespace, the kind and the wave. Its
+//! value is in RFC 3339. Other releases read both, so the format must not change.
 
 use aws_sdk_ssm::types::{ParameterTier, ParameterType};
 use brokerkeeper_core::plan::Key;
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::client::{Aws, AwsError, Listing, PerKey, Writer, if_found};
 
-/// The stored time is this far ahead, so that one write covers a burst of changes.
+/// The stored time is this far in the future, so that one write covers a burst of changes.
 const AHEAD: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! The clients, errors and limits of AWS, and each kind's reads and writes. Internal to brokerkeeper: any release may change it.
+//! The AWS clients, and each kind's reads and writes. Internal to brokerkeeper: any release may change it.
 
 pub mod client;
 mod driver;

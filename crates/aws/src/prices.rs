@@ -1,4 +1,4 @@
-//! On-demand prices from AWS's Price List API.
+//! Prices a plan's steps with on-demand rates from AWS's Price List API.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,16 +13,16 @@ use serde_json::Value;
 use crate::client::{AwsError, Session};
 
 const ACTION: &str = "pricing:GetProducts";
-/// One of the few regions that serve the API. It has the prices of all.
+/// Only a few regions serve the API, and each has the prices of all regions.
 const ENDPOINT_REGION: &str = "us-east-1";
 const HOURS_IN_A_MONTH: f64 = 730.0;
-/// A private network may have no way to the API, and the plan must not wait long for that.
+/// A private network may have no route to the API, and the plan must not wait long to find that out.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// A service code, and the attributes to match.
 type Query = (&'static str, Vec<(&'static str, String)>);
 
-/// With the end of the usage type, which AWS begins with a code for the region.
+/// Returns the query for an item, and its usage type without the region code that AWS puts in front.
 fn query(item: &Item) -> (Query, String) {
     let of = |service, attributes: &[(&'static str, &str)], usage: &str| {
         ((service, attributes.iter().map(|(name, value)| (*name, (*value).to_owned())).collect()), usage.to_lowercase())
@@ -48,7 +48,7 @@ fn query(item: &Item) -> (Query, String) {
     }
 }
 
-/// Prices the steps whose items all have a price. Gives a notice if the list could not be read.
+/// Prices the steps whose items all have a price. Returns a notice if the price list could not be read.
 pub async fn price(session: &Session, reports: &mut [Report]) -> Option<String> {
     let (mut lists, mut failure) = (BTreeMap::<(String, Query), BTreeMap<String, f64>>::new(), None);
     for report in reports {
@@ -79,7 +79,7 @@ fn find(prices: &BTreeMap<String, f64>, usage: &str) -> Option<f64> {
     prices.iter().find(|(name, _)| is_it(name)).map(|(_, price)| *price)
 }
 
-/// Dollars a month, by usage type in lower case.
+/// Returns the prices in dollars a month, keyed by usage type in lower case.
 async fn read(
     session: &Session,
     region: &str,
@@ -103,7 +103,7 @@ async fn read(
     Ok(tokio::time::timeout(PATIENCE, products).await.map_err(too_slow)??.into_iter().collect())
 }
 
-/// `None` for a price in tiers, in another currency, or by anything but time.
+/// Returns a product's usage type and monthly price, or `None` if the price is tiered, not in dollars or not by time.
 fn monthly_price(product: &str) -> Option<(String, f64)> {
     let product: Value = serde_json::from_str(product).ok()?;
     let terms = product["terms"]["OnDemand"].as_object()?.values();

@@ -1,4 +1,4 @@
-//! For `conformance`: what the simulator holds to be true, put to AWS. The writes go only to the run's own cluster.
+//! The probes of `conformance`, which test the simulator's assumptions on AWS. They write only to the run's resources.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub async fn update_is_rejected(aws: &Writer<'_>, arn: &str, version: &str) -> R
     expect(aws.write("kafka:UpdateMonitoring", request.send()).await, ErrorClass::Rejected)
 }
 
-/// The cluster has the default level.
+/// The cluster already has the default monitoring level, so this update changes nothing.
 pub async fn empty_update_is_rejected(aws: &Writer<'_>, arn: &str, version: &str) -> Result<(), String> {
     let request = aws.kafka().update_monitoring().cluster_arn(arn).current_version(version);
     let request = request.enhanced_monitoring(EnhancedMonitoring::Default);
@@ -43,7 +43,7 @@ pub async fn unknown_type_is_rejected(aws: &Writer<'_>, arn: &str, version: &str
     expect(aws.write("kafka:UpdateBrokerType", request.send()).await, ErrorClass::Rejected)
 }
 
-/// Multi-VPC connectivity with IAM would be accepted by itself. Neither setting lets anybody in.
+/// AWS would accept multi-VPC connectivity with IAM by itself. Neither setting lets anybody in, should both pass.
 pub async fn two_connectivity_settings_are_rejected(aws: &Writer<'_>, arn: &str, version: &str) -> Result<(), String> {
     let sasl = sdk::VpcConnectivitySasl::builder().iam(sdk::VpcConnectivityIam::builder().enabled(true).build());
     let methods = sdk::VpcConnectivityClientAuthentication::builder().sasl(sasl.build());
@@ -61,7 +61,7 @@ pub async fn delete_is_rejected(aws: &Writer<'_>, arn: &str, version: &str) -> R
     expect(aws.write("kafka:DeleteCluster", request.send()).await, ErrorClass::Rejected)
 }
 
-/// It has a replica on every broker.
+/// Creates a topic with enough partitions to put a replica on every broker.
 async fn create_topic(aws: &Writer<'_>, arn: &str) -> Result<(), AwsError> {
     let request =
         aws.kafka().create_topic().cluster_arn(arn).topic_name(TOPIC).partition_count(12).replication_factor(2);
@@ -69,7 +69,7 @@ async fn create_topic(aws: &Writer<'_>, arn: &str) -> Result<(), AwsError> {
     aws.write("kafka:CreateTopic", request.send()).await.map(drop)
 }
 
-/// Polls the topic until its configs, or `None` for its absence, pass the test.
+/// Polls the topic until `is_awaited` accepts its configs, which are `None` while it does not exist.
 async fn configs_once(
     aws: &Writer<'_>,
     arn: &str,
@@ -133,7 +133,7 @@ pub async fn topic_is_deleted(aws: &Writer<'_>, arn: &str, pause: Duration) -> R
     configs_once(&aws, arn, pause, |configs| configs.is_none()).await.map(drop)
 }
 
-/// Two owners who race for a name get one winner only if this holds.
+/// The ownership record relies on this: otherwise two owners who race for a name could both win.
 pub async fn parameter_is_listed_at_once(aws: &Writer<'_>, run: &str) -> Result<(), String> {
     let (path, aws) =
         (format!("/brokerkeeper/ownership-probe/{run}"), Writer { aws, permit: &aws.permit.clone().to_delete() });

@@ -25,7 +25,7 @@ pub fn version_labelled(label: &str, versions: Option<&HashMap<String, Vec<Strin
     versions?.iter().find(|(_, labels)| labels.iter().any(|one| one == label)).map(|(version, _)| version.clone())
 }
 
-/// This listing can be minutes behind, so no write rests on it alone.
+/// Lists the secrets with this prefix. The listing can be minutes behind, so no write depends on it alone.
 pub async fn starting_with(aws: &Aws, prefix: &str) -> Result<Vec<SecretListEntry>, AwsError> {
     let filter = Filter::builder().key(FilterNameStringType::Name).values(prefix).build();
     let request = aws.secrets_manager().list_secrets().filters(filter).max_results(100);
@@ -44,7 +44,7 @@ pub async fn describe(aws: &Aws, id: &str) -> Result<Option<DescribeSecretOutput
     )
 }
 
-/// `None` for a secret that is not text.
+/// Returns a secret's value, or `None` if it is binary.
 pub async fn value(aws: &Aws, id: &str, version: Option<&String>) -> Result<Option<String>, AwsError> {
     let request = aws.secrets_manager().get_secret_value().secret_id(id).set_version_id(version.cloned());
     Ok(aws.read("secretsmanager:GetSecretValue", || request.clone().send()).await?.secret_string)

@@ -1,4 +1,4 @@
-//! Posts JSON with the SDK's HTTP client, so that its certificates and its proxy settings hold here too.
+//! Posts JSON with the SDK's HTTP client, so that the same certificates and proxy settings apply as for AWS.
 
 use std::time::Duration;
 
@@ -15,9 +15,9 @@ use serde_json::Value;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Rejection {
-    /// Completes "the webhook".
+    /// The end of a sentence that begins "the webhook", such as "does not answer".
     pub reason: String,
-    /// From the header `Retry-After`.
+    /// The pause that the `Retry-After` header asks for.
     pub retry_after: Option<Duration>,
 }
 
@@ -27,14 +27,14 @@ impl From<&str> for Rejection {
     }
 }
 
-/// Its URL is a secret, and is in no error.
+/// An endpoint that takes JSON posts. Its URL is a secret, so no error includes it.
 pub struct Webhook {
     url: String,
     connector: Connector,
 }
 
 impl Webhook {
-    /// `None` if that is no URL of HTTP.
+    /// Returns `None` unless `url` is a valid HTTP or HTTPS URL.
     pub fn new(url: &str) -> Option<Self> {
         let host = url.strip_prefix("https://").or(url.strip_prefix("http://"))?;
         HttpRequest::get(url).ok().filter(|_| !host.is_empty())?;
@@ -57,7 +57,7 @@ impl Webhook {
     }
 }
 
-/// HTTP allows seconds or a date there.
+/// Parses a `Retry-After` header, which holds either seconds or a date.
 fn pause_in(header: &str) -> Option<Duration> {
     let until_date =
         || DateTimeParser::new().parse_timestamp(header).ok()?.duration_since(Timestamp::now()).try_into().ok();

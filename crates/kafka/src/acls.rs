@@ -12,19 +12,19 @@ use crate::admin::Admin;
 use crate::error::check;
 use crate::write::{Permit, withdrawn_unless};
 
-/// Kafka's codes.
+/// These are the Kafka protocol's codes for filters, permission types and pattern types.
 const ANY: i8 = 1;
 const DENY: i8 = 2;
 const ALLOW: i8 = 3;
 const LITERAL: i8 = 3;
 const PREFIXED: i8 = 4;
 
-/// KRaft's controller takes 10,000 records in one request.
+/// A KRaft controller accepts at most 10,000 records from one request.
 const WRITTEN_AT_ONCE: usize = 5000;
 
 /// An ACL, with its principal.
 pub type Grant = (String, Acl);
-/// Kafka judges each ACL of a request by itself.
+/// The errors of the ACLs that Kafka rejected. It accepts or rejects each ACL of a request separately.
 pub type Rejections = BTreeMap<Grant, CallError>;
 
 fn pattern(acl: &Acl) -> i8 {
@@ -87,7 +87,7 @@ impl Admin {
         Ok(rejections)
     }
 
-    /// A filter has every field, so that it matches its own ACL and no other.
+    /// Deletes ACLs. Each filter sets every field, so that it matches its own ACL and no other.
     pub async fn revoke(&mut self, acls: &BTreeSet<Grant>, permit: Permit<'_>) -> Result<Rejections, CallError> {
         let filter = |(principal, acl): &&Grant| {
             DeleteAclsFilter::default()
@@ -114,8 +114,8 @@ impl Admin {
         Ok(rejections)
     }
 
-    /// As [`Self::revoke`], on a cluster where a thing with no ACL is open to everybody. What would lose its last gets
-    /// a placeholder first.
+    /// Works like [`Self::revoke`], for a cluster where a resource with no ACL is open to everybody. A resource that
+    /// would lose its last ACL gets a placeholder first.
     pub async fn revoke_and_keep_closed(
         &mut self,
         acls: &BTreeSet<Grant>,
@@ -124,15 +124,15 @@ impl Admin {
         let closed = self.close_without(acls, permit).await?;
         let rejections = self.revoke(acls, permit).await;
         let is_withdrawn = rejections.as_ref().is_err_and(|error| error.class == ErrorClass::Withdrawn);
-        // Another process may have revoked, at the same moment, the ACL that was to keep a thing closed. That is
-        // repaired even if the run is stopping.
+        // Another process may have just revoked the ACL that was to keep a resource closed. So check again, and
+        // repair that even if the run is stopping.
         if acls.iter().any(|(_, acl)| !closed.contains(&acl.pattern())) && !is_withdrawn {
             self.close_without(acls, &|| true).await?;
         }
         rejections
     }
 
-    /// Gives the patterns that no other principal's ACL keeps closed. A topic that does not exist needs no closing.
+    /// Adds placeholders where revoking `acls` would leave a pattern open, bar missing topics. Returns those patterns.
     async fn close_without(
         &mut self,
         acls: &BTreeSet<Grant>,

@@ -1,4 +1,4 @@
-//! A cluster that has been reached, and the connections to its brokers that have been needed so far.
+//! The client for one cluster, which opens a connection to each broker when it is first needed.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -21,13 +21,13 @@ const ALTERS: i32 = 1 << 7 | 1 << 11;
 /// One listener of a cluster.
 #[derive(Clone)]
 pub struct Route {
-    /// A bootstrap string.
+    /// A bootstrap string: `HOST:PORT` pairs, separated by commas.
     pub addresses: String,
     pub is_tls: bool,
     pub login: Login,
 }
 
-/// All that it takes to open one more connection.
+/// Holds what is needed to open another connection.
 struct Dialer {
     network: Arc<Network>,
     tls: Option<TlsConnector>,
@@ -49,10 +49,10 @@ impl Dialer {
 
 pub struct Admin {
     dialer: Dialer,
-    /// Of the brokers that are up.
+    /// The addresses of the brokers that are up.
     addresses: BTreeMap<BrokerId, String>,
     connections: BTreeMap<BrokerId, Connection>,
-    /// With ZooKeeper, only this one takes reassignments. With KRaft it is any broker, which passes them on.
+    /// With ZooKeeper, only the controller takes reassignments. With KRaft this is any broker, which forwards them.
     controller: BrokerId,
     pub(crate) may_alter: bool,
 }
@@ -60,13 +60,13 @@ pub struct Admin {
 pub(crate) type BrokerRead<T> = for<'c> fn(BrokerId, &'c mut Connection) -> BoxFuture<'c, Result<T, CallError>>;
 
 impl Admin {
-    /// By the first route that works. The error says what is wrong with each.
+    /// Connects by the first route that works. The error says what is wrong with each route.
     pub async fn connect(network: &Arc<Network>, routes: &[Route]) -> Result<Self, CallError> {
         let mut errors = Vec::new();
         for route in routes {
             match Self::by(network, route).await {
                 Ok(admin) => return Ok(admin),
-                // The route is there, and a weaker login must not take its place.
+                // A throttled route does work, so a weaker login must not take its place.
                 Err(error) if error.class == ErrorClass::Throttled => return Err(error),
                 Err(error) => errors.push(error),
             }
@@ -77,7 +77,7 @@ impl Admin {
 
     async fn by(network: &Arc<Network>, route: &Route) -> Result<Self, CallError> {
         let tls = route.is_tls.then(|| network.tls(route.login.identity())).transpose()?;
-        // Any that answers will do, but the error must not depend on which of them failed last.
+        // Any broker that answers will do. Errors are sorted, so that the one reported does not depend on timing.
         let errors = Mutex::new(BTreeMap::new());
         let attempts = route.addresses.split(',').map(|address| {
             let keep =
@@ -101,7 +101,7 @@ impl Admin {
         })
     }
 
-    /// That of its login, where ACLs bind it and no certificate has to be parsed for it.
+    /// Returns the login's principal. IAM is not bound by ACLs and certificates are not parsed, so those have none.
     pub fn principal(&self) -> Option<String> {
         match &self.dialer.login {
             Login::None => Some(brokerkeeper_kinds::msk::user::acl::ANONYMOUS.to_owned()),
@@ -123,7 +123,7 @@ impl Admin {
         self.broker(self.controller).await
     }
 
-    /// Asks which brokers are up, and then each of them. One that cannot be reached gives a transient error.
+    /// Runs `read` on every broker that is up. A broker that cannot be reached gives a transient error.
     pub(crate) async fn ask_each<T>(
         &mut self,
         read: BrokerRead<T>,
@@ -135,7 +135,7 @@ impl Admin {
             async move {
                 if let Some(mut kept) = kept {
                     let result = read(*id, &mut kept).await;
-                    // A broker that has restarted since has closed it, and may be well.
+                    // A restart closes the old connection although the broker may be healthy, so it gets a new one.
                     if kept.is_usable() {
                         return (*id, Some(kept), result);
                     }
@@ -158,9 +158,9 @@ impl Admin {
     }
 }
 
-/// The brokers that are up, the controller, and whether the login may alter the cluster.
+/// Returns the brokers that are up, the controller, and whether the login may alter the cluster.
 async fn describe(connection: &mut Connection) -> Result<(BTreeMap<BrokerId, String>, BrokerId, bool), CallError> {
-    // Before Kafka 2.8, only the metadata says that.
+    // Kafka before 2.8 has no DescribeCluster, so the same facts come from the metadata.
     if connection.version_of::<DescribeClusterRequest>().is_err() {
         let request = MetadataRequest::default().with_topics(Some(Vec::new()));
         let tells_rights = (8..=10).contains(&connection.version_of::<MetadataRequest>()?);

@@ -17,9 +17,9 @@ use crate::network::{Network, Stream};
 
 const GREET_WITHIN: Duration = Duration::from_secs(10);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
-/// In milliseconds. Shorter than our own wait, so that the broker's error comes first.
+/// The broker's timeout in milliseconds. It is shorter than our own, so that the broker's error arrives first.
 pub const BROKER_TIMEOUT: i32 = 20_000;
-/// Whatever is not a Kafka broker gives a length at random.
+/// A server that is not a Kafka broker gives an arbitrary length, which must not be allocated.
 const LARGEST_REPLY: u32 = 256 << 20;
 
 pub struct Connection {
@@ -27,7 +27,7 @@ pub struct Connection {
     stream: Box<dyn Stream>,
     versions: HashMap<i16, VersionRange>,
     requests: i32,
-    /// A request has failed or was dropped half way, so the next reply could be any.
+    /// True once a request has failed or was dropped half way, since the next reply could then be that request's.
     is_broken: bool,
 }
 
@@ -64,7 +64,7 @@ impl Connection {
         !self.is_broken
     }
 
-    /// The newest that both sides have.
+    /// Returns the newest version of a request that both sides support.
     pub fn version_of<R: Request>(&self) -> Result<i16, CallError> {
         let shared = self.versions.get(&R::KEY).map(|theirs| theirs.intersect(&R::VERSIONS));
         let missing =

@@ -1,4 +1,4 @@
-//! Kafka's error codes, sorted by what the caller does next.
+//! Classifies Kafka's error codes by what the caller should do next.
 
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::text::printable;
@@ -9,7 +9,7 @@ pub fn unavailable(text: String) -> CallError {
     CallError::new(ErrorClass::Unavailable, printable(&text))
 }
 
-/// `what` completes "Kafka refused".
+/// Turns an error code into an error. `what` continues the sentence "Kafka refused".
 pub fn check(what: &str, code: i16, message: Option<&StrBytes>) -> Result<(), CallError> {
     use ResponseError::*;
     let Some(error) = ResponseError::try_from_code(code) else { return Ok(()) };
@@ -18,7 +18,7 @@ pub fn check(what: &str, code: i16, message: Option<&StrBytes>) -> Result<(), Ca
         TopicAlreadyExists => ErrorClass::Conflict,
         ReassignmentInProgress => ErrorClass::TooSoon,
         ClusterAuthorizationFailed | TopicAuthorizationFailed => ErrorClass::Denied,
-        // MSK has no code for its limit on logins.
+        // MSK has no error code for its limit on logins, so only the message shows it.
         SaslAuthenticationFailed if message.is_some_and(|text| text.contains("Too many connects")) => {
             ErrorClass::Throttled
         }

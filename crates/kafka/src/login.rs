@@ -1,4 +1,4 @@
-//! The ways to log in. None of them can be printed.
+//! The ways to log in to a broker. [`Login`] has no `Debug`, so that credentials cannot be printed.
 
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use bytes::Bytes;
@@ -13,13 +13,13 @@ const SCRAM: &str = "SCRAM-SHA-512";
 #[derive(Clone)]
 pub enum Login {
     None,
-    /// With a presigned token.
+    /// An IAM login, with its presigned token.
     Iam(String),
     Scram {
         user: String,
         password: String,
     },
-    /// Both in PEM.
+    /// Mutual TLS, with the certificate chain and the private key in PEM.
     Certificate {
         chain: String,
         key: String,
@@ -36,7 +36,7 @@ impl Login {
             Self::None | Self::Certificate { .. } => Ok(()),
             Self::Iam(token) => {
                 choose(connection, "OAUTHBEARER").await?;
-                // RFC 7628: a reply that is not empty is a refusal.
+                // Under RFC 7628, a reply that is not empty is a refusal.
                 let reply = exchange(connection, format!("n,,\x01auth=Bearer {token}\x01\x01").into()).await?;
                 if reply.is_empty() { Ok(()) } else { Err(failed("allow this identity kafka-cluster:Connect")) }
             }

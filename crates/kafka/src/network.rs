@@ -1,4 +1,4 @@
-//! How a broker's address becomes a stream of bytes, with or without TLS.
+//! Opens a stream of bytes to a broker's address, with or without TLS.
 
 use std::collections::HashMap;
 use std::io;
@@ -16,23 +16,23 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
-/// Where there is no route, a security group drops the packets, and this is how long it takes to find that out.
+/// A security group drops packets silently, so only this timeout shows that there is no route.
 const CONNECT_WITHIN: Duration = Duration::from_secs(3);
-/// The smallest brokers take four IAM logins a second, and the applications need some of those.
+/// The smallest brokers accept four IAM logins a second, and the applications need some of those.
 const BETWEEN_LOGINS: Duration = Duration::from_millis(500);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
-/// From `HOST:PORT`.
+/// Opens a stream to `HOST:PORT` in place of TCP.
 type Dial = Box<dyn Fn(&str) -> io::Result<Box<dyn Stream>> + Send + Sync>;
 
-/// The default is TCP, and the authorities of the system or of `SSL_CERT_FILE`.
+/// Connects to brokers. By default it uses TCP, and trusts the authorities of the system or of `SSL_CERT_FILE`.
 #[derive(Default)]
 pub struct Network {
     dial: Option<Dial>,
     roots: OnceLock<Arc<RootCertStore>>,
-    /// By address: when the next login may begin.
+    /// The earliest time of the next IAM login to each address.
     next_logins: Mutex<HashMap<String, Instant>>,
 }
 
@@ -43,7 +43,7 @@ fn roots_of(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> 
 }
 
 impl Network {
-    /// Trusts only this authority, which is in PEM.
+    /// Connects through `dial`, and trusts only `authority`, a certificate in PEM.
     pub fn simulated<S: Stream + 'static>(
         dial: impl Fn(&str) -> io::Result<S> + Send + Sync + 'static,
         authority: &str,
@@ -63,7 +63,7 @@ impl Network {
         sleep_until(turn).await;
     }
 
-    /// With a client's chain and its key, both in PEM.
+    /// Builds a TLS connector. For mutual TLS, `identity` is the client's certificate chain and key in PEM.
     pub(crate) fn tls(&self, identity: Option<(&str, &str)>) -> Result<TlsConnector, CallError> {
         let build = || -> Result<_, Box<dyn std::error::Error>> {
             let roots = self.roots.get_or_init(|| roots_of(rustls_native_certs::load_native_certs().certs));
@@ -71,7 +71,7 @@ impl Network {
                 .with_safe_default_protocol_versions()?
                 .with_root_certificates(roots.clone());
             let Some((chain, key)) = identity else { return Ok(config.with_no_client_auth()) };
-            // The parser's errors can quote a line of the key.
+            // The parser's errors are dropped, since they can quote a line of the key.
             let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>();
             let key = PrivateKeyDer::from_pem_slice(key.as_bytes());
             let (chain, key) =

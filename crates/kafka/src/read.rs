@@ -1,4 +1,4 @@
-//! Reads what the brokers hold.
+//! Reads partitions, sizes, configs and reassignments from the brokers.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -20,13 +20,13 @@ use crate::admin::Admin;
 use crate::connection::{BROKER_TIMEOUT, Connection};
 use crate::error::check;
 
-/// A kind of thing that has settings: its resource type, and the source of a setting that was made on it alone.
+/// A type of resource with configs: its resource type code, and the source code of a config set on the resource itself.
 #[derive(Clone, Copy)]
 pub struct Configurable(pub i8, pub i8);
 pub const TOPIC: Configurable = Configurable(2, 1);
 pub const BROKER: Configurable = Configurable(4, 2);
 
-/// By topic and partition: the bytes on each broker.
+/// The bytes that each broker holds, by topic and partition.
 type Sizes = HashMap<String, HashMap<i32, Vec<(BrokerId, u64)>>>;
 
 pub fn ids(brokers: &[messages::BrokerId]) -> Vec<BrokerId> {
@@ -38,7 +38,7 @@ pub fn topic_name(name: &str) -> TopicName {
 }
 
 impl Admin {
-    /// The brokers that are up, and the partitions that the login may describe, with no sizes. It needs no other right.
+    /// Returns the live brokers and the partitions that the login may describe, without sizes. It needs no other right.
     pub async fn layout(&mut self) -> Result<Layout, CallError> {
         let connection = self.controller().await?;
         let cluster = connection.call(MetadataRequest::default().with_topics(Some(Vec::new()))).await?;
@@ -49,7 +49,7 @@ impl Admin {
         Ok(Layout::new(brokers.collect(), partitions(connection, None).await?))
     }
 
-    /// `brokers` are those that AWS lists.
+    /// Reads the layout with sizes, the reassignments and the throttles. `brokers` are those that AWS lists.
     pub async fn state(&mut self, brokers: Vec<Broker>) -> Result<BrokerState, CallError> {
         let (mut sizes, mut throttles, mut answered) = (Sizes::new(), Throttles::default(), Vec::new());
         for (id, read) in self.ask_each(|id, connection| of_broker(id, connection).boxed()).await? {
@@ -68,8 +68,8 @@ impl Admin {
                 }
             }
         }
-        // A broker learns of changes late, but in order. So one that has shown our throttle gone also shows the end of
-        // that batch, and never a partition's old and new replicas together.
+        // A broker learns of changes late, but in order. So throttles are read first: a broker that shows ours gone
+        // also shows the end of that batch, and never a partition's old and new replicas together.
         let may_alter = self.may_alter;
         let connection = self.controller().await?;
         let topics: BTreeSet<_> = partitions(connection, None).await?.into_iter().map(|one| one.topic).collect();
@@ -99,7 +99,7 @@ impl Admin {
     }
 }
 
-/// By topic: each partition's index and size.
+/// The replicas on one broker: for each topic, the index and size of each partition.
 pub type Replicas = Vec<(String, Vec<(i32, u64)>)>;
 
 struct OfBroker {
@@ -131,7 +131,7 @@ async fn of_broker(id: BrokerId, connection: &mut Connection) -> Result<OfBroker
     Ok(OfBroker { replicas, rates: rates.collect::<Result<_, CallError>>()? })
 }
 
-/// Those that were set on the things themselves. A value is `None` where the broker keeps it secret.
+/// Returns the named configs that are set on the resources themselves. A value that the broker hides is `None`.
 async fn settings(
     connection: &mut Connection,
     kind @ Configurable(_, own_source): Configurable,
@@ -163,7 +163,7 @@ pub async fn describe(
     Ok(connection.call(DescribeConfigsRequest::default().with_resources(resources)).await?.results)
 }
 
-/// A topic that has gone meanwhile has no settings.
+/// Checks one result of DescribeConfigs. A topic that has just been deleted is not an error, and has no configs.
 pub fn check_described(result: &DescribeConfigsResult) -> Result<(), CallError> {
     if result.error_code == ResponseError::UnknownTopicOrPartition.code() {
         return Ok(());
@@ -175,7 +175,7 @@ pub fn check_described(result: &DescribeConfigsResult) -> Result<(), CallError> 
     )
 }
 
-/// Of these topics, or else of all that the login may describe.
+/// Returns the metadata of these topics, or else of all that the login may describe.
 pub async fn metadata(
     connection: &mut Connection,
     topics: Option<BTreeSet<&str>>,
@@ -185,7 +185,7 @@ pub async fn metadata(
     Ok(connection.call(request.with_allow_auto_topic_creation(false)).await?.topics)
 }
 
-/// With no sizes. A topic that is being deleted is left out.
+/// Returns the partitions, without sizes. A topic that is being deleted is left out.
 pub async fn partitions(
     connection: &mut Connection,
     topics: Option<BTreeSet<&str>>,

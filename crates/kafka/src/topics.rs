@@ -17,13 +17,13 @@ use crate::error::check;
 use crate::read::{self, TOPIC, topic_name};
 use crate::write::{Permit, alter, withdrawn_unless};
 
-/// From this version on, a topic to delete is a structure.
+/// From this version of DeleteTopics on, each topic is a structure instead of a plain name.
 const NAMES_OR_IDS: i16 = 6;
-/// So that no reply is larger than a few megabytes.
+/// Topics are described in chunks, so that no reply is larger than a few megabytes.
 const DESCRIBED_AT_ONCE: usize = 1000;
 
 impl Admin {
-    /// Of one topic, or else of all. Only a topic that is asked for by name is sure to show as hidden where it is.
+    /// Reads one topic, or else all. Kafka may omit a topic that the login cannot see, unless it is asked for by name.
     pub async fn topics(&mut self, only: Option<&str>) -> Result<Snapshot, CallError> {
         let connection = self.controller().await?;
         let listed = read::metadata(connection, only.map(|name| [name].into())).await?;
@@ -80,7 +80,7 @@ impl Admin {
         Ok(Snapshot::new(topics, inherited))
     }
 
-    /// Those of the names that are known not to exist.
+    /// Returns those of the topics that are known not to exist.
     pub(crate) async fn missing_topics(&mut self, names: BTreeSet<&str>) -> Result<BTreeSet<String>, CallError> {
         let listed = read::metadata(self.controller().await?, Some(names)).await?.into_iter();
         let missing = listed.filter(|topic| topic.error_code == ResponseError::UnknownTopicOrPartition.code());

@@ -13,7 +13,7 @@ use crate::connection::Connection;
 use crate::error::check;
 use crate::read;
 
-/// `None` where the broker does not offer the call, or denies it.
+/// The names in use, or `None` if the broker does not offer the call or denies it.
 type Names = Option<Vec<String>>;
 
 fn unless_refused(result: Result<Vec<String>, CallError>) -> Result<Names, CallError> {
@@ -37,7 +37,7 @@ async fn of_broker(connection: &mut Connection) -> Result<[Names; 3], CallError>
 }
 
 impl Admin {
-    /// With fewer answers than `count` brokers, nothing is known.
+    /// Collects the names in use. A type of resource is left out unless all `count` brokers have answered for it.
     pub async fn usage(&mut self, count: u32) -> Result<Usage, CallError> {
         let answers = self.ask_each(|_, connection| of_broker(connection).boxed()).await?;
         let answers: Vec<_> = answers.into_iter().map(|(_, answer)| answer).collect::<Result<_, _>>()?;

@@ -1,4 +1,4 @@
-//! The writes to the brokers. They decide nothing.
+//! Writes throttles, reassignments and elections to the brokers. The planner has made every decision already.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ const DELETE: i8 = 1;
 /// A partition's index, and its new replicas. With none, its reassignment is cancelled.
 type Target<'a> = (i32, Option<&'a Vec<BrokerId>>);
 
-/// Asked before each request that writes.
+/// Says whether a write may still be sent. It is asked before each request that writes.
 pub type Permit<'a> = &'a (dyn Fn() -> bool + Sync);
 
 pub fn withdrawn_unless(may_go: bool) -> Result<(), CallError> {
@@ -57,7 +57,7 @@ impl Admin {
         }
     }
 
-    /// A reassignment names no version, and would replace one that somebody has begun since the plan.
+    /// Checks that nothing has moved since the plan. A reassignment has no version, and would replace a newer one.
     async fn is_as_planned(&mut self, batch: &Batch) -> Result<bool, CallError> {
         let connection = self.controller().await?;
         let now = read::partitions(connection, Some(batch.iter().map(|one| &*one.topic).collect())).await?;
@@ -66,7 +66,7 @@ impl Admin {
         Ok(is_unmoved && read::reassignments(connection).await?.is_empty())
     }
 
-    /// The last old replica may have fallen behind since the plan.
+    /// Checks that cancelling is still safe, since the last old replica may have fallen behind since the plan.
     async fn can_go_back(&mut self, names: &[PartitionName]) -> Result<bool, CallError> {
         let connection = self.controller().await?;
         let running = read::reassignments(connection).await?;
@@ -106,7 +106,7 @@ impl Admin {
                 .with_partitions(partitions.into_iter().map(partition).collect())
         });
         let connection = self.controller().await?;
-        // From Kafka 4.1, the cluster itself can see to it that the number of replicas stays.
+        // From Kafka 4.1, the cluster itself can refuse a change to the number of replicas.
         let request = AlterPartitionReassignmentsRequest::default()
             .with_timeout_ms(BROKER_TIMEOUT)
             .with_allow_replication_factor_change(
@@ -143,7 +143,7 @@ fn parts<T: Clone>(Setting { of, name, value }: &Setting<T>) -> (T, String, Opti
     (of.clone(), (*name).to_owned(), value.clone())
 }
 
-/// Each setting is a thing, a name and a value.
+/// Alters configs. Each setting is a resource, a config's name and its value, where `None` deletes the config.
 pub async fn alter<T: ToString>(
     connection: &mut Connection,
     kind: Configurable,

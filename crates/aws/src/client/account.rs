@@ -1,4 +1,4 @@
-//! What all calls to one account in one region share, whichever role makes them.
+//! The rate limit, clock and call counts that all calls to one account and region share, whichever role makes them.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

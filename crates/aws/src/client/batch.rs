@@ -1,4 +1,4 @@
-//! Writes of many resources that share one request.
+//! Combines the writes of many resources into one request.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,12 +10,12 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 const QUIET_FOR: Duration = Duration::from_millis(10);
-/// The plan behind a write gets no older than this while it waits for others.
+/// A write waits at most this long for others to join it, so that the plan behind it does not go stale.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 type Outcome = Result<(), CallError>;
 
-/// Counts the looks that are under way, each of which may end in a write.
+/// Counts the looks that are under way. A batch waits for them, since each may end in a write that could join it.
 #[derive(Default)]
 pub struct Looks(AtomicUsize);
 
@@ -46,7 +46,7 @@ impl<T> Default for Batch<T> {
 }
 
 impl<T> Batch<T> {
-    /// The first caller waits until no more are coming, and sends for all. `send` gives an outcome for each item.
+    /// Adds an item. The first caller waits until no more are coming, then calls `send`, which answers for each item.
     pub async fn join<F: Future<Output = Vec<Outcome>>>(
         &self,
         item: T,

@@ -1,4 +1,4 @@
-//! The time as AWS has it, learnt from the `Date` of its replies.
+//! Tracks AWS's time from the `Date` header of its replies, so that a wrong local clock does not matter.
 
 use std::sync::{Arc, Mutex};
 
@@ -12,7 +12,7 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-/// The header has whole seconds and took time to arrive; a smaller difference is noise.
+/// The `Date` header has whole seconds and takes time to arrive, so a smaller difference than this is noise.
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Clone, Debug)]

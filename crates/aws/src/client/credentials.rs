@@ -1,4 +1,4 @@
-//! Reading the credentials again when their file changes. The SDK parses it once.
+//! Reloads the credentials when a profile file changes, since the SDK parses those files only once.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -23,7 +23,7 @@ impl ProfileFiles {
         Self { connection, modified: modified(), checked_at: Instant::now() }
     }
 
-    /// `Some` once after each change.
+    /// Returns a new credentials provider, once after each change to the files.
     pub fn renewed(&mut self) -> Option<Reloaded> {
         if self.checked_at.elapsed() < CHECKED_EVERY {
             return None;
@@ -44,7 +44,7 @@ fn modified() -> [Option<SystemTime>; 2] {
     )
 }
 
-/// The SDK's whole chain, built anew when it is first asked.
+/// The SDK's default chain of credentials providers, built anew on first use.
 #[derive(Debug)]
 pub struct Reloaded {
     connection: Connection,

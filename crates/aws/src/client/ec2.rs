@@ -1,4 +1,4 @@
-//! Small pieces of EC2's requests.
+//! Helpers for building EC2 requests.
 
 use aws_sdk_ec2::types::Filter;
 

@@ -1,4 +1,4 @@
-//! AWS's errors, sorted by what the caller does next.
+//! Classifies AWS's errors by what the caller should do next.
 
 use std::error::Error;
 use std::fmt;
@@ -15,12 +15,12 @@ use super::writer::Withdrawn;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AwsError {
-    /// As IAM names it.
+    /// The call that failed, as an IAM action such as `kafka:ListTopics`.
     pub action: &'static str,
     pub class: ErrorClass,
     pub message: String,
     pub request_id: Option<String>,
-    /// AWS has never answered this process here.
+    /// True if AWS has never answered this identity in this region, which tells a wrong endpoint from an outage.
     pub is_unreached: bool,
 }
 
@@ -32,10 +32,10 @@ const THROTTLED: &[&str] = &[
     "SlowDown",
     "TooManyUpdates",
 ];
-/// Waiting does not cure these, whatever their status. The first seems to come as a 429.
+/// Retrying does not fix these errors, whatever their HTTP status. The first seems to come as a 429.
 const REJECTED: &[&str] =
     &["HighPartitionCountException", "BadRequestException", "KafkaRequestException", "GroupSubscribedToTopicException"];
-/// Of the topic calls, whose errors are all 409s.
+/// The topic calls report all their errors as 409s, so only these codes show that the brokers are unavailable.
 const BROKERS_UNAVAILABLE: &[&str] =
     &["ClusterConnectivityException", "KafkaTimeoutException", "ControllerMovedException", "NotControllerException"];
 const DONE_ALREADY: &[&str] = &[
@@ -126,12 +126,12 @@ fn class_of_code(code: &str) -> Option<ErrorClass> {
     })
 }
 
-/// After a wrong signature AWS quotes the whole request, with its session token.
+/// Cuts the request off a message. After a wrong signature AWS quotes the whole request, with its session token.
 fn without_request(message: &str) -> String {
     message.split("The Canonical String").next().unwrap_or_default().trim_end().to_owned()
 }
 
-/// One call can need the actions of other services, and AWS names the one that is missing.
+/// Returns the IAM action that a denial names. It may be another service's, since one call can need several.
 fn denied_action(message: &str) -> Option<&str> {
     let action = message.split_once("to perform:")?.1.split_whitespace().next()?.trim_end_matches(['.', ',']);
     action.contains(':').then_some(action)

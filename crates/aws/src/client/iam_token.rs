@@ -1,4 +1,4 @@
-//! The token with which an IAM identity logs in to MSK's brokers: a presigned URL that is never requested.
+//! Makes the token with which an IAM identity logs in to MSK's brokers. It is a presigned URL that is never requested.
 
 use std::error::Error;
 use std::time::{Duration, SystemTime};
@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use super::Aws;
 
 const VALID_FOR: Duration = Duration::from_mins(15);
-/// Longer than any look or write lasts.
+/// Credentials are renewed this long before they expire, which is longer than any look or write lasts.
 const RENEWED_BEFORE: Duration = Duration::from_mins(2);
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -39,7 +39,7 @@ pub fn iam_token(
     Ok(BASE64_URL_SAFE_NO_PAD.encode(url.finish()))
 }
 
-/// The SDK's cache of credentials cannot be reached from outside a call, and each load may assume a role.
+/// Caches the credentials. The SDK's own cache cannot be reached outside a call, and each load may assume a role.
 #[derive(Default)]
 struct Loaded(Mutex<Option<Credentials>>);
 

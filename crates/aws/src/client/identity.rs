@@ -1,4 +1,4 @@
-//! Whose account the credentials are. The call needs no permission.
+//! Finds the account that the credentials belong to. The call needs no IAM permission.
 
 use tokio::time::Instant;
 
@@ -7,7 +7,7 @@ use super::{Aws, AwsError, Listing};
 struct AccountId(Option<String>);
 
 impl Aws {
-    /// A failure is tried again only if it began before `since`, or without that after some minutes.
+    /// Returns the cached id. A failed read is repeated if it began before `since`, or else after ten minutes.
     pub async fn account_id(&self, since: Option<Instant>) -> Result<Option<String>, AwsError> {
         let read = || async {
             Ok(AccountId(self.read("sts:GetCallerIdentity", || self.sts().get_caller_identity().send()).await?.account))

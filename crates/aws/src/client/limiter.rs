@@ -2,7 +2,7 @@
 //!
 //! AWS publishes no rate for MSK, and other programs share it. So calls are not spaced at all until
 //! AWS throttles one; then the gap between them doubles, and each success narrows it again.
-//! Those that wait go in the order in which their work began, and writes before all reads.
+//! Waiting calls go in the order in which their work began, and writes go before all reads.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -12,13 +12,13 @@ use brokerkeeper_core::lock::lock;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-/// Each is a connection, which keeps a buffer as large as its largest reply.
+/// Each call in flight holds a connection, which keeps a buffer as large as its largest reply.
 const MOST_IN_FLIGHT: usize = 32;
 const FIRST_GAP: Duration = Duration::from_millis(20);
 const WIDEST_GAP: Duration = Duration::from_secs(2);
 
 tokio::task_local! {
-    /// The number of the piece of work that this task is doing. Without one, a call goes first.
+    /// The queue position of the work that this task is doing. A call without one, such as a write, goes first.
     static TURN: u64;
 }
 
@@ -27,7 +27,7 @@ pub struct Limiter(Mutex<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    /// By turn, and then by arrival.
+    /// The waiting calls, ordered by turn and then by arrival.
     waiting: BTreeMap<(u64, u64), Arc<Notify>>,
     issued: u64,
     in_flight: usize,
@@ -36,7 +36,7 @@ struct Inner {
     widened_at: Option<Instant>,
 }
 
-/// A place in the queue, and then a call in flight.
+/// Holds a place in the queue, and then counts as a call in flight until it is dropped.
 pub struct Slot<'a> {
     limiter: &'a Limiter,
     place: (u64, u64),
@@ -62,7 +62,7 @@ impl Inner {
         self.waiting.values().take(1).for_each(|first| first.notify_one());
     }
 
-    /// The error is the time to ask again, if it is only too early.
+    /// Starts the call if it may go now. If it is only too early, the error has the time at which to try again.
     fn try_start(&mut self, place: (u64, u64)) -> Result<(), Option<Instant>> {
         if self.waiting.keys().next() != Some(&place) || self.in_flight >= MOST_IN_FLIGHT {
             return Err(None);
@@ -106,7 +106,7 @@ impl Limiter {
         if !throttled {
             inner.gap = inner.gap.mul_f64(0.9).saturating_sub(Duration::from_micros(100));
         } else if inner.widened_at.is_none_or(|at| at.elapsed() > inner.gap.max(Duration::from_millis(200))) {
-            // Calls that were in flight together are throttled together, and count once.
+            // Calls that were in flight together are throttled together, so they widen the gap only once.
             (inner.gap, inner.widened_at) = ((inner.gap * 2).clamp(FIRST_GAP, WIDEST_GAP), Some(Instant::now()));
         }
     }

@@ -1,4 +1,4 @@
-//! Reads that many resources share.
+//! Caches for the reads that many resources share.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -15,7 +15,7 @@ const KEPT_FOR: Duration = Duration::from_mins(10);
 
 type Shared<T, E = AwsError> = Result<Arc<T>, E>;
 
-/// The last result of one read. Callers that arrive while it is being made wait for it.
+/// Caches the last result of one read. Callers that arrive during the read wait for it.
 pub struct Listing<T, E = AwsError>(Mutex<Option<(Instant, Shared<T, E>)>>);
 
 impl<T, E> Default for Listing<T, E> {
@@ -25,17 +25,17 @@ impl<T, E> Default for Listing<T, E> {
 }
 
 impl<T, E: Clone> Listing<T, E> {
-    /// Whether anybody has asked for it.
+    /// Returns whether anybody has asked for this listing.
     pub fn is_used(&self) -> bool {
         !self.0.try_lock().is_ok_and(|last| last.is_none())
     }
 
-    /// A result that is up to ten minutes old, for what changes rarely or matters little.
+    /// Returns a result that is up to ten minutes old, which suits data that changes rarely or matters little.
     pub async fn recent<F: Future<Output = Result<T, E>>>(&self, read: impl FnOnce() -> F) -> Shared<T, E> {
         self.get_unless(|began, _| began.elapsed() < KEPT_FOR, read).await
     }
 
-    /// As [`Self::recent`], but a failure is shared only if its read began after `since`.
+    /// Works like [`Self::recent`], but reuses a failure only if its read began after `since`.
     pub async fn recent_success<F: Future<Output = Result<T, E>>>(
         &self,
         since: Instant,
@@ -44,7 +44,7 @@ impl<T, E: Clone> Listing<T, E> {
         self.get_unless(|began, is_ok| began > since || (is_ok && began.elapsed() < KEPT_FOR), read).await
     }
 
-    /// A result whose read began after `since`. A failure is shared too, or each caller would retry in turn.
+    /// Returns a result whose read began after `since`. Failures are shared too, or each caller would retry in turn.
     pub async fn get<F: Future<Output = Result<T, E>>>(
         &self,
         since: Instant,
@@ -70,7 +70,7 @@ impl<T, E: Clone> Listing<T, E> {
     }
 }
 
-/// A value for each key, such as a cluster. One that nobody has asked for in a while is dropped.
+/// Holds a value for each key, such as a cluster. Values that nobody has asked for in a while are dropped.
 pub struct PerKey<K, T>(std::sync::Mutex<HashMap<K, (Instant, Arc<T>)>>);
 
 pub type Listings<K, T, E = AwsError> = PerKey<K, Listing<T, E>>;
@@ -84,7 +84,7 @@ impl<K, T> Default for PerKey<K, T> {
 impl<K: Hash + Eq, T: Default> PerKey<K, T> {
     pub fn of(&self, key: K) -> Arc<T> {
         let mut all = lock(&self.0);
-        // Only as the map is about to grow, so that thousands of keys take linear time.
+        // Evict only when the map is about to grow, so that adding thousands of keys takes linear time.
         if all.len() == all.capacity() && !all.contains_key(&key) {
             all.retain(|_, (asked, value)| asked.elapsed() < KEPT_FOR || Arc::strong_count(value) > 1);
         }
@@ -93,7 +93,7 @@ impl<K: Hash + Eq, T: Default> PerKey<K, T> {
         value.clone()
     }
 
-    /// Those that have been asked for after that time.
+    /// Returns the keys that have been asked for since that time.
     pub fn keys_since(&self, since: Instant) -> Vec<K>
     where
         K: Clone,
@@ -102,7 +102,7 @@ impl<K: Hash + Eq, T: Default> PerKey<K, T> {
     }
 }
 
-/// Answers that never or rarely change, by key.
+/// Caches answers that never or rarely change, by key, for ten minutes. Failures are not cached.
 pub struct Memo<K, T>(std::sync::Mutex<HashMap<K, (Instant, Answer<T>)>>);
 
 type Answer<T> = Arc<tokio::sync::OnceCell<Arc<T>>>;

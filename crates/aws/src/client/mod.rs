@@ -1,4 +1,4 @@
-//! Talking to AWS: clients, error classes, the rate limit and AWS's clock.
+//! The layer over the AWS SDK: clients, error classes, the rate limit and AWS's clock.
 
 mod account;
 mod batch;
@@ -43,7 +43,7 @@ use account::Account;
 
 const READ_RETRIES: usize = 4;
 
-/// One identity in one region.
+/// The clients and cached reads of one identity in one region.
 pub struct Aws {
     config: SdkConfig,
     account: Arc<Account>,
@@ -62,7 +62,7 @@ pub struct Aws {
     shared: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
-/// A client is built on first use, and sets the clock from each reply.
+/// Defines the getter of an SDK client. The client is built on first use, and sets the clock from each reply.
 macro_rules! client {
     ($name:ident, $sdk:ident) => {
         pub fn $name(&self) -> &$sdk::Client {
@@ -114,7 +114,7 @@ impl Aws {
         self.config.region().map_or("", AsRef::as_ref)
     }
 
-    /// By AWS's clock, since that is the one its cooldowns run on.
+    /// Returns the time by AWS's clock, since that is the one its cooldowns run on.
     pub fn now(&self) -> Timestamp {
         self.account.clock.now()
     }
@@ -128,19 +128,19 @@ impl Aws {
         &self.account.name
     }
 
-    /// Calls that `work` makes go ahead of those of work that began later. Under a rate limit the first
-    /// resource is then written before the second is read, and not after the last.
+    /// Runs `work`, whose calls go ahead of those of work that began later. When AWS throttles, the first
+    /// resource is then written before the second is read, instead of after all have been read.
     pub async fn in_turn<T>(&self, work: impl Future<Output = T>) -> T {
         self.account.limiter.in_turn(work).await
     }
 
-    /// The one `T` of this account and region. Kinds keep their listings in it.
+    /// Returns the single `T` of this identity and region, made on first use. Kinds keep their listings in it.
     pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let found = lock(&self.shared).entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default())).clone();
         found.downcast().unwrap_or_default()
     }
 
-    /// Makes a read, and makes it again a few times if the failure may pass.
+    /// Makes a read, and retries it a few times if the failure is transient.
     pub async fn read<T, E, F>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T, AwsError>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
@@ -163,7 +163,7 @@ impl Aws {
         }
     }
 
-    /// Reads every page. `split` gives a page's items and its next token. An empty page may have one.
+    /// Reads every page. `split` returns a page's items and its next token, which even an empty page may have.
     pub async fn read_pages<Item, T, E, F>(
         &self,
         action: &'static str,
@@ -210,7 +210,7 @@ pub fn if_found<T>(result: Result<T, AwsError>) -> Result<Option<T>, AwsError> {
     }
 }
 
-/// Refuses a listing with an entry that could not be read: left out, it would pass for something that does not exist.
+/// Collects a listing, and fails if an entry is unreadable. Leaving it out would make it seem not to exist.
 pub fn all_readable<T, All: FromIterator<T>>(
     action: &'static str,
     entries: impl IntoIterator<Item = Option<T>>,

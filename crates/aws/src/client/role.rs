@@ -1,4 +1,4 @@
-//! The credentials of an assumed role. The SDK's cache asks for new ones before they expire.
+//! Provides the credentials of an assumed role. The SDK's cache asks for new ones before they expire.
 
 use aws_config::SdkConfig;
 use aws_config::retry::RetryConfig;

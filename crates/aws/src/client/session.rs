@@ -1,4 +1,4 @@
-//! The SDK's configuration, and an [`Aws`] for each region and role that the manifests name.
+//! Holds the SDK's configuration, and an [`Aws`] for each region and role that the manifests name.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering;
@@ -20,7 +20,7 @@ use super::credentials::ProfileFiles;
 use super::role::Role;
 use super::{Aws, AwsError, CallCounts};
 
-/// What the command line adds to the SDK's own settings.
+/// The settings that the command line adds to the SDK's own.
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub region: Option<String>,
@@ -47,7 +47,7 @@ pub struct Session {
     profile_files: Option<Mutex<ProfileFiles>>,
     to_brokers: Arc<Network>,
     places: Mutex<HashMap<Place, Arc<Aws>>>,
-    /// By account and region. The account of the session's own credentials is called `default`.
+    /// The key is the account and the region. The account of the session's own credentials is called `default`.
     accounts: Mutex<BTreeMap<(String, String), Arc<Account>>>,
 }
 
@@ -57,7 +57,7 @@ impl Session {
         Self { profile_files, ..Self::new(connection.load().await, connection.call_timeout) }
     }
 
-    /// Reads no variable, profile or metadata service, and ignores any proxy.
+    /// Connects to a simulator. It reads no environment variable, profile or metadata service, and ignores any proxy.
     pub fn for_simulator(endpoint_url: &str, region: &str) -> Self {
         Self::over(aws_smithy_http_client::Builder::new().build_http(), endpoint_url, region)
     }
@@ -82,7 +82,7 @@ impl Session {
     pub fn new(config: SdkConfig, call_timeout: Duration) -> Self {
         let timeouts =
             TimeoutConfig::builder().connect_timeout(Duration::from_secs(5)).operation_timeout(call_timeout).build();
-        // The SDK would repeat a write whose reply was lost.
+        // The SDK's retries are off, because it would repeat a write whose reply was lost.
         let config = config.into_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts).build();
         let region = config.region().map(Region::to_string);
         Self {

@@ -1,4 +1,4 @@
-//! The only way to make a write, which needs a permit.
+//! Every write to AWS goes through a [`Writer`], which checks the engine's permit first.
 
 use std::fmt;
 use std::ops::Deref;
@@ -19,7 +19,7 @@ use brokerkeeper_engine::permit::Permit;
 use super::{Aws, AwsError};
 
 tokio::task_local! {
-    /// Of the write that this task is making.
+    /// The permit of the write that this task is making, for [`LastCheck`] to read.
     static PERMIT: Permit;
 }
 
@@ -49,7 +49,7 @@ impl<T> From<Accepted<T>> for Receipt {
 }
 
 impl Writer<'_> {
-    /// Makes a write at most once. Whether to make it again is for the engine to decide.
+    /// Sends a write at most once. Only the engine decides whether to send it again.
     pub async fn write<T, E>(
         &self,
         action: &'static str,
@@ -72,15 +72,15 @@ impl Writer<'_> {
     }
 }
 
-/// By its name, so that a new call cannot be forgotten. Tags, policies and the segments of an ownership record
-/// are settings, not things.
+/// Recognises a delete by its name, so that a new call cannot be forgotten. Deleting tags, policies or the segments
+/// of an ownership record does not count, since those are settings and not resources.
 fn is_delete(action: &str) -> bool {
     let verbs = [":Delete", ":Terminate", ":Release"];
     verbs.iter().any(|verb| action.contains(verb))
         && !["Tags", "Policy", "Parameters"].iter().any(|noun| action.ends_with(noun))
 }
 
-/// Asks the permit once more when the request is signed, since credentials can take seconds to come.
+/// Checks the permit again once the request is signed, since loading credentials can take seconds.
 #[derive(Debug)]
 pub struct LastCheck;
 

@@ -44,7 +44,7 @@ impl Driver for Session {
                     Err(error) => inventory.unlisted.push((family, error)),
                 }
             }
-            // The first part of a resource stands for it, and tags say more than an entry of an ownership record.
+            // A resource's first entry represents it, and tags say more than an ownership record, so they go first.
             inventory.found.sort_by_key(|found| found.cluster.is_some());
             Ok(inventory)
         })

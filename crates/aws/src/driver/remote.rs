@@ -1,4 +1,4 @@
-//! One resource in AWS, as the engine sees it.
+//! Implements the engine's [`Remote`] for one resource in AWS.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ impl<K: ManagedKind> InAws<K> {
     async fn observe(&self, look: &Look<'_>) -> Result<LookOutcome, CallError> {
         let (resource, aws) = (&*self.resource, &*self.aws);
         let reader = Reader { aws, session: &self.session, look, clients_of: self.clients_of };
-        // Writes inside one cluster share requests, so each waits for the looks that may end in another.
+        // Writes inside one cluster are batched, and a batch waits for the looks that may add to it.
         let looks = resource.within(look.context().peers).map(|cluster| record::looks(aws, &cluster));
         let _looking = looks.as_ref().map(|looks| looks.enter());
         let mut seen = resource.observe(reader).await?;
@@ -40,7 +40,7 @@ impl<K: ManagedKind> InAws<K> {
         if key.is_some_and(|key| look.is_parked_on(key)) {
             return Ok(LookOutcome::Unchanged);
         }
-        // This is boxed because most looks end above, and a large fleet has many at once.
+        // The future is boxed because most looks return above, and a large fleet has many looks at once.
         let detail: Reply<()> = Box::pin(resource.observe_detail(reader, &outline, &mut seen));
         detail.await?;
         Ok(LookOutcome::Planned { plan: Box::new(resource.plan(&seen, &look.context())), outline: key })

@@ -1,4 +1,4 @@
-//! The functions of every kind and every call, made from the one list of kinds.
+//! The dispatch tables for every kind and every call, generated from the one list of kinds.
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::kind::{AwsCall, Imported, Importer, ManagedKind};
 type Reach = fn(Arc<dyn Resource>, Arc<Aws>, Arc<Session>) -> Option<Arc<dyn Remote>>;
 type Sender = for<'a> fn(&'a dyn Action, &'a Writer<'a>) -> Option<Reply<'a, Receipt>>;
 
-/// The functions of one [`ManagedKind`], without its type.
+/// The functions of one [`ManagedKind`], with its type erased.
 pub struct Entry {
     pub resource: TypeId,
     pub manifests: &'static [&'static Kind],

@@ -1,4 +1,4 @@
-//! MQTT brokers, as far as the driver for AWS is concerned with them.
+//! The AWS driver's support for MQTT brokers.
 
 #[cfg(feature = "ec2")]
 mod ec2;

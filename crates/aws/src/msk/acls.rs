@@ -1,4 +1,4 @@
-//! The reads and writes of ACLs. All users of a cluster share both.
+//! The reads and writes of ACLs. All users of a cluster share one read, and their writes are batched.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -33,7 +33,7 @@ struct Shared {
     batch: Batch<Item>,
 }
 
-/// When this process last wrote ACLs to a cluster, under any login.
+/// The time at which this process last wrote ACLs to a cluster, under any login.
 #[derive(Default)]
 struct LastWrite(Mutex<Option<Instant>>);
 
@@ -45,7 +45,7 @@ fn last_write(aws: &Aws, access: &BrokerAccess) -> Arc<LastWrite> {
     aws.shared::<PerKey<String, LastWrite>>().of(access.arn.clone())
 }
 
-/// One read after a batch serves all who were in it.
+/// Returns the time after which a read of the ACLs must have begun, so that one read serves all users of a batch.
 pub fn fresh_since(aws: &Aws, access: &BrokerAccess, look: &Look) -> Instant {
     lock(&last_write(aws, access).0).map_or(look.woken_at, |written| written.max(look.woken_at).min(look.since))
 }
@@ -81,8 +81,8 @@ async fn send(call: &AclCall, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     .await
 }
 
-/// Grants go first, so that a rule which passes from one user to another leaves nothing closed in between.
-/// The error is one that may pass, after which nothing is known of any item.
+/// Writes a batch. Grants go first, so that a rule which moves from one user to another leaves no gap in access.
+/// An outer error is transient, and leaves the outcome of every item unknown.
 async fn write(admin: &mut Admin, items: Vec<Item>) -> Result<Vec<Result<(), CallError>>, CallError> {
     let mut outcomes =
         vec![Err(CallError::new(ErrorClass::Withdrawn, "It was withdrawn before it was sent.")); items.len()];

@@ -54,7 +54,7 @@ async fn list(aws: &Aws) -> Result<HashMap<String, Scaling>, AwsError> {
 sent_by!(Call, send);
 
 async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
-    // The SDK's builders have the same methods, and no trait in common.
+    // A macro is needed because the SDK's builders have the same methods, but no trait in common.
     macro_rules! write {
         ($action:literal, $request:expr, $arn:expr) => {{
             let request = $request.service_namespace(ServiceNamespace::Kafka).resource_id($arn);

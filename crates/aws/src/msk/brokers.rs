@@ -1,4 +1,4 @@
-//! The way to a cluster's brokers: which listener, which login, and the connections that are kept.
+//! Connects to a cluster's brokers: chooses the listener and the login, and keeps the connections for reuse.
 
 use std::time::Duration;
 
@@ -21,20 +21,20 @@ use crate::client::{Aws, PerKey, Writer};
 use crate::kind::sent_by;
 use crate::secrets;
 
-/// An IAM token lasts 15 minutes, and a broker closes a connection that has been idle for ten.
+/// Connections are kept this long, since an IAM token lasts 15 minutes and a broker closes an idle one after ten.
 const KEPT_FOR: Duration = Duration::from_mins(9);
-/// For so long after the brokers have last answered, a failure to connect is an outage, and not the lack of a route.
+/// For this long after the brokers last answered, a failure to connect counts as an outage and not as a missing route.
 const REACHED_FOR: Duration = Duration::from_mins(5);
-/// A connection that is refused this soon may have met a broker in a bad moment, and is tried once more.
+/// A connection that fails this quickly may have met a brief fault in a broker, so it is tried once more.
 const QUICK_FAILURE: Duration = Duration::from_secs(1);
 
 /// One login's connections to one cluster. Its requests go one after another.
 #[derive(Default)]
 struct Session {
-    /// With the door's epoch, and the time at which it was opened.
+    /// The open client, with the epoch of its [`BrokerAccess`] and the time at which it was opened.
     kept: Option<(Key, Instant, Admin)>,
     answered_at: Option<Instant>,
-    /// The callers that were already waiting for that attempt get its error too.
+    /// The last failure to connect. Callers that were already waiting for that attempt get its error too.
     failure: Option<(Instant, CallError)>,
 }
 
@@ -47,7 +47,7 @@ impl Session {
         self.kept.is_some()
     }
 
-    /// An error with `is_unreached` says that there is no route, or no login.
+    /// Connects to the brokers. An error with `is_unreached` means that there is no route, or no working login.
     async fn open(&mut self, aws: &Aws, access: &BrokerAccess, asked_at: Instant) -> Result<(), CallError> {
         if let Some((_, error)) = self.failure.as_ref().filter(|(at, _)| *at > asked_at) {
             return Err(error.clone());
@@ -63,7 +63,7 @@ impl Session {
         Ok(())
     }
 
-    /// After a failure that may pass, the controller or the connection may be gone, so the next caller starts anew.
+    /// Runs `work`. After a transient failure the controller or the connection may be gone, so the client is dropped.
     async fn run<T>(&mut self, work: impl for<'a> FnOnce(&'a mut Admin) -> Work<'a, T>) -> Result<T, CallError> {
         let (_, _, admin) = self
             .kept
@@ -78,7 +78,7 @@ impl Session {
     }
 }
 
-/// A read that fails is made once more on new connections, since brokers close them as they restart.
+/// Reads from the brokers. A transient failure is retried once on new connections, since a restart closes them.
 pub async fn read<T>(
     aws: &Aws,
     access: &BrokerAccess,
@@ -96,7 +96,7 @@ pub async fn read<T>(
     session.run(&work).await
 }
 
-/// It is made at most once.
+/// Writes to the brokers. Unlike a read, the write is never retried.
 pub async fn write<T>(
     aws: &Writer<'_>,
     access: &BrokerAccess,
@@ -106,7 +106,7 @@ pub async fn write<T>(
     let opened = async {
         let mut session = session.lock().await;
         if !session.has_admin(access) {
-            // The read before it has reached them.
+            // The read behind this write reached the brokers, so a failure here is not a missing route.
             Box::pin(session.open(aws, access, asked_at))
                 .await
                 .map_err(|error| CallError { is_unreached: false, ..error })?;
@@ -130,7 +130,7 @@ async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     Ok(Receipt::default())
 }
 
-/// Private listeners come before public ones, and plaintext last. No credential is ever sent without TLS.
+/// Tries private listeners before public ones, and plaintext last. No credential is ever sent without TLS.
 async fn connect(aws: &Aws, arn: &str, secret: Option<&str>) -> Result<Admin, CallError> {
     let request = aws.kafka().get_bootstrap_brokers().cluster_arn(arn);
     let at = aws.read("kafka:GetBootstrapBrokers", || request.clone().send()).await?;
@@ -182,7 +182,7 @@ async fn connect(aws: &Aws, arn: &str, secret: Option<&str>) -> Result<Admin, Ca
     })
 }
 
-/// No part of the secret is quoted.
+/// Reads a SCRAM or certificate login from a secret. Errors never quote any part of the secret.
 async fn read_login(aws: &Aws, secret: &str) -> Result<Login, CallError> {
     let fields: Value =
         serde_json::from_str(&secrets::value(aws, secret, None).await?.unwrap_or_default()).unwrap_or_default();

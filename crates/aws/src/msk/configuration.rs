@@ -101,7 +101,7 @@ async fn read_list(aws: &Aws) -> Result<ByName, AwsError> {
         |token| aws.kafka().list_configurations().max_results(100).set_next_token(token).send(),
         |page| (page.configurations.unwrap_or_default(), page.next_token),
     );
-    // The SDK fills a required field that is missing with an empty text.
+    // The SDK fills a missing required field with an empty string.
     let named = all.await?.into_iter().map(|found| Some((found.name.clone().filter(|name| !name.is_empty())?, found)));
     all_readable("kafka:ListConfigurations", named)
 }
@@ -110,7 +110,7 @@ async fn list(aws: &Aws, since: Instant) -> Result<Arc<ByName>, AwsError> {
     aws.shared::<Listing<ByName>>().get(since, || read_list(aws)).await
 }
 
-/// Only a notice depends on it, so a listing of some minutes ago will do, and so will none.
+/// Returns the latest revision's number. Only a notice depends on it, so the listing may be minutes old, or fail.
 pub async fn latest_revision(aws: &Aws, arn: &str) -> Option<i64> {
     let all = aws.shared::<Listing<ByName>>().recent(|| read_list(aws)).await.ok()?;
     all.get(name_in(arn, "configuration")?).filter(|found| found.arn() == Some(arn))?.latest_revision()?.revision()
@@ -145,7 +145,7 @@ pub async fn find(aws: &Aws, since: Instant, name: &str) -> Result<Option<Stored
     }))
 }
 
-/// A revision never changes, so it is read once.
+/// Returns the properties of a revision. They are cached, since a revision never changes.
 pub async fn properties(aws: &Aws, revision: &Revision) -> Result<Option<Properties>, AwsError> {
     let read = || async {
         let request =
@@ -154,13 +154,13 @@ pub async fn properties(aws: &Aws, revision: &Revision) -> Result<Option<Propert
         Ok(Properties::parse(&String::from_utf8_lossy(reply.server_properties().map(Blob::as_ref).unwrap_or_default())))
     };
     match aws.shared::<Memo<Revision, Properties>>().get(revision.clone(), read).await {
-        // A missing one is a 400, not a 404.
+        // AWS reports a missing revision as a 400, not a 404.
         Err(error) if matches!(error.class, ErrorClass::Rejected | ErrorClass::NotFound) => Ok(None),
         found => Ok(Some(Properties::clone(&*found?))),
     }
 }
 
-/// Of the revision that the cluster runs.
+/// Returns the properties of the revision that the cluster runs.
 pub async fn running(aws: &Aws, cluster: &Cluster) -> Result<Option<Properties>, AwsError> {
     match cluster.configuration() {
         Some(revision) => properties(aws, revision).await,

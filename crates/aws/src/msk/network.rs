@@ -25,7 +25,7 @@ pub async fn read(placement: &Placement, aws: &Aws) -> Result<Checked<Network>, 
     )
 }
 
-/// By filter, not by id: an id that does not exist is then left out, and fails nothing.
+/// Reads each subnet's VPC and zone. It uses a filter, so that an unknown id is left out instead of failing the call.
 async fn read_subnets(placement: &Placement, aws: &Aws) -> Result<BTreeMap<String, (String, String)>, AwsError> {
     if placement.subnets.is_empty() {
         return Ok(BTreeMap::new());
@@ -56,7 +56,7 @@ async fn read_groups(placement: &Placement, aws: &Aws) -> Result<BTreeMap<String
     Ok(found.await?.into_iter().filter_map(|group| Some((group.group_id?, group.vpc_id?))).collect())
 }
 
-/// Whether every subnet has a route to an internet gateway.
+/// Returns whether every subnet has a route to an internet gateway.
 pub async fn read_is_public(placement: &Placement, aws: &Aws) -> Result<Checked<bool>, AwsError> {
     unless_denied(
         async {
@@ -76,7 +76,7 @@ pub async fn read_is_public(placement: &Placement, aws: &Aws) -> Result<Checked<
     )
 }
 
-/// A subnet with no table of its own uses the VPC's main one.
+/// A subnet with no route table of its own uses the VPC's main one.
 fn is_public(subnet: &str, tables: &[RouteTable]) -> bool {
     let own = tables.iter().find(|table| table.associations().iter().any(|link| link.subnet_id() == Some(subnet)));
     let table =

@@ -1,4 +1,4 @@
-//! This replaces the reads of subnets, groups and routes in a build without EC2. The plan then says what went unchecked.
+//! Replaces the reads of subnets, groups and routes in a build without EC2. The plan then says what went unchecked.
 
 use brokerkeeper_kinds::msk::network::{Checked, Network, Placement};
 

@@ -1,4 +1,4 @@
-//! Reads and writes the clusters' ownership records in Parameter Store. `contents::segment` has the method.
+//! Reads and writes the clusters' ownership records in Parameter Store. `contents::segment` explains the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -20,7 +20,7 @@ use crate::kind::sent_by;
 
 const LIST: &str = "ssm:GetParametersByPath";
 const PUT: &str = "ssm:PutParameter";
-/// Of both the listing and the delete.
+/// Parameter Store lists or deletes at most this many parameters in one call.
 const AT_ONCE: usize = 10;
 /// A listing may lack a segment that was written this recently.
 const READ_LAG: Duration = Duration::from_mins(1);
@@ -45,17 +45,17 @@ fn store(aws: &Aws, cluster: &str) -> Arc<Store> {
     aws.shared::<PerKey<String, Store>>().of(cluster.to_owned())
 }
 
-/// The looks at the topics and users of the cluster of this name.
+/// Returns the counter of looks at the topics and users of the cluster with this name.
 pub fn looks(aws: &Aws, cluster: &str) -> Arc<Looks> {
     aws.shared::<PerKey<String, Looks>>().of(cluster.to_owned())
 }
 
-/// The ARNs of the clusters whose records have been asked for after that time.
+/// Returns the ARNs of the clusters whose records have been asked for since that time.
 pub fn read_since(aws: &Aws, since: Instant) -> Vec<String> {
     aws.shared::<PerKey<String, Store>>().keys_since(since)
 }
 
-/// By the path of each record below this one.
+/// Lists the segments of every record below `path`, keyed by the record's own path.
 pub async fn list(aws: &Aws, path: &str) -> Result<BTreeMap<String, Segments>, AwsError> {
     let request = aws.ssm().get_parameters_by_path().path(path).recursive(true).max_results(AT_ONCE as i32);
     let parameters = aws.read_pages(
@@ -83,7 +83,7 @@ impl Store {
         self.listing.get(since, || self.load(aws, segment::path_of(cluster))).await
     }
 
-    /// A listing that was made during somebody's write can have a gap. One that stays is a segment that was lost.
+    /// Reads the record, again if it has a gap, which a concurrent write can cause. A lasting gap is a lost segment.
     async fn load(&self, aws: &Aws, path: String) -> Result<Stored, AwsError> {
         let mut pauses = backoff(Duration::from_millis(250)).take(READS_OF_A_GAP);
         loop {
@@ -110,7 +110,7 @@ impl Store {
         }
     }
 
-    /// An item gets an outcome once a read shows its edits made, or another's in their place.
+    /// Writes the items' edits. An item gets its outcome once a read shows its edits, or another writer's instead.
     async fn commit_all(
         &self,
         aws: &Aws,
@@ -126,7 +126,7 @@ impl Store {
         loop {
             let stored = self.get(aws, cluster, Instant::now()).await?;
             if let Some(permit) = has_written.take() {
-                // What this leaves is ignored, and goes with a later write.
+                // A failure is harmless: readers ignore obsolete segments, and a later write deletes them.
                 let _ = delete(&Writer { aws, permit }, &path, &stored.obsolete).await;
             }
             let (mut due, mut taken, mut permit) = (Vec::new(), BTreeSet::new(), None);
@@ -186,12 +186,12 @@ async fn delete(aws: &Writer<'_>, path: &str, numbers: &[u64]) -> Result<(), Aws
     Ok(())
 }
 
-/// With this process's own writes, however early `since` is.
+/// Returns the record. It includes this process's own writes, however early `since` is.
 pub async fn read(aws: &Aws, cluster: &str, since: Instant) -> Result<Arc<Record>, AwsError> {
     Ok(store(aws, cluster).get(aws, cluster, since).await?.record.clone())
 }
 
-/// It is withdrawn if an entry is no longer what the plan saw, even where the edit would leave it as it is.
+/// Stores the edits. They are withdrawn if an entry is neither what the plan saw nor what the edit would make it.
 async fn commit(aws: &Writer<'_>, cluster: &str, edits: Vec<Edit>) -> Result<(), CallError> {
     if edits.is_empty() {
         return Ok(());
@@ -211,7 +211,7 @@ async fn send(Call { cluster, edit }: &Call, aws: &Writer<'_>) -> Result<Receipt
     commit(aws, cluster, vec![edit.clone()]).await.map(|()| Receipt::default())
 }
 
-/// Makes a write between its edits. Those that follow it can be left to the next plan if they fail.
+/// Makes a write between its two sets of record edits. If the later edits fail, the next plan makes up for them.
 pub async fn around(
     aws: &Writer<'_>,
     cluster: &str,
@@ -223,14 +223,14 @@ pub async fn around(
     let after = match &result {
         Ok(_) => edits.after.clone(),
         Err(error) if error.class == ErrorClass::Unavailable => Vec::new(),
-        // It was not done, so what it has claimed may be somebody else's.
+        // The write was not made, so its claims are undone: the thing may belong to somebody else.
         Err(_) => edits.before.iter().filter(|edit| edit.from != edit.to).map(Edit::undone).collect(),
     };
     let _ = commit(aws, cluster, after).await;
     result
 }
 
-/// For a cluster that is being deleted. What a failure leaves names that cluster's id, and is never read again.
+/// Deletes the record of a cluster that is being deleted. Leftovers are harmless, since they are under its unique id.
 pub async fn discard(aws: &Writer<'_>, cluster: &str) {
     if let Ok(stored) =
         store(aws, cluster).get(aws, cluster, Instant::now().checked_sub(READ_LAG).unwrap_or_else(Instant::now)).await

@@ -1,4 +1,4 @@
-//! The topics and principals that an owner has, by the ownership records.
+//! Finds an owner's topics and principals in the ownership records.
 
 use std::sync::Arc;
 

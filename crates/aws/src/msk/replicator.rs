@@ -123,8 +123,8 @@ async fn summaries(aws: &Aws) -> Result<Vec<sdk::ReplicatorSummary>, AwsError> {
     .await
 }
 
-/// The listing has no tags or settings, so each replicator costs one more call. It also has references to those of
-/// other regions that read from this one.
+/// Reads the replicators. The listing has no tags or settings, so each costs one more call. References to the
+/// replicators of other regions that read from this one are left out.
 async fn list(aws: &Aws, since: Instant) -> Result<Arc<Replicators>, AwsError> {
     let read = || async {
         let own = summaries(aws).await?.into_iter().filter(|found| found.is_replicator_reference != Some(true));
@@ -236,7 +236,7 @@ fn kafka_cluster(end: &End) -> sdk::KafkaCluster {
         .build()
 }
 
-// A create and an update have their own builders for these, with the same methods.
+// These are macros because a create and an update have separate builders with the same methods.
 macro_rules! topics {
     ($type:ident, $topics:expr) => {
         sdk::$type::builder()

@@ -1,4 +1,4 @@
-//! The reads and writes of topics: by the Kafka protocol where there is a route, and else by AWS's calls.
+//! The reads and writes of topics. They use the Kafka protocol if the brokers can be reached, and else AWS's calls.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -85,7 +85,7 @@ impl ManagedKind for Topic {
         true
     }
 
-    /// The ownership records have the principals too, and one read finds both.
+    /// Finds principals as well as topics, since one read of the ownership records has both.
     async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
         Ok(recorded::existing(aws, search).await?)
     }
@@ -102,7 +102,7 @@ fn reachable(topic: &Topic, seen: &Observation) -> Option<(Arc<Cluster>, BrokerA
 
 /// Returns whether the topic must be read by itself. One that matches its cluster's shared listing costs no call.
 fn is_in_doubt(topic: &Topic, seen: &Observation, outline: &Plan, look: &Look) -> bool {
-    // Each write would have the whole cluster listed again, so after one the topic is read by itself.
+    // After a write the topic is read by itself, or each write would cause the whole cluster to be listed again.
     let has_written = look.since != look.woken_at;
     match seen.route {
         Route::None => false,
@@ -119,7 +119,7 @@ fn is_in_doubt(topic: &Topic, seen: &Observation, outline: &Plan, look: &Look) -
     }
 }
 
-/// Decides what a failed read of the brokers means: a wait, a read through AWS's calls, or that very error.
+/// Handles a failed read of the brokers: waits, falls back to AWS's calls, or returns the error.
 async fn observe_without_kafka(
     topic: &Topic,
     aws: &Aws,
@@ -170,7 +170,7 @@ fn hidden(name: &str) -> CallError {
     CallError { is_unreached: true, ..CallError::new(ErrorClass::Denied, text) }
 }
 
-/// AWS rejects these reads from the moment that an update begins, which its listing shows later.
+/// Turns a rejection into a wait. AWS rejects topic reads once an update begins, before its listing shows the update.
 fn passing(error: AwsError) -> CallError {
     let error = CallError::from(error);
     let is_passing = [ErrorClass::Rejected, ErrorClass::NotFound].contains(&error.class);
@@ -185,7 +185,7 @@ fn observed(partitions: Option<i32>, factor: Option<i32>) -> Option<Observed> {
     })
 }
 
-/// With no configs.
+/// Lists the topics through AWS, which leaves out their configs.
 async fn list(aws: &Aws, arn: &str, since: Instant) -> Result<Arc<Snapshot>, AwsError> {
     let read = || async {
         let listed = topic_calls::listed(aws, arn).await?.into_iter();
@@ -209,7 +209,7 @@ async fn describe(aws: &Aws, arn: &str, name: &str) -> Result<Option<Observed>, 
     Ok(found.into_iter().next())
 }
 
-/// Each topic's own configs. One that only AWS shows counts as having none.
+/// Returns the configs that each topic sets itself. A topic that only AWS shows counts as having none.
 pub async fn own_configs(
     aws: &Aws,
     cluster: &Cluster,
@@ -272,7 +272,7 @@ async fn send_to_aws(Call { access, name, write, .. }: &Call, aws: &Writer<'_>) 
     })
 }
 
-/// Each with the configs that it sets itself. AWS does not tell those, so there they are what differs from the cluster's.
+/// Returns the topics with their own configs. AWS does not mark those, so there they are what differs from `inherited`.
 async fn with_own_configs(
     aws: &Aws,
     cluster: &Cluster,

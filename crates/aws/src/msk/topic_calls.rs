@@ -1,4 +1,4 @@
-//! AWS's own calls about topics and brokers. They need no route to the cluster, and their data is about a minute old.
+//! Reads topics and brokers through AWS. These calls need no route to the cluster, but their data is a minute old.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::client::{Aws, AwsError, Memo, all_readable, if_found};
 
-/// The rate limit is shared with every other resource of the account.
+/// Few topics are read at once, since every other resource of the account shares the rate limit.
 pub const READ_AT_ONCE: usize = 4;
 
 pub async fn listed(aws: &Aws, arn: &str) -> Result<Vec<(String, TopicInfo)>, AwsError> {
@@ -26,7 +26,7 @@ pub async fn listed(aws: &Aws, arn: &str) -> Result<Vec<(String, TopicInfo)>, Aw
     all_readable(action, topics.await?.into_iter().map(|mut topic| Some((topic.topic_name.take()?, topic))))
 }
 
-/// By name.
+/// Lists the topics, sorted by name.
 pub async fn list(aws: &Aws, arn: &str) -> Result<Vec<Topic>, AwsError> {
     let topics = listed(aws, arn).await?.into_iter().map(|(name, topic)| Topic {
         name,
@@ -41,7 +41,7 @@ pub async fn list(aws: &Aws, arn: &str) -> Result<Vec<Topic>, AwsError> {
 
 struct MinInSync(Option<u32>);
 
-/// Each is a call, and is kept for ten minutes.
+/// Reads each topic's `min.insync.replicas`. Each costs a call, so it is cached for ten minutes.
 pub async fn min_in_sync(aws: &Aws, arn: &str, topics: Vec<String>) -> Result<Vec<(String, Option<u32>)>, AwsError> {
     let known = &aws.shared::<Memo<(String, String), MinInSync>>();
     let of = |name: String| async move {
@@ -62,7 +62,7 @@ pub fn decode(configs: &str) -> Option<Configs> {
     Some(configs.into_iter().map(|(name, value)| (name, text(value))).collect())
 }
 
-/// An error unless there are `count` of them, since the two reads may be from either side of an operation.
+/// Lists the brokers. It fails unless there are `count`, since an operation may have come after the cluster was read.
 pub async fn brokers(aws: &Aws, arn: &str, count: u32) -> Result<Vec<Broker>, AwsError> {
     let action = "kafka:ListNodes";
     let nodes = aws.read_pages(
@@ -80,7 +80,7 @@ pub async fn brokers(aws: &Aws, arn: &str, count: u32) -> Result<Vec<Broker>, Aw
     Ok(brokers)
 }
 
-/// A call for each topic.
+/// Reads where every partition is, which costs a call for each topic.
 pub async fn layout(aws: &Aws, arn: &str, count: u32, topics: &[Topic]) -> Result<Layout, AwsError> {
     let brokers = brokers(aws, arn, count).await?;
     let names: Vec<Arc<str>> =

@@ -27,10 +27,10 @@ use crate::client::{Aws, AwsError, Listing, Listings, Memo, Writer, if_found, ti
 use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 use crate::secrets::{self, version_labelled};
 
-/// By name.
+/// The users' secrets, by name.
 type Secrets = BTreeMap<String, Secret>;
 
-// The SDK has two types with these fields.
+// A macro is needed because the SDK lists and describes secrets with two types that both have these fields.
 macro_rules! secret {
     ($found:ident, $versions:ident) => {
         Secret {
@@ -147,7 +147,7 @@ impl ManagedKind for KafkaUser {
         cluster::endpoints(aws, facts.cluster.as_deref())
     }
 
-    /// A password that was copied is left out, or a manifest could have any secret written into its namespace.
+    /// A copied password is left out, or a manifest could have any secret written into its namespace.
     async fn credentials(&self, aws: &Aws, _: &str, facts: &Facts) -> Result<BTreeMap<String, String>, CallError> {
         let Some((scram, arn)) = self.scram().zip(facts.arn.as_ref()) else { return Ok(BTreeMap::new()) };
         let mut login = BTreeMap::from([("username".to_owned(), scram.name.clone())]);
@@ -161,8 +161,8 @@ impl ManagedKind for KafkaUser {
     }
 }
 
-/// Returns whether the listing can tell that the user is in sync. It may show an earlier password, which is just what
-/// a source that was rolled back would match.
+/// Returns whether the listing is enough to tell that the user is in sync. It is not for a copied password: the
+/// listing may show an earlier version, which a source that was rolled back would match.
 fn is_listing_enough(user: &KafkaUser, seen: &Observation, look: &Look) -> bool {
     let Context { peers, goal, .. } = look.context();
     let is_listed = user.secret_name(peers).is_some_and(|name| seen.secrets.contains_key(&name));
@@ -209,7 +209,7 @@ async fn attached(aws: &Aws, access: &BrokerAccess, since: Instant) -> Result<Ar
         .await
 }
 
-/// What tells whom a change of the ACLs would harm.
+/// Reads which topics, groups and users are in use, to tell whom a change of the ACLs would harm.
 async fn observe_usage(
     user: &KafkaUser,
     aws: &Aws,
@@ -235,7 +235,7 @@ async fn observe_usage(
     Ok(())
 }
 
-/// As MSK takes it.
+/// Builds the value of a SCRAM secret, in the JSON format that MSK expects.
 async fn login(aws: &Aws, Password { user, source, .. }: &Password) -> Result<String, AwsError> {
     let password = match source {
         None => secrets::password()?,
@@ -258,7 +258,7 @@ async fn login(aws: &Aws, Password { user, source, .. }: &Password) -> Result<St
 
 struct KeyArn(String);
 
-/// The MSK Developer Guide asks that a SCRAM secret name its key by id or ARN.
+/// Resolves a KMS alias, since the MSK Developer Guide asks that a SCRAM secret name its key by id or ARN.
 async fn without_alias(aws: &Aws, key: &str) -> Result<String, AwsError> {
     if !is_alias(key) {
         return Ok(key.to_owned());
@@ -278,7 +278,7 @@ async fn without_alias(aws: &Aws, key: &str) -> Result<String, AwsError> {
     Ok(aws.shared::<Memo<String, KeyArn>>().get(key.to_owned(), read).await?.0.clone())
 }
 
-/// The cluster may have begun an update that its listing does not show yet.
+/// Turns a rejection into a wait, since the cluster may have begun an update that its listing does not show yet.
 fn may_be_too_soon(error: AwsError) -> AwsError {
     AwsError { class: if error.class == ErrorClass::Rejected { ErrorClass::TooSoon } else { error.class }, ..error }
 }
@@ -326,7 +326,7 @@ pub async fn policy(user: &KafkaUser, peers: &Peers, aws: &Aws) -> Result<Value,
     Ok(iam::policy(&user.rules, &found.arn))
 }
 
-/// The login that the cluster's topics and users were last managed with.
+/// Returns the login that the cluster's topics and users were last managed with.
 pub async fn login_on_record(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Option<String>, AwsError> {
     let on_record = record::read(aws, &cluster.arn, since).await?.iter().find_map(|(_, entry)| entry.login.clone());
     if on_record.is_some() || !cluster.settings().is_some_and(|settings| settings.authentication.uses_acls()) {
@@ -336,7 +336,7 @@ pub async fn login_on_record(aws: &Aws, cluster: &Cluster, since: Instant) -> Re
     Ok(list(aws, since).await?.values().filter(is_its).find_map(Secret::login_for_acls))
 }
 
-/// A secret of somebody else's does not say whose it is, so its user is imported as a principal.
+/// Imports a cluster's users. A secret that we did not make does not name its user, who is imported as a principal.
 async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
     if !cluster.settings().is_some_and(|settings| settings.authentication.uses_acls()) {
         return Ok(Vec::new());

@@ -77,7 +77,7 @@ impl ManagedKind for VpcConnection {
             let spec = is_usable.then_some(spec).ok_or_else(|| format!("it is {}", found.state));
             let name =
                 format!("{}-{}", names::name_in(&found.target_arn, "cluster").unwrap_or("connection"), found.vpc);
-            // Only its ARN tells it from another that connects the same things.
+            // Only the ARN tells apart two connections between the same things, so the manifest must name it.
             let has_twin = all.iter().filter(|other| other.route() == found.route()).count() > 1;
             let arn = has_twin.then(|| (Annotation::ADOPTION_FIELDS.key, json!({"arn": found.arn}).to_string()));
             Imported { annotations: Vec::from_iter(arn), ..Imported::new(&KIND, &name, &found.arn, &found.tags, spec) }
@@ -86,7 +86,7 @@ impl ManagedKind for VpcConnection {
     }
 }
 
-/// Oldest first. The listing has no tags, so each connection costs one more call.
+/// Lists the connections, oldest first. The listing has no tags, so each connection costs one more call.
 async fn list(aws: &Aws, since: Instant) -> Result<Arc<Vec<Observed>>, AwsError> {
     let read = || async {
         let listed = aws.read_pages(

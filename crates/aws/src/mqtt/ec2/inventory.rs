@@ -1,4 +1,4 @@
-//! All of a region's brokers, read in four listings however many there are.
+//! Reads the EC2 resources of all of a region's MQTT brokers, in four listings however many brokers there are.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::client::ec2::filter;
 use crate::client::{Aws, AwsError, Listing, all_readable, timestamp};
 
-/// By owner and resource tag.
+/// The EC2 resources of each broker, keyed by the owner tag and the resource tag.
 pub type Inventory = HashMap<(String, String), Holdings>;
 
 pub fn holder_of(tags: &Tags) -> (String, String) {
@@ -75,7 +75,7 @@ async fn read_inventory(aws: &Aws, since: Instant) -> Result<Inventory, AwsError
     Ok(inventory)
 }
 
-/// One that is not ours, and so is in no listing.
+/// Reads an Elastic IP that a manifest names. It does not have our tags, so the inventory lacks it.
 pub async fn named_address(aws: &Aws, id: &str) -> Result<Option<Address>, AwsError> {
     let request = aws.ec2().describe_addresses().filters(filter("allocation-id", [id]));
     let reply = aws.read("ec2:DescribeAddresses", || request.clone().send()).await?;

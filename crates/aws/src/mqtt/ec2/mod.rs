@@ -53,7 +53,7 @@ impl ManagedKind for Ec2Broker {
         existing(aws, search)
     }
 
-    /// A broker exists only where a manifest made it.
+    /// There is nothing to import, since a broker exists only where a manifest made it.
     async fn import(_: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
         Ok(Vec::new())
     }
@@ -68,7 +68,7 @@ impl ManagedKind for Ec2Broker {
     }
 }
 
-/// The groups, and then the secrets. One can outlast its group, since it may be listed minutes late.
+/// Finds the brokers' security groups, then their secrets. A secret may be listed minutes late, and outlast its group.
 async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
     let (groups, secrets) = (inventory::groups(aws, search.since).await?, secrets::list(aws, search.since).await?);
     let is_wanted = |tags: &Tags| (search.is_wanted)(KIND.family, tags);
@@ -82,7 +82,7 @@ async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallE
     let with_group: HashSet<_> = groups.iter().map(|group| inventory::holder_of(&group.tags)).collect();
     if secrets.iter().any(|(_, secret)| !secret.is_deleted && !with_group.contains(&inventory::holder_of(&secret.tags)))
     {
-        // Passwords stay for as long as the data volume of a deleted broker does.
+        // A deleted broker's passwords are kept for as long as its data volume is.
         let all = inventory::inventory(aws, search.since).await?;
         secrets.retain(|(name, secret)| {
             let holdings = all.get(&inventory::holder_of(&secret.tags));

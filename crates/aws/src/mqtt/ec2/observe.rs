@@ -1,4 +1,4 @@
-//! Reads what the planner of a broker needs.
+//! Reads what the planner of an MQTT broker needs.
 
 use std::collections::BTreeSet;
 
@@ -49,7 +49,7 @@ pub async fn listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Result<O
     Ok(seen)
 }
 
-/// All that a write depends on.
+/// Makes the further reads that a write depends on.
 pub async fn detail(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>, seen: &mut Observation) -> Result<(), AwsError> {
     let (context, listed) = (look.context(), std::mem::take(&mut seen.own_secrets));
     let generated = broker.broker.generated_users().map(|user| broker.password_name(context.owner, user));
@@ -75,7 +75,7 @@ pub async fn detail(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>, seen: &mut O
         seen.consoles.insert(instance.id.clone(), String::from_utf8_lossy(&bytes).into_owned());
     }
     if let Some((id, revision)) = seen.serving().map(|serving| (serving.id.clone(), serving.revision().to_owned())) {
-        // No rollout depends on it.
+        // No rollout depends on this read, so a failure is ignored.
         let packed = aws.shared::<Memo<String, Option<String>>>().get(id.clone(), || packed_of(aws, &id)).await;
         seen.serving_document = packed.ok().and_then(|packed| user_data::unpack(packed.as_deref()?));
         let copy = broker.last_good_name(context.owner, &revision);

@@ -1,4 +1,4 @@
-//! Which version each secret is at. No password is ever read here.
+//! Reads which version each secret is at. No password is ever read here.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -26,7 +26,7 @@ fn stored(
     Stored { arn: arn.unwrap_or_default(), version, is_deleted, tags: secrets::from_sdk(tags) }
 }
 
-/// All of ours in a region, by name.
+/// Lists the secrets that we made for brokers in a region, by name.
 pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<BTreeMap<String, Stored>>, AwsError> {
     let read = || async {
         let named = secrets::starting_with(aws, SECRET_PREFIX).await?.into_iter().filter_map(|found| {
@@ -45,7 +45,7 @@ async fn describe(aws: &Aws, id: &str) -> Result<Option<Stored>, AwsError> {
     Ok(reply.map(|found| stored(found.arn, found.version_ids_to_stages, found.deleted_date.is_some(), found.tags)))
 }
 
-/// Each new user is a step, and describing every secret before each step would take the square of their number in calls.
+/// Caches descriptions. Each new user is a step, so describing every secret before each would take quadratic calls.
 #[derive(Default)]
 struct Recent {
     own: Mutex<HashMap<String, Described>>,
@@ -54,14 +54,14 @@ struct Recent {
 
 struct Described {
     at: Instant,
-    /// What the listing said of it then.
+    /// The secret's entry in the listing when it was described.
     listed: Option<Stored>,
     found: Option<Stored>,
 }
 
 const TRUSTED_FOR: Duration = Duration::from_mins(10);
 
-/// One of ours. It is described again once its entry in the listing changes, and after each write to it.
+/// Describes a secret that we made. It is read again once its entry in the listing changes, and after each write to it.
 pub async fn own(aws: &Aws, name: &str, listed: Option<&Stored>, look: &Look<'_>) -> Result<Option<Stored>, AwsError> {
     let recent = aws.shared::<Recent>();
     let is_trusted = |known: &&Described| known.listed.as_ref() == listed && known.at.elapsed() < TRUSTED_FOR;
@@ -75,13 +75,13 @@ pub async fn own(aws: &Aws, name: &str, listed: Option<&Stored>, look: &Look<'_>
     Ok(found)
 }
 
-/// By name or by ARN.
+/// Drops the cached description of the secret with this name or ARN.
 pub fn forget(aws: &Aws, id: &str) {
     let recent = aws.shared::<Recent>();
     lock(&recent.own).retain(|name, known| name != id && known.found.as_ref().is_none_or(|found| found.arn != id));
 }
 
-/// One that a manifest names. We never write to it, so one read serves all the steps until the next poll.
+/// Reads the version of a secret that a manifest names. We never write to it, so one read serves until the next poll.
 pub async fn referenced(aws: &Aws, store: &Store, look: &Look<'_>) -> Result<Option<Pin>, AwsError> {
     let recent = aws.shared::<Recent>();
     if let Some((_, pin)) = lock(&recent.referenced).get(store).filter(|(at, _)| *at > look.woken_at) {
@@ -101,7 +101,7 @@ pub async fn referenced(aws: &Aws, store: &Store, look: &Look<'_>) -> Result<Opt
     Ok(pin)
 }
 
-/// Not decrypted. The value is of use only where it is public, as an AMI's id is.
+/// Reads a parameter without decrypting it. The value is useful only if it is public, as an AMI's id is.
 pub async fn parameter(aws: &Aws, name: &str) -> Result<Option<aws_sdk_ssm::types::Parameter>, AwsError> {
     let reply = if_found(
         aws.read("ssm:GetParameter", || aws.ssm().get_parameter().name(name).with_decryption(false).send()).await,

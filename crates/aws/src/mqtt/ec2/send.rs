@@ -1,4 +1,4 @@
-//! The writes for a broker. Each makes one call, and decides nothing.
+//! The writes for an MQTT broker. Each makes one call, and decides nothing.
 
 use aws_sdk_ec2::types as sdk;
 use brokerkeeper_core::ownership::Tags;
@@ -21,7 +21,7 @@ fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Receipt
         };
     }
     let (ec2, size_of) = (aws.ec2(), |size: &u32| i32::try_from(*size).unwrap_or(i32::MAX));
-    // Whatever becomes of the write, what was read of the secret before it is out of date.
+    // Whether or not the write succeeds, the cached description of the secret may be out of date after it.
     match call {
         Call::GeneratePassword { name: id, .. }
         | Call::StoreBundle { name: id, .. }
@@ -158,7 +158,7 @@ fn run_instances(
             sdk::InstanceMetadataOptionsRequest::builder()
                 .http_tokens(sdk::HttpTokensState::Required)
                 .http_put_response_hop_limit(1)
-                // An account may turn them on by default, and they allow no slash in a key.
+                // An account may turn metadata tags on by default, and they forbid the slash that our tag keys have.
                 .instance_metadata_tags(sdk::InstanceMetadataTagsState::Disabled)
                 .build(),
         )

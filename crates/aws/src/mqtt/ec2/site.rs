@@ -1,4 +1,4 @@
-//! Where a new instance would run, and on what.
+//! Reads where a new instance would run: its VPC, zone, image and root volume.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::secrets;
 use crate::client::ec2::filter;
 use crate::client::{Aws, AwsError, Memo};
 
-/// Room for the system, the image and its logs.
+/// The root volume needs room for the system, the broker's image and its logs.
 const SMALLEST_ROOT_GIB: i32 = 12;
 
 pub async fn site(aws: &Aws, machine: &Machine) -> Result<Result<Arc<Site>, Refusal>, AwsError> {

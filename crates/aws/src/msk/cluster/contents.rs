@@ -1,4 +1,4 @@
-//! The reads of what a cluster's delete or edit would do to its topics and clients. Only such a plan makes them.
+//! Reads the topics and clients that deleting or editing a cluster would affect. Other plans skip these reads.
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::resource::Goal;

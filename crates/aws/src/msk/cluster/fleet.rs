@@ -15,7 +15,7 @@ use crate::client::{Aws, AwsError, Listing, all_readable};
 /// Every cluster of a region.
 pub struct Fleet {
     pub by_name: BTreeMap<String, Arc<Observed>>,
-    /// Names, by the resource tag.
+    /// The names of the clusters, keyed by their resource tag.
     pub by_manifest: HashMap<String, Vec<String>>,
 }
 
@@ -48,7 +48,7 @@ pub async fn named(name: Option<&str>, aws: &Aws, since: Instant) -> Result<Opti
     Ok(fleet(aws, since).await?.by_name.get(name).cloned())
 }
 
-/// `aws` must be that of the cluster's region.
+/// Finds the cluster that a link refers to. `aws` must be the client for that cluster's region.
 pub async fn host<'a>(link: &'a Link, peers: &'a Peers, aws: &Aws, since: Instant) -> Result<Host<'a>, AwsError> {
     Ok(link.host(peers, named(link.name(peers), aws, since).await?))
 }

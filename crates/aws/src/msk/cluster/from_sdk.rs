@@ -1,4 +1,4 @@
-//! The SDK's descriptions as our types. What AWS leaves out means the same as what it reports as off.
+//! Converts the SDK's descriptions to our types. A setting that AWS leaves out is treated as off.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -76,7 +76,7 @@ fn settings(cluster: &sdk::Provisioned) -> Option<Settings> {
     let authentication = Methods {
         iam: is_on(get!(cluster.client_authentication.sasl.iam.enabled)),
         scram: is_on(get!(cluster.client_authentication.sasl.scram.enabled)),
-        // Older clusters have only the list of authorities.
+        // Older clusters have no `enabled` flag, only the list of certificate authorities.
         tls: get!(cluster.client_authentication.tls)
             .is_some_and(|tls| tls.enabled.unwrap_or(!tls.certificate_authority_arn_list().is_empty())),
     };
@@ -98,7 +98,7 @@ fn settings(cluster: &sdk::Provisioned) -> Option<Settings> {
                 .filter(|_| authentication.tls)
                 .map(sdk::Tls::certificate_authority_arn_list),
         ),
-        // Older clusters lack this field, and are open if they take plaintext or have no other way in.
+        // Older clusters lack this field. They are open if they accept plaintext or have no way to authenticate.
         unauthenticated: get!(cluster.client_authentication.unauthenticated.enabled)
             .unwrap_or(!authentication.any() || client_broker != ClientBroker::Tls),
         client_broker,
@@ -151,7 +151,7 @@ pub fn logs(cloud_watch: Option<&sdk::CloudWatchLogs>, firehose: Option<&sdk::Fi
     }
 }
 
-/// The states are free text in the API, so one that we don't know is running until it has an end time.
+/// Classifies an operation. States are free text in the API, so an unknown one is running until it has an end time.
 pub fn progress(operation: &sdk::ClusterOperationInfo) -> Progress {
     let state = operation.operation_state().unwrap_or_default();
     if state.contains("FAILED") {
@@ -165,7 +165,7 @@ pub fn progress(operation: &sdk::ClusterOperationInfo) -> Progress {
     if state.contains("COMPLETE") || has_ended { Progress::Done } else { Progress::Running }
 }
 
-/// What the operation changed, or was to change. Told by its values, since the names of its types are not documented.
+/// Returns what the operation changed or was to change. It compares values, since the type names are not documented.
 pub fn changes(operation: &sdk::ClusterOperationInfo) -> Vec<Operation> {
     let (Some(from), Some(to)) = (operation.source_cluster_info(), operation.target_cluster_info()) else {
         return Vec::new();
@@ -190,12 +190,12 @@ pub fn changes(operation: &sdk::ClusterOperationInfo) -> Vec<Operation> {
     changes.into_iter().filter_map(|(operation, has_changed)| has_changed.then_some(operation)).collect()
 }
 
-/// Whether the operation left ZooKeeper access on, if it completed and says.
+/// Returns whether the operation left ZooKeeper access on, if it has completed and records that.
 pub fn zookeeper_access(operation: &sdk::ClusterOperationInfo) -> Option<bool> {
     get!(operation.target_cluster_info.zookeeper_access.enabled).filter(|_| progress(operation) == Progress::Done)
 }
 
-/// When the operation ended, if it made the volumes larger.
+/// Returns when the operation ended, if it made the volumes larger.
 pub fn storage_growth(operation: &sdk::ClusterOperationInfo) -> Option<Timestamp> {
     let size = |info: Option<&sdk::MutableClusterInfo>| {
         info?.broker_ebs_volume_info().iter().filter_map(|volume| volume.volume_size_gb).max()
@@ -203,11 +203,11 @@ pub fn storage_growth(operation: &sdk::ClusterOperationInfo) -> Option<Timestamp
     let grew = size(operation.target_cluster_info())? > size(operation.source_cluster_info())?;
     let ended =
         operation.end_time.or(operation.creation_time).filter(|_| grew && progress(operation) == Progress::Done)?;
-    // Rounded up, so that we never ask a moment too soon.
+    // The time is rounded up, so that the next growth is never requested before the cooldown ends.
     Timestamp::from_second(ended.secs() + 1).ok()
 }
 
-/// Under ACK's names.
+/// Returns the bootstrap strings, under the names that ACK gives them.
 pub fn endpoints(reply: GetBootstrapBrokersOutput) -> BTreeMap<String, String> {
     let strings = [
         ("", reply.bootstrap_broker_string),
@@ -231,7 +231,7 @@ pub fn endpoints(reply: GetBootstrapBrokersOutput) -> BTreeMap<String, String> {
         .collect()
 }
 
-/// AWS lists hosts in no fixed order.
+/// Sorts a list of hosts, since AWS returns them in no fixed order.
 fn sorted(hosts: &str) -> String {
     hosts.split(',').collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(",")
 }

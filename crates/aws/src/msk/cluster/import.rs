@@ -1,4 +1,4 @@
-//! The clusters that exist, for `import`.
+//! Describes the existing clusters for `import`.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use super::{fleet, observe};
 use crate::kind::{Async, Imported, Importer};
 use crate::msk::autoscaling;
 
-/// Brokers to which there is no route take seconds to say so.
+/// Clusters are read concurrently, since connecting to one with no route takes seconds to fail.
 const CLUSTERS_AT_ONCE: usize = 16;
 
 pub fn kind_of(found: &Observed) -> &'static Kind {
@@ -54,7 +54,7 @@ pub async fn clusters(Importer { aws, since, notices, .. }: &mut Importer<'_>) -
     Ok(manifests)
 }
 
-/// Imports what is inside each cluster. That may need a route to the brokers, and is left out without one.
+/// Imports each cluster's topics or users. A cluster that cannot be read, as with no route, gets a notice instead.
 pub async fn inside<F: Async<Vec<Imported>>>(
     Importer { aws, owner, since, notices }: &mut Importer<'_>,
     what: &str,

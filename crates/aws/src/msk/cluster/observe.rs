@@ -106,7 +106,7 @@ impl ManagedKind for Cluster {
     }
 }
 
-/// Enough to tell whether the cluster matches its manifest.
+/// Reads enough to tell whether the cluster matches its manifest.
 async fn observe_listing(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> Result<Observation, AwsError> {
     let (fleet, context) = (fleet(aws, look.since).await?, look.context());
     let mut seen = Observation { cluster: fleet.by_name.get(&cluster.name).cloned(), ..Observation::default() };
@@ -129,7 +129,7 @@ async fn observe_listing(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> Resul
     Ok(seen)
 }
 
-/// The configuration, secrets and policy. What is read, and what it means, depends on `seen.cluster`.
+/// Reads the autoscaling, configuration, secrets and policy. The results depend on `seen.cluster`, so set that first.
 async fn observe_attachments(
     cluster: &Cluster,
     aws: &Aws,
@@ -185,7 +185,7 @@ async fn observe_attachments(
             seen.policy = policy(aws, &found.arn).await?;
         } else if found.tags.contains_key(HAD_POLICY) || !(found.tags.contains_key(OWNER) || cluster.header().read_only)
         {
-            // It had a policy, or is being adopted and may have one. Only a notice depends on that.
+            // The cluster had a policy, or is being adopted and may have one. Only a notice depends on this read.
             seen.policy = policy(aws, &found.arn).await.unwrap_or_default();
         }
     }
@@ -206,7 +206,7 @@ async fn running<'a>(
     Ok(Some(Running { revision, properties }))
 }
 
-/// All that a write depends on.
+/// Makes the further reads that a write depends on.
 async fn observe_for_a_write(
     cluster: &Cluster,
     reader: Reader<'_>,
@@ -214,9 +214,9 @@ async fn observe_for_a_write(
     seen: &mut Observation,
 ) -> Result<(), CallError> {
     let Reader { aws, look, .. } = reader;
-    // The operations come first: one that ends between the two reads then shows in the second.
-    // While the cluster is busy, only these depend on them: the token that approves its steps, the way to KRaft, and
-    // whether a change that others are to get has failed on it. While it restarts, the fleet remembers that.
+    // Operations are read before the cluster, so that one which ends between the two reads shows in the second.
+    // A busy cluster needs them only for its approval token, for a migration to KRaft, and to tell whether a change
+    // that other clusters are to get has failed on it. During a restart, the fleet remembers the last of these.
     let spreads = outline.steps.iter().any(|step| !step.spread.values.is_empty());
     let needs_operations = |found: &Arc<Observed>| {
         let needs_history = cluster.header().approval != Approval::Automatic
@@ -230,7 +230,7 @@ async fn observe_for_a_write(
     } else if let Some(found) = seen.cluster.clone().filter(|found| found.settings().is_some())
         && (look.wants_history || found.operation.as_deref().is_some_and(|arn| look.known_operation != Some(arn)))
     {
-        // Only the start and the expected end of what is running depend on them.
+        // Only the start and expected end of the running operation depend on this read, so it may fail.
         let _ = operations::read(aws, &found.arn, seen).await;
     }
     if let Some(found) = seen.cluster.clone().filter(|found| found.state == "ACTIVE" || found.state == "FAILED") {
@@ -240,7 +240,7 @@ async fn observe_for_a_write(
         )?;
         seen.cluster =
             described.map(|reply| reply.cluster_info().and_then(from_sdk::cluster).map_or(found.clone(), Arc::new));
-        // The write will carry the described version, so AWS would accept one that was planned from the listed state.
+        // The write carries the described version, so AWS would accept it even if planned from a stale listing.
         if seen.cluster.as_ref().is_none_or(|now| now.has_changed_since(&found)) {
             Box::pin(observe_attachments(cluster, aws, look, seen)).await?;
         }
@@ -259,7 +259,7 @@ async fn observe_for_a_write(
         }
         Form::Serverless(_) | Form::Either => {}
     }
-    // An edit's outline has no step where its order depends on what has only now been learnt.
+    // An edit's outline may have no steps when their order depends on what was just read, so edits always read on.
     if look.context().goal == Goal::Present || !outline.steps.is_empty() {
         Box::pin(contents::observe(cluster, reader, seen)).await?;
     }
@@ -267,7 +267,7 @@ async fn observe_for_a_write(
     Ok(())
 }
 
-/// What the rules ask about, for the way from `start` to `target`.
+/// Reads the facts that the ordering rules need to get from `start` to `target`.
 async fn learn(
     aws: &Aws,
     prefix: &str,
@@ -282,7 +282,7 @@ async fn learn(
         }
         Some(found) if start.kafka_version != target.kafka_version => {
             seen.knowledge.upgrades.clone_from(&*upgrades(aws, None, &KafkaVersion::default()).await?);
-            // What AWS says for this cluster counts over what it says in general.
+            // The upgrades that AWS offers for this cluster override its general list.
             if Observed::is_up(&found.state) {
                 seen.knowledge
                     .upgrades

@@ -1,4 +1,4 @@
-//! A cluster's operations, past and running.
+//! Reads a cluster's past and running operations.
 
 use aws_sdk_kafka::types::ClusterOperationInfo;
 use brokerkeeper_core::plan::Operation;
@@ -8,7 +8,7 @@ use brokerkeeper_kinds::msk::cluster::Observation;
 use super::{from_sdk, past};
 use crate::client::{Aws, AwsError, if_found};
 
-/// Newest first.
+/// Lists the operations, newest first.
 async fn list(aws: &Aws, arn: &str) -> Result<Vec<ClusterOperationInfo>, AwsError> {
     let operations = aws.read_pages(
         "kafka:ListClusterOperations",
@@ -26,7 +26,7 @@ pub async fn history(aws: &Aws, arn: &str) -> Result<Vec<Operation>, AwsError> {
 
 pub async fn read(aws: &Aws, arn: &str, seen: &mut Observation) -> Result<(), AwsError> {
     let operations = list(aws, arn).await?;
-    // Only one runs at a time, so an older one that never got an end is not running.
+    // Only one operation runs at a time, so an older one that never got an end time is not running.
     let newest = operations.first().and_then(|operation| operation.creation_time);
     let newest_that_is = |progress: Progress| {
         let is_it = |operation: &&ClusterOperationInfo| {

@@ -1,4 +1,4 @@
-//! The reads behind the health gate and the moves. They are made only for a step that depends on them.
+//! The reads for the health gate and for partition moves. They are made only for a step that depends on them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -24,10 +24,10 @@ use super::fleet;
 use crate::client::{Aws, AwsError};
 use crate::msk::{brokers, topic_calls};
 
-/// Each is a call, and they only make a warning.
+/// Describing a topic costs a call and can only add a warning, so the number is limited.
 const MOST_DESCRIBED: usize = 200;
 const STALE_AFTER: Duration = Duration::from_secs(5);
-/// A layout is kept so many times as long as it took to read, so that a wait of days is a small load on the account.
+/// A layout is cached for this multiple of the time it took to read, so that a wait of days is a small load.
 const KEPT_TIMES: u32 = 20;
 const LONGEST_KEPT: Duration = Duration::from_mins(10);
 const NOT_OFFERED: &str = "AWS has its topic calls only for Kafka 3.6 and up.";
@@ -53,7 +53,7 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
             |broker_state| OptionalRead::Made(broker_state.into()),
         );
     }
-    // A batch is polled for, and nothing else goes until it has ended.
+    // While a batch of moves runs, the plan only polls it and takes no other step, so health is not needed.
     if !questions.restarts
         || seen.broker_state.value().is_some_and(|broker_state| !broker_state.reassignments.is_empty())
     {
@@ -85,7 +85,7 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
     Box::pin(ask_kafka_instead(cluster, aws, &found, seen)).await;
 }
 
-/// For a cluster that has no restart of its own to come, and whose health another resource's step depends on.
+/// Reads the health of a cluster that has no restart of its own to come, because another resource's step needs it.
 pub async fn observe_health(cluster: &Cluster, aws: &Aws, seen: &mut Observation) {
     let is_unread = matches!(seen.topics, OptionalRead::NotMade) && seen.broker_state.value().is_none();
     let is_due = |found: &Arc<Observed>| found.settings().is_some() && found.state == "ACTIVE" && is_unread;
@@ -97,7 +97,7 @@ pub async fn observe_health(cluster: &Cluster, aws: &Aws, seen: &mut Observation
     Box::pin(ask_kafka_instead(cluster, aws, &found, seen)).await;
 }
 
-/// Replaces each reading that AWS denies or does not offer.
+/// Asks the brokers for the topics or the layout, where AWS denies that read or does not offer it.
 async fn ask_kafka_instead(cluster: &Cluster, aws: &Aws, found: &Observed, seen: &mut Observation) {
     let Some(why) = seen.topics.why_skipped().or(seen.layout.why_skipped()).map(str::to_owned) else { return };
     let access = BrokerAccess::to(found, cluster.handling.login.as_ref());
@@ -112,7 +112,7 @@ async fn ask_kafka_instead(cluster: &Cluster, aws: &Aws, found: &Observed, seen:
         seen.topics = layout.map(Layout::topics);
     }
     if seen.layout.why_skipped().is_some() {
-        // It lacks the brokers that are down, so it could not tell which would go.
+        // Kafka's layout lacks the brokers that are down, so it cannot tell which brokers would be removed.
         let is_partial = seen.missing_brokers > 0;
         seen.layout = if is_partial { OptionalRead::Failed("A broker is down.".to_owned()) } else { layout };
     }
@@ -152,7 +152,7 @@ async fn described_topics(aws: &Aws, arn: &str, unread: &mut Option<String>) -> 
 /// A cluster's ARN and version.
 type Subject = (String, Option<String>);
 
-/// Each with the time until which it is kept.
+/// The cached layouts, each with its expiry time.
 #[derive(Default)]
 struct Layouts(Mutex<HashMap<Subject, (Instant, Arc<Layout>)>>);
 
@@ -173,7 +173,7 @@ async fn kept_layout(
     Ok(layout)
 }
 
-/// The moves that empty the brokers which the manifest would remove, or else that even out those there are.
+/// Returns the moves that empty the brokers which the manifest would remove, or else that balance the current ones.
 pub async fn reassignment(cluster: &Cluster, aws: &Aws) -> Result<Batch, CallError> {
     let refused = |text: String| CallError::new(ErrorClass::Rejected, text);
     let found = fleet(aws, Instant::now()).await?.by_name.get(&cluster.name).cloned();
@@ -186,7 +186,7 @@ pub async fn reassignment(cluster: &Cluster, aws: &Aws) -> Result<Batch, CallErr
     }
     let layout =
         topic_calls::layout(aws, &found.arn, start.brokers, &topic_calls::list(aws, &found.arn).await?).await?;
-    // A partition that is being reassigned shows more replicas than it is to have.
+    // A partition that is being reassigned shows extra replicas, so moves cannot be planned from it.
     let (leaving, behind) = (layout.leaving(target.brokers), layout.topics_where(|one| !one.is_in_sync()));
     if !behind.is_empty() {
         return Err(refused(format!(

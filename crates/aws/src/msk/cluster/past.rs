@@ -1,4 +1,4 @@
-//! The SDK's record of an operation as our types.
+//! Converts the SDK's record of an operation to our types.
 
 use aws_sdk_kafka::types as sdk;
 use brokerkeeper_core::plan::{Operation, OperationStep};
@@ -13,7 +13,7 @@ use brokerkeeper_kinds::msk::names::set_of;
 use super::from_sdk::{self, get, is_on, number};
 use crate::client::timestamp;
 
-/// `current` is the cluster as it is now.
+/// Converts one operation. `current` is the cluster as it is now, from which a failed operation's target is derived.
 pub fn operation(info: &sdk::ClusterOperationInfo, current: Option<&Settings>) -> PastOperation {
     let progress = from_sdk::progress(info);
     let before = laid_over(&Settings::default(), info.source_cluster_info());
@@ -43,7 +43,7 @@ pub fn operation(info: &sdk::ClusterOperationInfo, current: Option<&Settings>) -
     }
 }
 
-/// A record has only the fields that the operation was about.
+/// Applies an operation's record to `base`. The record has only the fields that the operation concerned.
 fn laid_over(base: &Settings, info: Option<&sdk::MutableClusterInfo>) -> Settings {
     let mut all = base.clone();
     let Some(info) = info else { return all };

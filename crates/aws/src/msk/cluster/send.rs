@@ -70,7 +70,7 @@ pub async fn attach(aws: &Writer<'_>, cluster: &str, secrets: Vec<String>) -> Re
     Err(AwsError { class: ErrorClass::TooSoon, ..error })
 }
 
-/// MSK cannot reach a secret for a while after it was made, and says the same as of one that it will never take.
+/// Returns whether a secret is valid but new. MSK rejects a new secret for a while, with the error of an invalid one.
 async fn is_new_and_fit(aws: &Aws, arn: &str) -> bool {
     secrets::describe(aws, arn).await.ok().flatten().is_some_and(|secret| {
         let is_new = aws.age_of(timestamp(secret.created_date())).is_some_and(|age| age < NEW_FOR);
@@ -89,7 +89,7 @@ pub async fn detach(aws: &Writer<'_>, cluster: &str, secrets: Vec<String>) -> Re
     all_processed(action, reply.output.unprocessed_scram_secrets()).map(|()| reply.into())
 }
 
-/// These failures come in a 200 reply.
+/// Fails if any secret was not processed. MSK reports these failures inside a 200 reply.
 fn all_processed(action: &'static str, unprocessed: &[sdk::UnprocessedScramSecret]) -> Result<(), AwsError> {
     let describe = |secret: &sdk::UnprocessedScramSecret| {
         let [arn, message, code] =
@@ -109,7 +109,7 @@ fn all_processed(action: &'static str, unprocessed: &[sdk::UnprocessedScramSecre
 
 async fn start(update: &Update, aws: &Writer<'_>, cluster: &Active) -> Result<Receipt, AwsError> {
     let (Update { before, after, .. }, kafka, (arn, version)) = (update, aws.kafka(), cluster.arn_and_version());
-    // The SDK's builders have the same methods, and no trait in common.
+    // A macro is needed because the SDK's builders have the same methods, but no trait in common.
     macro_rules! start {
         ($request:expr) => {{
             let reply = aws.write(update.action(), $request.cluster_arn(arn).current_version(version).send()).await?;

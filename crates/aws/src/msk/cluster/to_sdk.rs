@@ -1,4 +1,4 @@
-//! Our settings as the parts of the SDK's requests.
+//! Converts our settings to the parts of the SDK's requests.
 
 use std::collections::BTreeSet;
 
@@ -74,7 +74,7 @@ pub fn configuration(settings: &Settings) -> Option<sdk::ConfigurationInfo> {
     })
 }
 
-/// Every method, on or off: AWS does not document what leaving one out would mean.
+/// Sets every method to on or off, since AWS does not document what leaving one out would mean.
 pub fn authentication(settings: &Settings) -> sdk::ClientAuthentication {
     let Methods { iam, scram, tls } = settings.authentication;
     sdk::ClientAuthentication::builder()
@@ -98,7 +98,7 @@ pub fn in_transit(settings: &Settings) -> sdk::builders::EncryptionInTransitBuil
     sdk::EncryptionInTransit::builder().client_broker(settings.client_broker.as_str().into())
 }
 
-/// Only the parts that change.
+/// Builds the connectivity settings, with only the parts that change.
 pub fn connectivity(before: &Settings, after: &Settings) -> sdk::ConnectivityInfo {
     let Methods { iam, scram, tls } = after.multi_vpc;
     let sasl = sdk::VpcConnectivitySasl::builder()
@@ -127,7 +127,7 @@ pub fn open_monitoring(monitoring: &Monitoring) -> sdk::OpenMonitoringInfo {
     sdk::OpenMonitoringInfo::builder().prometheus(prometheus.build()).build()
 }
 
-/// All the destinations, unless the cluster has none and gets none.
+/// Builds all the log destinations, or returns `None` if the cluster has none before and after.
 pub fn logging(before: &Monitoring, after: &Monitoring) -> Option<sdk::LoggingInfo> {
     let is_used = |logs: &Logs| *logs != Logs::default();
     let (cloud_watch, firehose, s3) = destinations(&after.broker_logs);

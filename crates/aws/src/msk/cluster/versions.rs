@@ -1,4 +1,4 @@
-//! The Kafka versions that AWS offers, and the upgrades between them.
+//! Reads the Kafka versions that AWS offers, and the upgrades between them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -48,7 +48,7 @@ impl Default for FirstAsked {
     }
 }
 
-/// Empty in a short run that reads nothing but listings. A failure is remembered as empty too, and stops nothing.
+/// Returns the versions for notices. A short run that reads only listings gets none, and a failure is cached as none.
 pub async fn for_notice(aws: &Aws, reads_more_than_listings: bool) -> Arc<Versions> {
     if !reads_more_than_listings && aws.shared::<FirstAsked>().0.elapsed() < SHORT_RUN {
         return Arc::default();
