@@ -10,6 +10,7 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::values::{duration, owner, positive_duration, url};
+use crate::conformance::Setup;
 
 const EXIT_CODES: &str =
     "Exit codes: 0 done or in sync; 1 failed or refused; 2 bad usage or bad manifest; 3 not converged yet.";
@@ -334,30 +335,8 @@ pub struct DeleteArgs {
 
 #[derive(Args)]
 pub struct ConformanceArgs {
-    /// Two or three subnets of one VPC, in different zones
-    #[arg(long, value_name = "ID", value_delimiter = ',', required = true)]
-    pub subnet: Vec<String>,
-    /// Also try an MQTT broker, in the first subnet, with this profile
-    #[arg(long, value_name = "NAME")]
-    pub instance_profile: Option<String>,
-    /// Also try a SCRAM user, whose secret gets this key of yours
-    #[arg(long, value_name = "KEY")]
-    pub kms_key: Option<String>,
-    /// This process has a route to the subnets, so also try the brokers' IAM login and ACLs
-    #[arg(long)]
-    pub has_route: bool,
-    /// A security group of the VPC that lets in its own members, and this process if it has a route
-    #[arg(long, value_name = "ID")]
-    pub security_group: Option<String>,
-    /// Also try a replicator, with this service execution role
-    #[arg(long, value_name = "ARN", requires = "security_group")]
-    pub replicator_role: Option<String>,
-    /// Also try a VPC connection, from the VPC of the subnets
-    #[arg(long, value_name = "ID", requires = "security_group")]
-    pub vpc: Option<String>,
-    /// A version that runs on kafka.t3.small
-    #[arg(long, value_name = "VERSION", default_value = "3.9.x")]
-    pub kafka_version: String,
+    #[command(flatten)]
+    pub setup: Setup,
     /// Only delete what the run of this name has left
     #[arg(long, value_name = "RUN", value_parser = super::conformance::parse_run)]
     pub clean_up: Option<String>,

@@ -37,10 +37,7 @@ pub fn validate(files: &Files, options: &Options) -> Result<Exit, Failure> {
     }));
     if options.output() == Output::Json {
         let (ids, notices): (Vec<_>, Vec<_>) = (headers().map(|header| &header.id).collect(), notices.collect());
-        print_json(&format!(
-            "{:#}",
-            json!({"resources": ids, "skipped": skipped, "problems": [], "notices": notices})
-        ))?;
+        print_json(&json!({"resources": ids, "skipped": skipped, "problems": [], "notices": notices}))?;
     } else {
         print(&notices.map(|notice| format!("notice: {}\n", printable(&notice))).collect::<String>())?;
         print(&format!("{}, no problems.{}\n", count(headers().count(), "manifest"), render::skipped(skipped)))?;
@@ -120,11 +117,10 @@ pub async fn import(options: &Options) -> Result<Exit, Failure> {
 }
 
 pub fn schema(options: &Options) -> Result<Exit, Failure> {
-    print(&if options.output() == Output::Markdown {
-        crate::reference::markdown()
-    } else {
-        format!("{:#}\n", crate::reference::json_schema())
-    })?;
+    match options.output() {
+        Output::Markdown => print(&crate::reference::markdown())?,
+        _ => print(&format!("{:#}\n", crate::reference::json_schema()))?,
+    }
     Ok(Exit::Done)
 }
 
@@ -134,7 +130,7 @@ pub fn crds(options: &Options) -> Result<Exit, Failure> {
 
 fn print_objects(objects: &[serde_json::Value], options: &Options) -> Result<(), Failure> {
     if options.output() == Output::Json {
-        return print_json(&format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": objects})));
+        return print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}));
     }
     print(&render::yaml(objects).map_err(|error| Failure::Failed(error.to_string()))?)
 }

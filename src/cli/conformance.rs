@@ -13,7 +13,7 @@ use super::job::POLL_INTERVAL;
 use super::progress::Progress;
 use super::signals::Stop;
 use super::{Exit, Failure, print, print_json, say};
-use crate::conformance::{Check, Run, Setup, Stage};
+use crate::conformance::{Check, Run, Stage};
 
 const RUN_PREFIX: &str = "bk-conformance-";
 
@@ -24,22 +24,12 @@ pub fn parse_run(text: &str) -> Result<String, String> {
 }
 
 pub async fn run(args: ConformanceArgs, options: &Options) -> Result<Exit, Failure> {
-    let (clean_up, yes) = (args.clean_up, args.yes);
-    if !(2..=3).contains(&args.subnet.len()) {
+    let ConformanceArgs { mut setup, clean_up, yes } = args;
+    if !(2..=3).contains(&setup.subnets.len()) {
         return Err(Failure::Usage("Pass two or three subnets, in different zones, with --subnet.".to_owned()));
     }
     let name = clean_up.clone().unwrap_or_else(|| format!("{RUN_PREFIX}{:08x}", fastrand::u32(..)));
-    let setup = Setup {
-        run: name.clone(),
-        subnets: args.subnet,
-        kafka_version: args.kafka_version,
-        instance_profile: args.instance_profile,
-        kms_key: args.kms_key,
-        has_route: args.has_route,
-        security_group: args.security_group,
-        replicator_role: args.replicator_role,
-        vpc: args.vpc,
-    };
+    setup.run.clone_from(&name);
     setup.manifests(Stage::Busy)?;
     let session = Session::from_environment(options.connection()).await;
     let aws = session.at(&Place::default())?;
@@ -70,7 +60,7 @@ pub async fn run(args: ConformanceArgs, options: &Options) -> Result<Exit, Failu
     let is_clean = run.clean_up().await.is_some();
     progress.finish();
     match options.output() {
-        Output::Json => print_json(&format!("{:#}", serde_json::json!({"run": name, "checks": run.checks})))?,
+        Output::Json => print_json(&serde_json::json!({"run": name, "checks": run.checks}))?,
         _ => print(&run.checks.iter().map(line).collect::<String>())?,
     }
     if !is_clean {

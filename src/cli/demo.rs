@@ -30,7 +30,7 @@ pub async fn run() -> Result<Exit, Failure> {
         "Change the volume size, the instance type and the broker count in one edit",
         "plan -f orders-scaled.yaml",
     )?;
-    demo.plan(ORDERS_SCALED, Exit::NotConverged).await?;
+    check(demo.job(ORDERS_SCALED, Progress::silent())?.plan(None).await?, Exit::NotConverged)?;
     heading("Apply the steps, one at a time", "sync -f orders-scaled.yaml")?;
     demo.converge(ORDERS_SCALED, Goal::Present).await?;
 
@@ -71,10 +71,8 @@ impl Demo {
     fn show_load(&self) -> Result<(), Failure> {
         let kafka = self.0.simulator.kafka("orders").map_err(Failure::Failed)?;
         let brokers = kafka["brokers"].as_object().into_iter().flatten();
-        print(&format!(
-            "The brokers hold {} MiB.\n",
-            joined(brokers.filter_map(|(_, one)| Some(one["bytes"].as_u64()? >> 20)))
-        ))
+        let sizes = joined(brokers.filter_map(|(_, one)| Some(one["bytes"].as_u64()? >> 20)));
+        print(&format!("The brokers hold {sizes} MiB.\n"))
     }
 
     fn job(&self, yaml: &str, progress: Progress) -> Result<Job, Failure> {
@@ -82,12 +80,8 @@ impl Demo {
         self.0.job(manifests, Setup::new(&Scope::default(), &Options::default(), progress))
     }
 
-    async fn plan(&self, yaml: &str, expected: Exit) -> Result<(), Failure> {
-        check(self.job(yaml, Progress::silent())?.plan(None).await?, expected)
-    }
-
     async fn converge(&self, yaml: &str, goal: Goal) -> Result<(), Failure> {
-        let waiting = Waiting { timeout: Some(Duration::from_mins(2)), no_wait: false, exit_when_held: false };
+        let waiting = Waiting { timeout: Some(Duration::from_mins(2)), ..Waiting::default() };
         check(self.job(yaml, Progress::brief())?.converge(goal, &waiting, || true).await?, Exit::Done)
     }
 }

@@ -39,7 +39,7 @@ async fn of_only<T: Resource>(
 pub async fn reassignment(files: &Files, options: &Options) -> Result<Exit, Failure> {
     let print = async |cluster: &Cluster, _: &Peers, aws: Arc<Aws>| {
         let moves = brokerkeeper_aws::reassignment(cluster, &aws).await?;
-        print_json(&format!("{:#}", json!({"version": 1, "partitions": moves})))?;
+        print_json(&json!({"version": 1, "partitions": moves}))?;
         say(&format!(
             "{} to reassign, by their number: AWS does not give their sizes. Run kafka-reassign-partitions with --execute \
              and --throttle, and then with --verify, which removes the throttle.",
@@ -55,7 +55,7 @@ pub async fn policy(files: &Files, options: &Options) -> Result<Exit, Failure> {
         if user.rules.iter().any(|acl| acl.host != ANY) {
             return Err(Failure::Usage("A rule names a host, which a policy cannot. Remove that field.".to_owned()));
         }
-        print_json(&format!("{:#}", brokerkeeper_aws::policy(user, peers, &aws).await?))
+        print_json(&brokerkeeper_aws::policy(user, peers, &aws).await?)
     };
     of_only("user", files, options, print).await
 }

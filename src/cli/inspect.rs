@@ -77,15 +77,13 @@ pub async fn status(subjects: &Subjects, options: &Options) -> Result<Exit, Fail
             .reports
             .iter()
             .map(|report| described(report, json!({"aws": report.plan.facts, "endpoints": report.endpoints})));
-        print_json(&format!("{:#}", json!({"resources": resources.collect::<Vec<_>>(), "notices": outcome.notices})))?;
+        print_json(&json!({"resources": resources.collect::<Vec<_>>(), "notices": outcome.notices}))?;
     } else {
         let (owner, region) = (&job.engine.owner, job.session.region_of(&Place::default()).unwrap_or_default());
         let total = format!("The owner {owner:?} has {} in {region}.\n", count(outcome.reports.len(), "resource"));
-        print(
-            &(status_table(&outcome.reports)
-                + &remarks(&outcome, render::operations)
-                + if subjects.names.is_empty() && subjects.files.only.is_empty() { &total } else { "" }),
-        )?;
+        let is_whole = subjects.names.is_empty() && subjects.files.only.is_empty();
+        let text = status_table(&outcome.reports) + &remarks(&outcome, render::operations);
+        print(&if is_whole { text + &total } else { text })?;
     }
     Ok(exit_of(&outcome.reports))
 }
@@ -105,7 +103,7 @@ pub async fn history(subjects: &Subjects, options: &Options) -> Result<Exit, Fai
     if job.output == Output::Json {
         let resources: Vec<_> =
             all.map(|(report, history)| described(report, json!({"operations": history}))).collect();
-        print_json(&format!("{:#}", json!({"resources": resources, "notices": outcome.notices})))?;
+        print_json(&json!({"resources": resources, "notices": outcome.notices}))?;
     } else {
         let operations: Vec<_> =
             all.flat_map(|(report, history)| history.iter().map(move |past| (report, past))).collect();

@@ -56,9 +56,9 @@ pub fn plan(Outcome { reports, notices }: &Outcome, totals: &Totals, skipped: us
 
 /// Renders one resource, with the values that its steps change if those fit.
 fn section(report: &Report) -> String {
-    let sections = [true, false].into_iter().map(|has_values| section_with(report, has_values));
+    let mut sections = [true, false].into_iter().map(|has_values| section_with(report, has_values));
     let heading = format!("\n### {}: {}\n", escaped(&report.id.to_string()), render::headline(report));
-    let fitting = sections.into_iter().find(|text| text.len() <= MOST_BYTES_OF_A_SECTION);
+    let fitting = sections.find(|text| text.len() <= MOST_BYTES_OF_A_SECTION);
     heading + &fitting.unwrap_or_else(|| "\n_It is too long to show. The text plan has it._\n".to_owned())
 }
 

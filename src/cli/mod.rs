@@ -102,8 +102,7 @@ fn report(failure: Failure, output: Output) -> Exit {
     };
     say(&message);
     if output == Output::Json {
-        let _ =
-            print_json(&format!("{:#}", serde_json::json!({"error": message.lines().last(), "problems": problems})));
+        let _ = print_json(&serde_json::json!({"error": message.lines().last(), "problems": problems}));
     }
     exit
 }

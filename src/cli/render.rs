@@ -144,11 +144,8 @@ pub fn summary(reports: &[Report]) -> String {
     if reports.is_empty() {
         return "No resources.".to_owned();
     }
-    format!(
-        "{}: {}.",
-        count(reports.len(), "resource"),
-        joined(tally(reports).iter().map(|(state, number)| format!("{number} {}", state.label())))
-    )
+    let states = joined(tally(reports).iter().map(|(state, number)| format!("{number} {}", state.label())));
+    format!("{}: {states}.", count(reports.len(), "resource"))
 }
 
 pub fn skipped(documents: usize) -> String {
@@ -159,7 +156,7 @@ pub fn skipped(documents: usize) -> String {
     }
 }
 
-pub fn json(Outcome { reports, notices }: &Outcome, view: View, skipped: usize) -> String {
+pub fn json<'a>(Outcome { reports, notices }: &'a Outcome, view: View<'a>, skipped: usize) -> impl Serialize {
     #[derive(Serialize)]
     struct Results<'a> {
         resources: &'a [Report],
@@ -170,8 +167,7 @@ pub fn json(Outcome { reports, notices }: &Outcome, view: View, skipped: usize) 
         notices: &'a [String],
     }
     let totals = if let View::Plan(totals) = view { Some(totals) } else { None };
-    serde_json::to_string_pretty(&Results { resources: reports, summary: tally(reports), totals, skipped, notices })
-        .unwrap_or_default()
+    Results { resources: reports, summary: tally(reports), totals, skipped, notices }
 }
 
 /// Renders YAML. A document with a character that must not reach a terminal is written in JSON style, with escapes.

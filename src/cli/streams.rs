@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_core::text::{printable, printable_json};
+use serde::Serialize;
 
 use crate::failure::Failure;
 
@@ -34,8 +35,8 @@ pub fn print(text: &str) -> Result<(), Failure> {
     written.map_err(|error| Failure::Unwritten(format!("Cannot write the output: {error}.")))
 }
 
-pub fn print_json(json: &str) -> Result<(), Failure> {
-    print(&printable_json(json))?;
+pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+    print(&printable_json(&serde_json::to_string_pretty(value).unwrap_or_default()))?;
     print("\n")
 }
 

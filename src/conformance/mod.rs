@@ -66,29 +66,21 @@ impl Run {
     pub async fn play(&mut self, permit: &Permit) -> Option<()> {
         let created = self.converge(Stage::Created, Goal::Present, StopPolicy::AtRest, permit).await?;
         self.record("every kind is created", all_done(&created))?;
-        self.record(
-            "what was created reads back as declared",
-            all_done(&self.survey(Stage::Created, Goal::Present).await?),
-        );
+        let read_back = self.survey(Stage::Created, Goal::Present).await?;
+        self.record("what was created reads back as declared", all_done(&read_back));
         let edited = self.converge(Stage::Edited, Goal::Present, StopPolicy::AtRest, permit).await?;
         self.record("one edit of many fields converges", all_done(&edited))?;
-        self.record(
-            "what was edited reads back as declared",
-            all_done(&self.survey(Stage::Edited, Goal::Present).await?),
-        );
+        let read_back = self.survey(Stage::Edited, Goal::Present).await?;
+        self.record("what was edited reads back as declared", all_done(&read_back));
 
         let (aws, (arn, first_version)) = (self.aws.clone(), cluster_in(&created)?);
         let aws = Writer { aws: &aws, permit };
         self.record("a stale version is rejected", probes::update_is_rejected(&aws, &arn, &first_version).await)?;
         let (_, version) = cluster_in(&edited)?;
-        self.record(
-            "an update that changes nothing is rejected",
-            probes::empty_update_is_rejected(&aws, &arn, &version).await,
-        )?;
-        self.record(
-            "an unknown instance type is rejected at once",
-            probes::unknown_type_is_rejected(&aws, &arn, &version).await,
-        )?;
+        let no_change = probes::empty_update_is_rejected(&aws, &arn, &version).await;
+        self.record("an update that changes nothing is rejected", no_change)?;
+        let unknown_type = probes::unknown_type_is_rejected(&aws, &arn, &version).await;
+        self.record("an unknown instance type is rejected at once", unknown_type)?;
         let two_settings = probes::two_connectivity_settings_are_rejected(&aws, &arn, &version).await;
         self.record("two connectivity settings in one call are rejected", two_settings)?;
         let pause = self.engine.poll_interval;
@@ -98,10 +90,8 @@ impl Run {
         let removal = probes::removal_of_brokers_is_rejected(&aws, &arn, &version, self.setup.subnets.len()).await;
         self.record("brokers that hold partitions are not removed", removal)?;
         self.record("a topic is deleted", probes::topic_is_deleted(&aws, &arn, pause).await)?;
-        self.record(
-            "a new parameter is listed at once",
-            probes::parameter_is_listed_at_once(&aws, &self.setup.run).await,
-        );
+        let listed = probes::parameter_is_listed_at_once(&aws, &self.setup.run).await;
+        self.record("a new parameter is listed at once", listed);
         let migrated = self.converge(Stage::Migrated, Goal::Present, StopPolicy::AtRest, permit).await?;
         if self.setup.migrates() {
             self.record("the cluster moves from ZooKeeper to KRaft", all_done(&migrated))?;

@@ -1,20 +1,39 @@
 //! The manifests of a conformance run, as they are at each stage.
 
 use brokerkeeper_core::manifest::{Manifests, Problems, Source};
+use clap::Args;
 use serde_json::{Value, json};
 
+// These are the flags of `conformance`, and their doc comments are its help.
+#[derive(Args)]
 pub struct Setup {
-    /// The name of everything that the run creates, and its owner.
+    // The name of everything that the run creates, and its owner.
+    #[arg(skip)]
     pub run: String,
+    /// Two or three subnets of one VPC, in different zones
+    #[arg(long = "subnet", value_name = "ID", value_delimiter = ',', required = true)]
     pub subnets: Vec<String>,
-    pub kafka_version: String,
-    pub security_group: Option<String>,
-    /// Each of these options enables the checks that need it.
+    /// Also try an MQTT broker, in the first subnet, with this profile
+    #[arg(long, value_name = "NAME")]
     pub instance_profile: Option<String>,
+    /// Also try a SCRAM user, whose secret gets this key of yours
+    #[arg(long, value_name = "KEY")]
     pub kms_key: Option<String>,
+    /// This process has a route to the subnets, so also try the brokers' IAM login and ACLs
+    #[arg(long)]
     pub has_route: bool,
+    /// A security group of the VPC that lets in its own members, and this process if it has a route
+    #[arg(long, value_name = "ID")]
+    pub security_group: Option<String>,
+    /// Also try a replicator, with this service execution role
+    #[arg(long, value_name = "ARN", requires = "security_group")]
     pub replicator_role: Option<String>,
+    /// Also try a VPC connection, from the VPC of the subnets
+    #[arg(long, value_name = "ID", requires = "security_group")]
     pub vpc: Option<String>,
+    /// A version that runs on kafka.t3.small
+    #[arg(long, value_name = "VERSION", default_value = "3.9.x")]
+    pub kafka_version: String,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

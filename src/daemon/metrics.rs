@@ -3,6 +3,7 @@
 use brokerkeeper_aws::client::CallCounts;
 use brokerkeeper_core::plan::{Expiry, FailureCause, State};
 use brokerkeeper_core::text::printable;
+use brokerkeeper_engine::report::Report;
 use brokerkeeper_kinds::KINDS;
 use jiff::Timestamp;
 use prometheus_client::encoding::prometheus_text;
@@ -44,10 +45,8 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
     let unsettled = || rows.iter().filter(|row| !row.report.state.is_done());
     let named = |row: &Row| vec![("kind", row.report.id.kind.to_owned()), ("resource", row.report.id.path())];
     let drift = |row: &Row| {
-        (
-            named(row),
-            (row.report.plan.steps.len() + row.report.running.iter().len() + row.report.plan.refusals.len()) as i64,
-        )
+        let Report { plan, running, .. } = &*row.report;
+        (named(row), (plan.steps.len() + running.iter().len() + plan.refusals.len()) as i64)
     };
     family("drift", "Steps and refusals between a resource and its manifest", unsettled().map(drift).collect());
     // Failed calls are left out: an outage of AWS would give every resource a series.
@@ -92,10 +91,8 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
         Some(row.report.read_at?.duration_since(row.report.plan.facts.activity.as_ref()?.started).as_secs().max(0))
     };
     let step_time = |row: &Row| {
-        Some((
-            [named(row), vec![("call", row.report.running.as_ref()?.call.to_owned())]].concat(),
-            busy_for(row).unwrap_or(0),
-        ))
+        let call = row.report.running.as_ref()?.call.to_owned();
+        Some(([named(row), vec![("call", call)]].concat(), busy_for(row).unwrap_or(0)))
     };
     family("step_seconds", "How long the running step has taken so far", unsettled().filter_map(step_time).collect());
     family(
@@ -113,21 +110,12 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
         unrecorded.map(|row| (named(row), 1)).collect(),
     );
 
-    let of_calls = |pick: fn(&CallCounts) -> i64| {
-        calls
-            .iter()
-            .map(|counts| {
-                (
-                    vec![
-                        ("account", counts.account.clone()),
-                        ("region", counts.region.clone()),
-                        ("action", counts.action.to_owned()),
-                    ],
-                    pick(counts),
-                )
-            })
-            .collect()
+    let labels_of = |counts: &CallCounts| {
+        let CallCounts { account, region, action, .. } = counts.clone();
+        vec![("account", account), ("region", region), ("action", action.to_owned())]
     };
+    let of_calls =
+        |pick: fn(&CallCounts) -> i64| calls.iter().map(|counts| (labels_of(counts), pick(counts))).collect();
     family("aws_calls_total", "Calls to AWS.", of_calls(|counts| counts.calls));
     family(
         "aws_errors_total",

@@ -102,13 +102,8 @@ fn row(Row { report, since }: &Row) -> String {
         let _ =
             write!(html, "{}<progress max={} value={spent}></progress>", item(class, label, &times), estimate.seconds);
     }
-    html.extend(
-        report
-            .waiting
-            .iter()
-            .filter(|_| report.running.is_none())
-            .map(|wait| item("wait", "waits for", &wait.to_string())),
-    );
+    let waiting = report.waiting.as_ref().filter(|_| report.running.is_none());
+    html.extend(waiting.map(|wait| item("wait", "waits for", &wait.to_string())));
     let further_hold =
         report.fleet_hold().filter(|hold| report.waiting.as_ref().is_some_and(|first| first.reason != *hold.reason));
     html.extend(further_hold.map(|hold| item("wait", "and for", &hold.reason)));

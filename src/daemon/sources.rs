@@ -198,31 +198,27 @@ impl Sources {
             |token| request.clone().set_continuation_token(token).send(),
             |page| (page.contents.unwrap_or_default(), page.next_continuation_token),
         );
+        let failed = |class: ErrorClass, message: String| AwsError::new("s3:GetObject", class, message);
         let mut held: usize = objects.values().map(|(_, content)| content.len()).sum();
         for object in listed.await? {
             if held > MOST_BYTES {
-                return Err(AwsError::new("s3:GetObject", ErrorClass::Incomplete, too_large()));
+                return Err(failed(ErrorClass::Incomplete, too_large()));
             }
             let Some(key) = object.key().filter(|key| is_manifest(key, prefix)) else { continue };
             let url = format!("s3://{bucket}/{key}");
             let content = match self.objects.get(&url).filter(|(tag, _)| tag.is_some() && *tag == object.e_tag) {
                 Some((_, content)) => content.clone(),
                 None if object.size().is_some_and(|size| size > MAX_FILE_BYTES as i64) => {
-                    return Err(AwsError::new(
-                        "s3:GetObject",
-                        ErrorClass::Incomplete,
-                        format!("{url} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20),
-                    ));
+                    let message = format!("{url} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
+                    return Err(failed(ErrorClass::Incomplete, message));
                 }
                 None => {
                     let reply =
                         aws.read("s3:GetObject", || aws.s3().get_object().bucket(bucket).key(key).send()).await?;
                     let body = timeout(Duration::from_mins(1), reply.body.collect()).await.ok().and_then(Result::ok);
-                    body.ok_or_else(|| {
-                        AwsError::new("s3:GetObject", ErrorClass::Unavailable, format!("{url} did not arrive whole"))
-                    })?
-                    .to_vec()
-                    .into()
+                    let body =
+                        body.ok_or_else(|| failed(ErrorClass::Unavailable, format!("{url} did not arrive whole")))?;
+                    body.to_vec().into()
                 }
             };
             held += content.len();

@@ -107,13 +107,9 @@ async fn read(
 fn monthly_price(product: &str) -> Option<(String, f64)> {
     let product: Value = serde_json::from_str(product).ok()?;
     let terms = product["terms"]["OnDemand"].as_object()?.values();
-    let [rate] = terms
-        .filter_map(|term| term["priceDimensions"].as_object())
-        .flat_map(|rates| rates.values())
-        .collect::<Vec<_>>()[..]
-    else {
-        return None;
-    };
+    let dimensions = terms.filter_map(|term| term["priceDimensions"].as_object());
+    let rates: Vec<_> = dimensions.flat_map(|rates| rates.values()).collect();
+    let [rate] = rates[..] else { return None };
     let periods = match rate["unit"].as_str()?.to_lowercase().as_str() {
         "hrs" | "hours" | "hour" => HOURS_IN_A_MONTH,
         unit if unit == "secrets" || unit.ends_with("-mo") || unit.ends_with("-month") => 1.0,

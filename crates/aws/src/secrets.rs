@@ -38,10 +38,8 @@ pub async fn starting_with(aws: &Aws, prefix: &str) -> Result<Vec<SecretListEntr
 }
 
 pub async fn describe(aws: &Aws, id: &str) -> Result<Option<DescribeSecretOutput>, AwsError> {
-    if_found(
-        aws.read("secretsmanager:DescribeSecret", || aws.secrets_manager().describe_secret().secret_id(id).send())
-            .await,
-    )
+    let send = || aws.secrets_manager().describe_secret().secret_id(id).send();
+    if_found(aws.read("secretsmanager:DescribeSecret", send).await)
 }
 
 /// Returns a secret's value, or `None` if it is binary.
@@ -55,11 +53,14 @@ pub fn password() -> Result<String, AwsError> {
         .map_err(|error| AwsError::new("", ErrorClass::Setup, format!("No password could be generated: {error}.")))
 }
 
+pub async fn tag(aws: &Writer<'_>, arn: &str, tags: &Tags) -> Result<Receipt, AwsError> {
+    let request = aws.secrets_manager().tag_resource().secret_id(arn).set_tags(to_sdk(tags));
+    Ok(aws.write("secretsmanager:TagResource", request.send()).await?.into())
+}
+
 pub async fn restore(aws: &Writer<'_>, arn: &str) -> Result<Receipt, AwsError> {
-    Ok(aws
-        .write("secretsmanager:RestoreSecret", aws.secrets_manager().restore_secret().secret_id(arn).send())
-        .await?
-        .into())
+    let request = aws.secrets_manager().restore_secret().secret_id(arn);
+    Ok(aws.write("secretsmanager:RestoreSecret", request.send()).await?.into())
 }
 
 pub async fn delete(aws: &Writer<'_>, arn: &str) -> Result<Receipt, AwsError> {

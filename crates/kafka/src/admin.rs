@@ -92,13 +92,8 @@ impl Admin {
         let mut first = dialer.log_in(first).await?;
         let (addresses, controller, may_alter) = describe(&mut first).await?;
         let id = addresses.iter().find(|(_, address)| *address == first.address()).map(|(id, _)| *id);
-        Ok(Self {
-            dialer,
-            addresses,
-            connections: id.map(|id| (id, first)).into_iter().collect(),
-            controller,
-            may_alter,
-        })
+        let connections = id.map(|id| (id, first)).into_iter().collect();
+        Ok(Self { dialer, addresses, connections, controller, may_alter })
     }
 
     /// Returns the login's principal. IAM is not bound by ACLs and certificates are not parsed, so those have none.

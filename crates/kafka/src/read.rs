@@ -168,11 +168,8 @@ pub fn check_described(result: &DescribeConfigsResult) -> Result<(), CallError> 
     if result.error_code == ResponseError::UnknownTopicOrPartition.code() {
         return Ok(());
     }
-    check(
-        &format!("to describe the settings of {}", result.resource_name),
-        result.error_code,
-        result.error_message.as_ref(),
-    )
+    let what = format!("to describe the settings of {}", result.resource_name);
+    check(&what, result.error_code, result.error_message.as_ref())
 }
 
 /// Returns the metadata of these topics, or else of all that the login may describe.

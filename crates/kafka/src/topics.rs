@@ -100,23 +100,18 @@ impl Admin {
                     .with_num_partitions(partitions.cast_signed())
                     .with_replication_factor(*factor as i16)
                     .with_configs(configs.clone().into_iter().map(config).collect());
-                let reply = connection
-                    .call(CreateTopicsRequest::default().with_timeout_ms(BROKER_TIMEOUT).with_topics(vec![topic]))
-                    .await?;
-                reply.topics.iter().try_for_each(|one| check("the topic", one.error_code, one.error_message.as_ref()))
+                let request = CreateTopicsRequest::default().with_timeout_ms(BROKER_TIMEOUT);
+                let results = connection.call(request.with_topics(vec![topic])).await?.topics;
+                results.iter().try_for_each(|one| check("the topic", one.error_code, one.error_message.as_ref()))
             }
             Write::Grow(count) => {
                 let topic = CreatePartitionsTopic::default()
                     .with_name(topic_name(name))
                     .with_count(count.cast_signed())
                     .with_assignments(None);
-                let reply = connection
-                    .call(CreatePartitionsRequest::default().with_timeout_ms(BROKER_TIMEOUT).with_topics(vec![topic]))
-                    .await?;
-                reply
-                    .results
-                    .iter()
-                    .try_for_each(|one| check("the partitions", one.error_code, one.error_message.as_ref()))
+                let request = CreatePartitionsRequest::default().with_timeout_ms(BROKER_TIMEOUT);
+                let results = connection.call(request.with_topics(vec![topic])).await?.results;
+                results.iter().try_for_each(|one| check("the partitions", one.error_code, one.error_message.as_ref()))
             }
             Write::Configure(configs) => {
                 let settings = configs.clone().into_iter().map(|(config, value)| (name, config, value));

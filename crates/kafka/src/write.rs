@@ -70,10 +70,8 @@ impl Admin {
     async fn can_go_back(&mut self, names: &[PartitionName]) -> Result<bool, CallError> {
         let connection = self.controller().await?;
         let running = read::reassignments(connection).await?;
-        let now = Layout::new(
-            Vec::new(),
-            read::partitions(connection, Some(names.iter().map(|(topic, _)| &**topic).collect())).await?,
-        );
+        let topics = names.iter().map(|(topic, _)| &**topic).collect();
+        let now = Layout::new(Vec::new(), read::partitions(connection, Some(topics)).await?);
         let mut cancelled = running.iter().filter(|one| names.contains(&(one.topic.as_str().into(), one.index)));
         Ok(cancelled.all(|one| {
             now.partition(&one.topic, one.index).is_some_and(|partition| partition.survives_without(&one.adding))
@@ -118,11 +116,8 @@ impl Admin {
         check("the reassignment", reply.error_code, reply.error_message.as_ref())?;
         let mut all = reply.responses.iter().flat_map(|topic| topic.partitions.iter().map(move |one| (topic, one)));
         all.try_for_each(|(topic, one)| {
-            check(
-                &format!("to reassign {}-{}", *topic.name, one.partition_index),
-                one.error_code,
-                one.error_message.as_ref(),
-            )
+            let what = format!("to reassign {}-{}", *topic.name, one.partition_index);
+            check(&what, one.error_code, one.error_message.as_ref())
         })
     }
 

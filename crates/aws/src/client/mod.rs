@@ -49,6 +49,12 @@ pub struct Aws {
     account: Arc<Account>,
     pub(crate) to_brokers: Arc<Network>,
     has_answered: AtomicBool,
+    clients: Clients,
+    shared: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+}
+
+#[derive(Default)]
+struct Clients {
     autoscaling: OnceLock<aws_sdk_applicationautoscaling::Client>,
     kafka: OnceLock<aws_sdk_kafka::Client>,
     kms: OnceLock<aws_sdk_kms::Client>,
@@ -59,14 +65,13 @@ pub struct Aws {
     ssm: OnceLock<aws_sdk_ssm::Client>,
     s3: OnceLock<aws_sdk_s3::Client>,
     sts: OnceLock<aws_sdk_sts::Client>,
-    shared: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
 /// Defines the getter of an SDK client. The client is built on first use, and sets the clock from each reply.
 macro_rules! client {
     ($name:ident, $sdk:ident) => {
         pub fn $name(&self) -> &$sdk::Client {
-            self.$name.get_or_init(|| {
+            self.clients.$name.get_or_init(|| {
                 $sdk::Client::from_conf(
                     $sdk::config::Builder::from(&self.config)
                         .interceptor(self.account.clock.clone())
@@ -81,20 +86,11 @@ macro_rules! client {
 impl Aws {
     fn new(config: SdkConfig, account: Arc<Account>, to_brokers: Arc<Network>) -> Self {
         Self {
-            to_brokers,
             config,
             account,
+            to_brokers,
             has_answered: false.into(),
-            autoscaling: OnceLock::new(),
-            kafka: OnceLock::new(),
-            kms: OnceLock::new(),
-            #[cfg(feature = "ec2")]
-            ec2: OnceLock::new(),
-            pricing: OnceLock::new(),
-            secrets_manager: OnceLock::new(),
-            ssm: OnceLock::new(),
-            s3: OnceLock::new(),
-            sts: OnceLock::new(),
+            clients: Clients::default(),
             shared: Mutex::default(),
         }
     }

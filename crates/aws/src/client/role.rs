@@ -31,12 +31,9 @@ impl ProvideCredentials for Role {
         Self: 'a,
     {
         future::ProvideCredentials::new(async {
-            let provider = self
-                .provider
-                .get_or_init(|| {
-                    AssumeRoleProvider::builder(&self.arn).session_name("brokerkeeper").configure(&self.base).build()
-                })
-                .await;
+            let build =
+                || AssumeRoleProvider::builder(&self.arn).session_name("brokerkeeper").configure(&self.base).build();
+            let provider = self.provider.get_or_init(build).await;
             provider.provide_credentials().await.map_err(|error| {
                 if DisplayErrorContext(&error).to_string().contains("AccessDenied") {
                     CredentialsError::provider_error(format!(

@@ -8,6 +8,7 @@ use std::time::Duration;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_smithy_runtime_api::client::http::SharedHttpClient;
 use brokerkeeper_core::error::ErrorClass;
@@ -63,19 +64,13 @@ impl Session {
     }
 
     pub fn over(client: SharedHttpClient, endpoint_url: &str, region: &str) -> Self {
-        use aws_credential_types::Credentials;
+        let credentials = Credentials::new("simulated", "simulated", None, None, "simulator");
         let config = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
             .region(Region::new(region.to_owned()))
             .endpoint_url(endpoint_url)
             .http_client(client)
-            .credentials_provider(SharedCredentialsProvider::new(Credentials::new(
-                "simulated",
-                "simulated",
-                None,
-                None,
-                "simulator",
-            )));
+            .credentials_provider(SharedCredentialsProvider::new(credentials));
         Self::new(config.build(), Duration::from_secs(20))
     }
 
@@ -120,10 +115,8 @@ impl Session {
                 .clone();
             let mut config = lock(&self.config).to_builder().region(Region::new(region)).build();
             if let Some(arn) = &place.role {
-                config = config
-                    .to_builder()
-                    .credentials_provider(SharedCredentialsProvider::new(Role::new(arn, &config)))
-                    .build();
+                let role = SharedCredentialsProvider::new(Role::new(arn, &config));
+                config = config.to_builder().credentials_provider(role).build();
             }
             Arc::new(Aws::new(config, account, self.to_brokers.clone()))
         });

@@ -10,7 +10,7 @@ use brokerkeeper_core::ownership::OWNER;
 use brokerkeeper_core::plan::{Context, Facts, Plan};
 use brokerkeeper_core::resource::{Goal, ResourceId};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
-use brokerkeeper_kinds::msk::cluster::{Observed, Observed as Cluster};
+use brokerkeeper_kinds::msk::cluster::Observed;
 use brokerkeeper_kinds::msk::configuration::{
     Call, Configuration, KIND, Observation, Properties, Revision, Stored, User, plan,
 };
@@ -84,12 +84,8 @@ impl ManagedKind for Configuration {
             let tags = stored.owner.map(|owner| (OWNER.to_owned(), owner)).into_iter().collect();
             Imported::new(&KIND, &name, &stored.latest.arn.unwrap_or_default(), &tags, Ok(spec))
         };
-        Ok(all(importer.aws)
-            .await?
-            .into_iter()
-            .filter(|(_, stored)| stored.state != "DELETING")
-            .map(imported)
-            .collect())
+        let all = all(importer.aws).await?;
+        Ok(all.into_iter().filter(|(_, stored)| stored.state != "DELETING").map(imported).collect())
     }
 }
 
@@ -161,7 +157,7 @@ pub async fn properties(aws: &Aws, revision: &Revision) -> Result<Option<Propert
 }
 
 /// Returns the properties of the revision that the cluster runs.
-pub async fn running(aws: &Aws, cluster: &Cluster) -> Result<Option<Properties>, AwsError> {
+pub async fn running(aws: &Aws, cluster: &Observed) -> Result<Option<Properties>, AwsError> {
     match cluster.configuration() {
         Some(revision) => properties(aws, revision).await,
         None => Ok(None),
@@ -213,10 +209,6 @@ pub async fn owned(aws: &Aws, owner: &str) -> Result<Vec<(ResourceId, Facts)>, A
         let current_version = Some(stored.latest.number.to_string());
         (id, Facts { arn: stored.latest.arn, state: Some(stored.state), current_version, ..Facts::default() })
     };
-    Ok(all(aws)
-        .await?
-        .into_iter()
-        .filter(|(_, stored)| stored.owner.as_deref() == Some(owner))
-        .map(described)
-        .collect())
+    let all = all(aws).await?;
+    Ok(all.into_iter().filter(|(_, stored)| stored.owner.as_deref() == Some(owner)).map(described).collect())
 }

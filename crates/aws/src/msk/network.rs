@@ -17,12 +17,10 @@ fn unless_denied<T>(result: Result<T, AwsError>) -> Result<Checked<T>, AwsError>
 }
 
 pub async fn read(placement: &Placement, aws: &Aws) -> Result<Checked<Network>, AwsError> {
-    unless_denied(
-        async {
-            Ok(Network { subnets: read_subnets(placement, aws).await?, group_vpcs: read_groups(placement, aws).await? })
-        }
-        .await,
-    )
+    let read = async {
+        Ok(Network { subnets: read_subnets(placement, aws).await?, group_vpcs: read_groups(placement, aws).await? })
+    };
+    unless_denied(read.await)
 }
 
 /// Reads each subnet's VPC and zone. It uses a filter, so that an unknown id is left out instead of failing the call.
@@ -36,11 +34,8 @@ async fn read_subnets(placement: &Placement, aws: &Aws) -> Result<BTreeMap<Strin
         |token| request.clone().set_next_token(token).send(),
         |page| (page.subnets.unwrap_or_default(), page.next_token),
     );
-    Ok(found
-        .await?
-        .into_iter()
-        .filter_map(|subnet| Some((subnet.subnet_id?, (subnet.vpc_id?, subnet.availability_zone?))))
-        .collect())
+    let subnets = found.await?.into_iter();
+    Ok(subnets.filter_map(|subnet| Some((subnet.subnet_id?, (subnet.vpc_id?, subnet.availability_zone?)))).collect())
 }
 
 async fn read_groups(placement: &Placement, aws: &Aws) -> Result<BTreeMap<String, String>, AwsError> {
@@ -58,22 +53,18 @@ async fn read_groups(placement: &Placement, aws: &Aws) -> Result<BTreeMap<String
 
 /// Returns whether every subnet has a route to an internet gateway.
 pub async fn read_is_public(placement: &Placement, aws: &Aws) -> Result<Checked<bool>, AwsError> {
-    unless_denied(
-        async {
-            let vpcs: BTreeSet<String> =
-                read_subnets(placement, aws).await?.into_values().map(|(vpc, _)| vpc).collect();
-            let request = aws.ec2().describe_route_tables().filters(filter("vpc-id", &vpcs));
-            let tables = aws
-                .read_pages(
-                    "ec2:DescribeRouteTables",
-                    |token| request.clone().set_next_token(token).send(),
-                    |page| (page.route_tables.unwrap_or_default(), page.next_token),
-                )
-                .await?;
-            Ok(placement.subnets.iter().all(|subnet| is_public(subnet, &tables)))
-        }
-        .await,
-    )
+    let read = async {
+        let vpcs: BTreeSet<String> = read_subnets(placement, aws).await?.into_values().map(|(vpc, _)| vpc).collect();
+        let request = aws.ec2().describe_route_tables().filters(filter("vpc-id", &vpcs));
+        let tables = aws.read_pages(
+            "ec2:DescribeRouteTables",
+            |token| request.clone().set_next_token(token).send(),
+            |page| (page.route_tables.unwrap_or_default(), page.next_token),
+        );
+        let tables = tables.await?;
+        Ok(placement.subnets.iter().all(|subnet| is_public(subnet, &tables)))
+    };
+    unless_denied(read.await)
 }
 
 /// A subnet with no route table of its own uses the VPC's main one.

@@ -93,19 +93,13 @@ impl Store {
             {
                 segments.clone_from(ours);
             }
-            let optional_read = segment::read(&segments).map_err(|number| {
+            let parsed = segment::read(&segments).map_err(|number| {
                 let name = name_of(&path, number);
                 AwsError::new(LIST, ErrorClass::Setup, format!("The ownership record {name} cannot be read. If no later release wrote it, it was edited by hand: put its first version back."))
             })?;
-            match pauses.next().filter(|_| optional_read.has_gap) {
+            match pauses.next().filter(|_| parsed.has_gap) {
                 Some(pause) => sleep(pause).await,
-                None => {
-                    return Ok(Stored {
-                        record: optional_read.record.into(),
-                        segments,
-                        obsolete: optional_read.obsolete,
-                    });
-                }
+                None => return Ok(Stored { record: parsed.record.into(), segments, obsolete: parsed.obsolete }),
             }
         }
     }
@@ -148,15 +142,10 @@ impl Store {
             }
             let Some(permit) = permit else { return Ok(()) };
             let Some(value) = segment::next(&stored.record, &due) else {
-                let too_large = CallError::new(
-                    ErrorClass::Incomplete,
-                    "Its entry is too large for the ownership record: shorten its names.",
-                );
-                outcomes
-                    .iter_mut()
-                    .find(|outcome| outcome.is_none())
-                    .into_iter()
-                    .for_each(|first| *first = Some(Err(too_large.clone())));
+                let too_large = "Its entry is too large for the ownership record: shorten its names.";
+                if let Some(first) = outcomes.iter_mut().find(|outcome| outcome.is_none()) {
+                    *first = Some(Err(CallError::new(ErrorClass::Incomplete, too_large)));
+                }
                 continue;
             };
             let number = stored.record.last + 1;
@@ -232,9 +221,8 @@ pub async fn around(
 
 /// Deletes the record of a cluster that is being deleted. Leftovers are harmless, since they are under its unique id.
 pub async fn discard(aws: &Writer<'_>, cluster: &str) {
-    if let Ok(stored) =
-        store(aws, cluster).get(aws, cluster, Instant::now().checked_sub(READ_LAG).unwrap_or_else(Instant::now)).await
-    {
+    let since = Instant::now().checked_sub(READ_LAG).unwrap_or_else(Instant::now);
+    if let Ok(stored) = store(aws, cluster).get(aws, cluster, since).await {
         let _ = delete(aws, &segment::path_of(cluster), &Vec::from_iter(stored.segments.keys().copied())).await;
     }
 }

@@ -130,25 +130,18 @@ async fn list(aws: &Aws, since: Instant) -> Result<Arc<Replicators>, AwsError> {
         let own = summaries(aws).await?.into_iter().filter(|found| found.is_replicator_reference != Some(true));
         let arns: Vec<_> = all_readable(LIST, own.map(|found| found.replicator_arn))?;
         let replies = try_join_all(arns.iter().map(|arn| async move {
-            if_found(
-                aws.read("kafka:DescribeReplicator", || aws.kafka().describe_replicator().replicator_arn(arn).send())
-                    .await,
-            )
+            let send = || aws.kafka().describe_replicator().replicator_arn(arn).send();
+            if_found(aws.read("kafka:DescribeReplicator", send).await)
         }));
-        all_readable(
-            "kafka:DescribeReplicator",
-            replies.await?.into_iter().flatten().map(|reply| from_sdk(reply).map(Arc::new)),
-        )
+        let described = replies.await?.into_iter().flatten().map(|reply| from_sdk(reply).map(Arc::new));
+        all_readable("kafka:DescribeReplicator", described)
     };
     aws.shared::<Listing<Replicators>>().get(since, read).await
 }
 
 fn from_sdk(reply: DescribeReplicatorOutput) -> Option<Observed> {
-    let flow = reply
-        .replication_info_list()
-        .first()
-        .cloned()
-        .unwrap_or_else(|| sdk::ReplicationInfoDescription::builder().build());
+    let flow = reply.replication_info_list().first().cloned();
+    let flow = flow.unwrap_or_else(|| sdk::ReplicationInfoDescription::builder().build());
     let end = |alias: &Option<String>| {
         let cluster = reply.kafka_clusters().iter().find(|cluster| cluster.kafka_cluster_alias == *alias).cloned();
         let (cluster_arn, vpc) = cluster
@@ -225,15 +218,10 @@ fn log_delivery(Logs { log_group, delivery_stream, bucket, prefix }: &Logs) -> s
 
 fn kafka_cluster(end: &End) -> sdk::KafkaCluster {
     let groups = end.security_groups.clone().filter(|groups| !groups.is_empty());
-    sdk::KafkaCluster::builder()
-        .amazon_msk_cluster(sdk::AmazonMskCluster::builder().set_msk_cluster_arn(end.cluster_arn.clone()).build())
-        .vpc_config(
-            sdk::KafkaClusterClientVpcConfig::builder()
-                .set_subnet_ids(end.subnets.clone())
-                .set_security_group_ids(groups)
-                .build(),
-        )
-        .build()
+    let cluster = sdk::AmazonMskCluster::builder().set_msk_cluster_arn(end.cluster_arn.clone());
+    let vpc =
+        sdk::KafkaClusterClientVpcConfig::builder().set_subnet_ids(end.subnets.clone()).set_security_group_ids(groups);
+    sdk::KafkaCluster::builder().amazon_msk_cluster(cluster.build()).vpc_config(vpc.build()).build()
 }
 
 // These are macros because a create and an update have separate builders with the same methods.

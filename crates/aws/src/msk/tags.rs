@@ -23,10 +23,7 @@ async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             let request = aws.secrets_manager().untag_resource().secret_id(arn).set_tag_keys(Some(keys.clone()));
             aws.write("secretsmanager:UntagResource", request.send()).await?.into()
         }
-        Call::Set { arn, tags } if is_secret(arn) => {
-            let request = aws.secrets_manager().tag_resource().secret_id(arn).set_tags(secrets::to_sdk(tags));
-            aws.write("secretsmanager:TagResource", request.send()).await?.into()
-        }
+        Call::Set { arn, tags } if is_secret(arn) => secrets::tag(aws, arn, tags).await?,
         Call::Remove { arn, keys } => {
             let request = aws.kafka().untag_resource().resource_arn(arn).set_tag_keys(Some(keys.clone()));
             aws.write("kafka:UntagResource", request.send()).await?.into()

@@ -250,12 +250,8 @@ async fn send_to_aws(Call { access, name, write, .. }: &Call, aws: &Writer<'_>) 
     let update = aws.kafka().update_topic().cluster_arn(&access.arn).topic_name(name);
     Ok(match write {
         Write::Create { partitions, factor, configs } => {
-            let request = aws
-                .kafka()
-                .create_topic()
-                .cluster_arn(&access.arn)
-                .topic_name(name)
-                .set_configs(encode(json!(configs)));
+            let request = aws.kafka().create_topic().cluster_arn(&access.arn).topic_name(name);
+            let request = request.set_configs(encode(json!(configs)));
             let request = request.partition_count(partitions.cast_signed()).replication_factor(factor.cast_signed());
             aws.write("kafka:CreateTopic", request.send()).await?.into()
         }
@@ -265,10 +261,10 @@ async fn send_to_aws(Call { access, name, write, .. }: &Call, aws: &Writer<'_>) 
         Write::Configure(configs) => {
             aws.write("kafka:UpdateTopic", update.set_configs(encode(json!(configs))).send()).await?.into()
         }
-        Write::Delete => aws
-            .write("kafka:DeleteTopic", aws.kafka().delete_topic().cluster_arn(&access.arn).topic_name(name).send())
-            .await?
-            .into(),
+        Write::Delete => {
+            let request = aws.kafka().delete_topic().cluster_arn(&access.arn).topic_name(name);
+            aws.write("kafka:DeleteTopic", request.send()).await?.into()
+        }
     })
 }
 

@@ -266,14 +266,9 @@ async fn without_alias(aws: &Aws, key: &str) -> Result<String, AwsError> {
     let action = "kms:DescribeKey";
     let read = || async {
         let reply = if_found(aws.read(action, || aws.kms().describe_key().key_id(key).send()).await)?;
-        let missing = || {
-            AwsError::new(
-                action,
-                ErrorClass::Incomplete,
-                format!("spec.scram.kmsKeyID names {key}, which this region does not have"),
-            )
-        };
-        reply.and_then(|reply| reply.key_metadata?.arn).map(KeyArn).ok_or_else(missing)
+        let missing = format!("spec.scram.kmsKeyID names {key}, which this region does not have");
+        let arn = reply.and_then(|reply| reply.key_metadata?.arn);
+        arn.map(KeyArn).ok_or_else(|| AwsError::new(action, ErrorClass::Incomplete, missing))
     };
     Ok(aws.shared::<Memo<String, KeyArn>>().get(key.to_owned(), read).await?.0.clone())
 }
@@ -316,9 +311,8 @@ async fn send(call: &SecretCall, aws: &Writer<'_>) -> Result<Receipt, AwsError> 
 }
 
 pub async fn policy(user: &KafkaUser, peers: &Peers, aws: &Aws) -> Result<Value, CallError> {
-    let (host, refused) = (cluster::host(&user.link, peers, aws, Instant::now()).await?, |text| {
-        CallError::new(ErrorClass::Rejected, text)
-    });
+    let host = cluster::host(&user.link, peers, aws, Instant::now()).await?;
+    let refused = |text: String| CallError::new(ErrorClass::Rejected, text);
     host.check_named().map_err(|refusal| refused(refusal.to_string()))?;
     let found = host
         .cluster
@@ -342,12 +336,6 @@ async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Impo
         return Ok(Vec::new());
     }
     let listed = list(aws, since).await?;
-    let own: Vec<_> = listed
-        .values()
-        .filter_map(|secret| {
-            names_in(&secret.name).filter(|(of, _)| *of == cluster.name).map(|(_, name)| (name, secret))
-        })
-        .collect();
     let (record, login) = (record::read(aws, &cluster.arn, since).await?, login_on_record(aws, cluster, since).await?);
     let mut all = acls::read(aws, &BrokerAccess::to(cluster, login.as_ref()), since).await?.acls.clone();
     all.remove(PLACEHOLDER);
@@ -356,23 +344,21 @@ async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Impo
         let is_whole = !spec["acl"].is_null();
         let mut imported = Imported::inside(&KIND, cluster, name, spec);
         imported.annotations.extend(login.clone().map(|login| (LOGIN.key, login)));
-        imported.spec = imported
-            .spec
-            .and_then(|spec| is_whole.then_some(spec).ok_or_else(|| "it has an ACL that no rule can say".to_owned()));
+        if !is_whole {
+            imported.spec = Err("it has an ACL that no rule can say".to_owned());
+        }
         imported
     };
     let mut users = Vec::new();
-    for (name, secret) in own {
+    for secret in listed.values() {
+        let Some((_, name)) = names_in(&secret.name).filter(|(of, _)| *of == cluster.name) else { continue };
         let acls = all.remove(&format!("User:{name}")).unwrap_or_default();
-        let user = Imported {
-            tags: secret.tags.clone(),
-            ..imported(name, &acls, json!({"name": name, "scram": {"kmsKeyID": secret.key}}))
-        };
-        users.push(if is_copied(secret) {
-            Imported { spec: Err("only its manifest says where its password is from".to_owned()), ..user }
-        } else {
-            user
-        });
+        let mut user = imported(name, &acls, json!({"name": name, "scram": {"kmsKeyID": secret.key}}));
+        user.tags = secret.tags.clone();
+        if is_copied(secret) {
+            user.spec = Err("only its manifest says where its password is from".to_owned());
+        }
+        users.push(user);
     }
     users.extend(all.iter().map(|(principal, acls)| {
         let user = imported(principal.trim_start_matches("User:"), acls, json!({"principal": principal}));

@@ -103,9 +103,8 @@ async fn list(aws: &Aws, since: Instant) -> Result<Arc<Vec<Observed>>, AwsError>
 }
 
 async fn describe(aws: &Aws, arn: String) -> Result<Option<Observed>, AwsError> {
-    let reply = if_found(
-        aws.read("kafka:DescribeVpcConnection", || aws.kafka().describe_vpc_connection().arn(&arn).send()).await,
-    )?;
+    let send = || aws.kafka().describe_vpc_connection().arn(&arn).send();
+    let reply = if_found(aws.read("kafka:DescribeVpcConnection", send).await)?;
     Ok(reply.map(|found| Observed {
         arn,
         created: timestamp(found.creation_time()),

@@ -30,10 +30,8 @@ fn stored(
 pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<BTreeMap<String, Stored>>, AwsError> {
     let read = || async {
         let named = secrets::starting_with(aws, SECRET_PREFIX).await?.into_iter().filter_map(|found| {
-            Some((
-                found.name?,
-                stored(found.arn, found.secret_versions_to_stages, found.deleted_date.is_some(), found.tags),
-            ))
+            let secret = stored(found.arn, found.secret_versions_to_stages, found.deleted_date.is_some(), found.tags);
+            Some((found.name?, secret))
         });
         Ok(named.collect())
     };
@@ -103,8 +101,6 @@ pub async fn referenced(aws: &Aws, store: &Store, look: &Look<'_>) -> Result<Opt
 
 /// Reads a parameter without decrypting it. The value is useful only if it is public, as an AMI's id is.
 pub async fn parameter(aws: &Aws, name: &str) -> Result<Option<aws_sdk_ssm::types::Parameter>, AwsError> {
-    let reply = if_found(
-        aws.read("ssm:GetParameter", || aws.ssm().get_parameter().name(name).with_decryption(false).send()).await,
-    )?;
-    Ok(reply.and_then(|reply| reply.parameter))
+    let send = || aws.ssm().get_parameter().name(name).with_decryption(false).send();
+    Ok(if_found(aws.read("ssm:GetParameter", send).await)?.and_then(|reply| reply.parameter))
 }

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use super::secrets;
 use crate::client::{AwsError, Writer};
 use crate::kind::sent_by;
-use crate::secrets::{delete, password, restore, to_sdk};
+use crate::secrets::{delete, password, restore, tag, to_sdk};
 
 sent_by!(Call, send);
 
@@ -38,12 +38,7 @@ fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Receipt
         Call::StoreBundle { name, packed, tags } => Box::pin(create_secret(aws, name, packed, tags)),
         Call::RestoreSecret { arn } => Box::pin(restore(aws, arn)),
         Call::DeleteSecret { arn } => Box::pin(delete(aws, arn)),
-        Call::TagSecret { arn, tags } => {
-            write!(
-                "secretsmanager:TagResource",
-                aws.secrets_manager().tag_resource().secret_id(arn).set_tags(to_sdk(tags))
-            )
-        }
+        Call::TagSecret { arn, tags } => Box::pin(tag(aws, arn, tags)),
         Call::PurgeSecret { arn } => write!(
             "secretsmanager:DeleteSecret",
             aws.secrets_manager().delete_secret().secret_id(arn).force_delete_without_recovery(true)

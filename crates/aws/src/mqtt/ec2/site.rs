@@ -34,31 +34,18 @@ async fn read_site(aws: &Aws, machine: &Machine) -> Result<Site, AwsError> {
     let missing =
         |action: &'static str, what: &str| AwsError::new(action, ErrorClass::NotFound, format!("There is no {what}."));
     let action = "ec2:DescribeSubnets";
-    let subnets = aws
-        .read(action, || aws.ec2().describe_subnets().filters(filter("subnet-id", [&machine.subnet])).send())
-        .await?
-        .subnets;
+    let send = || aws.ec2().describe_subnets().filters(filter("subnet-id", [&machine.subnet])).send();
+    let subnets = aws.read(action, send).await?.subnets;
     let place = subnets.into_iter().flatten().find_map(|subnet| subnet.vpc_id.zip(subnet.availability_zone));
     let (vpc, zone) = place.ok_or_else(|| missing(action, &format!("subnet {}", machine.subnet)))?;
 
     let action = "ec2:DescribeInstanceTypes";
-    let types = aws
-        .read(action, || {
-            aws.ec2().describe_instance_types().instance_types(machine.instance_type.as_str().into()).send()
-        })
-        .await?
-        .instance_types;
-    let found = types
-        .into_iter()
-        .flatten()
-        .next()
-        .ok_or_else(|| missing(action, &format!("instance type {}", machine.instance_type)))?;
+    let send = || aws.ec2().describe_instance_types().instance_types(machine.instance_type.as_str().into()).send();
+    let found = aws.read(action, send).await?.instance_types.into_iter().flatten().next();
+    let found = found.ok_or_else(|| missing(action, &format!("instance type {}", machine.instance_type)))?;
     if found.hypervisor().is_some_and(|hypervisor| hypervisor.as_str() == "xen") {
-        return Err(AwsError::new(
-            action,
-            ErrorClass::Rejected,
-            "It is not a Nitro type, and only those show their console as it is written.",
-        ));
+        let reason = "It is not a Nitro type, and only those show their console as it is written.";
+        return Err(AwsError::new(action, ErrorClass::Rejected, reason));
     }
     let is_arm = found
         .processor_info()
@@ -86,11 +73,6 @@ async fn read_site(aws: &Aws, machine: &Machine) -> Result<Site, AwsError> {
         .filter(|mapping| mapping.device_name == found.root_device_name)
         .filter_map(|mapping| mapping.ebs()?.volume_size);
     let root_size = sizes.fold(SMALLEST_ROOT_GIB, i32::max);
-    Ok(Site {
-        vpc,
-        zone,
-        image,
-        root_size,
-        root_device: found.root_device_name.unwrap_or_else(|| "/dev/xvda".to_owned()),
-    })
+    let root_device = found.root_device_name.unwrap_or_else(|| "/dev/xvda".to_owned());
+    Ok(Site { vpc, zone, image, root_size, root_device })
 }

@@ -13,6 +13,7 @@ use super::from_sdk;
 use crate::client::{Aws, AwsError, Listing, all_readable};
 
 /// Every cluster of a region.
+#[derive(Default)]
 pub struct Fleet {
     pub by_name: BTreeMap<String, Arc<Observed>>,
     /// The names of the clusters, keyed by their resource tag.
@@ -25,13 +26,11 @@ pub async fn fleet(aws: &Aws, since: Instant) -> Result<Arc<Fleet>, AwsError> {
             "kafka:ListClustersV2",
             |token| aws.kafka().list_clusters_v2().max_results(100).set_next_token(token).send(),
             |page| {
-                (
-                    page.cluster_info_list().iter().map(|found| from_sdk::cluster(found).map(Arc::new)).collect(),
-                    page.next_token,
-                )
+                let clusters = page.cluster_info_list().iter().map(|found| from_sdk::cluster(found).map(Arc::new));
+                (clusters.collect(), page.next_token)
             },
         );
-        let mut fleet = Fleet { by_name: BTreeMap::new(), by_manifest: HashMap::new() };
+        let mut fleet = Fleet::default();
         for cluster in all_readable::<_, Vec<_>>("kafka:ListClustersV2", clusters.await?)? {
             if let Some(manifest) = cluster.tags.get(RESOURCE) {
                 fleet.by_manifest.entry(manifest.clone()).or_default().push(cluster.name.clone());

@@ -111,12 +111,8 @@ async fn observe_listing(cluster: &Cluster, aws: &Aws, look: &Look<'_>) -> Resul
     let (fleet, context) = (fleet(aws, look.since).await?, look.context());
     let mut seen = Observation { cluster: fleet.by_name.get(&cluster.name).cloned(), ..Observation::default() };
     if seen.cluster.is_none() && context.goal != Goal::Pruned {
-        let mut made_by_it = fleet
-            .by_manifest
-            .get(&cluster.header().id.path())
-            .into_iter()
-            .flatten()
-            .filter_map(|name| fleet.by_name.get(name));
+        let names = fleet.by_manifest.get(&cluster.header().id.path()).into_iter().flatten();
+        let mut made_by_it = names.filter_map(|name| fleet.by_name.get(name));
         let is_orphan = |other: &&Arc<Observed>| {
             other.tags.get(OWNER).is_some_and(|owner| owner == context.owner)
                 && other.state != "DELETING"
@@ -234,10 +230,8 @@ async fn observe_for_a_write(
         let _ = operations::read(aws, &found.arn, seen).await;
     }
     if let Some(found) = seen.cluster.clone().filter(|found| found.state == "ACTIVE" || found.state == "FAILED") {
-        let described = if_found(
-            aws.read("kafka:DescribeClusterV2", || aws.kafka().describe_cluster_v2().cluster_arn(&found.arn).send())
-                .await,
-        )?;
+        let send = || aws.kafka().describe_cluster_v2().cluster_arn(&found.arn).send();
+        let described = if_found(aws.read("kafka:DescribeClusterV2", send).await)?;
         seen.cluster =
             described.map(|reply| reply.cluster_info().and_then(from_sdk::cluster).map_or(found.clone(), Arc::new));
         // The write carries the described version, so AWS would accept it even if planned from a stale listing.
@@ -284,21 +278,18 @@ async fn learn(
             seen.knowledge.upgrades.clone_from(&*upgrades(aws, None, &KafkaVersion::default()).await?);
             // The upgrades that AWS offers for this cluster override its general list.
             if Observed::is_up(&found.state) {
-                seen.knowledge
-                    .upgrades
-                    .extend(Upgrades::clone(&*upgrades(aws, Some(&found.arn), &start.kafka_version).await?));
+                let own = upgrades(aws, Some(&found.arn), &start.kafka_version).await?;
+                seen.knowledge.upgrades.extend(Upgrades::clone(&own));
             }
         }
         Some(_) => {}
     }
-    seen.knowledge
-        .properties
-        .extend(seen.followed.iter().map(|followed| (followed.revision.clone(), followed.properties.clone())));
-    for revision in [&start.configuration, &target.configuration]
-        .into_iter()
-        .flatten()
-        .filter(|revision| Some(*revision) != seen.followed.as_ref().map(|followed| &followed.revision))
-    {
+    if let Some(followed) = &seen.followed {
+        seen.knowledge.properties.insert(followed.revision.clone(), followed.properties.clone());
+    }
+    let followed = seen.followed.as_ref().map(|followed| &followed.revision);
+    let revisions = [&start.configuration, &target.configuration].into_iter().flatten();
+    for revision in revisions.filter(|revision| Some(*revision) != followed) {
         match configuration::properties(aws, revision).await? {
             Some(properties) => drop(seen.knowledge.properties.insert(revision.clone(), properties)),
             None if start.configuration.as_ref() == Some(revision) => {}
@@ -331,9 +322,8 @@ pub async fn secrets(aws: &Aws, arn: &str) -> Result<BTreeSet<String>, AwsError>
 }
 
 pub async fn policy(aws: &Aws, arn: &str) -> Result<Option<StoredPolicy>, AwsError> {
-    let reply = if_found(
-        aws.read("kafka:GetClusterPolicy", || aws.kafka().get_cluster_policy().cluster_arn(arn).send()).await,
-    )?;
+    let send = || aws.kafka().get_cluster_policy().cluster_arn(arn).send();
+    let reply = if_found(aws.read("kafka:GetClusterPolicy", send).await)?;
     Ok(reply.and_then(|reply| {
         Some(StoredPolicy { policy: Policy::stored(&reply.policy?), version: reply.current_version })
     }))

@@ -47,13 +47,8 @@ pub async fn read(aws: &Aws, arn: &str, seen: &mut Observation) -> Result<(), Aw
 }
 
 pub async fn progress(aws: &Aws, operation: &str) -> Result<Progress, AwsError> {
-    let reply = if_found(
-        aws.read("kafka:DescribeClusterOperation", || {
-            aws.kafka().describe_cluster_operation().cluster_operation_arn(operation).send()
-        })
-        .await,
-    )?;
-    Ok(reply
-        .and_then(|reply| reply.cluster_operation_info)
-        .map_or(Progress::Done, |operation| from_sdk::progress(&operation)))
+    let send = || aws.kafka().describe_cluster_operation().cluster_operation_arn(operation).send();
+    let reply = if_found(aws.read("kafka:DescribeClusterOperation", send).await)?;
+    let info = reply.and_then(|reply| reply.cluster_operation_info);
+    Ok(info.as_ref().map_or(Progress::Done, from_sdk::progress))
 }

@@ -46,17 +46,14 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
     if needs_brokers(cluster, &found, start, &target)
         || !contents::abandoned_throttles(cluster, &found, &context).is_empty()
     {
-        let broker_state =
-            brokers::state(aws, &BrokerAccess::to(&found, cluster.handling.login.as_ref()), start.brokers).await;
-        seen.broker_state = broker_state.map_or_else(
-            |error| OptionalRead::Failed(error.text),
-            |broker_state| OptionalRead::Made(broker_state.into()),
-        );
+        let access = BrokerAccess::to(&found, cluster.handling.login.as_ref());
+        seen.broker_state = match brokers::state(aws, &access, start.brokers).await {
+            Ok(state) => OptionalRead::Made(state.into()),
+            Err(error) => OptionalRead::Failed(error.text),
+        };
     }
     // While a batch of moves runs, the plan only polls it and takes no other step, so health is not needed.
-    if !questions.restarts
-        || seen.broker_state.value().is_some_and(|broker_state| !broker_state.reassignments.is_empty())
-    {
+    if !questions.restarts || seen.broker_state.value().is_some_and(|state| !state.reassignments.is_empty()) {
         return;
     }
     seen.topics = match has_topic_calls(&found) {
@@ -189,18 +186,13 @@ pub async fn reassignment(cluster: &Cluster, aws: &Aws) -> Result<Batch, CallErr
     // A partition that is being reassigned shows extra replicas, so moves cannot be planned from it.
     let (leaving, behind) = (layout.leaving(target.brokers), layout.topics_where(|one| !one.is_in_sync()));
     if !behind.is_empty() {
-        return Err(refused(format!(
-            "Replicas of {} are out of sync, or on the move. Ask again later.",
-            some_of(&behind)
-        )));
+        let topics = some_of(&behind);
+        return Err(refused(format!("Replicas of {topics} are out of sync, or on the move. Ask again later.")));
     }
     let too_wide = mover::too_wide(&layout, &leaving);
     if !too_wide.is_empty() {
-        return Err(refused(format!(
-            "{} brokers are too few for the replicas of {}.",
-            target.brokers,
-            some_of(&too_wide)
-        )));
+        let topics = some_of(&too_wide);
+        return Err(refused(format!("{} brokers are too few for the replicas of {topics}.", target.brokers)));
     }
     let moves = if leaving.is_empty() { mover::even_out(&layout, &[]) } else { mover::drain(&layout, &leaving) };
     Ok(moves.iter().map(|one| Reassign::of(&layout.partitions[one.partition], &one.replicas)).collect())

@@ -41,13 +41,10 @@ async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
         }
         Call::AttachSecrets { arn, secrets } => attach(aws, arn, secrets.clone()).await?,
         Call::DetachSecrets { arn, secrets } => detach(aws, arn, secrets.clone()).await?,
-        Call::PutPolicy { arn, version, policy } => aws
-            .write(
-                "kafka:PutClusterPolicy",
-                kafka.put_cluster_policy().cluster_arn(arn).set_current_version(version.clone()).policy(policy).send(),
-            )
-            .await?
-            .into(),
+        Call::PutPolicy { arn, version, policy } => {
+            let request = kafka.put_cluster_policy().cluster_arn(arn).set_current_version(version.clone());
+            aws.write("kafka:PutClusterPolicy", request.policy(policy).send()).await?.into()
+        }
         Call::DeletePolicy { arn } => {
             aws.write("kafka:DeleteClusterPolicy", kafka.delete_cluster_policy().cluster_arn(arn).send()).await?.into()
         }
@@ -97,14 +94,10 @@ fn all_processed(action: &'static str, unprocessed: &[sdk::UnprocessedScramSecre
         format!("{arn}: {} ({code})", message.trim_end_matches('.'))
     };
     if unprocessed.is_empty() {
-        Ok(())
-    } else {
-        Err(AwsError::new(
-            action,
-            ErrorClass::Incomplete,
-            unprocessed.iter().map(describe).collect::<Vec<_>>().join("; "),
-        ))
+        return Ok(());
     }
+    let failures: Vec<_> = unprocessed.iter().map(describe).collect();
+    Err(AwsError::new(action, ErrorClass::Incomplete, failures.join("; ")))
 }
 
 async fn start(update: &Update, aws: &Writer<'_>, cluster: &Active) -> Result<Receipt, AwsError> {

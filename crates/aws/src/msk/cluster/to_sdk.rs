@@ -26,15 +26,10 @@ pub fn provisioned(settings: &Settings) -> sdk::ProvisionedRequest {
         .set_client_subnets(list(&settings.fixed.placement.subnets))
         .set_security_groups(list(&settings.fixed.placement.groups))
         .set_storage_info(has_storage.then(|| sdk::StorageInfo::builder().ebs_storage_info(ebs.build()).build()));
+    let at_rest = |key: &String| sdk::EncryptionAtRest::builder().data_volume_kms_key_id(key).build();
     let encryption = sdk::EncryptionInfo::builder()
         .encryption_in_transit(in_transit(settings).in_cluster(!settings.fixed.plaintext_in_cluster).build())
-        .set_encryption_at_rest(
-            settings
-                .fixed
-                .kms_key
-                .as_ref()
-                .map(|key| sdk::EncryptionAtRest::builder().data_volume_kms_key_id(key).build()),
-        );
+        .set_encryption_at_rest(settings.fixed.kms_key.as_ref().map(at_rest));
     sdk::ProvisionedRequest::builder()
         .kafka_version(&settings.kafka_version.0)
         .number_of_broker_nodes(number(settings.brokers))
@@ -77,19 +72,13 @@ pub fn configuration(settings: &Settings) -> Option<sdk::ConfigurationInfo> {
 /// Sets every method to on or off, since AWS does not document what leaving one out would mean.
 pub fn authentication(settings: &Settings) -> sdk::ClientAuthentication {
     let Methods { iam, scram, tls } = settings.authentication;
+    let sasl = sdk::Sasl::builder()
+        .iam(sdk::Iam::builder().enabled(iam).build())
+        .scram(sdk::Scram::builder().enabled(scram).build());
+    let authorities = tls.then(|| settings.authorities.iter().cloned().collect());
     sdk::ClientAuthentication::builder()
-        .sasl(
-            sdk::Sasl::builder()
-                .iam(sdk::Iam::builder().enabled(iam).build())
-                .scram(sdk::Scram::builder().enabled(scram).build())
-                .build(),
-        )
-        .tls(
-            sdk::Tls::builder()
-                .enabled(tls)
-                .set_certificate_authority_arn_list(tls.then(|| settings.authorities.iter().cloned().collect()))
-                .build(),
-        )
+        .sasl(sasl.build())
+        .tls(sdk::Tls::builder().enabled(tls).set_certificate_authority_arn_list(authorities).build())
         .unauthenticated(sdk::Unauthenticated::builder().enabled(settings.unauthenticated).build())
         .build()
 }

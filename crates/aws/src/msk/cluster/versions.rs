@@ -65,22 +65,14 @@ pub async fn upgrades(
     at_version: &KafkaVersion,
 ) -> Result<Arc<Upgrades>, AwsError> {
     let read = || async {
-        let reply = aws
-            .read("kafka:GetCompatibleKafkaVersions", || {
-                aws.kafka().get_compatible_kafka_versions().set_cluster_arn(cluster_arn.cloned()).send()
-            })
-            .await?;
-        let rows = reply.compatible_kafka_versions.into_iter().flatten();
-        Ok(rows
-            .filter_map(|row| {
-                Some((
-                    KafkaVersion(row.source_version?),
-                    row.target_versions.into_iter().flatten().map(KafkaVersion).collect(),
-                ))
-            })
-            .collect())
+        let send = || aws.kafka().get_compatible_kafka_versions().set_cluster_arn(cluster_arn.cloned()).send();
+        let reply = aws.read("kafka:GetCompatibleKafkaVersions", send).await?;
+        let rows = reply.compatible_kafka_versions.into_iter().flatten().filter_map(|row| {
+            let targets = row.target_versions.into_iter().flatten().map(KafkaVersion);
+            Some((KafkaVersion(row.source_version?), targets.collect()))
+        });
+        Ok(rows.collect())
     };
-    aws.shared::<Memo<(Option<String>, KafkaVersion), Upgrades>>()
-        .get((cluster_arn.cloned(), at_version.clone()), read)
-        .await
+    let key = (cluster_arn.cloned(), at_version.clone());
+    aws.shared::<Memo<(Option<String>, KafkaVersion), Upgrades>>().get(key, read).await
 }
