@@ -65,3 +65,16 @@ fn the_approval_and_the_window_of_a_cluster_cover_its_contents() {
     aws.run("sync --exit-when-held", &edit.map(|one| aws.by_arn(one))).exits(3).says("approval");
     assert_eq!(aws.writes(), ["TagResource", "CreateAcls"]);
 }
+
+#[test]
+fn the_timeline_has_a_topic_wait_for_its_clusters_window_unless_it_is_urgent() {
+    let cluster = || orders().annotated(WINDOW, "Sat 02:00-06:00 UTC");
+    let events = |retention| topic("events").annotated(WINDOW, "Fri,Sat 02:00-06:00 UTC").with_retention(retention);
+    let aws = Aws::having(&[cluster(), events(-1)]);
+    let end = |topic: Manifest| {
+        let plan: Value = serde_json::from_str(&aws.plan_at_noon("-o json", &[cluster(), topic])).unwrap();
+        plan["totals"]["end"].as_str().unwrap()[..10].to_owned()
+    };
+    assert_eq!(end(events(1000)), "2030-01-05");
+    assert_eq!(end(events(1000).annotated("brokerkeeper.dev/urgent", "a full disk")), "2030-01-02");
+}

@@ -116,7 +116,7 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
     };
     let of_calls =
         |pick: fn(&CallCounts) -> i64| calls.iter().map(|counts| (labels_of(counts), pick(counts))).collect();
-    family("aws_calls_total", "Calls to AWS.", of_calls(|counts| counts.calls));
+    family("aws_calls_total", "Calls to AWS", of_calls(|counts| counts.calls));
     family(
         "aws_errors_total",
         "Calls to AWS that failed, apart from throttles and reads of what is not there",
@@ -127,7 +127,7 @@ pub fn render(status: &Status, rows: &[Row], calls: &[CallCounts]) -> String {
     let alone = |value: i64| vec![(Labels::new(), value)];
     family(
         "last_good_poll_timestamp_seconds",
-        "When a resource was last read from AWS.",
+        "When a resource was last read from AWS",
         alone(status.last_good_poll.map_or(0, Timestamp::as_second)),
     );
     family(

@@ -148,18 +148,12 @@ impl Calendar {
         let start = waits
             .filter_map(|wait| wait.until.or_else(|| self.ends.get(wait.on.as_ref()?).copied()))
             .fold(free_from, Timestamp::max);
-        let Some(header) = header.filter(|_| step.impact.is_disruptive()) else { return start };
-        if step.gating.revokes {
-            let window = header.window.as_ref().filter(|_| step.impact.needs_window());
-            return window.and_then(|window| window.next_opening(start)).unwrap_or(start);
-        }
+        let Some(header) = header.filter(|_| step.follows_waves()) else { return start };
         let proven = group.cloned().zip(step.spread.revision).and_then(|revision| self.proven.get(&revision));
-        let start = start.max(self.wave_opens).max(*proven.unwrap_or(&start));
-        if !step.takes_brokers_down() {
-            return start;
-        }
-        let start = start.max(*self.places.iter().min().unwrap_or(&start));
-        header.window.as_ref().and_then(|window| window.next_opening(start)).unwrap_or(start)
+        let place = self.places.iter().min().filter(|_| step.takes_brokers_down());
+        let after_others = [Some(&self.wave_opens), proven, place].into_iter().flatten().max();
+        let start = after_others.filter(|_| !step.gating.revokes).map_or(start, |free| start.max(*free));
+        step.windows(header).fold(start, |start, window| window.next_opening(start).unwrap_or(start))
     }
 
     fn take_up(&mut self, step: &Step, group: Option<&Group>, end: Timestamp) {

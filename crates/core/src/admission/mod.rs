@@ -53,10 +53,7 @@ pub fn first_holds(steps: &[Step], header: &Header, context: &Context) -> Option
 /// Returns the holds that a person controls: the pause, approval and the maintenance windows.
 pub fn gates(step: &Step, header: &Header, goal: Goal, now: Timestamp) -> Vec<Hold> {
     let approval = needs_approval(step, header, goal).then(|| approval::hold(step, header)).flatten();
-    let needs_window = step.impact.needs_window() && goal == Goal::Present && !step.gating.is_urgent;
-    let windows = header.window.iter().chain(step.gating.outer.iter().flat_map(|outer| &outer.window));
-    let closed = windows
-        .filter(|_| needs_window)
+    let closed = (step.windows(header).filter(|_| goal == Goal::Present))
         .filter_map(|window| Some(Hold::Window { opens: window.next_opening(now)?, window: window.to_string() }));
     let mut holds: Vec<_> = header.paused.then_some(Hold::Paused).into_iter().chain(approval).chain(closed).collect();
     holds.dedup();

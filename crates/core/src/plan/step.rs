@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::{
     Action, Change, Cost, DeleteTarget, Delivery, Effect, Estimate, Grouping, Hold, Impact, Key, Operation, Repeat,
 };
-use crate::resource::{Approval, Window};
+use crate::resource::{Approval, Header, Window};
 use crate::text::joined;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -264,6 +264,12 @@ impl Step {
     /// Returns whether the step waits for earlier waves.
     pub fn follows_waves(&self) -> bool {
         self.impact.is_disruptive() && !self.gating.is_urgent
+    }
+
+    /// Returns the maintenance windows that must be open for the step: its resource's, and its cluster's.
+    pub fn windows<'a>(&'a self, header: &'a Header) -> impl Iterator<Item = &'a Window> {
+        let all = header.window.iter().chain(self.gating.outer.iter().flat_map(|outer| &outer.window));
+        all.filter(|_| self.impact.needs_window() && !self.gating.is_urgent)
     }
 
     pub fn creating(self) -> Self {

@@ -20,7 +20,7 @@ use super::{Call, drift};
 use crate::mqtt::reporting::RECONNECT;
 
 const FEWER_PODS: Effect = Effect::new("removes-brokers", "the clients of the pods that go must reconnect");
-const REPLACED: Effect = Effect::new("replaces-pod", "the StatefulSet makes it again from the mended template");
+const REPLACED: Effect = Effect::new("replaces-pod", "the StatefulSet makes it again from the corrected template");
 
 impl Planner<'_> {
     fn set_of(&self, revision: &Revision, replicas: Option<u32>) -> Applied {

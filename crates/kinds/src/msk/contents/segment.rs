@@ -58,7 +58,7 @@ fn encode(first: u64, entries: &[String]) -> String {
     format!("{FORMAT}{}", BASE64_STANDARD.encode(packed))
 }
 
-pub struct OptionalRead {
+pub struct Replayed {
     pub record: Record,
     /// A needed segment is missing. Older entries are left out too, since it may have overridden them.
     pub has_gap: bool,
@@ -67,7 +67,7 @@ pub struct OptionalRead {
 }
 
 /// Replays the segments into a record. The error is the number of a segment that cannot be decoded.
-pub fn read(segments: &Segments) -> Result<OptionalRead, u64> {
+pub fn read(segments: &Segments) -> Result<Replayed, u64> {
     let last = segments.keys().next_back().copied().unwrap_or(0);
     let (mut entries, mut number, mut first) = (BTreeMap::new(), last, None);
     while let Some(value) = segments.get(&number).filter(|_| number > 0 && first.is_none_or(|first| number >= first)) {
@@ -79,7 +79,7 @@ pub fn read(segments: &Segments) -> Result<OptionalRead, u64> {
         number -= 1;
     }
     let entries = entries.into_iter().filter_map(|(subject, entry)| Some((subject, entry?))).collect();
-    Ok(OptionalRead {
+    Ok(Replayed {
         record: Record::new(entries, last),
         has_gap: first.is_some_and(|first| number >= first),
         obsolete: segments.keys().copied().filter(|number| Some(*number) < first).collect(),
@@ -121,7 +121,7 @@ mod tests {
 
     fn commit(segments: &mut Segments, edits: &[Edit]) {
         loop {
-            let OptionalRead { record, obsolete, has_gap } = read(segments).unwrap();
+            let Replayed { record, obsolete, has_gap } = read(segments).unwrap();
             assert!(!has_gap);
             segments.retain(|number, _| !obsolete.contains(number));
             let due: Vec<_> = edits.iter().filter(|edit| record.get(&edit.subject) != edit.to.as_ref()).collect();
@@ -163,7 +163,7 @@ mod tests {
         let late = next(&Record::default(), &[&setting(9, Some(entry(9)))]).unwrap();
         (0..2).for_each(|number| commit(&mut segments, &[setting(number, Some(entry(number)))]));
         assert_eq!(segments.insert(1, late), None);
-        let OptionalRead { record, obsolete, .. } = read(&segments).unwrap();
+        let Replayed { record, obsolete, .. } = read(&segments).unwrap();
         assert_eq!((record.iter().count(), obsolete), (2, vec![1]));
     }
 

@@ -221,7 +221,11 @@ impl Planner<'_> {
         let target = target::of_new_cluster(spec, seen.followed_revision(), findings);
         target::note_what_is_left_on(spec, cluster.follows.is_some(), &target, findings);
         for invariant in rules::broken(None, &target, &seen.knowledge) {
-            findings.refuse(invariant.field, format!("{}.", invariant.text), "Give this field a value that meets the rule.");
+            findings.refuse(
+                invariant.field,
+                format!("{}.", invariant.text),
+                "Give this field a value that meets the rule.",
+            );
         }
         notices::of_target(&target, seen, findings);
         notices::of_new_cluster(&target, seen, findings);
