@@ -18,8 +18,9 @@ fn the_operators_role_has_every_kind() {
 
 #[test]
 fn every_kind_has_an_example() {
-    let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/examples")).unwrap();
-    let examples: String = examples.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
+    let folder = |name| std::fs::read_dir(format!("{}/manifests/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let files = folder("examples").chain(folder("examples/mqtt"));
+    let examples: String = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
     for kind in KINDS {
         assert!(examples.contains(&format!("kind: {}\n", kind.name)), "no example has a {}", kind.name);
     }

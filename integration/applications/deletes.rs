@@ -109,3 +109,10 @@ fn a_protected_user_whose_cluster_has_gone_can_be_deleted() {
     aws.run("delete --yes", &billing).succeeds();
     assert!(aws.items("secret").is_empty());
 }
+
+#[test]
+fn nothing_is_called_deleted_when_its_cluster_is_not_among_the_manifests() {
+    let inside = [topic("events"), topic("scratch").deletable(), user("billing")];
+    let aws = Aws::having(&[&inside[..], &[with_logins()]].concat()[..]);
+    inside.iter().for_each(|manifest| aws.assert_fails("delete --yes", manifest, "spec.clusterRef"));
+}

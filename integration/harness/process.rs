@@ -19,6 +19,8 @@ pub fn binary() -> String {
 pub fn isolated(program: impl AsRef<std::ffi::OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().current_dir(home).env("HOME", home).env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    // `integration/mutants` switches its mutants on through these.
+    command.envs(std::env::vars().filter(|(name, _)| name.starts_with("MUTANTS_")));
     command.envs([
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
         ("AWS_ACCESS_KEY_ID", "test"),

@@ -86,7 +86,7 @@ fn outputs(aws: &Aws, items: &mut Items) {
         ["/", "/status", "/metrics", "/healthz", "/readyz"].map(|path| format!("route {path} {}", daemon.code(path))),
     );
     for line in daemon.get("/metrics").lines().filter(|line| !line.starts_with("# HELP")) {
-        let (name, labels) = line.split_once('{').unwrap_or((line, ""));
+        let (name, labels) = line.split_once(['{', ' ']).filter(|_| !line.starts_with('#')).unwrap_or((line, ""));
         let labels: Vec<_> = labels.split(',').filter_map(|label| Some(label.split_once('=')?.0)).collect();
         items.insert(format!("metric {name} {labels:?}"));
     }

@@ -41,6 +41,9 @@ pub struct Totals {
     /// The number of `other_steps` that are bookkeeping, which the text leaves out.
     #[serde(skip)]
     unshown_steps: usize,
+    /// The number of `restarts` that move partitions. They are held as restarts are, but the text names them apart.
+    #[serde(skip)]
+    moves: usize,
     #[serde(skip)]
     deleted: Vec<String>,
     /// The worst harm of each report, in the order of the reports.
@@ -69,6 +72,8 @@ impl Totals {
             totals.deleted.extend(harms.contains(&Harm::Delete).then(|| report.id.to_string()));
             let unshown = report.plan.steps.len() - super::render::shown(&report.plan.steps).len();
             totals.unshown_steps += unshown.min(harms.iter().filter(|harm| **harm == Harm::Other).count());
+            let is_move = |step: &&Step| step.impact == Impact::Restart && step.call == "AlterPartitionReassignments";
+            totals.moves += report.plan.steps.iter().filter(is_move).count();
             harms.into_iter().for_each(|harm| *totals.count_of(harm) += 1);
         }
         let costs = || reports.iter().flat_map(|report| &report.plan.steps).map(|step| step.cost.cents());
@@ -96,7 +101,8 @@ impl Totals {
             (self.deletes, "delete", format!(" ({})", some_of(&self.deleted))),
             (self.irreversible, "step", " that cannot be undone".to_owned()),
             (self.outages, "outage", String::new()),
-            (self.restarts, "restart", String::new()),
+            (self.restarts.saturating_sub(self.moves), "restart", String::new()),
+            (self.moves, "move", " of partitions".to_owned()),
             (self.disconnects, "step", " to cut off clients".to_owned()),
             (self.creates, "create", String::new()),
             (self.other_steps - self.unshown_steps, "step", " that no client notices".to_owned()),

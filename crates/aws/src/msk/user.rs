@@ -194,7 +194,7 @@ async fn observe_cluster(
     if (seen.has_acls(user, &context) && !is_gone) || !seen.former_principals(user, &context).is_empty() {
         seen.acls = match Box::pin(acls::read(aws, &access, acls::fresh_since(aws, &access, look))).await {
             Ok(rights) => OptionalRead::Made(rights),
-            Err(error) if user.awaits_login(seen, &context, error.class) => OptionalRead::Failed(error.text),
+            Err(error) if seen.awaits_login(user, &context, error.class) => OptionalRead::Failed(error.text),
             Err(error) if seen.host.busy().is_some() => OptionalRead::Skipped(error.text),
             Err(error) => return Err(error),
         };

@@ -206,7 +206,8 @@ impl Host<'_> {
         match self.link.manifests().first().filter(|_| self.manifest.is_none()) {
             Some(missing) => {
                 let reason = format!("{missing} is not among the manifests that can be used.");
-                Err(Refusal::invalid(self.link.field(), reason, "Pass its file too, or write clusterARN."))
+                let help = "Write clusterARN, or pass its file too. With `delete`, add --only to keep the cluster.";
+                Err(Refusal::invalid(self.link.field(), reason, help))
             }
             None => Ok(()),
         }

@@ -91,23 +91,6 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     Some(Arc::new(Replicator { header, name: name?, source: source?, target, tags, spec }))
 }
 
-impl Replicator {
-    /// Builds a placeholder for a replicator that has no manifest, so that a prune can plan its delete.
-    pub fn stand_in(header: Header, found: &Observed) -> Self {
-        let link = |end: &End| Link::by_arn(&header, "spec.", end.cluster_arn.clone().unwrap_or_default());
-        let (source, target) = (link(&found.spec.source), link(&found.spec.target));
-        let retain = [ownership::DELETION_POLICY, ownership::HAND_OVER].iter().any(|key| found.tags.contains_key(*key));
-        Self {
-            header: Header { retain, ..header },
-            name: found.name.clone(),
-            source,
-            target,
-            tags: Tags::new(),
-            spec: ReplicatorSpec::default(),
-        }
-    }
-}
-
 impl Resource for Replicator {
     fn header(&self) -> &Header {
         &self.header

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::plan::Context;
-use brokerkeeper_core::resource::{Goal, Location};
+use brokerkeeper_core::resource::{Goal, Header, Location};
 use jiff::Timestamp;
 
 use super::Replicator;
-use super::spec::ReplicatorSpec;
+use super::spec::{End, ReplicatorSpec};
 use crate::msk::cluster::model::policy::Policy;
-use crate::msk::link::Host;
+use crate::msk::link::{Host, Link};
 use crate::msk::optional_read::OptionalRead;
 
 pub struct Observed {
@@ -23,6 +23,23 @@ pub struct Observed {
     pub tags: Tags,
     pub created: Option<Timestamp>,
     pub spec: ReplicatorSpec,
+}
+
+impl Replicator {
+    /// Builds a placeholder for a replicator that has no manifest, so that a prune can plan its delete.
+    pub fn stand_in(header: Header, found: &Observed) -> Self {
+        let link = |end: &End| Link::by_arn(&header, "spec.", end.cluster_arn.clone().unwrap_or_default());
+        let (source, target) = (link(&found.spec.source), link(&found.spec.target));
+        let retain = [ownership::DELETION_POLICY, ownership::HAND_OVER].iter().any(|key| found.tags.contains_key(*key));
+        Self {
+            header: Header { retain, ..header },
+            name: found.name.clone(),
+            source,
+            target,
+            tags: Tags::new(),
+            spec: ReplicatorSpec::default(),
+        }
+    }
 }
 
 pub struct Observation<'a> {

@@ -14,7 +14,8 @@ use crate::msk::contents::record::Entry;
 impl Planner<'_> {
     pub(super) fn remove(&self, plan: &mut Plan) -> Result<(), Refusal> {
         let (Self { claim, context, .. }, Topic { header, name, .. }, host) = (self, self.topic, &self.seen.host);
-        if !header.retain && (header.status_arn.is_some() || !context.is_operator) {
+        // Without its cluster a topic would look deleted. A custom resource with nothing to delete may still go.
+        if !context.is_operator || (!header.retain && header.status_arn.is_some()) {
             host.check_named()?;
         }
         host.check_is_beside(header, context)?;

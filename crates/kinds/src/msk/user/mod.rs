@@ -17,11 +17,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, Reference, schema_of};
 use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::Context;
-use brokerkeeper_core::resource::{Claim, Goal, Header, Home, Peers, Resource, ResourceId};
+use brokerkeeper_core::resource::{Claim, Header, Home, Peers, Resource, ResourceId};
 use brokerkeeper_core::spec_types;
 
 pub use super::secret_names::{SECRET_PREFIX, is_secret_of, names_in, principal_of, secret_prefix};
@@ -293,16 +291,6 @@ impl KafkaUser {
             Form::Principal(_) => true,
             Form::Iam => false,
         }
-    }
-
-    /// Returns whether a failed login is worth waiting for, because the manifests or MSK have yet to set it up.
-    pub fn awaits_login(&self, seen: &Observation, context: &Context, failure: ErrorClass) -> bool {
-        let login = seen.host.access(self.login.as_ref()).and_then(|access| access.login);
-        let is_own = login.is_some() && login == self.secret_name(context.peers);
-        let is_declared = is_own || self.administrator(context.peers).is_some();
-        let is_unknown = [ErrorClass::NotFound, ErrorClass::Rejected, ErrorClass::Setup].contains(&failure);
-        context.goal == Goal::Present
-            && ((is_declared && is_unknown) || !seen.host.declared_methods().is_within(seen.host.methods()))
     }
 
     pub fn acls_of<'a>(users: impl Iterator<Item = &'a Self>) -> Acls {

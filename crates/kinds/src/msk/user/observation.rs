@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_core::plan::Context;
+use brokerkeeper_core::resource::Goal;
 
 use super::KafkaUser;
 use super::acl::{Rights, Usage};
@@ -59,6 +61,16 @@ impl<'a> Observation<'a> {
         let is_on_record =
             |principal| self.record.held_by(&user.header, context.owner).contains(&Subject::Principal(principal));
         user.has_acls(self.secret.as_ref()) || user.principal().is_some_and(is_on_record)
+    }
+
+    /// Returns whether a failed login is worth waiting for, because the manifests or MSK have yet to set it up.
+    pub fn awaits_login(&self, user: &KafkaUser, context: &Context, failure: ErrorClass) -> bool {
+        let login = self.host.access(user.login.as_ref()).and_then(|access| access.login);
+        let is_own = login.is_some() && login == user.secret_name(context.peers);
+        let is_declared = is_own || user.administrator(context.peers).is_some();
+        let is_unknown = [ErrorClass::NotFound, ErrorClass::Rejected, ErrorClass::Setup].contains(&failure);
+        context.goal == Goal::Present
+            && ((is_declared && is_unknown) || !self.host.declared_methods().is_within(self.host.methods()))
     }
 
     /// Returns the principals that the record has for this manifest, and that it no longer names.

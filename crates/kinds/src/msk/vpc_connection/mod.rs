@@ -10,7 +10,7 @@ use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::resource::{Claim, Header, Home, Peers, Resource, ResourceId};
 use brokerkeeper_core::spec_types;
 
-pub use plan::{Call, Observation, Observed, Target, plan};
+pub use plan::{Call, Observation, Observed, plan};
 
 use super::API_VERSION;
 use super::cluster::{self, Cluster};
@@ -127,6 +127,13 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         tags,
         unresolved: references.into_iter().filter_map(|(field, is_used)| is_used.then_some(field)).collect(),
     }))
+}
+
+pub struct Target {
+    pub arn: Option<String>,
+    /// The cluster is `None` if it is in another account, or does not exist.
+    pub cluster: Option<Arc<cluster::Observed>>,
+    pub manifest: Option<ResourceId>,
 }
 
 impl VpcConnection {

@@ -9,16 +9,16 @@ use brokerkeeper_core::plan::{
     Action, Cause, Chain, Change, Context, Cost, DeleteTarget, Effect, Estimate, Facts, Hold, Impact, Plan, Refusal,
     Repeat, Step, Wait,
 };
-use brokerkeeper_core::resource::{Goal, ResourceId};
+use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::time;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::VpcConnection;
+use super::{Target, VpcConnection};
 use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
 use crate::msk::names::{self, list_value};
 use crate::msk::network::{Checked, Network, Placement};
-use crate::msk::{cluster, tags};
+use crate::msk::tags;
 
 const CREATE_OR_DELETE: Estimate = Estimate::minutes(5);
 
@@ -64,13 +64,6 @@ pub struct Observation {
     pub connections: Arc<Vec<Observed>>,
     pub target: Target,
     pub network: Option<Checked<Network>>,
-}
-
-pub struct Target {
-    pub arn: Option<String>,
-    /// The cluster is `None` if it is in another account, or does not exist.
-    pub cluster: Option<Arc<cluster::Observed>>,
-    pub manifest: Option<ResourceId>,
 }
 
 /// Finds the manifest's connections: by its tags, else by a hand-over, else by adoption, else unowned by route.
@@ -152,7 +145,7 @@ fn check_references(wanted: &VpcConnection, seen: &Observation) -> Result<(), Re
         return Err(Refusal::invalid(
             "spec.targetClusterRef",
             format!("{missing} is not among the manifests."),
-            "Pass its file too, or write targetClusterARN.",
+            "Write targetClusterARN, or pass its file too. With `delete`, add --only to keep the cluster.",
         ));
     }
     wanted.unresolved.first().map_or(Ok(()), |field| Err(names::unresolved((*field).to_owned())))
