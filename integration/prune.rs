@@ -174,3 +174,13 @@ fn a_kind_that_cannot_be_listed_is_skipped_with_a_notice() {
     aws.run(PRUNE, &orders()).succeeds().says("notice: No MqttBroker is pruned in us-east-1");
     assert_eq!(aws.writes(), ["DeleteCluster"]);
 }
+
+#[test]
+fn a_brokers_guard_that_came_with_a_refused_edit_stops_a_prune() {
+    let other = configuration("other", "num.partitions=1");
+    for (field, value) in [("ec2.subnetID", "subnet-b"), ("ec2.instanceType", "t3.smal")] {
+        let aws = Aws::having(&[telemetry(), other.clone()]);
+        aws.sync(&telemetry().protected().with(field, value)).exits(1);
+        aws.assert_fails("sync --prune --owner default", &other, PROTECTION);
+    }
+}

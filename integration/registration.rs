@@ -19,7 +19,7 @@ fn the_operators_role_has_every_kind() {
 #[test]
 fn every_kind_has_an_example() {
     let folder = |name| std::fs::read_dir(format!("{}/manifests/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let files = folder("examples").chain(folder("examples/mqtt"));
+    let files = ["examples", "examples/mqtt", "examples/fleet/base"].into_iter().flat_map(folder);
     let examples: String = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
     for kind in KINDS {
         assert!(examples.contains(&format!("kind: {}\n", kind.name)), "no example has a {}", kind.name);

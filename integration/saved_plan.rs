@@ -156,3 +156,23 @@ fn the_stored_format_does_not_change() {
     let aws = Aws::new();
     insta::assert_snapshot!(save(&aws, &orders().in_wave(1).running("num.partitions=3")));
 }
+
+#[test]
+fn a_saved_plan_takes_a_hand_over() {
+    let aws = Aws::having(&orders());
+    aws.sync(&orders().annotated(HAND_OVER_TO, "heir")).succeeds();
+    aws.run("plan --out reviewed.json --owner heir", &orders()).succeeds();
+    aws.run(&format!("{APPLY} --owner heir"), &orders()).succeeds();
+    assert_eq!(aws.writes(), ["TagResource", "TagResource", "UntagResource"]);
+}
+
+#[test]
+fn a_saved_plan_rolls_out_a_broker_whose_every_step_needs_approval() {
+    let guarded = telemetry().annotated("brokerkeeper.dev/approval", "always");
+    let aws = Aws::having(&telemetry());
+    aws.sync(&guarded).succeeds();
+    let edit = aws.approved("plan", &guarded.with_user("dashboard"));
+    save(&aws, &edit);
+    aws.run(APPLY, &edit).succeeds();
+    aws.assert_converged(&edit);
+}

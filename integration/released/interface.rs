@@ -122,7 +122,8 @@ fn manifests(aws: &Aws, items: &mut Items) {
 
 /// `CHANGELOG.md` has the upgrade step for each.
 fn is_changed(item: &str) -> bool {
-    item.ends_with("--max-disruptions default no limit")
+    // The metric has no series here, so it has no type either.
+    item.ends_with("--max-disruptions default no limit") || item.contains("TYPE brokerkeeper_busy_without_start")
 }
 
 #[test]

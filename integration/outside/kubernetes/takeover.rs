@@ -134,8 +134,10 @@ fn an_operator_that_may_not_read_the_namespace_says_so_and_deletes_nothing_of_ac
     let _operator = kubernetes.operator("");
     kubernetes.wait_for_message("cluster/orders", "get namespaces default");
     kubernetes.kubectl("delete cluster orders --wait=false");
-    kubernetes
-        .wait_for("the delete to be seen", || kubernetes.get("cluster/orders")["status"]["observedGeneration"] == 2);
+    // One watch brings both changes, so the operator has seen the delete once it reports on a later resource.
+    kubernetes.apply(&cluster("later"));
+    kubernetes.wait_for_message("cluster/later", "get namespaces default");
+    assert_ne!(kubernetes.get("cluster/orders")["metadata"]["finalizers"], Value::Null);
     assert_eq!(kubernetes.aws.writes(), [""; 0]);
 }
 

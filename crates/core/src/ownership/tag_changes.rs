@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::tags::{DECLARED_KEYS, MOST_TAGS, was_declared};
 use super::{
-    APPROVAL, DELETION_POLICY, GUARDS, HAND_OVER, OWNER, PROTECTION, RESOURCE, Tags, is_ours, stored_approval,
-    wanted_tags,
+    APPROVAL, DELETION_POLICY, GUARDS, HAND_OVER, OWNER, PROTECTION, RESOURCE, Tags, is_ours, offer_to,
+    stored_approval, wanted_tags,
 };
 use crate::annotation::Annotation;
 use crate::plan::{Chain, Change, Refusal, Step};
@@ -22,6 +22,8 @@ pub struct TagChanges {
     removed_approval: Approval,
     /// This value of the approval annotation has yet to be stored.
     approval: Option<String>,
+    /// The only tag to remove is the offer of a hand-over that has been taken. No plan made before that shows it.
+    is_offer_taken: bool,
 }
 
 pub enum TagWrite {
@@ -64,7 +66,15 @@ impl TagChanges {
             .filter(|(key, value)| current.get(key) != Some(value) || (needs_record && key == DECLARED_KEYS))
             .collect();
         let removed_approval = if is_weakened { stored } else { Approval::Automatic };
-        Ok(Self { remove, set, removed_guards, removed_approval, approval })
+        let is_offer_taken = remove == [HAND_OVER] && current[HAND_OVER] == offer_to(&header.id.path(), owner);
+        Ok(Self { remove, set, removed_guards, removed_approval, approval, is_offer_taken })
+    }
+
+    /// Returns the declared guards that our own resource lacks.
+    pub fn missing_guards(current: &Tags, header: &Header, owner: &str) -> Self {
+        let (mut set, is_ours) = (wanted_tags(&Tags::new(), header, owner), is_ours(current, header, owner));
+        set.retain(|key, _| is_ours && GUARDS.contains(&key.as_str()) && !current.contains_key(key));
+        Self::setting(set)
     }
 
     pub fn setting(set: Tags) -> Self {
@@ -94,7 +104,8 @@ impl TagChanges {
         let mut steps = Vec::new();
         if !self.remove.is_empty() {
             let changes = self.remove.iter().map(|key| change(key, None)).collect();
-            steps.push(chain.link(step("Remove tags", changes, TagWrite::Remove(self.remove.clone()))));
+            let removal = step("Remove tags", changes, TagWrite::Remove(self.remove.clone()));
+            steps.push(chain.link(if self.is_offer_taken { removal.bookkeeping() } else { removal }));
         }
         if !self.set.is_empty() {
             let title = if self.set.contains_key(OWNER) { "Adopt it" } else { "Set tags" };

@@ -77,6 +77,13 @@ impl Plan {
         (self.steps, self.has_refusal_to_come) = (steps, true);
     }
 
+    /// Puts these steps, which store new guards, ahead of a refusal. A prune sees only the guards that are stored.
+    pub fn store_guards_before_refusing(&mut self, steps: Vec<Step>) {
+        if !self.refusals.is_empty() && !steps.is_empty() {
+            self.put_off_refusals("its guards are stored", steps);
+        }
+    }
+
     pub fn lost_with_cluster() -> Self {
         Self { notices: vec!["It goes with its cluster.".to_owned()], goes_with_cluster: true, ..Self::default() }
     }

@@ -5,16 +5,16 @@
 //! not exist yet. Step keys therefore name a part by its role, and a new instance by its launch number.
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::ownership::{self, Tags};
+use brokerkeeper_core::ownership::{self, TagChanges, Tags};
 use brokerkeeper_core::plan::{
     Chain, Change, Context, Facts, Health, Hold, Impact, Key, Plan, Refusal, Size, Step, Wait,
 };
-use brokerkeeper_core::resource::{Approval, Goal};
+use brokerkeeper_core::resource::{Approval, Goal, Header};
 
 use super::inventory::Group;
 use super::observation::{Observation, Site};
 use super::planner::{BrokerLocation, Planner};
-use super::{Ec2Broker, teardown, user_data};
+use super::{Ec2Broker, tags, teardown, user_data};
 use crate::mqtt::broker::Store;
 use crate::mqtt::bundle::{Inputs, Pins};
 use crate::mqtt::edits::Edits;
@@ -26,7 +26,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
     if let Some(wait) = seen.holdings.unknown().filter(|_| context.goal == Goal::Present) {
         return Plan { busy: Some(Wait::new(wait)), ..plan };
     }
-    match &seen.site {
+    let mut plan = match &seen.site {
         Some(Ok(site)) if context.goal == Goal::Present => {
             let mut planner = Planner { plan, ..Planner::new(broker, seen, context, site) };
             let result = planner.converge();
@@ -35,7 +35,12 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
         }
         Some(Err(refusal)) => say_if_down(plan.refused(refusal.clone())),
         _ => teardown::plan(broker, seen, context, plan),
+    };
+    if let Some(Group { id, tags: current, .. }) = seen.group().filter(|_| context.goal == Goal::Present) {
+        let guards = TagChanges::missing_guards(current, &broker.header, context.owner);
+        plan.store_guards_before_refusing(tags::steps(id, current, &guards));
     }
+    plan
 }
 
 /// Returns the name of the secret for the wanted revision's bundle, if the bundle is too large for user data.
@@ -242,13 +247,10 @@ impl<'a> Planner<'a> {
         format!("{prefix}bundles/{}-{}", self.revision, user_data::rendering(&self.broker.bundle))
     }
 
-    /// Returns the declared tags, the ownership tags and `more`. The approval tag is set later, and only on the group.
+    /// Returns the declared tags, the ownership tags and `more`. Only the group stores the approval.
     pub fn tags_with<const N: usize>(&self, more: [(&str, Option<String>); N]) -> Tags {
         let more = more.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-        ownership::wanted_tags(&self.broker.tags, &self.broker.header, self.context.owner)
-            .into_iter()
-            .filter(|(key, _)| key != ownership::APPROVAL)
-            .chain(more)
-            .collect()
+        let header = Header { approval: Approval::Automatic, ..self.broker.header.clone() };
+        ownership::wanted_tags(&self.broker.tags, &header, self.context.owner).into_iter().chain(more).collect()
     }
 }

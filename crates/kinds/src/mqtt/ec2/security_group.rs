@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use brokerkeeper_core::ownership::{PROTECTION, Tags, wanted_tags};
 use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Step};
 use brokerkeeper_core::text::digest;
 use serde_json::Value;
@@ -82,7 +83,9 @@ impl Planner<'_> {
         let id = &self.broker.header.id;
         let name = format!("brokerkeeper-{:.200}-{}", id.name, digest(format!("{} {}", self.context.owner, id.path())));
         let settled = Some(self.seen.settled_launch()).filter(|number| *number > 0);
+        let protection = wanted_tags(&Tags::new(), &self.broker.header, self.context.owner).remove(PROTECTION);
         let tags = self.tags_with([
+            (PROTECTION, protection),
             (tag::SUBNET, Some(self.broker.machine.subnet.clone())),
             (tag::CREATED, Some(self.context.now.as_second().to_string())),
             (tag::LAUNCH, settled.map(|number| number.to_string())),

@@ -27,16 +27,18 @@ impl Planner<'_> {
             header.approval = Approval::Automatic;
         }
         let changes = TagChanges::between(current, &self.broker.tags, &header, self.context.owner)?;
-        let steps = changes.steps(current, &mut Chain::default(), |title, changes, write| {
-            let (action, call) = match write {
-                TagWrite::Remove(keys) => ("DeleteTags", Call::Untag { id: id.to_owned(), keys }),
-                TagWrite::Set(tags) => ("CreateTags", Call::Tag { id: id.to_owned(), tags }),
-            };
-            let changes =
-                changes.into_iter().map(|change| Change { field: format!("{id}: {}", change.field), ..change });
-            Step::new(title, action, Impact::Tag, id, changes.collect()).sending(Some(call))
-        });
-        self.plan.steps.extend(steps);
+        self.plan.steps.extend(steps(id, current, &changes));
         Ok(())
     }
+}
+
+pub fn steps(id: &str, current: &Tags, changes: &TagChanges) -> Vec<Step> {
+    changes.steps(current, &mut Chain::default(), |title, changes, write| {
+        let (action, call) = match write {
+            TagWrite::Remove(keys) => ("DeleteTags", Call::Untag { id: id.to_owned(), keys }),
+            TagWrite::Set(tags) => ("CreateTags", Call::Tag { id: id.to_owned(), tags }),
+        };
+        let changes = changes.into_iter().map(|change| Change { field: format!("{id}: {}", change.field), ..change });
+        Step::new(title, action, Impact::Tag, id, changes.collect()).sending(Some(call))
+    })
 }

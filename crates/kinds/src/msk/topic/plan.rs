@@ -15,7 +15,6 @@ use super::rules::{self, Outcome};
 use super::{Topic, collision_key, configs_of_new_topic, replicas};
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::{Gates, RecordedClaim};
-use crate::msk::tags::GUARDS_ARE_STORED;
 
 const REORDERS_KEYS: Effect = Effect::new(
     "reorders-keys",
@@ -150,9 +149,7 @@ impl Planner<'_> {
             return;
         }
         steps.extend(self.claim.guarding_step(&self.wanted_entry()));
-        if !steps.is_empty() {
-            plan.put_off_refusals(GUARDS_ARE_STORED, steps);
-        }
+        plan.store_guards_before_refusing(steps);
     }
 
     /// Refuses what the declared cluster would reject. Returns a hold if only the current cluster would reject it.

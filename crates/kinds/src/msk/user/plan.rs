@@ -78,7 +78,7 @@ impl Planner<'_> {
         } else if let Some(claim) = self.claim_for(self.user).filter(|_| is_refused)
             && let Some(step) = claim.guarding_step(&self.wanted_entry(self.user))
         {
-            plan.put_off_refusals(tags::GUARDS_ARE_STORED, vec![step]);
+            plan.store_guards_before_refusing(vec![step]);
         }
     }
 
