@@ -244,14 +244,15 @@ def operator() -> None:
 
 def at_limits() -> dict[str, tuple[int, Callable[[int], str]]]:
     """The largest size that each limit lets pass, and the input of a given size."""
-    broker = "apiVersion: brokerkeeper.dev/v1alpha1\nkind: MqttBroker\nmetadata: {{name: b{}}}\nspec:\n  version: 2.0.20\n  kubernetes: {{}}\n"
+    broker = "apiVersion: brokerkeeper.dev/v1alpha1\nkind: MqttBroker\nmetadata: {{name: b{}}}\nspec:\n  kubernetes: {{}}\n"
     cluster = "apiVersion: kafka.services.k8s.aws/v1alpha1\nkind: Cluster\nmetadata:\n  name: c{0}\n  annotations: {{services.k8s.aws/read-only: true}}\nspec:\n  name: c{0}\n"
     foreign = "apiVersion: v1\nkind: ConfigMap\n"
 
     def acl(engine: str, users: int, rules: list[tuple[str, list[str]]], name: int = 0) -> str:
         lines = [f"  - {verdict}: all\n    topics:\n" + "".join(f"    - {topic}\n" for topic in topics) for verdict, topics in rules]
         people = "".join(f"  - name: u{number}\n" for number in range(users))
-        return f"{broker.format(name)}  engine: {engine}\n  users:\n{people}  acl:\n{''.join(lines)}"
+        version = "5.9.0" if engine == "emqx" else "2.0.20"
+        return f"{broker.format(name)}  engine: {engine}\n  version: {version}\n  users:\n{people}  acl:\n{''.join(lines)}"
 
     def split(count: int, topic: str, verdict: str) -> list[tuple[str, list[str]]]:
         return [(verdict, [topic.format(number) for number in range(rule, count, 250)]) for rule in range(250)]

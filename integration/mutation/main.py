@@ -113,11 +113,10 @@ def main() -> None:
     options = parser.parse_args()
 
     copy = options.work.resolve() / "source"
-    # Unchanged files keep their times, so that a second run builds only what has changed.
     for file in subprocess.check_output(["git", "ls-files"], text=True).splitlines():
         (copy / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, copy / file)
-    # Over a quarter of the mutants do not compile.
+    # Some of the mutants do not compile, so more are drawn.
     sample, programs = switches.build(copy, draw(options.seed, options.size * 7 // 4), options.size)
     names = {mutant.number: mutant.name for mutant in sample if not options.only or mutant.number in options.only}
     alive = set(names)
