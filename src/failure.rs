@@ -4,18 +4,14 @@ use brokerkeeper_aws::client::AwsError;
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::manifest::Problems;
 
+#[derive(derive_more::From)]
 pub enum Failure {
     Usage(String),
+    #[from]
     Manifests(Problems),
     Failed(String),
     /// The results could not be written to stdout or to a file.
     Unwritten(String),
-}
-
-impl From<Problems> for Failure {
-    fn from(problems: Problems) -> Self {
-        Self::Manifests(problems)
-    }
 }
 
 impl From<std::io::Error> for Failure {

@@ -107,9 +107,13 @@ impl Drop for Controller {
 }
 
 async fn run_once(engine: Arc<Engine>, desired: Desired, permit: Permit) {
-    let mut reports =
-        converge(&engine, &desired.manifests(&[Fate::Deleted]).resources, Goal::Absent, StopPolicy::AtRest, &permit)
-            .await;
+    let mut reports = converge(
+        &engine,
+        Declared::of(&desired.manifests(&[Fate::Deleted]).resources, Goal::Absent),
+        StopPolicy::AtRest,
+        &permit,
+    )
+    .await;
     let manifests = desired.manifests(&[Fate::Present]);
     reports.extend(if desired.prunes() {
         converge_and_prune(
@@ -124,7 +128,7 @@ async fn run_once(engine: Arc<Engine>, desired: Desired, permit: Permit) {
         .map(|outcome| outcome.reports)
         .unwrap_or_default()
     } else {
-        converge(&engine, &manifests.resources, Goal::Present, StopPolicy::AtRest, &permit).await
+        converge(&engine, Declared::of(&manifests.resources, Goal::Present), StopPolicy::AtRest, &permit).await
     });
     reports.iter().for_each(|report| engine.observer.tell(report, Event::Looked));
 }
@@ -137,8 +141,12 @@ pub async fn plan(stage: &Arc<Stage>, rewrite: Rewrite) -> Vec<Report> {
     );
     let engine = Arc::new(engine.unreviewed());
     let mut reports =
-        survey(&engine, &desired.manifests(&[Fate::Deleted]).resources, Goal::Absent, Purpose::Plan).await;
-    reports.extend(survey(&engine, &desired.manifests(&[Fate::Present]).resources, Goal::Present, Purpose::Plan).await);
+        survey(&engine, &Declared::of(&desired.manifests(&[Fate::Deleted]).resources, Goal::Absent), Purpose::Plan)
+            .await;
+    reports.extend(
+        survey(&engine, &Declared::of(&desired.manifests(&[Fate::Present]).resources, Goal::Present), Purpose::Plan)
+            .await,
+    );
     reports
 }
 

@@ -1,7 +1,8 @@
 //! A `sync` or a `run` on an [`Account`], with one set of manifests.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use brokerkeeper_core::manifest::Source;
 use brokerkeeper_engine::declared::Declared;
@@ -9,7 +10,7 @@ use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_engine::report::{Event, Observer, Report};
 use brokerkeeper_engine::rules::Rules;
-use brokerkeeper_engine::scheduler::{StopPolicy, converge_on};
+use brokerkeeper_engine::scheduler::{StopPolicy, converge};
 use brokerkeeper_engine::supervise::{LoopConfig, supervise};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -71,7 +72,7 @@ impl Process {
                 let config = LoopConfig { resync_interval: IDLE_INTERVAL * 4, dry_run: false, pruning: None };
                 supervise(engine, config, followed, Permit::unlimited()).await;
             } else {
-                converge_on(&engine, declared, StopPolicy::AtRest, &Permit::unlimited()).await;
+                converge(&engine, declared, StopPolicy::AtRest, &Permit::unlimited()).await;
             }
         });
         Self { is_dead, task, source }

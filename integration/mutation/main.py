@@ -20,8 +20,8 @@ from pathlib import Path
 import switches
 
 FILES = ["crates/core/src/admission/**", "crates/engine/src/**", "crates/kinds/src/msk/**", "crates/kinds/src/mqtt/**"]
-# These read manifests and render brokers' files, which is not planning.
-NOT_PLANNERS = ["**/manifest.rs", "**/manifest/**", "**/spec.rs", "**/mqtt/render/**", "**/mqtt/extra_config/**"]
+# These read manifests, render brokers' files and check that rendering, which is not planning.
+NOT_PLANNERS = ["**/manifest.rs", "**/manifest/**", "**/spec.rs", "**/render/**", "**/rendering*", "**/extra_config/**"]
 SLOWEST = ("histories::", "random_pairs::", "every_field::")
 
 
@@ -40,6 +40,8 @@ class Test:
                 "MUTANTS_REACHED": reached,
                 "WAIT_LIMIT": "30" if is_slow else "8",
                 "INSTA_UPDATE": "no",
+                "INSTA_OUTPUT": "none",
+                "INSTA_WORKSPACE_ROOT": str(Path.cwd()),
                 "RUST_BACKTRACE": "0",
                 "CARGO_MANIFEST_DIR": str(self.folder),
             }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brokerkeeper_aws::client::Connection;
+use brokerkeeper_aws::conformance::Setup;
 use brokerkeeper_core::resource::parse_region;
 use brokerkeeper_kube::operator::RoleGrant;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::values::{duration, owner, positive_duration, url};
-use crate::conformance::Setup;
 
 const EXIT_CODES: &str =
     "Exit codes: 0 done or in sync; 1 failed or refused; 2 bad usage or bad manifest; 3 not converged yet.";

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use brokerkeeper_aws::client::Session;
+use brokerkeeper_aws::conformance::Stage;
+use brokerkeeper_aws::scenarios;
 use brokerkeeper_core::resource::Place;
 use brokerkeeper_core::text::printable;
 use brokerkeeper_engine::engine::Engine;
@@ -13,7 +15,7 @@ use super::job::POLL_INTERVAL;
 use super::progress::Progress;
 use super::signals::Stop;
 use super::{Exit, Failure, print, print_json, say};
-use crate::conformance::{Check, Run, Stage};
+use crate::conformance::{Check, Run, manifests};
 
 const RUN_PREFIX: &str = "bk-conformance-";
 
@@ -30,13 +32,14 @@ pub async fn run(args: ConformanceArgs, options: &Options) -> Result<Exit, Failu
     }
     let name = clean_up.clone().unwrap_or_else(|| format!("{RUN_PREFIX}{:08x}", fastrand::u32(..)));
     setup.run.clone_from(&name);
-    setup.manifests(Stage::Busy)?;
+    manifests(&setup, Stage::Busy)?;
     let session = Session::from_environment(options.connection()).await;
     let aws = session.at(&Place::default())?;
     let region = aws.region();
     let again = format!("run the same command again with --clean-up {name}");
     if clean_up.is_none() {
-        say(&format!("This creates in {region}, under the name and owner {name}:\n  {}", setup.creates().join("\n  ")));
+        let creates: Vec<_> = scenarios(&setup, Stage::Busy).map(|scenario| scenario.creates).collect();
+        say(&format!("This creates in {region}, under the name and owner {name}:\n  {}", creates.join("\n  ")));
         say("AWS charges for them, and takes hours. They are deleted at the end, and after one Ctrl-C.");
         say(&format!("If this process is killed, {again}."));
         if !yes && !is_confirmed()? {

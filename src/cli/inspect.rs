@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use brokerkeeper_aws::owned_configurations;
+use brokerkeeper_aws::untagged;
 use brokerkeeper_core::manifest::Manifests;
 use brokerkeeper_core::plan::{Change, Operation};
 use brokerkeeper_core::resource::{Goal, Location, Place, Resource};
 use brokerkeeper_core::text::{count, duration, joined, printable, time};
+use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::owned::{Owned, owned};
 use brokerkeeper_engine::prune::Outcome;
 use brokerkeeper_engine::report::Report;
@@ -39,9 +40,7 @@ async fn inspect(subjects: &Subjects, options: &Options) -> Result<Inspection, F
     let job = Job::new(Manifests::default(), setup).await?;
     let aws = job.session.at(&Place::default())?;
     let Owned { mut stand_ins, mut unlisted } = owned(&job.engine).await?;
-    let configurations = owned_configurations(&aws, &job.engine.owner).await;
-    let configurations =
-        configurations.map_err(|error| unlisted.push(("Configuration", error.into()))).unwrap_or_default();
+    let untagged = untagged(&aws, &job.engine.owner, &mut unlisted).await;
     // Fail if the clusters cannot be listed, since a table without them would mislead.
     if let Some((_, error)) =
         unlisted.iter().find(|(family, _)| *family == brokerkeeper_kinds::msk::cluster::KIND.family)
@@ -49,10 +48,10 @@ async fn inspect(subjects: &Subjects, options: &Options) -> Result<Inspection, F
         return Err(error.clone().into());
     }
     let ids = stand_ins.iter().map(|resource| &resource.header().id);
-    check_selection(&rules, ids.chain(configurations.iter().map(|(id, _)| id)))?;
+    check_selection(&rules, ids.chain(untagged.iter().map(|(id, _)| id)))?;
     stand_ins.retain(|resource| rules.selects(&resource.header().id));
-    let mut reports = survey(&job.engine, &stand_ins, Goal::Pruned, Purpose::Status).await;
-    for (id, facts) in configurations.into_iter().filter(|(id, _)| rules.selects(id)) {
+    let mut reports = survey(&job.engine, &Declared::of(&stand_ins, Goal::Pruned), Purpose::Status).await;
+    for (id, facts) in untagged.into_iter().filter(|(id, _)| rules.selects(id)) {
         let account = facts.arn.as_deref().and_then(Location::of).and_then(|place| place.account);
         let mut report = Report { account, region: Some(aws.region().to_owned()), ..Report::new(id) };
         report.plan.facts = facts;

@@ -18,8 +18,8 @@ use brokerkeeper_engine::prune::{self, Outcome};
 use brokerkeeper_engine::report::{Observer, Report};
 use brokerkeeper_engine::rules::Rules;
 use brokerkeeper_engine::saved_plan::SavedPlan;
-use brokerkeeper_engine::scheduler::{StopPolicy, converge_on};
-use brokerkeeper_engine::survey::{Purpose, survey_deletes, survey_of};
+use brokerkeeper_engine::scheduler::{StopPolicy, converge};
+use brokerkeeper_engine::survey::{Purpose, survey, survey_deletes};
 use tokio::time::Instant;
 
 use super::args::{Files, Options, Output, Pace, Scope, Waiting};
@@ -131,7 +131,7 @@ impl Job {
         let engine = &Arc::new(self.engine.unreviewed());
         match self.most_deletes {
             Some(most) => prune::plan(engine, &self.declared, most).await.map_err(Failure::Failed),
-            None => Ok(self.outcome_of(survey_of(engine, &self.declared, purpose), None, &Permit::unlimited()).await),
+            None => Ok(self.outcome_of(survey(engine, &self.declared, purpose), None, &Permit::unlimited()).await),
         }
     }
 
@@ -185,10 +185,9 @@ impl Job {
             let pruned = prune::converge_and_prune(engine, declared, most_deletes, policy, &permit, is_unchanged);
             pruned.await.map_err(Failure::Failed)?
         } else if goal == Goal::Present {
-            self.outcome_of(converge_on(engine, declared.clone(), policy, &permit), declared.surveyed_since, &permit)
-                .await
+            self.outcome_of(converge(engine, declared.clone(), policy, &permit), declared.surveyed_since, &permit).await
         } else {
-            converge_on(engine, self.deleting(), policy, &permit).await.into()
+            converge(engine, self.deleting(), policy, &permit).await.into()
         };
         self.progress.finish();
         if let Some(reason) = stop.reason().filter(|_| outcome.reports.iter().any(|report| !report.state.is_done())) {

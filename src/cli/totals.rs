@@ -1,6 +1,6 @@
 //! Sums up a whole plan: the harm that it can do, its time and its cost.
 
-use brokerkeeper_core::plan::{Impact, Step};
+use brokerkeeper_core::plan::{Impact, Step, StepKind};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::{count, dollars, duration, joined, some_of, time};
 use brokerkeeper_engine::declared::Declared;
@@ -72,8 +72,7 @@ impl Totals {
             totals.deleted.extend(harms.contains(&Harm::Delete).then(|| report.id.to_string()));
             let unshown = report.plan.steps.len() - super::render::shown(&report.plan.steps).len();
             totals.unshown_steps += unshown.min(harms.iter().filter(|harm| **harm == Harm::Other).count());
-            let is_move = |step: &&Step| step.impact == Impact::Restart && step.call == "AlterPartitionReassignments";
-            totals.moves += report.plan.steps.iter().filter(is_move).count();
+            totals.moves += report.plan.steps.iter().filter(|step| step.kind == StepKind::Move).count();
             harms.into_iter().for_each(|harm| *totals.count_of(harm) += 1);
         }
         let costs = || reports.iter().flat_map(|report| &report.plan.steps).map(|step| step.cost.cents());

@@ -6,7 +6,7 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::manifest::Kind;
 use brokerkeeper_core::ownership::{DELETION_POLICY, Tags};
 use brokerkeeper_core::plan::{Action, Context, Facts, Operation, Plan};
-use brokerkeeper_core::resource::Resource;
+use brokerkeeper_core::resource::{Resource, ResourceId};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Reply, Search};
 use brokerkeeper_kinds::msk::cluster::{ClusterClient, Observed};
 use brokerkeeper_kinds::msk::contents::record::Entry;
@@ -14,16 +14,19 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::client::{Aws, Session, Writer};
+use crate::conformance::Conformance;
 
 /// The future of a read or a write, which any thread may run.
 pub trait Async<T>: Future<Output = Result<T, CallError>> + Send {}
 impl<T, F: Future<Output = Result<T, CallError>> + Send> Async<T> for F {}
 
+pub type Untagged = Vec<(ResourceId, Facts)>;
+
 /// A type of resource, with its reads. Reads never call the planner; the driver alternates between the two:
 ///
 ///     observe ─► plan ─► detail ─┬─► the plan stands
-///                                └─► observe_detail ─► plan
-pub trait ManagedKind: Resource + Sized {
+///                                └─► read_more ─► plan
+pub trait ManagedKind: Resource + Conformance + Sized {
     /// Everything that the planner is told about AWS.
     type Observation<'a>: Send;
 
@@ -32,21 +35,21 @@ pub trait ManagedKind: Resource + Sized {
 
     fn plan(&self, seen: &Self::Observation<'_>, context: &Context) -> Plan;
 
-    /// Says whether the first plan, called the outline, needs more reads before it is shown or acted on.
-    fn detail(&self, seen: &Self::Observation<'_>, outline: &Plan, look: &Look) -> Detail;
+    /// Says whether the draft, which is the plan from those first reads, needs more reads before it is shown or acted on.
+    fn detail(&self, seen: &Self::Observation<'_>, draft: &Plan, look: &Look) -> Detail;
 
-    fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        outline: &Plan,
-        seen: &mut Self::Observation<'a>,
-    ) -> impl Async<()>;
+    fn read_more(&self, reader: Reader<'_>, draft: &Plan, seen: &mut Self::Observation<'_>) -> impl Async<()>;
 
     /// Returns whether this process lists the kind anyway, so that [`Self::existing`] costs no call.
     fn is_listed(aws: &Aws) -> bool;
 
     /// Finds the resources that have an owner. Pruning depends on this.
     fn existing(aws: &Aws, search: &Search) -> impl Async<Vec<Existing>>;
+
+    /// Finds the owner's resources for `status`, if the kind takes no tags and so is never pruned.
+    fn untagged(_aws: &Aws, _owner: &str) -> impl Async<Untagged> {
+        async { Ok(Vec::new()) }
+    }
 
     fn import(importer: &mut Importer) -> impl Async<Vec<Imported>>;
 
@@ -73,7 +76,7 @@ pub trait ManagedKind: Resource + Sized {
 pub enum Detail {
     NotNeeded,
     Needed,
-    /// The reads are skipped while the plan waits for a time or a person, and the outline stays the same.
+    /// The reads are skipped while the plan waits for a time or a person, and the draft stays the same.
     UnlessParked,
 }
 

@@ -1,6 +1,7 @@
 //! The AWS clients, and each kind's reads and writes. Internal to brokerkeeper: any release may change it.
 
 pub mod client;
+pub mod conformance;
 mod driver;
 pub mod import;
 mod kind;
@@ -12,6 +13,6 @@ pub mod probes;
 mod secrets;
 pub mod webhook;
 
+pub use driver::{scenarios, untagged};
 pub use msk::cluster::reassignment;
-pub use msk::configuration::owned as owned_configurations;
 pub use msk::user::policy;

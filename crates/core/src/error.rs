@@ -1,7 +1,5 @@
 //! A failed call to AWS or Kubernetes, as the engine sees it.
 
-use std::fmt;
-
 /// The class of an error tells the caller what to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
@@ -32,7 +30,8 @@ impl ErrorClass {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display, derive_more::Error)]
+#[display("{text}")]
 pub struct CallError {
     pub class: ErrorClass,
     /// The text describes the error in whole sentences, for people.
@@ -50,11 +49,3 @@ impl CallError {
         Self { class, message: text.clone(), text, request_id: None, is_unreached: false }
     }
 }
-
-impl fmt::Display for CallError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl std::error::Error for CallError {}

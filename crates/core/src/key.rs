@@ -1,13 +1,13 @@
 //! The identity of a step, or of anything else that is stored as a hash.
 
-use std::fmt;
-
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 /// A key is a hash of what would happen, and to what. Users store keys in `approved-plan`, so a change to what
 /// goes into one makes them approve again.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, derive_more::Display, derive_more::Debug)]
+#[display("{}", hex::encode(_0))]
+#[debug("{self}")]
 pub struct Key([u8; 6]);
 
 impl Key {
@@ -17,18 +17,6 @@ impl Key {
     pub fn of(parts: impl Serialize) -> Self {
         let hash = Sha256::digest(serde_json::to_vec(&parts).expect("the parts of a key can be written as JSON"));
         Self(std::array::from_fn(|index| hash[index]))
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
-    }
-}
-
-impl fmt::Debug for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

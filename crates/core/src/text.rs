@@ -80,7 +80,7 @@ pub fn dollars(cents: i64) -> String {
 
 /// Returns the first 16 hex digits of the SHA-256 hash.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(bytes)[..8])
 }
 
 #[cfg(test)]

@@ -59,7 +59,7 @@ impl Declared {
     }
 
     /// Builds a set in which all resources have the same goal.
-    pub(crate) fn of(resources: &[Arc<dyn Resource>], goal: Goal) -> Self {
+    pub fn of(resources: &[Arc<dyn Resource>], goal: Goal) -> Self {
         let declared = Self::new(Manifests { resources: resources.to_vec(), ..Manifests::default() });
         let ids = resources.iter().filter(|_| goal != Goal::Present).map(|resource| resource.header().id.clone());
         declared.leaving(goal, ids.collect())

@@ -206,8 +206,8 @@ pub struct Look<'a> {
     pub known_operation: Option<&'a str>,
     /// The last look found an operation running that may restart its brokers.
     pub is_restarting: bool,
-    /// The plan that is parked, waiting for a time or a person, has this outline.
-    pub(crate) parked_outline: Option<Key>,
+    /// The plan that is parked, waiting for a time or a person, has this draft.
+    pub(crate) parked_draft: Option<Key>,
     pub(crate) remote: &'a dyn Remote,
     pub(crate) context: Context<'a>,
 }
@@ -215,8 +215,8 @@ pub struct Look<'a> {
 pub enum LookOutcome {
     Planned {
         plan: Box<Plan>,
-        /// The outline is a hash of the plan that the shared listings alone gave. It is set if more was read.
-        outline: Option<Key>,
+        /// The draft is a hash of the plan that the shared listings alone gave. It is set if more was read.
+        draft: Option<Key>,
     },
     /// The parked plan still holds.
     Unchanged,
@@ -224,7 +224,7 @@ pub enum LookOutcome {
 
 impl From<Plan> for LookOutcome {
     fn from(plan: Plan) -> Self {
-        Self::Planned { plan: Box::new(plan), outline: None }
+        Self::Planned { plan: Box::new(plan), draft: None }
     }
 }
 
@@ -234,8 +234,8 @@ impl<'a> Look<'a> {
         Context { now: self.remote.now(), ..self.context.clone() }
     }
 
-    /// Returns whether the parked plan has this same outline, so that the detailed reads can be skipped.
-    pub fn is_parked_on(&self, outline: Key) -> bool {
-        self.parked_outline == Some(outline)
+    /// Returns whether the parked plan has this same draft, so that the detailed reads can be skipped.
+    pub fn is_parked_on(&self, draft: Key) -> bool {
+        self.parked_draft == Some(draft)
     }
 }

@@ -18,4 +18,6 @@ pub mod saved_plan;
 pub mod scheduler;
 pub mod supervise;
 pub mod survey;
+#[cfg(test)]
+mod tests;
 mod whole_delete;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use brokerkeeper_core::plan::{FleetHold, FleetRule, Standing, Standings};
-use brokerkeeper_core::resource::{Goal, Resource, ResourceId};
+use brokerkeeper_core::resource::ResourceId;
 use futures::{StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -30,16 +30,7 @@ pub enum Purpose {
 }
 
 /// Looks at each resource after those that it refers to, as `sync` does. The reports are in the resources' order.
-pub async fn survey(
-    engine: &Arc<Engine>,
-    resources: &[Arc<dyn Resource>],
-    goal: Goal,
-    purpose: Purpose,
-) -> Vec<Report> {
-    survey_of(engine, &Declared::of(resources, goal), purpose).await
-}
-
-pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpose) -> Vec<Report> {
+pub async fn survey(engine: &Arc<Engine>, declared: &Declared, purpose: Purpose) -> Vec<Report> {
     let fleet = Fleet::new(engine.clone(), watch::channel(declared.clone()).1, true);
     let survey = Survey { engine, declared, fleet, purpose, since: Instant::now() };
     let resources = &declared.manifests.resources;
@@ -77,9 +68,9 @@ pub async fn survey_of(engine: &Arc<Engine>, declared: &Declared, purpose: Purpo
     reports.into_iter().map_while(|report| report).collect()
 }
 
-/// Surveys like [`survey_of`], and lets a delete that cannot finish hold back those that go with it.
+/// Surveys like [`survey`], and lets a delete that cannot finish hold back those that go with it.
 pub async fn survey_deletes(engine: &Arc<Engine>, declared: &Declared) -> Vec<Report> {
-    let mut reports = survey_of(engine, declared, Purpose::Plan).await;
+    let mut reports = survey(engine, declared, Purpose::Plan).await;
     whole_delete::hold_back(declared, &mut reports);
     reports
 }

@@ -1,10 +1,9 @@
 //! A failed call to Kubernetes.
 
-use std::fmt;
-
 use brokerkeeper_core::error::{CallError, ErrorClass};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display, derive_more::Error)]
+#[display("A call to Kubernetes failed: {call}: {}.", message.trim_end_matches('.'))]
 pub struct KubeError {
     pub class: ErrorClass,
     /// The call is described by its verb and its object.
@@ -30,14 +29,6 @@ impl KubeError {
         Self { class, call, message: status.message }
     }
 }
-
-impl fmt::Display for KubeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "A call to Kubernetes failed: {}: {}.", self.call, self.message.trim_end_matches('.'))
-    }
-}
-
-impl std::error::Error for KubeError {}
 
 impl From<KubeError> for CallError {
     fn from(error: KubeError) -> Self {

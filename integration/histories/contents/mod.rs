@@ -6,7 +6,8 @@
 mod team;
 mod witness;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_engine::prune::converge_and_prune;
 use brokerkeeper_engine::report::Report;
 use brokerkeeper_engine::rules::Rules;
-use brokerkeeper_engine::scheduler::{StopPolicy, converge_on};
+use brokerkeeper_engine::scheduler::{StopPolicy, converge};
 use brokerkeeper_engine::supervise::{LoopConfig, supervise};
 use fastrand::Rng;
 use tokio::sync::watch;
@@ -158,13 +159,8 @@ impl Site {
         let (engine, _life) = self.start(team, &format!("delete of {name}"), false);
         let engine =
             Engine { rules: Rules { only: vec![name], ..Rules::default() }, ..Arc::into_inner(engine).unwrap() };
-        converge_on(
-            &Arc::new(engine),
-            Declared::new(manifests).deleting(ids),
-            StopPolicy::AtRest,
-            &Permit::unlimited(),
-        )
-        .await;
+        converge(&Arc::new(engine), Declared::new(manifests).deleting(ids), StopPolicy::AtRest, &Permit::unlimited())
+            .await;
     }
 
     /// As in the operator: a typo makes a manifest unusable, while another namespace declares its subject and deletes that.
@@ -203,7 +199,7 @@ impl Site {
                 .collect();
             manifests.resources.extend(duplicate_of.clone());
             let declared = Declared::new(manifests).deleting(leaving.into_iter().collect());
-            converge_on(&engine, declared, StopPolicy::AtRest, &Permit::unlimited()).await;
+            converge(&engine, declared, StopPolicy::AtRest, &Permit::unlimited()).await;
         }
     }
 
@@ -276,7 +272,7 @@ async fn live(site: &Site, mut rng: Rng) -> Result<(), Broken> {
     let fault_rate = std::mem::take(&mut lock(&account.state).fault_rate);
     let (engine, _life) = site.start(&platform, "sync", false);
     let made =
-        converge_on(&engine, Declared::new(site.manifests(&platform)), StopPolicy::AtRest, &Permit::unlimited()).await;
+        converge(&engine, Declared::new(site.manifests(&platform)), StopPolicy::AtRest, &Permit::unlimited()).await;
     *lock(&site.arn) = made[0].plan.facts.arn.clone().unwrap();
     sleep(Duration::from_mins(1)).await;
     let lag = Duration::from_millis(if has_route { 0 } else { rng.u64(..=60_000) });

@@ -1,8 +1,5 @@
 //! Every write to AWS goes through a [`Writer`], which checks the engine's permit first.
 
-use std::fmt;
-use std::ops::Deref;
-
 use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::interceptors::Intercept;
 use aws_smithy_runtime_api::client::interceptors::context::BeforeTransmitInterceptorContextRef;
@@ -23,17 +20,11 @@ tokio::task_local! {
     static PERMIT: Permit;
 }
 
+#[derive(derive_more::Deref)]
 pub struct Writer<'a> {
+    #[deref(forward)]
     pub aws: &'a Aws,
     pub permit: &'a Permit,
-}
-
-impl Deref for Writer<'_> {
-    type Target = Aws;
-
-    fn deref(&self) -> &Aws {
-        self.aws
-    }
 }
 
 /// The reply to a write that AWS accepted.
@@ -99,13 +90,6 @@ impl Intercept for LastCheck {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display, derive_more::Error)]
+#[display("its permit ran out before it was sent")]
 pub struct Withdrawn;
-
-impl fmt::Display for Withdrawn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("its permit ran out before it was sent")
-    }
-}
-
-impl std::error::Error for Withdrawn {}

@@ -10,7 +10,7 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::resource::{Place, Resource};
 use brokerkeeper_engine::driver::{Driver, Inventory, Kinds, Remote, Reply, Search};
 
-pub use table::KINDS;
+pub use table::{KINDS, scenarios, untagged};
 
 use crate::client::Session;
 

@@ -7,10 +7,10 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::plan::{Action, Facts, Key, Operation};
 use brokerkeeper_engine::driver::{Look, LookOutcome, Progress, Receipt, Remote, Reply};
 use brokerkeeper_engine::permit::Permit;
-use brokerkeeper_kinds::msk::cluster::ClusterClient;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::table::{clients_of, send};
 use crate::client::{Aws, Session, Writer};
 use crate::kind::{Detail, ManagedKind, Reader};
 use crate::msk::{cluster, record};
@@ -19,31 +19,29 @@ pub struct InAws<K> {
     pub aws: Arc<Aws>,
     pub session: Arc<Session>,
     pub resource: Arc<K>,
-    pub send: for<'a> fn(&'a dyn Action, &'a Writer<'a>) -> Reply<'a, Receipt>,
-    pub clients_of: for<'a> fn(&'a Aws, &'a str, Instant) -> Reply<'a, Vec<ClusterClient>>,
 }
 
 impl<K: ManagedKind> InAws<K> {
     async fn observe(&self, look: &Look<'_>) -> Result<LookOutcome, CallError> {
         let (resource, aws) = (&*self.resource, &*self.aws);
-        let reader = Reader { aws, session: &self.session, look, clients_of: self.clients_of };
+        let reader = Reader { aws, session: &self.session, look, clients_of };
         // Writes inside one cluster are batched, and a batch waits for the looks that may add to it.
         let looks = resource.within(look.context().peers).map(|cluster| record::looks(aws, &cluster));
         let _looking = looks.as_ref().map(|looks| looks.enter());
         let mut seen = resource.observe(reader).await?;
-        let outline = resource.plan(&seen, &look.context());
-        let key = match resource.detail(&seen, &outline, look) {
-            Detail::NotNeeded => return Ok(outline.into()),
+        let draft = resource.plan(&seen, &look.context());
+        let key = match resource.detail(&seen, &draft, look) {
+            Detail::NotNeeded => return Ok(draft.into()),
             Detail::Needed => None,
-            Detail::UnlessParked => Some(Key::of((&outline, &outline.busy))),
+            Detail::UnlessParked => Some(Key::of((&draft, &draft.busy))),
         };
         if key.is_some_and(|key| look.is_parked_on(key)) {
             return Ok(LookOutcome::Unchanged);
         }
         // The future is boxed because most looks return above, and a large fleet has many looks at once.
-        let detail: Reply<()> = Box::pin(resource.observe_detail(reader, &outline, &mut seen));
+        let detail: Reply<()> = Box::pin(resource.read_more(reader, &draft, &mut seen));
         detail.await?;
-        Ok(LookOutcome::Planned { plan: Box::new(resource.plan(&seen, &look.context())), outline: key })
+        Ok(LookOutcome::Planned { plan: Box::new(resource.plan(&seen, &look.context())), draft: key })
     }
 }
 
@@ -74,7 +72,7 @@ impl<K: ManagedKind> Remote for InAws<K> {
     }
 
     fn send<'a>(&'a self, action: &'a dyn Action, permit: &'a Permit) -> Reply<'a, Receipt> {
-        Box::pin(async move { (self.send)(action, &Writer { aws: &self.aws, permit }).await })
+        Box::pin(async move { send(action, &Writer { aws: &self.aws, permit }).await })
     }
 
     /// Only a cluster's steps start operations.

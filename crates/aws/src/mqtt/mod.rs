@@ -7,8 +7,10 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::{Context, Plan, Refusal};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
 use brokerkeeper_kinds::mqtt;
+use serde_json::json;
 
 use crate::client::{Aws, Writer};
+use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{AwsCall, Detail, Imported, Importer, ManagedKind, Reader};
 
 /// Registers a placement that this driver cannot reach. Every manifest of it is refused, and none is pruned.
@@ -29,7 +31,12 @@ macro_rules! unreachable_placement {
                 Detail::NotNeeded
             }
 
-            async fn observe_detail<'a>(&'a self, _: Reader<'a>, _: &Plan, (): &mut ()) -> Result<(), CallError> {
+            async fn read_more(
+                &self,
+                _: Reader<'_>,
+                _: &Plan,
+                (): &mut Self::Observation<'_>,
+            ) -> Result<(), CallError> {
                 Ok(())
             }
 
@@ -70,3 +77,28 @@ unreachable_placement!(
     "This brokerkeeper was built without the feature ec2.",
     "Use a build with the default features."
 );
+
+impl Conformance for mqtt::ec2::Ec2Broker {
+    fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
+        let Some(profile) = &setup.instance_profile else { return Vec::new() };
+        let ec2 = json!({
+            "instanceType": "t4g.small",
+            "subnetID": setup.subnets.first(),
+            "instanceProfile": profile,
+            "elasticIP": true,
+            "dataVolume": {"size": 1, "retain": false},
+        });
+        let users = stage.pick(json!([{"name": "first"}]), json!([{"name": "first"}, {"name": "second"}]));
+        let spec =
+            json!({"engine": "mosquitto", "version": "2.0.20", "users": users, "ec2": ec2, "tags": stage.tags()});
+        let creates = "an MQTT broker: up to two t4g.small instances, a security group with no ingress, \
+            an Elastic IP, a 1 GiB volume and two secrets";
+        vec![setup.scenario(&mqtt::KIND, creates, spec)]
+    }
+}
+
+impl Conformance for mqtt::kubernetes::KubernetesBroker {
+    fn scenarios(_: &Setup, _: Stage) -> Vec<Scenario> {
+        Vec::new()
+    }
+}

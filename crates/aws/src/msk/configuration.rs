@@ -20,7 +20,8 @@ use tokio::time::Instant;
 
 use super::cluster::fleet;
 use crate::client::{Aws, AwsError, Listing, Memo, Writer, all_readable, timestamp};
-use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
+use crate::conformance::{Conformance, Scenario, Setup, Stage};
+use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, Untagged, sent_by};
 
 impl ManagedKind for Configuration {
     type Observation<'a> = Observation;
@@ -33,22 +34,17 @@ impl ManagedKind for Configuration {
         plan(self, seen, context)
     }
 
-    fn detail(&self, seen: &Observation, outline: &Plan, _: &Look) -> Detail {
-        Detail::Needed.only_if(seen.stored.is_some() && !outline.steps.is_empty())
+    fn detail(&self, seen: &Observation, draft: &Plan, _: &Look) -> Detail {
+        Detail::Needed.only_if(seen.stored.is_some() && !draft.steps.is_empty())
     }
 
-    async fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        _: &Plan,
-        seen: &mut Observation,
-    ) -> Result<(), CallError> {
+    async fn read_more(&self, reader: Reader<'_>, _: &Plan, seen: &mut Self::Observation<'_>) -> Result<(), CallError> {
         let (Reader { aws, look, .. }, Some(found)) = (reader, &mut seen.stored) else { return Ok(()) };
         // Another tool may have stored a revision without the line that names the owner.
         for number in (1..found.latest.number).rev() {
             if found.owner.is_none() {
                 let earlier = properties(aws, &Revision { number, ..found.latest.clone() }).await?;
-                found.owner = earlier.and_then(|earlier| earlier.owner().cloned());
+                found.owner = earlier.and_then(|earlier| earlier.owner);
             }
         }
         if found.owner.is_none() || look.context().goal != Goal::Present {
@@ -73,13 +69,26 @@ impl ManagedKind for Configuration {
         Ok(Vec::new())
     }
 
+    /// Finds the configurations whose latest revision names this owner.
+    async fn untagged(aws: &Aws, owner: &str) -> Result<Untagged, CallError> {
+        let described = |(name, stored): (String, Stored)| {
+            let path = stored.properties.resource.as_ref().and_then(|path| path.split_once('/'));
+            let (namespace, name) = path.unwrap_or(("default", &name));
+            let id = ResourceId { kind: KIND.name, namespace: namespace.to_owned(), name: name.to_owned() };
+            let current_version = Some(stored.latest.number.to_string());
+            (id, Facts { arn: stored.latest.arn, state: Some(stored.state), current_version, ..Facts::default() })
+        };
+        let all = all(aws).await?;
+        Ok(all.into_iter().filter(|(_, stored)| stored.owner.as_deref() == Some(owner)).map(described).collect())
+    }
+
     async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
         let imported = |(name, stored): (String, Stored)| {
             let spec = json!({
                 "name": name,
                 "description": stored.description,
                 "kafkaVersions": stored.kafka_versions,
-                "serverProperties": stored.properties.text(),
+                "serverProperties": stored.properties.text,
             });
             let tags = stored.owner.map(|owner| (OWNER.to_owned(), owner)).into_iter().collect();
             Imported::new(&KIND, &name, &stored.latest.arn.unwrap_or_default(), &tags, Ok(spec))
@@ -126,7 +135,7 @@ pub async fn find(aws: &Aws, since: Instant, name: &str) -> Result<Option<Stored
     let latest = Revision::at(arn, revision.revision().ok_or_else(unreadable)?);
     let properties = properties(aws, &latest).await?.ok_or_else(unreadable)?;
     Ok(Some(Stored {
-        owner: properties.owner().cloned(),
+        owner: properties.owner.clone(),
         properties,
         created: timestamp(found.creation_time()),
         revised: timestamp(revision.creation_time()),
@@ -200,15 +209,9 @@ async fn all(aws: &Aws) -> Result<Vec<(String, Stored)>, AwsError> {
     Ok(all)
 }
 
-/// Finds the configurations whose latest revision names this owner.
-pub async fn owned(aws: &Aws, owner: &str) -> Result<Vec<(ResourceId, Facts)>, AwsError> {
-    let described = |(name, stored): (String, Stored)| {
-        let path = stored.properties.resource().and_then(|path| path.split_once('/'));
-        let (namespace, name) = path.unwrap_or(("default", &name));
-        let id = ResourceId { kind: KIND.name, namespace: namespace.to_owned(), name: name.to_owned() };
-        let current_version = Some(stored.latest.number.to_string());
-        (id, Facts { arn: stored.latest.arn, state: Some(stored.state), current_version, ..Facts::default() })
-    };
-    let all = all(aws).await?;
-    Ok(all.into_iter().filter(|(_, stored)| stored.owner.as_deref() == Some(owner)).map(described).collect())
+impl Conformance for Configuration {
+    fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
+        let spec = json!({"name": setup.run, "serverProperties": stage.pick("num.partitions=2", "num.partitions=3")});
+        vec![setup.scenario(&KIND, "an MSK configuration", spec)]
+    }
 }

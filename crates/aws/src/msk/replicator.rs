@@ -18,6 +18,7 @@ use tokio::time::Instant;
 
 use super::{cluster, tags};
 use crate::client::{Aws, AwsError, Listing, Writer, all_readable, if_found, timestamp};
+use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
 type Replicators = Vec<Arc<Observed>>;
@@ -38,7 +39,8 @@ impl ManagedKind for Replicator {
         } else {
             [&self.source, &self.target].map(|link| link.host(peers, None))
         };
-        Ok(Observation { replicators, source, target, source_policy: OptionalRead::default() })
+        let is_across_regions = session.region_of(self.source.place(peers)).as_deref() != Some(aws.region());
+        Ok(Observation { replicators, source, target, is_across_regions, source_policy: OptionalRead::default() })
     }
 
     fn plan(&self, seen: &Observation, context: &Context) -> Plan {
@@ -49,12 +51,7 @@ impl ManagedKind for Replicator {
         Detail::Needed.only_if(seen.remote_source_of_new(self, &look.context()).is_some())
     }
 
-    async fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        _: &Plan,
-        seen: &mut Observation<'a>,
-    ) -> Result<(), CallError> {
+    async fn read_more(&self, reader: Reader<'_>, _: &Plan, seen: &mut Self::Observation<'_>) -> Result<(), CallError> {
         let context = reader.look.context();
         let Some(arn) = seen.remote_source_of_new(self, &context) else { return Ok(()) };
         let policy = cluster::policy(&*reader.session.at(self.source.place(context.peers))?, arn).await;
@@ -302,4 +299,18 @@ async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             aws.write("kafka:DeleteReplicator", request.send()).await?.into()
         }
     })
+}
+
+impl Conformance for Replicator {
+    fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
+        let Some(role) = setup.replicator_role.as_ref().filter(|_| stage >= Stage::Connected) else {
+            return Vec::new();
+        };
+        let end =
+            |name: &str| json!({"clusterRef": {"from": {"name": name}}, "securityGroupIDs": [setup.security_group]});
+        let (source, target) = (end(&setup.run), end(&format!("{}-serverless", setup.run)));
+        let topics = json!({"include": [setup.run]});
+        let spec = json!({"serviceExecutionRoleARN": role, "source": source, "target": target, "topics": topics});
+        vec![setup.scenario(&KIND, "a replicator between the two clusters", spec)]
+    }
 }

@@ -17,7 +17,7 @@ use brokerkeeper_kinds::msk::partitions::throttle::LISTS;
 use brokerkeeper_kinds::msk::topic::configs::{self, Configs};
 use brokerkeeper_kinds::msk::topic::profile::Profile;
 use brokerkeeper_kinds::msk::topic::{
-    self, Call, Observation, Observed, Route, Snapshot, Topic, Write, has_topic_calls, needs_brokers, plan,
+    self, Call, KIND, Observation, Observed, Route, Snapshot, Topic, Write, has_topic_calls, needs_brokers, plan,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -25,6 +25,7 @@ use tokio::time::Instant;
 
 use super::{brokers, cluster, configuration, record, recorded, topic_calls, user};
 use crate::client::{Aws, AwsError, Listings, Writer, all_readable, if_found};
+use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
 impl ManagedKind for Topic {
@@ -46,18 +47,18 @@ impl ManagedKind for Topic {
         plan(self, seen, context)
     }
 
-    fn detail(&self, seen: &Observation, outline: &Plan, look: &Look) -> Detail {
-        Detail::Needed.only_if(is_in_doubt(self, seen, outline, look) || needs_brokers(self, seen, &look.context()))
+    fn detail(&self, seen: &Observation, draft: &Plan, look: &Look) -> Detail {
+        Detail::Needed.only_if(is_in_doubt(self, seen, draft, look) || needs_brokers(self, seen, &look.context()))
     }
 
-    async fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        outline: &Plan,
-        seen: &mut Observation<'a>,
+    async fn read_more(
+        &self,
+        reader: Reader<'_>,
+        draft: &Plan,
+        seen: &mut Self::Observation<'_>,
     ) -> Result<(), CallError> {
         let (Reader { aws, look, .. }, Some((found, access))) = (reader, reachable(self, seen)) else { return Ok(()) };
-        let is_in_doubt = is_in_doubt(self, seen, outline, look);
+        let is_in_doubt = is_in_doubt(self, seen, draft, look);
         if is_in_doubt
             && seen.route == Route::Kafka
             && let Err(error) = observe_alone(self, aws, &access, seen).await
@@ -101,19 +102,19 @@ fn reachable(topic: &Topic, seen: &Observation) -> Option<(Arc<Cluster>, BrokerA
 }
 
 /// Returns whether the topic must be read by itself. One that matches its cluster's shared listing costs no call.
-fn is_in_doubt(topic: &Topic, seen: &Observation, outline: &Plan, look: &Look) -> bool {
+fn is_in_doubt(topic: &Topic, seen: &Observation, draft: &Plan, look: &Look) -> bool {
     // After a write the topic is read by itself, or each write would cause the whole cluster to be listed again.
     let has_written = look.since != look.woken_at;
     match seen.route {
         Route::None => false,
         Route::Kafka => {
-            let differs = !outline.refusals.is_empty() || outline.steps.iter().any(|step| step.impact != Impact::Tag);
+            let differs = !draft.refusals.is_empty() || draft.steps.iter().any(|step| step.impact != Impact::Tag);
             has_written || seen.topic.is_none() || differs
         }
         // AWS's listing has no configs.
         Route::Aws(_) => {
             let had_configs = seen.record.get(&topic.subject()).is_some_and(|entry| !entry.configs.is_empty());
-            let may_differ = had_configs || !topic.configs.is_empty() || !outline.is_in_sync();
+            let may_differ = had_configs || !topic.configs.is_empty() || !draft.is_in_sync();
             has_written || look.context().goal != Goal::Present || (seen.topic.is_some() && may_differ)
         }
     }
@@ -323,4 +324,13 @@ async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Impo
     let topics =
         with_own_configs(aws, cluster, &BrokerAccess::to(cluster, login.as_ref()), &profile.inherited, since).await?;
     Ok(topics.into_iter().map(imported).collect())
+}
+
+impl Conformance for Topic {
+    fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
+        let (partitions, configs) = (stage.pick(2, 4), json!({"retention.ms": stage.pick(3_600_000, 7_200_000)}));
+        let spec = json!({"clusterRef": setup.cluster_ref(), "partitions": partitions, "replicationFactor": 2, "configs": configs});
+        let annotations = json!({"services.k8s.aws/deletion-policy": "delete"});
+        vec![Scenario { annotations, ..setup.scenario(&KIND, "two topics, and parameters in SSM", spec) }]
+    }
 }

@@ -24,6 +24,7 @@ use tokio::time::Instant;
 
 use super::{acls, cluster, configuration, record};
 use crate::client::{Aws, AwsError, Listing, Listings, Memo, Writer, if_found, timestamp};
+use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 use crate::secrets::{self, version_labelled};
 
@@ -91,16 +92,11 @@ impl ManagedKind for KafkaUser {
         plan(self, seen, context)
     }
 
-    fn detail(&self, _: &Observation, outline: &Plan, _: &Look) -> Detail {
-        Detail::Needed.only_if(!outline.is_in_sync())
+    fn detail(&self, _: &Observation, draft: &Plan, _: &Look) -> Detail {
+        Detail::Needed.only_if(!draft.is_in_sync())
     }
 
-    async fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        _: &Plan,
-        seen: &mut Observation<'a>,
-    ) -> Result<(), CallError> {
+    async fn read_more(&self, reader: Reader<'_>, _: &Plan, seen: &mut Self::Observation<'_>) -> Result<(), CallError> {
         let (Reader { aws, look, .. }, peers) = (reader, reader.look.context().peers);
         if let Some(name) = self.secret_name(peers).filter(|_| is_listing_enough(self, seen, look)) {
             seen.secret = describe(aws, &name).await?;
@@ -365,4 +361,19 @@ async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Impo
         user.on_record(record.get(&Subject::Principal(principal.clone())))
     }));
     Ok(users)
+}
+
+impl Conformance for KafkaUser {
+    fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
+        let (key, allow) = (setup.kms_key.as_ref(), stage.pick(json!(["read"]), json!(["read", "write"])));
+        let spec = json!({
+            "clusterRef": setup.cluster_ref(),
+            "scram": key.map(|key| json!({"kmsKeyID": key})),
+            "principal": key.is_none().then_some("User:conformance"),
+            "acl": setup.has_route.then(|| json!([{"allow": allow, "topic": setup.run}])),
+        });
+        let annotations = json!({"brokerkeeper.dev/rotate-password": key.map(|_| stage.pick("first", "second"))});
+        let user = setup.scenario(&KIND, key.map_or("a user's ACLs", |_| "a user's secret"), spec);
+        Vec::from_iter((key.is_some() || setup.has_route).then_some(Scenario { annotations, ..user }))
+    }
 }

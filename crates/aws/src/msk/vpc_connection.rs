@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use super::{cluster, network, tags};
 use crate::client::{Aws, AwsError, Listing, Writer, all_readable, if_found, timestamp};
+use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
 impl ManagedKind for VpcConnection {
@@ -31,16 +32,11 @@ impl ManagedKind for VpcConnection {
         plan(self, seen, context)
     }
 
-    fn detail(&self, _: &Observation, outline: &Plan, look: &Look) -> Detail {
-        Detail::UnlessParked.only_if(look.context().goal == Goal::Present && outline.facts.arn.is_none())
+    fn detail(&self, _: &Observation, draft: &Plan, look: &Look) -> Detail {
+        Detail::UnlessParked.only_if(look.context().goal == Goal::Present && draft.facts.arn.is_none())
     }
 
-    async fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        _: &Plan,
-        seen: &mut Observation,
-    ) -> Result<(), CallError> {
+    async fn read_more(&self, reader: Reader<'_>, _: &Plan, seen: &mut Self::Observation<'_>) -> Result<(), CallError> {
         seen.network = Some(network::read(&self.placement, reader.aws).await?);
         Ok(())
     }
@@ -134,4 +130,18 @@ async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
             aws.write("kafka:DeleteVpcConnection", aws.kafka().delete_vpc_connection().arn(arn).send()).await?.into()
         }
     })
+}
+
+impl Conformance for VpcConnection {
+    fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
+        let Some(vpc) = setup.vpc.as_ref().filter(|_| stage >= Stage::Connected) else { return Vec::new() };
+        let spec = json!({
+            "targetClusterRef": setup.cluster_ref(),
+            "authentication": "SASL_IAM",
+            "vpcID": vpc,
+            "clientSubnets": setup.subnets,
+            "securityGroups": [setup.security_group],
+        });
+        vec![setup.scenario(&KIND, "a VPC connection", spec)]
+    }
 }

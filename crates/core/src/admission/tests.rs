@@ -101,7 +101,7 @@ fn a_held_step_blocks_only_what_needs_it() {
         held.link(step("needs the held one", Impact::None)),
         pending.link(step("pending", Impact::None).held(Some(Hold::Pending("a boot".into())))),
         step("does not say what it needs", Impact::None),
-        Chain::default().link(step("independent", Impact::None)),
+        step("independent", Impact::None).independent(),
     ];
     let steps = Case::new(|header| header.approval = Approval::Required).admit(steps);
     let titles: Vec<_> = steps.iter().map(|step| &step.title).collect();

@@ -6,7 +6,7 @@ use super::Document;
 use super::document::is_name;
 use super::problem::{closest, near_miss};
 use super::shape::boolean;
-use crate::annotation::{Annotation, COMMON_ANNOTATIONS, SWITCH};
+use crate::annotation::{Annotation, COMMON_ANNOTATIONS};
 use crate::key::Key;
 use crate::resource::{
     Adoption, Approval, Header, NewOwner, Window, is_kubernetes_name, parse_account, parse_region, parse_role,
@@ -21,7 +21,7 @@ impl Document<'_, '_> {
     /// Returns the annotation's value if it is present and allowed, and reports a value that is not allowed.
     pub fn annotation(&mut self, annotation: &Annotation) -> Option<String> {
         let mut value = self.annotations().remove(annotation.key)?;
-        if let Some(on) = boolean(&value).filter(|_| annotation.values == SWITCH) {
+        if let Some(on) = boolean(&value).filter(|_| annotation.values == ["true", "false"]) {
             value = on.to_string();
         }
         if !annotation.values.is_empty() && !annotation.values.contains(&value.as_str()) {

@@ -1,6 +1,9 @@
 //! The ownership checks and guards that can forbid a delete.
 
-use super::{DELETION_POLICY, HAND_OVER, PROTECTION, Tags, UNTIL_APPROVED, check_may_change, is_ours, wanted_tags};
+use super::{
+    APPROVAL, DELETION_POLICY, HAND_OVER, PROTECTION, Tags, UNTIL_APPROVED, check_may_change, has_room_for, is_ours,
+    stored_approval, wanted_tags,
+};
 use crate::annotation::Annotation;
 use crate::plan::{Cause, Context, Plan, Refusal};
 use crate::resource::{Approval, Goal, Header};
@@ -46,6 +49,10 @@ pub fn may_delete(plan: &mut Plan, tags: Option<&Tags>, header: &Header, context
 
 /// Checks that a read-only manifest's guards are in its tags, since it writes none and a prune reads only tags.
 pub fn check_guards_are_stored(tags: &Tags, header: &Header, owner: &str, plan: &mut Plan) {
+    if header.approval > stored_approval(tags) && !has_room_for(APPROVAL, tags) {
+        let danger = "so an edit that removes the annotation would need no approval";
+        plan.notices.push(format!("WARNING: There is no room for the tag {APPROVAL}, {danger}. Remove a tag."));
+    }
     if !header.read_only || !is_ours(tags, header, owner) {
         return;
     }

@@ -1,7 +1,5 @@
 //! Plans the writes that take a resource from the tags that it has to those that it should have.
 
-use serde_json::Value;
-
 use super::tags::{DECLARED_KEYS, MOST_TAGS, was_declared};
 use super::{
     APPROVAL, DELETION_POLICY, GUARDS, HAND_OVER, OWNER, PROTECTION, RESOURCE, Tags, is_ours, offer_to,
@@ -136,10 +134,9 @@ impl TagChanges {
             let value = current
                 .get(key)
                 .filter(|value| *value != super::UNTIL_APPROVED && self.removed_guards.contains(&key.to_owned()));
-            Some(Change::new(annotation.field(), value?.as_str(), Value::Null))
+            Some(Change::removing(annotation.field(), value?.as_str()))
         };
-        let approval =
-            self.removed_approval.value().map(|value| Change::new(Annotation::APPROVAL.field(), value, Value::Null));
+        let approval = self.removed_approval.value().map(|value| Change::removing(Annotation::APPROVAL.field(), value));
         let others =
             [guard(PROTECTION, Annotation::DELETION_PROTECTION), guard(DELETION_POLICY, Annotation::DELETION_POLICY)];
         approval.into_iter().chain(others.into_iter().flatten()).collect()

@@ -22,6 +22,15 @@ impl Change {
         Self { field: field.into(), from: from.into(), to: to.into(), lines: Vec::new(), is_document: false }
     }
 
+    /// Describes a field that had no value before.
+    pub fn setting(field: impl Into<String>, to: impl Into<Value>) -> Self {
+        Self::new(field, Value::Null, to)
+    }
+
+    pub fn removing(field: impl Into<String>, from: impl Into<Value>) -> Self {
+        Self::new(field, from, Value::Null)
+    }
+
     pub fn of_document(self, lines: Vec<String>) -> Self {
         Self { is_document: !lines.is_empty(), lines, ..self }
     }

@@ -29,6 +29,8 @@ pub use refusal::{Cause, Refusal};
 pub use state::State;
 pub use step::{Chain, EarlierFailure, Gating, Guards, Spread, Step, StepKind};
 
+use crate::resource::Goal;
+
 /// A plan is a planner's answer for one resource. With no step, wait or refusal, the resource is in sync.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -78,8 +80,9 @@ impl Plan {
     }
 
     /// Puts these steps, which store new guards, ahead of a refusal. A prune sees only the guards that are stored.
-    pub fn store_guards_before_refusing(&mut self, steps: Vec<Step>) {
-        if !self.refusals.is_empty() && !steps.is_empty() {
+    pub fn store_guards_before_refusing(&mut self, context: &Context, steps: impl FnOnce() -> Vec<Step>) {
+        let is_due = !self.refusals.is_empty() && context.goal == Goal::Present;
+        if let Some(steps) = is_due.then(steps).filter(|steps| !steps.is_empty()) {
             self.put_off_refusals("its guards are stored", steps);
         }
     }

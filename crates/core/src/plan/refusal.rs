@@ -1,7 +1,5 @@
 //! Why a manifest cannot be applied as it stands.
 
-use std::fmt;
-
 use serde::Serialize;
 
 use super::Change;
@@ -30,7 +28,8 @@ pub enum Cause {
     Unreviewed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, derive_more::Display)]
+#[display("{field}: {reason} {help}")]
 pub struct Refusal {
     pub field: String,
     pub reason: String,
@@ -57,11 +56,5 @@ impl Refusal {
             format!("AWS has {has}, the manifest has {wants}, and no call can change it."),
             format!("Write {has} again, or create a new resource and move to it."),
         )
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} {}", self.field, self.reason, self.help)
     }
 }

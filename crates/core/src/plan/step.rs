@@ -19,6 +19,8 @@ pub enum StepKind {
     Create,
     /// The step creates a resource that was known to exist, and that somebody else has deleted.
     Recreate,
+    /// The step moves partitions between brokers.
+    Move,
     /// The step only keeps brokerkeeper's own records, such as how far a rollout has got.
     Bookkeeping,
 }
@@ -287,6 +289,11 @@ impl Step {
         let removed = || self.changes.iter().filter(|change| change.to.is_null()).map(|change| &change.from);
         let usual = || Key::of((self.call, values(), removed().collect::<Vec<_>>()));
         self.delivery.aim.or(self.delivery.batch()).or_else(|| (self.impact != Impact::Repair).then(usual))
+    }
+
+    /// Makes the step need no earlier one.
+    pub fn independent(self) -> Self {
+        Chain::default().link(self)
     }
 
     pub fn also_needs(&mut self, earlier: impl IntoIterator<Item = Key>) {

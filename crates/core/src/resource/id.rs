@@ -1,10 +1,9 @@
 //! The name of a manifest.
 
-use std::fmt;
-
 use serde::Serialize;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, derive_more::Display)]
+#[display("{kind} {}", if namespace == "default" { name.clone() } else { self.path() })]
 pub struct ResourceId {
     pub kind: &'static str,
     pub namespace: String,
@@ -31,16 +30,6 @@ impl ResourceId {
             [scope, name] => name == self.name && (scope == self.namespace || is_kind(scope)),
             [kind, namespace, name] => is_kind(kind) && namespace == self.namespace && name == self.name,
             _ => false,
-        }
-    }
-}
-
-impl fmt::Display for ResourceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.namespace == "default" {
-            write!(f, "{} {}", self.kind, self.name)
-        } else {
-            write!(f, "{} {}", self.kind, self.path())
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Maintenance windows, such as `Mon-Fri 22:00-02:00 Europe/Berlin`.
 
-use std::fmt;
-
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -9,7 +7,8 @@ use jiff::{Timestamp, ToSpan};
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// A window is one or more weekly periods, separated by `;`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{text}")]
 pub struct Window {
     text: String,
     periods: Vec<Period>,
@@ -98,12 +97,6 @@ fn parse_days(text: &str) -> Option<[bool; 7]> {
         (0..=(last + 7 - first) % 7).for_each(|offset| days[(first + offset) % 7] = true);
     }
     Some(days)
-}
-
-impl fmt::Display for Window {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
-//! The fleet's rules, from roles and stances to holds.
+//! The fleet's rules, from memberships and statuses to holds.
+
+mod clearance;
+mod statuses;
 
 use std::time::Duration;
 

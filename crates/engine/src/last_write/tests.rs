@@ -1,7 +1,7 @@
 //! What takes minutes or hours to show, on a clock that the test sets.
 
 use brokerkeeper_core::admission::admit;
-use brokerkeeper_core::plan::{Chain, Change, Context, Impact, Key, Refusal, Repeat, Standings};
+use brokerkeeper_core::plan::{Change, Context, Impact, Key, Refusal, Repeat, Standings};
 use brokerkeeper_core::resource::{Goal, Header, Peers, ResourceId};
 
 use super::*;
@@ -16,7 +16,7 @@ struct Story {
 }
 
 fn step(title: &str, impact: Impact) -> Step {
-    Chain::default().link(Step::new(title, "UpdateStorage", impact, title, vec![Change::new("size", 1, 2)]))
+    Step::new(title, "UpdateStorage", impact, title, vec![Change::new("size", 1, 2)]).independent()
 }
 
 impl Story {
@@ -277,4 +277,28 @@ fn a_revert_is_not_in_sync_while_the_reads_show_the_version_before_the_operation
     story.set_version("first");
     story.plan.steps.clear();
     assert_eq!([0, 119, 1].map(|seconds| story.after(seconds)), ["wait", "wait", "finished"]);
+}
+
+#[test]
+fn an_edit_does_not_forget_a_write_that_may_have_arrived() {
+    let mut story = Story::accepted(None);
+    story.last_write.forget_failures();
+    assert_eq!(story.after(0), "wait");
+    assert!(
+        story.last_write.is_unseen(story.now, POLL_INTERVAL)
+            && story.last_write.under_way(story.now, POLL_INTERVAL).is_some()
+    );
+}
+
+#[test]
+fn what_is_undone_three_times_in_a_day_waits_until_that_day_is_over() {
+    let mut story = Story::new();
+    for hours in [0, 1, 1] {
+        assert_eq!(story.after(hours * 3600), "send");
+        let step = story.plan.steps.pop().unwrap();
+        story.last_write.accepted(step.clone(), &story.plan.facts, None, story.now);
+        assert_eq!(story.after(0), "finished");
+        story.plan.steps.push(step);
+    }
+    assert_eq!([0, 22 * 3600 - 1, 1].map(|seconds| story.after(seconds)), ["fail", "fail", "send"]);
 }

@@ -17,7 +17,6 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub use orphans::notices;
-use orphans::{Orphan, Orphans, orphans};
 pub(crate) use pruner::Pruner;
 pub use pruner::Pruning;
 
@@ -25,8 +24,9 @@ use crate::declared::Declared;
 use crate::engine::Engine;
 use crate::permit::Permit;
 use crate::report::Report;
-use crate::scheduler::{StopPolicy, converge_on};
-use crate::survey::{Purpose, survey_deletes, survey_of};
+use crate::scheduler::{StopPolicy, converge};
+use crate::survey::{Purpose, survey, survey_deletes};
+use orphans::{Orphan, Orphans, orphans};
 
 /// An orphan's age may be off by this much, since AWS's clock is known only to a second.
 const CLOCK_ERROR: Duration = Duration::from_secs(2);
@@ -46,7 +46,7 @@ impl From<Vec<Report>> for Outcome {
 /// Plans the manifests and the deletes of the orphans. The error is a refusal to prune.
 pub async fn plan(engine: &Arc<Engine>, declared: &Declared, most_deletes: usize) -> Result<Outcome, String> {
     let Orphans { found, notices } = orphans(engine, declared, most_deletes).await?;
-    let mut reports = survey_of(engine, declared, Purpose::Plan).await;
+    let mut reports = survey(engine, declared, Purpose::Plan).await;
     reports.extend(survey_deletes(engine, &declared.pruning(&resources(&found))).await);
     Ok(Outcome { reports, notices })
 }
@@ -64,7 +64,7 @@ pub async fn converge_and_prune(
     let first = permit.unless_stopped(orphans(engine, declared, most_deletes)).await;
     let Orphans { mut found, mut notices } = first.transpose()?.unwrap_or_default();
     found.retain(|orphan| orphan.age.is_none_or(|age| age + CLOCK_ERROR > read_at.elapsed()));
-    let mut reports = converge_on(engine, declared.clone(), policy, permit).await;
+    let mut reports = converge(engine, declared.clone(), policy, permit).await;
     if found.is_empty() {
         return Ok(Outcome { reports, notices });
     } else if !reports.iter().all(|report| report.state.is_done()) {
@@ -108,7 +108,7 @@ async fn delete(
         give_up.send_if_modified(|stop| !holds && !std::mem::replace(stop, true));
         holds
     });
-    let mut work = std::pin::pin!(converge_on(engine, declared.pruning(&resources(orphans)), policy, &narrower));
+    let mut work = std::pin::pin!(converge(engine, declared.pruning(&resources(orphans)), policy, &narrower));
     match permit.unless_stopped(&mut work).await {
         Some(reports) => reports,
         None => {

@@ -17,7 +17,7 @@ use crate::declared::Declared;
 use crate::engine::Engine;
 use crate::permit::Permit;
 use crate::scheduler::StopPolicy;
-use crate::survey::{Purpose, survey_of};
+use crate::survey::{Purpose, survey};
 
 /// The last read of the source may be older than two poll intervals by this much, which allows for the read itself.
 const LONGEST_READ: Duration = Duration::from_secs(1);
@@ -140,7 +140,7 @@ impl Pass {
             found.into_iter().partition(|orphan| obstacle.is_none() && past_delay.contains(&orphan.evidence));
 
         let waiting = self.read.pruning(&resources(&waiting));
-        let reports = permit.unless_stopped(survey_of(engine, &waiting, Purpose::Plan)).await?;
+        let reports = permit.unless_stopped(survey(engine, &waiting, Purpose::Plan)).await?;
         let held: Vec<_> = reports.iter().filter(|report| !report.state.is_done()).map(|report| &report.id).collect();
         let why = obstacle.unwrap_or("--prune-delay has not passed");
         engine.observer.pruning((!held.is_empty()).then(|| format!("No manifest names {}, and {why}.", joined(held))));

@@ -45,8 +45,7 @@ impl Reconciler {
             self.report.digest = self.resource.header().digest;
             self.report.wave = self.resource.header().wave.filter(|_| self.goal == Goal::Present);
             let failures = self.last_write.failures(remote.now());
-            let Some((mut plan, outline)) = self.plan(&*remote, declared, standings, &failures, freshness).await?
-            else {
+            let Some((mut plan, draft)) = self.plan(&*remote, declared, standings, &failures, freshness).await? else {
                 self.unpark_if_outdated(&*remote, standings);
                 if self.parked.is_some() {
                     self.report.read_at = Some(remote.now());
@@ -83,9 +82,9 @@ impl Reconciler {
             self.report.sick_since = is_sick.then(|| self.report.sick_since.unwrap_or(remote.now()));
             self.was_in_sync |= self.report.plan.is_in_sync() && self.report.running.is_none();
             let is_parked = matches!(decision, Decision::Park(_)) && !self.rests_on_contents();
-            self.parked = outline.filter(|_| is_parked).map(|outline| {
-                Box::new(Parked { outline, standings: standings.clone(), until: self.next_timed_hold() })
-            });
+            self.parked = draft
+                .filter(|_| is_parked)
+                .map(|draft| Box::new(Parked { draft, standings: standings.clone(), until: self.next_timed_hold() }));
             if decision != Decision::Send {
                 (self.setbacks, self.pauses, self.paused_before) = (0, None, None);
                 match (self.streak.judge(&self.report.plan, remote.now()), &decision) {
@@ -118,7 +117,7 @@ impl Reconciler {
         self.parked.take_if(|parked| has_ended(parked) || parked.standings != *standings);
     }
 
-    /// Returns the admitted plan and its outline, or `None` if the listings show that the parked plan still holds.
+    /// Returns the admitted plan and its draft, or `None` if the listings show that the parked plan still holds.
     async fn plan(
         &mut self,
         remote: &dyn Remote,
@@ -140,7 +139,7 @@ impl Reconciler {
             woken_at,
             is_confirming: self.paused_before.is_some(),
             doubts_listing: self.doubt == Doubt::Listing && self.report.done.is_empty(),
-            parked_outline: self.parked.as_ref().map(|parked| parked.outline),
+            parked_draft: self.parked.as_ref().map(|parked| parked.draft),
             remote,
             context: Context {
                 goal: self.goal,
@@ -157,7 +156,7 @@ impl Reconciler {
                 failures,
             },
         };
-        let LookOutcome::Planned { mut plan, outline } = remote.observe_and_plan(&look).await? else { return Ok(None) };
+        let LookOutcome::Planned { mut plan, draft } = remote.observe_and_plan(&look).await? else { return Ok(None) };
         let counts_soak = !self.engine.rules.soak.is_zero() && (self.depth >= Depth::History || self.checks_health);
         if let Some(record) = self.change_record.filter(|_| counts_soak) {
             plan.facts.disrupted_at = remote.last_change(record, woken_at).await?;
@@ -177,7 +176,7 @@ impl Reconciler {
                 .push(format!("Only the operator acts on the annotation {}.", Annotation::CONNECTION_SECRET.key));
         }
         self.remember(here, &plan);
-        Ok(Some((plan, outline)))
+        Ok(Some((plan, draft)))
     }
 
     /// Works out from the plan what has become of the last write, and records that.

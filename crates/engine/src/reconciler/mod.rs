@@ -125,7 +125,7 @@ pub struct Reconciler {
 
 /// A plan that waits for a time or a person is parked, and is not made again until one of these inputs changes.
 struct Parked {
-    outline: Key,
+    draft: Key,
     standings: Standings,
     until: Option<Timestamp>,
 }

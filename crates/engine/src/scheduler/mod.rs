@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brokerkeeper_core::lock::lock;
-use brokerkeeper_core::resource::{Goal, Resource, ResourceId};
+use brokerkeeper_core::resource::ResourceId;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
@@ -33,7 +33,7 @@ use crate::permit::Permit;
 use crate::reconciler::{Doubt, Reconciler};
 use crate::report::{Event, Report};
 use crate::rules::Rules;
-use crate::survey::{Purpose, survey_of};
+use crate::survey::{Purpose, survey};
 use crate::whole_delete;
 use standings::StandingsBoard;
 use task::MOST_SETBACKS_WITHOUT_WAITING;
@@ -76,17 +76,7 @@ pub(crate) struct Scheduler {
 }
 
 /// Takes every resource to the goal, concurrently. The reports are in the order of the resources.
-pub async fn converge(
-    engine: &Arc<Engine>,
-    resources: &[Arc<dyn Resource>],
-    goal: Goal,
-    policy: StopPolicy,
-    permit: &Permit,
-) -> Vec<Report> {
-    converge_on(engine, Declared::of(resources, goal), policy, permit).await
-}
-
-pub async fn converge_on(engine: &Arc<Engine>, declared: Declared, policy: StopPolicy, permit: &Permit) -> Vec<Report> {
+pub async fn converge(engine: &Arc<Engine>, declared: Declared, policy: StopPolicy, permit: &Permit) -> Vec<Report> {
     let manifests = declared.manifests.clone();
     let held = permit.unless_stopped(deletes_that_cannot_finish(engine, &declared, policy)).await.unwrap_or_default();
     let declared =
@@ -111,7 +101,7 @@ async fn deletes_that_cannot_finish(engine: &Arc<Engine>, declared: &Declared, p
     let silent = Arc::new(engine.unreviewed());
     let tries = if policy == StopPolicy::NoWait { MOST_SETBACKS_WITHOUT_WAITING as usize } else { usize::MAX };
     let mut pauses = backoff(engine.poll_interval.min(Duration::from_secs(2))).take(tries);
-    let mut reports = survey_of(&silent, declared, Purpose::Plan).await;
+    let mut reports = survey(&silent, declared, Purpose::Plan).await;
     // Only those that could not be read are looked at again, or a large delete would never get through a bad hour.
     while let unread =
         Vec::from_iter(reports.iter().filter(|report| report.may_pass && groups.contains_key(&report.id)))
@@ -122,7 +112,7 @@ async fn deletes_that_cannot_finish(engine: &Arc<Engine>, declared: &Declared, p
         let only = unread.iter().map(|report| format!("{}/{}", report.id.kind, report.id.path())).collect();
         tokio::time::sleep(pause).await;
         let narrower = Engine { rules: Rules { only, ..silent.rules.clone() }, ..engine.unreviewed() };
-        let again = survey_of(&Arc::new(narrower), declared, Purpose::Plan).await;
+        let again = survey(&Arc::new(narrower), declared, Purpose::Plan).await;
         let mut again: HashMap<_, _> = again.into_iter().map(|report| (report.id.clone(), report)).collect();
         reports = reports.into_iter().map(|report| again.remove(&report.id).unwrap_or(report)).collect();
     }

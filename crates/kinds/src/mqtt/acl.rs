@@ -161,7 +161,7 @@ fn check_expressible(document: &mut Document, rules: &[Rule], engine: Engine, cl
                 format!("takes more than the limit of {MOST_COMPARISONS} comparisons to check against the other rules");
             return document.problem(&field, message, "Use fewer denied topics that have wildcards.");
         } else if let Some((reason, help)) = fault {
-            document.problem(&field, format!("cannot be expressed in {}: {reason}", engine.name()), help);
+            document.problem(&field, format!("cannot be expressed in {}: {reason}", engine), help);
         }
     }
 }

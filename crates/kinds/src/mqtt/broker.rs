@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::annotations;
 use serde::Serialize;
 
 use super::acl_rule::Rule;
@@ -159,11 +159,11 @@ impl Broker {
         self.listeners.values().any(|listener| listener.takes_ipv6)
     }
 
-    /// Returns the URLs at `host` of the listeners that `is_served` picks, separated by commas.
-    pub fn urls(&self, host: &str, is_served: impl Fn(u16, &Listener) -> bool) -> String {
+    /// Returns the URLs at `host` of the listeners that `is_served` picks, separated by commas, if there are any.
+    pub fn urls(&self, host: &str, is_served: impl Fn(u16, &Listener) -> bool) -> Option<String> {
         let served = self.listeners.iter().filter(|&(port, listener)| is_served(*port, listener));
-        let urls = served.map(|(port, listener)| format!("{}://{host}:{port}", listener.protocol.name()));
-        urls.collect::<Vec<_>>().join(",")
+        let urls = served.map(|(port, listener)| format!("{}://{host}:{port}", listener.protocol));
+        urls.reduce(|all, more| all + "," + &more)
     }
 
     pub fn has_rule_with(&self, placeholder: &str) -> bool {
@@ -213,26 +213,7 @@ impl Broker {
     }
 }
 
-impl Engine {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mosquitto => "mosquitto",
-            Self::Nanomq => "nanomq",
-            Self::Emqx => "emqx",
-        }
-    }
-}
-
 impl Protocol {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Tcp => "tcp",
-            Self::Tls => "tls",
-            Self::Ws => "ws",
-            Self::Wss => "wss",
-        }
-    }
-
     pub fn default_port(self) -> u16 {
         match self {
             Self::Tcp => 1883,
@@ -271,11 +252,10 @@ pub fn by_secret_key(passwords: BTreeMap<String, String>) -> BTreeMap<String, St
     passwords.into_iter().map(|(user, password)| (format!("password.{}", secret_key_of(&user)), password)).collect()
 }
 
-pub const ROLLOUT: Annotation = Annotation {
-    key: "brokerkeeper.dev/rollout",
-    values: &[],
-    about: "Any new value replaces the instance or the pods: to take a newer AMI, or what a newer release renders.",
-};
+annotations! {
+    /// Any new value replaces the instance or the pods: to take a newer AMI, or what a newer release renders.
+    pub ROLLOUT = "brokerkeeper.dev/rollout";
+}
 
 #[derive(Clone, Debug)]
 pub struct Weakness {

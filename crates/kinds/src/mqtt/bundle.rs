@@ -7,6 +7,7 @@ use brokerkeeper_core::text::{digest, joined};
 use serde::{Deserialize, Serialize};
 
 use super::broker::{Broker, ClientCertificates, Content, Jwt, JwtKey, Listener, Plugin, Secret, Store};
+use super::spec::{Engine, Protocol};
 use super::validity::Dated;
 
 pub const CONFIG_DIRECTORY: &str = "/etc/brokerkeeper";
@@ -20,7 +21,7 @@ pub const CLIENT_IDS: &str = "clientIDs of port ";
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Bundle {
-    pub engine: &'static str,
+    pub engine: Engine,
     pub image: String,
     pub command: Vec<String>,
     /// The command for a Kubernetes trial pod, if that differs from `command`.
@@ -33,7 +34,7 @@ pub struct Bundle {
     pub files: BTreeMap<String, Vec<Piece>>,
     pub plugins: Vec<Plugin>,
     /// The boot check connects to each of these ports, with its protocol, as each of `users`.
-    pub listeners: BTreeMap<u16, &'static str>,
+    pub listeners: BTreeMap<u16, Protocol>,
     pub users: Vec<String>,
     pub allow_anonymous: bool,
     pub denial: Option<Denial>,
@@ -151,7 +152,7 @@ impl Inputs {
             weaknesses: _,
         } = broker;
         let mut inputs = Self::default();
-        inputs.set("spec.engine", Some(engine.name()));
+        inputs.set("spec.engine", Some(engine));
         inputs.set("spec.image", Some(image));
         inputs.set("spec.allowAnonymous", allow_anonymous.then_some("true"));
         for (port, listener) in listeners {
@@ -218,7 +219,7 @@ fn describe(listener: &Listener) -> String {
         format!(" for clients of {}", serde_json::json!([ca, revocation_list, check]))
     };
     let parts = [
-        Some(protocol.name().to_owned()),
+        Some(protocol.to_string()),
         tls.as_ref().map(|(certificate, key)| format!(" with {certificate} and {key}")),
         (!tls_versions.is_empty())
             .then(|| format!(" in {}", joined(tls_versions.iter().map(|version| version.name())))),

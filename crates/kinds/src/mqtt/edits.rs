@@ -61,7 +61,7 @@ impl Edits {
     /// Returns the changes as `plan` shows them, with "added", "removed" or "changed" in place of each hash.
     pub fn for_people(&self) -> Vec<Change> {
         let shown = |change: &Change| match OPAQUE.iter().any(|start| change.field.starts_with(start)) {
-            true => Change::new(&change.field, Value::Null, verb(change)),
+            true => Change::setting(&change.field, verb(change)),
             false => change.clone(),
         };
         let (rules, others): (Vec<_>, Vec<_>) = self.changes.iter().partition(|change| change.field.starts_with(ACL));
@@ -69,8 +69,8 @@ impl Edits {
         let (before, after): (Vec<_>, Vec<_>) = rules.iter().map(|rule| (&rule.from, &rule.to)).unzip();
         let gone = before.iter().filter(|rule| !rule.is_null() && !after.contains(rule));
         let new = after.iter().filter(|rule| !rule.is_null() && !before.contains(rule));
-        let differing: Vec<_> = (gone.map(|rule| Change::new("spec.acl", (*rule).clone(), Value::Null)))
-            .chain(new.map(|rule| Change::new("spec.acl", Value::Null, (*rule).clone())))
+        let differing: Vec<_> = (gone.map(|rule| Change::removing("spec.acl", (*rule).clone())))
+            .chain(new.map(|rule| Change::setting("spec.acl", (*rule).clone())))
             .collect();
         let kept = |rules: &[&Value], other: &[&Value]| -> Vec<Value> {
             rules.iter().filter(|rule| !rule.is_null() && other.contains(rule)).map(|rule| (*rule).clone()).collect()

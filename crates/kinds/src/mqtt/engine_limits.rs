@@ -79,7 +79,7 @@ fn check_logins(document: &mut Document, broker: &Broker) {
     }
     let has_users = !broker.users.is_empty() || broker.has_other_users();
     if broker.engine != Engine::Mosquitto && broker.allow_anonymous && has_users {
-        let name = broker.engine.name();
+        let name = broker.engine;
         document.problem(
             "spec.allowAnonymous",
             format!("cannot be combined with users in {name}, which would stop checking their passwords"),
@@ -121,7 +121,7 @@ fn check_features(document: &mut Document, broker: &Broker) {
     ];
     for (engine, is_asked_for, field, feature, help) in lacking {
         if engine == broker.engine && is_asked_for {
-            document.problem(field, format!("asks for {feature}, which {} cannot do", engine.name()), help);
+            document.problem(field, format!("asks for {feature}, which {} cannot do", engine), help);
         }
     }
     let is_taken =

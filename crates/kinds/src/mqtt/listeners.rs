@@ -54,7 +54,7 @@ fn read_one(document: &mut Document, field: &str, spec: ListenerSpec, files: &Fi
             ("clientCertificates", client_certificates.is_some()),
         ];
         for (name, _) in of_tls.into_iter().filter(|(_, is_there)| *is_there) {
-            let message = format!("has no use on a {} listener", protocol.name());
+            let message = format!("has no use on a {protocol} listener");
             document.problem(&field(name), message, "Write protocol: tls or wss, or remove it.");
         }
     }

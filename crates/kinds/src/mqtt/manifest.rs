@@ -244,7 +244,7 @@ fn read_emqx(
     if engine != Engine::Emqx
         && (license.is_some() || license_key.is_some() || plugins.is_some() || password_from.is_some())
     {
-        document.problem("spec.emqx", format!("has no use with {}", engine.name()), "Remove it.");
+        document.problem("spec.emqx", format!("has no use with {engine}"), "Remove it.");
     }
     let mut read = Vec::new();
     for (index, PluginSpec { name, url, sha256 }) in

@@ -24,6 +24,8 @@ mod render;
 mod rendering_check;
 mod reporting;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod validity;
 mod weaknesses;
 

@@ -50,7 +50,12 @@ impl Validity {
         let items = Pem::iter_from_buffer(text.trim_start_matches('\u{feff}').as_bytes()).map_while(Result::ok);
         let all: Vec<Self> = items.filter_map(|item| Self::of_item(&item)).collect();
         let current = all.iter().filter(|one| role != Dated::Authorities || (one.from <= now && now < one.until));
-        current.min_by_key(|one| one.until).or(all.iter().max_by_key(|one| one.until)).copied()
+        let first = current.clone().min_by_key(|one| one.until).or(all.iter().max_by_key(|one| one.until))?;
+        // An item that is not valid yet keeps the whole chain from working, whichever expires first.
+        Some(Self {
+            from: current.map(|one| one.from).filter(|from| *from > now).max().unwrap_or(first.from),
+            ..*first
+        })
     }
 
     fn of_item(item: &Pem) -> Option<Self> {

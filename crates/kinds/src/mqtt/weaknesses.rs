@@ -2,7 +2,7 @@
 //!
 //! `validate` refuses every weakness. The planner tolerates one that is already running, so that repairs continue.
 
-use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::annotations;
 use brokerkeeper_core::manifest::Document;
 use brokerkeeper_core::plan::{Change, Plan, Refusal};
 
@@ -11,11 +11,10 @@ use super::broker::{Broker, Listener, Weakness};
 use super::engine_limits::{EMQX_5_9, official_version};
 use super::spec::{Engine, Protocol};
 
-pub const ALLOW_OPEN_START: Annotation = Annotation {
-    key: "brokerkeeper.dev/allow-open-start",
-    values: &["true", "false"],
-    about: "`true` accepts an EMQX before 5.9, which takes any password for up to a second at each start.",
-};
+annotations! {
+    /// `true` accepts an EMQX before 5.9, which takes any password for up to a second at each start.
+    pub ALLOW_OPEN_START = "brokerkeeper.dev/allow-open-start" ["true", "false"];
+}
 /// Before this version, Mosquitto leaves WebSockets to a library that is not given the revocation list.
 const MOSQUITTO_2_1: [u32; 3] = [2, 1, 0];
 

@@ -75,7 +75,7 @@ impl LifeCycle<'_> {
         let changes = TagChanges::between(stored, self.tags, header, context.owner)?;
         plan.refusals.push(refusal);
         if changes.changes_guards() {
-            plan.store_guards_before_refusing(tags::steps(arn, stored, &changes, &mut Chain::default()));
+            plan.store_guards_before_refusing(context, || tags::steps(arn, stored, &changes, &mut Chain::default()));
         }
         Ok(false)
     }

@@ -12,7 +12,7 @@ use super::cluster::model::settings::Methods;
 use super::cluster::{self, Cluster, Form, Observed};
 use super::contents::record::Subject;
 use super::names;
-use super::user::principal_of;
+use super::secret_names::principal_of;
 
 pub struct Link {
     to: Name,

@@ -12,6 +12,7 @@ pub mod optional_read;
 pub mod partitions;
 pub mod replicator;
 pub mod secret_names;
+pub mod state_tags;
 pub mod tags;
 pub mod topic;
 pub mod user;

@@ -2,7 +2,7 @@
 
 use brokerkeeper_core::ownership::{TagChanges, TagWrite, Tags};
 use brokerkeeper_core::plan::{Action, Chain, Context, DeleteTarget, Impact, Plan, Step};
-use brokerkeeper_core::resource::{Goal, Header};
+use brokerkeeper_core::resource::Header;
 
 #[derive(Debug)]
 pub enum Call {
@@ -28,8 +28,6 @@ pub fn steps(arn: &str, current: &Tags, changes: &TagChanges, chain: &mut Chain)
 
 /// Stores new guards even if the rest of their edit is refused, since a prune sees only the tags.
 pub fn add_guards_before_refusing(arn: &str, current: &Tags, header: &Header, context: &Context, plan: &mut Plan) {
-    if context.goal == Goal::Present {
-        let changes = TagChanges::missing_guards(current, header, context.owner);
-        plan.store_guards_before_refusing(steps(arn, current, &changes, &mut Chain::default()));
-    }
+    let missing = || TagChanges::missing_guards(current, header, context.owner);
+    plan.store_guards_before_refusing(context, || steps(arn, current, &missing(), &mut Chain::default()));
 }

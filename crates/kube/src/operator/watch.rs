@@ -63,7 +63,9 @@ fn watch(kind: &'static Kind, api: Api<DynamicObject>, config: Config) -> BoxStr
                 match events.next().await? {
                     Ok(Event::Init) => break Change::Relisting,
                     Ok(Event::InitDone) => break Change::Relisted,
-                    Ok(Event::Apply(object) | Event::InitApply(object)) => break Change::Present(kind, object.into()),
+                    Ok(Event::InitApply(object)) => break Change::Present(kind, object.into()),
+                    // Only an update ends the failures, since the watch that follows a listing may be denied.
+                    Ok(Event::Apply(object)) => return Some((Change::Present(kind, object.into()), (Some(events), 0))),
                     Ok(Event::Delete(object)) => break Change::Gone(kind, object.into()),
                     Err(error @ (Error::InitialListFailed(_) | Error::WatchStartFailed(_))) => {
                         return Some((Change::Failed(kind, error.to_string()), (None, failures + 1)));

@@ -32,16 +32,11 @@ impl ManagedKind for Ec2Broker {
         plan(self, seen, context)
     }
 
-    fn detail(&self, _: &Observation, outline: &Plan, _: &Look) -> Detail {
-        Detail::UnlessParked.only_if(!outline.steps.is_empty() || !outline.refusals.is_empty())
+    fn detail(&self, _: &Observation, draft: &Plan, _: &Look) -> Detail {
+        Detail::UnlessParked.only_if(!draft.steps.is_empty() || !draft.refusals.is_empty())
     }
 
-    async fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        _: &Plan,
-        seen: &mut Observation,
-    ) -> Result<(), CallError> {
+    async fn read_more(&self, reader: Reader<'_>, _: &Plan, seen: &mut Self::Observation<'_>) -> Result<(), CallError> {
         Ok(observe::detail(self, reader.aws, reader.look, seen).await?)
     }
 

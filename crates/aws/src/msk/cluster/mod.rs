@@ -8,6 +8,7 @@ mod observe;
 mod operations;
 mod partitions;
 mod past;
+mod scenarios;
 mod send;
 mod to_sdk;
 mod versions;

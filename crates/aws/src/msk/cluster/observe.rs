@@ -14,8 +14,9 @@ use brokerkeeper_kinds::msk::cluster::model::policy::Policy;
 use brokerkeeper_kinds::msk::cluster::model::settings::Settings;
 use brokerkeeper_kinds::msk::cluster::model::values::KafkaVersion;
 use brokerkeeper_kinds::msk::cluster::plan::autoscaling::is_of_interest;
-use brokerkeeper_kinds::msk::cluster::{CONFIGURATION, Cluster, Form, HAD_POLICY, KIND, Observation, Observed, plan};
+use brokerkeeper_kinds::msk::cluster::{CONFIGURATION, Cluster, Form, KIND, Observation, Observed, plan};
 use brokerkeeper_kinds::msk::configuration::{Followed, Running, Stored, name_to_follow};
+use brokerkeeper_kinds::msk::state_tags::StateTag;
 use tokio::time::Instant;
 
 use super::fleet::{Fleet, fleet};
@@ -40,12 +41,12 @@ impl ManagedKind for Cluster {
         plan(self, seen, context)
     }
 
-    fn detail(&self, seen: &Observation, outline: &Plan, look: &Look) -> Detail {
+    fn detail(&self, seen: &Observation, draft: &Plan, look: &Look) -> Detail {
         match &seen.cluster {
             // A move to Express brokers may last for days, and the listing shows its end.
-            Some(found) if found.has_mixed_brokers() && outline.steps.is_empty() => Detail::NotNeeded,
+            Some(found) if found.has_mixed_brokers() && draft.steps.is_empty() => Detail::NotNeeded,
             // The listing may not show yet that an update away from the manifest has begun.
-            found if outline.is_in_sync() => {
+            found if draft.is_in_sync() => {
                 let has_operations = found.as_ref().is_some_and(|found| found.settings().is_some());
                 Detail::Needed.only_if(has_operations && (look.doubts_listing || look.wants_history))
             }
@@ -53,16 +54,16 @@ impl ManagedKind for Cluster {
         }
     }
 
-    async fn observe_detail<'a>(
-        &'a self,
-        reader: Reader<'a>,
-        outline: &Plan,
-        seen: &mut Observation,
+    async fn read_more(
+        &self,
+        reader: Reader<'_>,
+        draft: &Plan,
+        seen: &mut Self::Observation<'_>,
     ) -> Result<(), CallError> {
-        let Some(found) = seen.cluster.clone().filter(|_| outline.is_in_sync()) else {
-            return observe_for_a_write(self, reader, outline, seen).await;
+        let Some(found) = seen.cluster.clone().filter(|_| draft.is_in_sync()) else {
+            return observe_for_a_write(self, reader, draft, seen).await;
         };
-        if reader.look.doubts_listing && self.policy.is_none() && !found.tags.contains_key(HAD_POLICY) {
+        if reader.look.doubts_listing && self.policy.is_none() && StateTag::HadPolicy.value(&found.tags).is_none() {
             seen.policy = policy(reader.aws, &found.arn).await.unwrap_or_default();
         }
         match operations::read(reader.aws, &found.arn, seen).await {
@@ -179,7 +180,8 @@ async fn observe_attachments(
         }
         if cluster.policy.is_some() {
             seen.policy = policy(aws, &found.arn).await?;
-        } else if found.tags.contains_key(HAD_POLICY) || !(found.tags.contains_key(OWNER) || cluster.header().read_only)
+        } else if StateTag::HadPolicy.value(&found.tags).is_some()
+            || !(found.tags.contains_key(OWNER) || cluster.header().read_only)
         {
             // The cluster had a policy, or is being adopted and may have one. Only a notice depends on this read.
             seen.policy = policy(aws, &found.arn).await.unwrap_or_default();
@@ -206,17 +208,17 @@ async fn running<'a>(
 async fn observe_for_a_write(
     cluster: &Cluster,
     reader: Reader<'_>,
-    outline: &Plan,
+    draft: &Plan,
     seen: &mut Observation,
 ) -> Result<(), CallError> {
     let Reader { aws, look, .. } = reader;
     // Operations are read before the cluster, so that one which ends between the two reads shows in the second.
     // A busy cluster needs them only for its approval token, for a migration to KRaft, and to tell whether a change
     // that other clusters are to get has failed on it. During a restart, the fleet remembers the last of these.
-    let spreads = outline.steps.iter().any(|step| !step.spread.values.is_empty());
+    let spreads = draft.steps.iter().any(|step| !step.spread.values.is_empty());
     let needs_operations = |found: &Arc<Observed>| {
         let needs_history = cluster.header().approval != Approval::Automatic
-            || outline.steps.iter().any(|step| step.gating.needs_consent || step.gating.removed_approval.is_some())
+            || draft.steps.iter().any(|step| step.gating.needs_consent || step.gating.removed_approval.is_some())
             || cluster.may_migrate
             || (spreads && !(look.is_restarting && found.state == "UPDATING"));
         found.settings().is_some() && (found.state == "ACTIVE" || (needs_history && Observed::is_up(&found.state)))
@@ -253,8 +255,8 @@ async fn observe_for_a_write(
         }
         Form::Serverless(_) | Form::Either => {}
     }
-    // An edit's outline may have no steps when their order depends on what was just read, so edits always read on.
-    if look.context().goal == Goal::Present || !outline.steps.is_empty() {
+    // An edit's draft may have no steps when their order depends on what was just read, so edits always read on.
+    if look.context().goal == Goal::Present || !draft.steps.is_empty() {
         Box::pin(contents::observe(cluster, reader, seen)).await?;
     }
     Box::pin(partitions::observe(cluster, aws, look, seen)).await;

@@ -7,7 +7,6 @@ use brokerkeeper_core::ownership::RETRIED;
 use brokerkeeper_core::plan::{Change, Impact, Refusal};
 use brokerkeeper_core::text::is_tag_text;
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Instance;
@@ -69,7 +68,7 @@ impl<'a> Planner<'a> {
         let tags =
             tags.into_iter().chain(self.broker.header.retry.map(|value| (RETRIED.to_owned(), value.to_string())));
         let call = self.seen.group().map(|group| Call::Tag { id: group.id.clone(), tags: tags.collect() });
-        let shown = Change::new(&self.revision, Value::Null, reason.as_str());
+        let shown = Change::setting(&self.revision, reason.as_str());
         let record =
             self.location.step("Record that the revision failed", "CreateTags", Impact::Tag, &instance.id, shown);
         self.roll(record.sending(call));

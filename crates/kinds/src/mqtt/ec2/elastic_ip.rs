@@ -3,11 +3,11 @@
 use brokerkeeper_core::ownership::OWNER;
 use brokerkeeper_core::plan::{Cause, Chain, Change, Cost, Effect, Impact, Item, Key, Refusal, Repeat, Step};
 use brokerkeeper_core::resource::ResourceId;
-use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::{Address, Instance};
 use super::planner::{Planner, remove_tag};
+use super::tags::Part;
 use super::{Ec2Broker, tag};
 
 const FIELD: &str = "spec.ec2.elasticIP";
@@ -43,7 +43,7 @@ impl<'a> Planner<'a> {
             None if let Some(step) = remove_tag("Forget the Elastic IP", group, tag::ALLOCATION) => step,
             _ => return,
         };
-        self.plan.push(&mut Chain::default(), step.bookkeeping());
+        self.plan.steps.push(step.bookkeeping().independent());
     }
 
     /// Returns the id of the user's Elastic IP that an instance was launched for. Pass `None` for the next instance.
@@ -107,9 +107,9 @@ impl<'a> Planner<'a> {
         }
         match (self.broker.machine.elastic_ip, self.seen.holdings.addresses.first()) {
             (Some(true), None) => {
-                let shown = Change::new(FIELD, Value::Null, true);
+                let shown = Change::setting(FIELD, true);
                 let allocate = self.location.step("Allocate an Elastic IP", "AllocateAddress", Impact::None, (), shown);
-                let allocate = allocate.sending(Some(Call::AllocateAddress { tags: self.tags_with([]) }));
+                let allocate = allocate.sending(Some(Call::AllocateAddress { tags: self.tags_with(Part::Other, []) }));
                 self.plan.push(
                     &mut self.allocation,
                     allocate.costing(Cost::of(Item::PublicAddress, 1)).repeated(Repeat::NotIdempotent),
@@ -145,7 +145,7 @@ impl<'a> Planner<'a> {
 /// Returns the steps that detach and release an address. `impact` applies to the release only.
 pub fn release(address: &Address, impact: Impact) -> Vec<Step> {
     let step = |title: &str, action, impact, call: Call| {
-        let changes = vec![Change::new(FIELD, address.ip.as_str(), Value::Null)];
+        let changes = vec![Change::removing(FIELD, address.ip.as_str())];
         Step::new(title, action, impact, &address.id, changes).approved_as(Key::of(&address.id)).sending(Some(call))
     };
     let detach = address.association.clone().map(|association| {

@@ -1,7 +1,6 @@
 //! The steps that move the data volume and the addresses to an instance, in a rollout, a repair or a rollback.
 
 use brokerkeeper_core::plan::{Change, Effect, Estimate, Impact, Repeat, Step, Wait};
-use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Instance;
@@ -112,7 +111,7 @@ impl<'a> Planner<'a> {
             .and_then(|attachment| self.seen.live().find(|other| other.id == attachment.instance));
         if let Some((volume, holder)) = volume.zip(holder) {
             self.stop(holder, successor);
-            let changes = vec![Change::new(&volume.id, holder.id.as_str(), Value::Null)];
+            let changes = vec![Change::removing(&volume.id, holder.id.as_str())];
             let detach = Step::new("Detach the data volume", "DetachVolume", Impact::Repair, &volume.id, changes)
                 .held(pending((holder.state != "stopped").then(|| format!("{} to stop", holder.id))));
             self.roll(detach.sending(Some(Call::Detach { volume: volume.id.clone(), instance: holder.id.clone() })));
@@ -122,7 +121,7 @@ impl<'a> Planner<'a> {
             Some(volume) => Some(format!("the volume {} to be available", volume.id)),
             None => stopping.map(|instance| format!("{} to stop", instance.id)),
         };
-        let shown = Change::new(volume.map_or("(new)", |volume| &volume.id), Value::Null, successor.name());
+        let shown = Change::setting(volume.map_or("(new)", |volume| &volume.id), successor.name());
         let attach =
             self.location.step("Attach the data volume", "AttachVolume", Impact::Repair, successor.launch, shown);
         let call = volume
@@ -152,7 +151,7 @@ impl<'a> Planner<'a> {
         if !is_wanted || successor.instance.is_some_and(|instance| self.has_elastic_ip(instance)) {
             return;
         }
-        let shown = Change::new(address.map_or("(new)", |address| &address.ip), Value::Null, successor.name());
+        let shown = Change::setting(address.map_or("(new)", |address| &address.ip), successor.name());
         let associate =
             self.location.step("Move the Elastic IP", "AssociateAddress", Impact::Repair, successor.launch, shown);
         let Some(address) = address else {
@@ -190,7 +189,7 @@ impl<'a> Planner<'a> {
         };
         let may_take = self.seen.private_address().is_some_and(is_with_us);
         let assign = |title: &str, address: Option<&str>| {
-            let shown = Change::new(address.unwrap_or("(new)"), Value::Null, successor.name());
+            let shown = Change::setting(address.unwrap_or("(new)"), successor.name());
             let interface = successor.instance.and_then(|instance| instance.interface.clone());
             let call = interface.map(|interface| Call::AssignAddress {
                 interface,

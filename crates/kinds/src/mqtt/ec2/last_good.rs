@@ -5,7 +5,7 @@
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Change, Cost, Impact, Item, Refusal, Step};
 use brokerkeeper_core::resource::Approval;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::calls::Call;
 use super::inventory::Instance;
@@ -73,7 +73,7 @@ impl Planner<'_> {
                 ("CreateSecret", Some(Call::StoreBundle { name: name.clone(), packed, tags: self.secret_tags() }))
             }
         };
-        let shown = Change::new("secret", Value::Null, name.as_str());
+        let shown = Change::setting("secret", name.as_str());
         let step = self.location.step("Keep a copy of the revision that serves", action, Impact::Repair, &name, shown);
         self.plan.push(&mut chain, step.costing(Cost::of(Item::Secret, 1)).sending(call).bookkeeping());
     }

@@ -1,7 +1,6 @@
 //! The step that launches an instance of the target revision.
 
 use brokerkeeper_core::plan::{Change, Cost, Effect, Estimate, Impact, Item, Step};
-use serde_json::Value;
 
 use super::calls::{Call, NewInstance};
 use super::handover::OUTAGE;
@@ -9,6 +8,7 @@ use super::inventory::Instance;
 use super::observation::LastGood;
 use super::planner::Planner;
 use super::tag;
+use super::tags::Part;
 use super::user_data::{self, Launch, Payload};
 use crate::mqtt::reporting::RECONNECT;
 
@@ -54,13 +54,16 @@ impl Planner<'_> {
                 profile: profile.clone(),
                 is_public: (self.wants_public_address() || allocation.is_some()).then_some(true).or(machine.elastic_ip),
                 user_data: user_data::script(&payload, &launch),
-                tags: self.tags_with([
-                    (tag::REVISION, Some(self.target().to_owned())),
-                    (tag::RENDERING, Some(rendering)),
-                    (tag::LAUNCH, Some(number.to_string())),
-                    (tag::ALLOCATION, allocation.cloned()),
-                    (tag::VOLUME, launch.volume.map(str::to_owned)),
-                ]),
+                tags: self.tags_with(
+                    Part::Other,
+                    [
+                        (tag::REVISION, Some(self.target().to_owned())),
+                        (tag::RENDERING, Some(rendering)),
+                        (tag::LAUNCH, Some(number.to_string())),
+                        (tag::ALLOCATION, allocation.cloned()),
+                        (tag::VOLUME, launch.volume.map(str::to_owned)),
+                    ],
+                ),
             }))
         });
         let because = match serving {
@@ -123,7 +126,7 @@ impl Planner<'_> {
                 Call::StoreBundle { name: name.clone(), packed, tags: self.secret_tags() },
             ),
         };
-        let shown = Change::new("secret", Value::Null, name.as_str());
+        let shown = Change::setting("secret", name.as_str());
         let step = self.location.step(title, action, Impact::None, self.rollout_key, shown);
         self.prepare(step.costing(Cost::of(Item::Secret, 1)).sending(Some(call)));
         Payload::Secret(name)

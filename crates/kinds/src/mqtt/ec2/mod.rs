@@ -66,6 +66,7 @@ mod tag {
     pub const FAILURE: &str = "brokerkeeper.dev/failure";
 }
 
+#[derive(Default)]
 pub struct Ec2Broker {
     header: Header,
     pub broker: Broker,
@@ -106,13 +107,7 @@ struct DataVolume {
 impl Ec2Broker {
     /// Returns a placeholder for a broker that exists in AWS but has no manifest.
     pub fn stand_in(header: Header) -> Self {
-        Self {
-            header,
-            broker: Broker::default(),
-            bundle: Bundle::default(),
-            machine: Machine::default(),
-            tags: Tags::new(),
-        }
+        Self { header, ..Self::default() }
     }
 
     /// Returns the name of the secret that holds a user's generated password.

@@ -2,7 +2,6 @@
 
 use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::plan::{Change, Context, Cost, Impact, Item, Refusal, Step};
-use serde_json::Value;
 
 use super::calls::Call;
 use super::observation::Stored;
@@ -37,7 +36,7 @@ impl Planner<'_> {
     }
 
     fn generate(&mut self, name: String) {
-        let shown = Change::new("secret", Value::Null, name.as_str());
+        let shown = Change::setting("secret", name.as_str());
         let step = self.location.step("Generate a password", "CreateSecret", Impact::None, &name, shown);
         let call = Call::GeneratePassword { name, tags: self.secret_tags() };
         self.prepare(step.costing(Cost::of(Item::Secret, 1)).sending(Some(call)));
@@ -45,7 +44,7 @@ impl Planner<'_> {
 
     pub fn passwords(&mut self) -> Result<(), Refusal> {
         for name in self.password_names() {
-            let (location, shown) = (self.location, Change::new("secret", Value::Null, name.as_str()));
+            let (location, shown) = (self.location, Change::setting("secret", name.as_str()));
             match self.seen.own_secrets.get(&name) {
                 None => {
                     if self.is_in_service(&name) == Some(true) {
@@ -64,7 +63,7 @@ impl Planner<'_> {
                 }
                 // The user was removed, and whoever had its password must not get in under the same name.
                 Some(stored) if self.is_of_removed_user(&name, stored) => {
-                    let shown = Change::new("secret", name.as_str(), Value::Null);
+                    let shown = Change::removing("secret", name.as_str());
                     let title = "Delete a removed user's password for good";
                     let purge = location.step(title, "DeleteSecret", Impact::None, &stored.arn, shown);
                     self.prepare(purge.sending(Some(Call::PurgeSecret { arn: stored.arn.clone() })));
@@ -104,7 +103,7 @@ impl Planner<'_> {
             let Some(delete) = delete_secret(name, stored, self.broker, self.context) else { continue };
             let mut chain = self.rollout.clone();
             if name.starts_with(&format!("{prefix}users/")) && !stored.tags.contains_key(tag::REMOVED) {
-                let shown = Change::new("secret", Value::Null, name.as_str());
+                let shown = Change::setting("secret", name.as_str());
                 let title = "Mark a removed user's password";
                 let mark = self.location.step(title, "TagResource", Impact::Tag, &stored.arn, shown);
                 let call = Call::TagSecret {
@@ -127,7 +126,7 @@ pub fn delete_secret(name: &str, stored: &Stored, broker: &Ec2Broker, context: &
     if stored.is_deleted || !ownership::is_ours(&stored.tags, &broker.header, context.owner) {
         return None;
     }
-    let changes = vec![Change::new("secret", name, Value::Null)];
+    let changes = vec![Change::removing("secret", name)];
     let step = Step::new("Delete a secret, in seven days", "DeleteSecret", Impact::None, &stored.arn, changes);
     Some(step.costing(Cost::of(Item::Secret, -1)).sending(Some(Call::DeleteSecret { arn: stored.arn.clone() })))
 }

@@ -5,11 +5,11 @@
 //! not exist yet. Step keys therefore name a part by its role, and a new instance by its launch number.
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::ownership::{self, TagChanges, Tags};
+use brokerkeeper_core::ownership::{self, TagChanges};
 use brokerkeeper_core::plan::{
     Chain, Change, Context, Facts, Health, Hold, Impact, Key, Plan, Refusal, Size, Step, Wait,
 };
-use brokerkeeper_core::resource::{Approval, Goal, Header};
+use brokerkeeper_core::resource::{Approval, Goal};
 
 use super::inventory::Group;
 use super::observation::{Observation, Site};
@@ -36,9 +36,9 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
         Some(Err(refusal)) => say_if_down(plan.refused(refusal.clone())),
         _ => teardown::plan(broker, seen, context, plan),
     };
-    if let Some(Group { id, tags: current, .. }) = seen.group().filter(|_| context.goal == Goal::Present) {
-        let guards = TagChanges::missing_guards(current, &broker.header, context.owner);
-        plan.store_guards_before_refusing(tags::steps(id, current, &guards));
+    if let Some(Group { id, tags: current, .. }) = seen.group() {
+        let missing = || TagChanges::missing_guards(current, &broker.header, context.owner);
+        plan.store_guards_before_refusing(context, || tags::steps(id, current, &missing()));
     }
     plan
 }
@@ -56,9 +56,12 @@ fn facts(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Facts {
     let ipv6 = serving.and_then(|instance| instance.ipv6_address.as_ref()).filter(|_| model.takes_ipv6());
     let ipv6 = ipv6.map(|address| format!("[{address}]"));
     let endpoints = [
-        ("private", seen.private_address().map(|host| model.urls(host, |_, _| true))),
-        ("public", public.map(|address| model.urls(&address.ip, |_, listener| listener.is_exposed.value))),
-        ("ipv6", ipv6.map(|host| model.urls(&host, |_, listener| listener.is_exposed.value && listener.takes_ipv6))),
+        ("private", seen.private_address().and_then(|host| model.urls(host, |_, _| true))),
+        ("public", public.and_then(|address| model.urls(&address.ip, |_, listener| listener.is_exposed.value))),
+        (
+            "ipv6",
+            ipv6.and_then(|host| model.urls(&host, |_, listener| listener.is_exposed.value && listener.takes_ipv6)),
+        ),
     ];
     Facts {
         arn: group.map(|group| group.arn.clone()),
@@ -245,12 +248,5 @@ impl<'a> Planner<'a> {
     pub fn bundle_name(&self) -> String {
         let prefix = self.broker.secret_prefix(self.context.owner);
         format!("{prefix}bundles/{}-{}", self.revision, user_data::rendering(&self.broker.bundle))
-    }
-
-    /// Returns the declared tags, the ownership tags and `more`. Only the group stores the approval.
-    pub fn tags_with<const N: usize>(&self, more: [(&str, Option<String>); N]) -> Tags {
-        let more = more.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-        let header = Header { approval: Approval::Automatic, ..self.broker.header.clone() };
-        ownership::wanted_tags(&self.broker.tags, &header, self.context.owner).into_iter().chain(more).collect()
     }
 }

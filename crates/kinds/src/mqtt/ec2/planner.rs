@@ -3,7 +3,6 @@
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::{Chain, Change, Context, Hold, Impact, Key, Plan, Step};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Group;
@@ -60,7 +59,7 @@ impl BrokerLocation {
     /// Builds a step that sets one of our state tags on a resource. `id` is `None` until that resource exists.
     pub fn note(self, title: &str, what: impl Serialize, id: Option<&str>, key: &str, value: &str) -> Step {
         let call = id.map(|id| Call::Tag { id: id.to_owned(), tags: Tags::from([(key.to_owned(), value.to_owned())]) });
-        let shown = Change::new(format!("{}: {key}", id.unwrap_or("(new)")), Value::Null, value);
+        let shown = Change::setting(format!("{}: {key}", id.unwrap_or("(new)")), value);
         self.step(title, "CreateTags", Impact::Tag, (key, what), shown).sending(call)
     }
 
@@ -73,7 +72,7 @@ impl BrokerLocation {
 
 /// Returns the step that removes one of our state tags from the security group, if the group has it.
 pub fn remove_tag(title: &str, group: &Group, key: &str) -> Option<Step> {
-    let changes = vec![Change::new(key, group.tags.get(key)?.as_str(), Value::Null)];
+    let changes = vec![Change::removing(key, group.tags.get(key)?.as_str())];
     let call = Call::Untag { id: group.id.clone(), keys: vec![key.to_owned()] };
     Some(Step::new(title, "DeleteTags", Impact::Tag, &group.id, changes).sending(Some(call)))
 }

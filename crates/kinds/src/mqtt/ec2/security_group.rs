@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use brokerkeeper_core::ownership::{PROTECTION, Tags, wanted_tags};
 use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Step};
 use brokerkeeper_core::text::digest;
-use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::Rule;
 use super::planner::Planner;
 use super::tag;
+use super::tags::Part;
 
 impl Planner<'_> {
     fn wanted_rules(&self) -> BTreeSet<Rule> {
@@ -47,8 +46,7 @@ impl Planner<'_> {
         let missing: Vec<Rule> =
             wanted.into_iter().filter(|rule| group.is_none_or(|group| !group.rules.contains(rule))).collect();
         if !missing.is_empty() {
-            let changes =
-                missing.iter().map(|rule| Change::new("spec.ec2.ingress", Value::Null, describe(rule))).collect();
+            let changes = missing.iter().map(|rule| Change::setting("spec.ec2.ingress", describe(rule))).collect();
             let key = self.location.key("group");
             let allow = Step::new("Allow ingress", "AuthorizeSecurityGroupIngress", Impact::None, key, changes);
             self.ingress.join(&self.groundwork);
@@ -83,14 +81,15 @@ impl Planner<'_> {
         let id = &self.broker.header.id;
         let name = format!("brokerkeeper-{:.200}-{}", id.name, digest(format!("{} {}", self.context.owner, id.path())));
         let settled = Some(self.seen.settled_launch()).filter(|number| *number > 0);
-        let protection = wanted_tags(&Tags::new(), &self.broker.header, self.context.owner).remove(PROTECTION);
-        let tags = self.tags_with([
-            (PROTECTION, protection),
-            (tag::SUBNET, Some(self.broker.machine.subnet.clone())),
-            (tag::CREATED, Some(self.context.now.as_second().to_string())),
-            (tag::LAUNCH, settled.map(|number| number.to_string())),
-        ]);
-        let shown = Change::new("name", Value::Null, name.as_str());
+        let tags = self.tags_with(
+            Part::Group,
+            [
+                (tag::SUBNET, Some(self.broker.machine.subnet.clone())),
+                (tag::CREATED, Some(self.context.now.as_second().to_string())),
+                (tag::LAUNCH, settled.map(|number| number.to_string())),
+            ],
+        );
+        let shown = Change::setting("name", name.as_str());
         let create = self.location.step("Create the security group", "CreateSecurityGroup", Impact::None, (), shown);
         self.prepare(create.creating().sending(Some(Call::CreateGroup { name, vpc: self.site.vpc.clone(), tags })));
     }
@@ -104,8 +103,7 @@ impl Planner<'_> {
             .cloned()
             .collect();
         if !rules.is_empty() {
-            let changes =
-                rules.iter().map(|rule| Change::new("spec.ec2.ingress", describe(rule), Value::Null)).collect();
+            let changes = rules.iter().map(|rule| Change::removing("spec.ec2.ingress", describe(rule))).collect();
             let revoke =
                 Step::new("Remove ingress", "RevokeSecurityGroupIngress", Impact::Disconnect, &group.id, changes);
             let is_closed_by_default = |rule: &Rule| {

@@ -1,8 +1,8 @@
 //! The steps for the declared tags and the ownership tags of each part.
 
-use brokerkeeper_core::ownership::{TagChanges, TagWrite, Tags, check_guards_are_stored};
+use brokerkeeper_core::ownership::{TagChanges, TagWrite, Tags, check_guards_are_stored, wanted_tags};
 use brokerkeeper_core::plan::{Chain, Change, Impact, Refusal, Step};
-use brokerkeeper_core::resource::Approval;
+use brokerkeeper_core::resource::{Approval, Header};
 
 use super::calls::Call;
 use super::planner::Planner;
@@ -15,21 +15,34 @@ impl Planner<'_> {
         }
         let instances =
             self.seen.live().filter(|instance| instance.is_checked()).map(|instance| (&instance.id, &instance.tags));
-        let lasting = (self.seen.group().map(|group| (&group.id, &group.tags)).into_iter())
-            .chain(self.public_address().map(|address| (&address.id, &address.tags)))
-            .chain(self.seen.volume().map(|volume| (&volume.id, &volume.tags)));
-        lasting.chain(instances).try_for_each(|(id, tags)| self.tag_steps(id, tags))
-    }
-
-    fn tag_steps(&mut self, id: &str, current: &Tags) -> Result<(), Refusal> {
-        let mut header = self.broker.header.clone();
-        if self.seen.group().is_none_or(|group| group.id != id) {
-            header.approval = Approval::Automatic;
+        let others = (self.public_address().map(|address| (&address.id, &address.tags)).into_iter())
+            .chain(self.seen.volume().map(|volume| (&volume.id, &volume.tags)))
+            .chain(instances);
+        let group = self.seen.group().map(|group| (Part::Group, (&group.id, &group.tags)));
+        for (part, (id, current)) in group.into_iter().chain(others.map(|other| (Part::Other, other))) {
+            let changes = TagChanges::between(current, &self.broker.tags, &self.header_of(part), self.context.owner)?;
+            self.plan.steps.extend(steps(id, current, &changes));
         }
-        let changes = TagChanges::between(current, &self.broker.tags, &header, self.context.owner)?;
-        self.plan.steps.extend(steps(id, current, &changes));
         Ok(())
     }
+
+    /// Returns the tags for a new part: the declared ones, the ownership tags and `more`.
+    pub fn tags_with<const N: usize>(&self, part: Part, more: [(&str, Option<String>); N]) -> Tags {
+        let more = more.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        wanted_tags(&self.broker.tags, &self.header_of(part), self.context.owner).into_iter().chain(more).collect()
+    }
+
+    fn header_of(&self, part: Part) -> Header {
+        let header = self.broker.header.clone();
+        if part == Part::Group { header } else { Header { approval: Approval::Automatic, ..header } }
+    }
+}
+
+/// Only the security group stores the approval, so that removing it takes one write.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Group,
+    Other,
 }
 
 pub fn steps(id: &str, current: &Tags, changes: &TagChanges) -> Vec<Step> {

@@ -2,7 +2,6 @@
 
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Chain, Change, Context, Cost, Effect, Estimate, Impact, Item, Plan, Step};
-use serde_json::Value;
 
 use super::Ec2Broker;
 use super::calls::Call;
@@ -38,7 +37,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
         let secrets = seen.own_secrets.iter().filter(|(name, _)| !keeps_data || !name.starts_with(&passwords));
         steps.extend(secrets.filter_map(|(name, stored)| delete_secret(name, stored, broker, context)));
         for group in &holdings.groups {
-            let changes = vec![Change::new("group", group.id.as_str(), Value::Null)];
+            let changes = vec![Change::removing("group", group.id.as_str())];
             let delete =
                 Step::new("Delete the security group", "DeleteSecurityGroup", Impact::None, &group.id, changes);
             let delete = delete.held(hold.clone()).sending(Some(Call::DeleteGroup { id: group.id.clone() }));
@@ -51,7 +50,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
         // The volume goes after the group, whose id is in its client token. Reuse would return a deleted volume.
         for volume in &holdings.volumes {
             if deletes_volume {
-                let changes = vec![Change::new("volume", volume.id.as_str(), Value::Null)];
+                let changes = vec![Change::removing("volume", volume.id.as_str())];
                 let delete = Step::new("Delete the data volume", "DeleteVolume", Impact::DataLoss, &volume.id, changes);
                 let delete = delete
                     .costing(Cost::of(Item::Volume, -i64::from(volume.size)))
@@ -71,7 +70,7 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context, plan: Pla
 }
 
 pub fn terminate(title: &str, instance: &Instance, impact: Impact) -> Step {
-    let changes = vec![Change::new("instance", instance.id.as_str(), Value::Null)];
+    let changes = vec![Change::removing("instance", instance.id.as_str())];
     Step::new(title, "TerminateInstances", impact, &instance.id, changes)
         .taking(Estimate::minutes(1))
         .costing(Cost::of(Item::Instance(instance.instance_type.clone()), -1))

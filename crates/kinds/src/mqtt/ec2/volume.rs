@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use brokerkeeper_core::plan::{Cause, Chain, Change, Cost, Deferral, Delivery, Impact, Item, Refusal, Step};
+use brokerkeeper_core::plan::{Cause, Change, Cost, Deferral, Delivery, Impact, Item, Refusal, Step};
 use brokerkeeper_core::text::joined;
-use serde_json::Value;
 
 use super::calls::Call;
 use super::inventory::{Volume, launch_number};
 use super::planner::{Planner, pending};
+use super::tags::Part;
 
 const FIELD: &str = "spec.ec2.dataVolume";
 const SIZE: &str = "spec.ec2.dataVolume.size";
@@ -57,9 +57,9 @@ impl Planner<'_> {
             zone: self.site.zone.clone(),
             size,
             token: format!("{}-volume-{}", group.id, launch_number(&group.tags)),
-            tags: self.tags_with([]),
+            tags: self.tags_with(Part::Other, []),
         });
-        let shown = Change::new(SIZE, Value::Null, size);
+        let shown = Change::setting(SIZE, size);
         let create = self.location.step("Create an empty data volume", "CreateVolume", Impact::None, size, shown);
         // A stale read of the launch number would give another client token, and so a second volume.
         self.prepare(create.costing(Cost::of(Item::Volume, size)).sending(call).confirmed_after_lag(true));
@@ -76,10 +76,9 @@ impl Planner<'_> {
         .held(self.context.deferral.and_then(put_off))
         .held(pending((volume.state == "creating").then(|| format!("the volume {} to be available", volume.id))))
         .sending(Some(Call::GrowVolume { id: volume.id.clone(), size }));
-        self.plan.push(
-            &mut Chain::default(),
-            Step { delivery: Delivery { may_be_deferred: true, ..grow.delivery }, ..grow },
-        );
+        self.plan
+            .steps
+            .push(Step { delivery: Delivery { may_be_deferred: true, ..grow.delivery }, ..grow }.independent());
     }
 
     fn check_volume(&self, volume: &Volume) -> Result<(), Refusal> {

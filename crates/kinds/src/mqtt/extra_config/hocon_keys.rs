@@ -34,7 +34,7 @@ pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSe
 }
 
 fn rendered(broker: &Broker, bundle: &Bundle) -> BTreeMap<Vec<String>, String> {
-    let pieces = bundle.files.get(&format!("{}.conf", broker.engine.name())).into_iter().flatten();
+    let pieces = bundle.files.get(&format!("{}.conf", broker.engine)).into_iter().flatten();
     let text: String = pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "?" }).collect();
     let mut settings = BTreeMap::new();
     let mut note = |item: Item| {

@@ -1,7 +1,7 @@
 //! Stores the approval mode on the StatefulSet, so that an edit which removes that guard still needs approval.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::plan::{Chain, Change, Impact, Step};
+use brokerkeeper_core::plan::{Change, Impact, Step};
 use brokerkeeper_core::resource::Approval;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ impl Planner<'_> {
         if wanted < stored {
             self.plan.steps.push(step("Take its guard off").removing_guards(stored));
         } else {
-            self.plan.push(&mut Chain::default(), step("Store its approval").bookkeeping());
+            self.plan.steps.push(step("Store its approval").bookkeeping().independent());
         }
     }
 }

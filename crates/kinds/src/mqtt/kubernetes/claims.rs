@@ -1,6 +1,6 @@
 //! The steps for volume claims. A StatefulSet's claim template is immutable, so each claim is resized separately.
 
-use brokerkeeper_core::plan::{Cause, Chain, Change, Impact, Key, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Cause, Change, Impact, Key, Refusal, Step, Wait};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
@@ -68,7 +68,7 @@ impl<'a> Planner<'a> {
             let step = Step::new(format!("Grow the claim {name}"), "Patch", Impact::None, &claim.metadata.uid, changes);
             let whole = Key::of((self.location(), FIELD, size));
             let step = step.irreversible().approved_as(whole).aiming_at_itself();
-            self.plan.push(&mut Chain::default(), step.sending(Some(call)));
+            self.plan.steps.push(step.sending(Some(call)).independent());
         } else if quantity(&status["capacity"]["storage"]) < wants {
             let said =
                 status["conditions"].as_array().into_iter().flatten().find_map(|state| state["message"].as_str());

@@ -36,7 +36,7 @@ pub fn read(
     if spec.replicas.is_some_and(|replicas| replicas > 1) && broker.engine != Engine::Emqx {
         document.problem(
             "spec.kubernetes.replicas",
-            format!("would be separate brokers: {} does not cluster", broker.engine.name()),
+            format!("would be separate brokers: {} does not cluster", broker.engine),
             "Write 1, or use emqx.",
         );
     }

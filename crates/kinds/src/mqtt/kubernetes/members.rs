@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{Chain, Change, Impact, Step};
+use brokerkeeper_core::plan::{Change, Impact, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -40,7 +40,6 @@ impl Planner<'_> {
         let text = json!(Members { count, ..members }).to_string();
         let patch = json!({"metadata": {"resourceVersion": secret.metadata.resource_version}, "stringData": {MEMBERS_KEY: text}});
         let step = Step::new("Tell the pods their number", "Patch", Impact::Repair, self.location(), changes);
-        self.plan
-            .push(&mut Chain::default(), step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })));
+        self.plan.steps.push(step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })).independent());
     }
 }

@@ -19,14 +19,18 @@ pub struct Copy {
 }
 
 impl KubernetesBroker {
-    /// Returns each ConfigMap and Secret that the volumes and variables refer to, with whether it is optional.
-    fn sources(&self) -> BTreeMap<Source, bool> {
+    fn of_volumes(&self) -> impl Iterator<Item = (Source, bool)> {
         let volumes = self.spec.volumes.iter().flatten().map(|volume| &volume.0);
         let holders =
             volumes.flat_map(|volume| volume["projected"]["sources"].as_array().into_iter().flatten().chain([volume]));
+        holders.filter_map(Source::in_holder)
+    }
+
+    /// Returns each ConfigMap and Secret that the volumes and variables refer to, with whether it is optional.
+    fn sources(&self) -> BTreeMap<Source, bool> {
         let variables = self.spec.pod_template.env.iter().flatten().map(|variable| &variable.0["valueFrom"]);
         let mut sources = BTreeMap::new();
-        for (source, is_optional) in holders.chain(variables).filter_map(Source::in_holder) {
+        for (source, is_optional) in self.of_volumes().chain(variables.filter_map(Source::in_holder)) {
             *sources.entry(source).or_insert(true) &= is_optional;
         }
         sources
@@ -88,7 +92,9 @@ impl Planner<'_> {
             };
             let Some((salt, data)) = found.or(is_optional.then(Default::default)) else {
                 let reason = format!("This namespace lacks {}.", source.field());
-                return Err(Refusal::invalid("spec.kubernetes.volumes", reason, "Create it, or correct the name."));
+                let is_mounted = self.broker.of_volumes().any(|(mounted, _)| mounted == source);
+                let field = if is_mounted { "spec.kubernetes.volumes" } else { "spec.kubernetes.podTemplate.env" };
+                return Err(Refusal::invalid(field, reason, "Create it, or correct the name."));
             };
             copies.push(Copy { source, version: digest(json!([salt, data]).to_string()), data });
         }

@@ -2,7 +2,7 @@
 //!
 //! Garbage collection bypasses our guards. So claims and passwords never get one, nor does a guarded broker's object.
 
-use brokerkeeper_core::plan::{Chain, Change, Impact, Step};
+use brokerkeeper_core::plan::{Change, Impact, Step};
 use brokerkeeper_core::resource::{Approval, Header};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::json;
@@ -55,6 +55,6 @@ impl Planner<'_> {
         let step =
             Step::new(format!("Set the owner of the {kind:?} {name}"), "Patch", Impact::Tag, &object.uid, changes);
         let step = step.aiming_at_itself();
-        self.plan.push(&mut Chain::default(), step.sending(Some(Call::Patch { kind, name, patch })));
+        self.plan.steps.push(step.sending(Some(Call::Patch { kind, name, patch })).independent());
     }
 }

@@ -79,11 +79,14 @@ impl<'a> Planner<'a> {
             let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
             self.broker.broker.urls(&host, |port, _| has_all_ports || !self.seen.is_only_internal(port))
         };
-        let balancers = self.seen.service.iter().flat_map(services::addresses).map(|host| urls(host, false));
+        let balancers = self.seen.service.iter().flat_map(services::addresses).filter_map(|host| urls(host, false));
         let in_cluster = |name: &str, has_all_ports| urls(&format!("{name}.{}.svc", id.namespace), has_all_ports);
         let endpoints = [
-            ("service", Some(in_cluster(&id.name, false))),
-            ("internal", self.seen.internal_service.as_ref().map(|_| in_cluster(&self.broker.internal_name(), true))),
+            ("service", in_cluster(&id.name, false)),
+            (
+                "internal",
+                self.seen.internal_service.as_ref().and_then(|_| in_cluster(&self.broker.internal_name(), true)),
+            ),
             ("loadBalancer", balancers.reduce(|all, more| all + "," + &more)),
         ];
         let ready = self.seen.pods.iter().filter(|pod| is_ready(pod)).count();
@@ -173,9 +176,7 @@ impl<'a> Planner<'a> {
             // The Services come first, because EMQX's pods look each other up in DNS as they start.
             self.services(&revision);
         }
-        if !self.stateful_set(&revision) {
-            self.follow_rollout(revision.name());
-        }
+        self.stateful_set(&revision);
         if !is_new {
             self.services(&revision);
             self.grow_claims();

@@ -2,7 +2,6 @@
 
 use brokerkeeper_core::plan::{Chain, Change, Context, Impact, Plan, Refusal, Step, Wait};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::Value;
 
 use super::layout::Layout;
 use super::objects::ObjectKind;
@@ -25,7 +24,7 @@ pub(super) struct Planner<'a> {
 
 pub fn delete(title: &str, impact: Impact, kind: ObjectKind, object: &ObjectMeta) -> Step {
     let name = object.name.clone().unwrap_or_default();
-    let change = Change::new(format!("{kind:?}s").to_lowercase(), name.as_str(), Value::Null);
+    let change = Change::removing(format!("{kind:?}s").to_lowercase(), name.as_str());
     Step::new(title, "Delete", impact, &object.uid, vec![change]).sending(Some(Call::Delete {
         kind,
         namespace: object.namespace.clone().unwrap_or_default(),

@@ -1,11 +1,12 @@
 //! The steps for the StatefulSet and its pods.
 //!
-//! 1. A new revision passes its trial, and then becomes the template. New pods come with it, or earlier if it is held.
-//! 2. Kubernetes replaces one pod at a time, each once the last is ready.
-//! 3. Only then are surplus pods removed, also one at a time.
+//!     Missing ─► Applied ─► Replacing ─► Scaling ─► Applied
+//!
+//! A new revision passes its trial, and then becomes the template. New pods come with it, or earlier if it is held.
+//! Kubernetes replaces one pod at a time, each once the last is ready. Only then do surplus pods go, also one at a time.
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{Cause, Chain, Change, Effect, Estimate, Hold, Impact, Key, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Cause, Change, Effect, Estimate, Hold, Impact, Key, Refusal, Step, Wait};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
@@ -22,7 +23,18 @@ use crate::mqtt::reporting::RECONNECT;
 const FEWER_PODS: Effect = Effect::new("removes-brokers", "the clients of the pods that go must reconnect");
 const REPLACED: Effect = Effect::new("replaces-pod", "the StatefulSet makes it again from the corrected template");
 
-impl Planner<'_> {
+/// How far the StatefulSet is from the manifest.
+enum Phase<'a> {
+    Missing(Step),
+    /// Its pod template differs, from an edit or from drift.
+    Replacing(&'a Live<StatefulSet>, Step),
+    /// Only its number of pods differs.
+    Scaling(Step),
+    /// It is as declared, although its pods may not be yet.
+    Applied,
+}
+
+impl<'a> Planner<'a> {
     fn set_of(&self, revision: &Revision, replicas: Option<u32>) -> Applied {
         self.broker.stateful_set(&revision.template, replicas, self.claim_size())
     }
@@ -42,33 +54,44 @@ impl Planner<'_> {
         })
     }
 
-    /// Plans the StatefulSet. Returns true if its pod template has yet to be applied.
-    pub fn stateful_set(&mut self, revision: &Revision) -> bool {
-        let declared = self.broker.spec.replicas;
-        let Some(step) = self.set_step(revision, declared) else {
-            self.end_trial();
-            return false;
-        };
-        let Some(live) = &self.seen.stateful_set else {
-            // A deleted StatefulSet can be rebuilt only from the manifest, so the step includes any edit that was held.
-            let mut step = step;
-            step.gating.carries_edit = !revision.edits.changes.is_empty();
-            self.plan.push(&mut self.rollout, if self.seen.own_secrets.is_empty() { step.creating() } else { step });
-            return true;
-        };
-        let (has, wants) = (self.seen.replicas().unwrap_or(1), declared.unwrap_or(1));
-        let is_shrinking = wants < has && (declared.is_some() || !drift::is_scaled_by_another(live));
-        let drifted = self.drift(&self.set_of(revision, declared), live);
-        if self.seen.revision() == Some(revision.name()) && drifted.iter().all(|path| path == drift::REPLICAS) {
-            self.end_trial();
-            let step = if is_shrinking { self.remove_a_pod(revision, has - 1) } else { Some(step) };
-            step.into_iter().for_each(|step| self.plan.push(&mut self.rollout, step));
-            return false;
+    fn phase(&self, revision: &Revision, drifted: &[String]) -> Phase<'a> {
+        let has_template =
+            self.seen.revision() == Some(revision.name()) && drifted.iter().all(|path| path == drift::REPLICAS);
+        match (self.set_step(revision, self.broker.spec.replicas), &self.seen.stateful_set) {
+            (None, _) => Phase::Applied,
+            (Some(step), None) => Phase::Missing(step),
+            (Some(step), Some(_)) if has_template => Phase::Scaling(step),
+            (Some(step), Some(live)) => Phase::Replacing(live, step),
         }
-        let step = if is_shrinking { self.set_step(revision, Some(has)).unwrap_or(step) } else { step };
-        let lacks_pods = wants > has && drifted.iter().any(|path| path == drift::REPLICAS);
-        self.replace_pods(revision, live, if is_shrinking { step.with(FEWER_PODS) } else { step }, lacks_pods);
-        true
+    }
+
+    pub fn stateful_set(&mut self, revision: &Revision) {
+        let (declared, live) = (self.broker.spec.replicas, self.seen.stateful_set.as_ref());
+        let (has, wants) = (self.seen.replicas().unwrap_or(1), declared.unwrap_or(1));
+        let is_shrinking = wants < has && (declared.is_some() || !live.is_some_and(drift::is_scaled_by_another));
+        let drifted = live.map(|live| self.drift(&self.set_of(revision, declared), live)).unwrap_or_default();
+        let scaling = match self.phase(revision, &drifted) {
+            Phase::Missing(mut step) => {
+                // A deleted StatefulSet can be rebuilt only from the manifest, so the step includes any held edit.
+                step.gating.carries_edit = !revision.edits.changes.is_empty();
+                let step = if self.seen.own_secrets.is_empty() { step.creating() } else { step };
+                return self.plan.push(&mut self.rollout, step);
+            }
+            Phase::Replacing(live, step) if is_shrinking => {
+                let step = self.set_step(revision, Some(has)).unwrap_or(step);
+                return self.replace_pods(revision, live, step.with(FEWER_PODS), false);
+            }
+            Phase::Replacing(live, step) => {
+                let lacks_pods = wants > has && drifted.iter().any(|path| path == drift::REPLICAS);
+                return self.replace_pods(revision, live, step, lacks_pods);
+            }
+            Phase::Scaling(_) if is_shrinking => self.remove_a_pod(revision, has - 1),
+            Phase::Scaling(step) => Some(step),
+            Phase::Applied => None,
+        };
+        self.end_trial();
+        scaling.into_iter().for_each(|step| self.plan.push(&mut self.rollout, step));
+        self.follow_rollout(revision.name());
     }
 
     fn replace_pods(&mut self, revision: &Revision, live: &Live<StatefulSet>, mut step: Step, lacks_pods: bool) {
@@ -96,7 +119,7 @@ impl Planner<'_> {
             let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": wants}});
             let call = Call::Patch { kind: ObjectKind::StatefulSet, name: self.broker.header.id.name.clone(), patch };
             let scale = Step::new("Add pods", "Patch", Impact::None, live.last_apply(), changes);
-            self.plan.push(&mut Chain::default(), scale.sending(Some(call)));
+            self.plan.steps.push(scale.sending(Some(call)).independent());
         }
         self.plan.push(&mut self.rollout, step.held(trial));
     }
@@ -136,7 +159,7 @@ impl Planner<'_> {
     }
 
     /// Watches the pods once the StatefulSet has the right template, and deletes old revisions when they have settled.
-    pub fn follow_rollout(&mut self, revision: &str) {
+    fn follow_rollout(&mut self, revision: &str) {
         let (Some(set), pods) = (self.seen.stateful_set.as_ref().map(|live| &live.object), &self.seen.pods) else {
             return;
         };
@@ -144,7 +167,7 @@ impl Planner<'_> {
             for secret in self.seen.own_secrets.iter().map(|secret| &secret.metadata) {
                 if label(secret, REVISION_LABEL).is_some_and(|stored| stored != revision) {
                     let step = delete("Delete a revision that no pod uses", Impact::Repair, ObjectKind::Secret, secret);
-                    self.plan.push(&mut Chain::default(), step);
+                    self.plan.steps.push(step.independent());
                 }
             }
             return;
@@ -164,7 +187,7 @@ impl Planner<'_> {
         for pod in pods.iter().filter(is_stuck) {
             let title = "Delete a pod that is stuck on an earlier revision";
             let step = delete(title, Impact::Repair, ObjectKind::Pod, &pod.metadata);
-            self.plan.push(&mut Chain::default(), step.with(REPLACED));
+            self.plan.steps.push(step.with(REPLACED).independent());
         }
 
         let unready = pods.iter().filter(|pod| !is_ready(pod) && is_current);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{Chain, Change, Impact, Step};
+use brokerkeeper_core::plan::{Change, Impact, Step};
 use brokerkeeper_core::text::joined;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -70,7 +70,7 @@ impl Planner<'_> {
                 let mut secret = self.broker.revision_secret(&name, revision.name(), data);
                 self.own(&mut secret.metadata);
                 let step = Step::new(title, "Create", impact, (revision.rollout_key, index), Vec::new())
-                    .showing(vec![Change::new("secret", Value::Null, name)])
+                    .showing(vec![Change::setting("secret", name)])
                     .approved_as(revision.rollout_key);
                 self.plan.push(&mut self.rollout, step.sending(Some(Call::Create(secret))));
             }
@@ -95,10 +95,9 @@ impl Planner<'_> {
         }
         let data: Value = keys.iter().map(|key| (*key, Value::Null)).collect();
         let patch = json!({"metadata": {"resourceVersion": secret.metadata.resource_version}, "data": data});
-        let changes = vec![Change::new(&name, json!(keys), Value::Null)];
+        let changes = vec![Change::removing(&name, json!(keys))];
         let step = Step::new("Delete removed users' passwords", "Patch", Impact::Repair, &secret.metadata.uid, changes);
-        self.plan
-            .push(&mut Chain::default(), step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })));
+        self.plan.steps.push(step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })).independent());
     }
 
     /// Returns whether we generated this key. A person may keep keys of their own in the Secret, or edit one of ours.
@@ -154,7 +153,7 @@ impl Planner<'_> {
             self.plan.notices.extend((!lost.is_empty()).then(|| notice(joined(lost))));
             ("Generate passwords", impact, BTreeMap::new())
         };
-        let changes = vec![Change::new(name, Value::Null, keys.clone())];
+        let changes = vec![Change::setting(name, keys.clone())];
         let step = Step::new(title, "Patch", impact, revision.rollout_key, changes);
         let version = live.and_then(|live| live.metadata.resource_version.clone());
         let call = Call::Generate { secret: self.broker.generated_secret(), keys, restored, version };

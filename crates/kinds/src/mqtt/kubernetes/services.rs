@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Key, Step, Wait};
+use brokerkeeper_core::plan::{Change, Effect, Impact, Key, Step, Wait};
 use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ impl Planner<'_> {
         for step in
             headless.into_iter().chain(self.internal_service(&ports)).chain(self.client_service(&ports)).chain(budget)
         {
-            self.plan.push(&mut Chain::default(), step);
+            self.plan.steps.push(step.independent());
         }
         let lacks_address = |live: &Live<Service>| live.spec["type"] == "LoadBalancer" && addresses(live).is_empty();
         if seen.service.as_ref().is_some_and(lacks_address) {

@@ -6,7 +6,7 @@ use super::KubernetesBroker;
 use super::labels::{BROKER_LABEL, REVISION_LABEL, TRIAL_LABEL};
 use super::layout::{Layout, Template};
 use crate::mqtt::bundle::CONFIG_DIRECTORY;
-use crate::mqtt::spec::{Engine, FreeForm, KubernetesSpec, PodTemplateSpec};
+use crate::mqtt::spec::{Engine, FreeForm, PodTemplateSpec};
 
 pub const OWN_VOLUMES: [&str; 5] = ["revision", "rendered", "data", STATE, CLUSTER];
 pub const OWN_CONTAINERS: [&str; 3] = ["broker", "check", "render"];
@@ -165,23 +165,7 @@ impl KubernetesBroker {
     }
 
     fn first_layout(&self, revision: &str) -> Value {
-        let KubernetesSpec {
-            replicas: _,
-            storage,
-            storage_class_name: _,
-            service_type: _,
-            service_template: _,
-            pod_template: _,
-            cluster_domain: _,
-            agent_image,
-            resources,
-            node_selector,
-            tolerations,
-            affinity,
-            topology_spread_constraints,
-            volumes,
-            volume_mounts,
-        } = &self.spec;
+        let spec = &self.spec;
         let with = |own: Vec<Value>, theirs: &Option<Vec<FreeForm>>| {
             own.into_iter().chain(theirs.iter().flatten().map(|item| item.0.clone())).collect::<Value>()
         };
@@ -189,7 +173,7 @@ impl KubernetesBroker {
         let agent = |name: &str, script: &str| {
             json!({
                 "name": name,
-                "image": agent_image.as_deref().unwrap_or(AGENT_IMAGE),
+                "image": spec.agent_image.as_deref().unwrap_or(AGENT_IMAGE),
                 "command": ["sh", "-c", script],
                 "securityContext": restricted,
                 "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
@@ -213,17 +197,17 @@ impl KubernetesBroker {
             json!({"name": "revision", "secret": {"secretName": self.revision_name(revision)}}),
             json!({"name": "rendered", "emptyDir": {"medium": "Memory"}}),
         ];
-        own_volumes.extend(storage.is_none().then(|| json!({"name": "data", "emptyDir": {}})));
+        own_volumes.extend(spec.storage.is_none().then(|| json!({"name": "data", "emptyDir": {}})));
         let broker = json!({
             "name": "broker",
             "image": self.bundle.image,
             "args": self.bundle.command,
             "env": self.environment(),
-            "resources": resources,
+            "resources": spec.resources,
             "securityContext": restricted,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "readinessProbe": {"tcpSocket": {"port": self.broker.listeners.keys().next()}},
-            "volumeMounts": with(mounts, volume_mounts),
+            "volumeMounts": with(mounts, &spec.volume_mounts),
         });
         let uid = self.bundle.uid;
         json!({
@@ -240,11 +224,11 @@ impl KubernetesBroker {
             },
             "initContainers": [agent("render", UNPACK)],
             "containers": [broker, check],
-            "volumes": with(own_volumes, volumes),
-            "nodeSelector": node_selector,
-            "tolerations": tolerations,
-            "affinity": affinity,
-            "topologySpreadConstraints": topology_spread_constraints,
+            "volumes": with(own_volumes, &spec.volumes),
+            "nodeSelector": spec.node_selector,
+            "tolerations": spec.tolerations,
+            "affinity": spec.affinity,
+            "topologySpreadConstraints": spec.topology_spread_constraints,
         })
     }
 

@@ -2,9 +2,8 @@
 //!
 //! A failed trial stays, so that its log can be read. It passes by itself if a missing image or node turns up.
 
-use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::plan::{Chain, Change, Estimate, Hold, Impact, Refusal, Step};
-use serde_json::Value;
+use brokerkeeper_core::annotations;
+use brokerkeeper_core::plan::{Change, Estimate, Hold, Impact, Refusal, Step};
 
 use super::Call;
 use super::objects::ObjectKind;
@@ -14,11 +13,10 @@ use super::revision::Revision;
 use super::symptoms::{Symptom, Tolerance};
 use crate::mqtt::reporting::revision_failed;
 
-pub const TRIAL: Annotation = Annotation {
-    key: "brokerkeeper.dev/trial",
-    values: &["on", "off"],
-    about: "On Kubernetes, `off` replaces the pods without trying the revision first, as where one more pod cannot fit.",
-};
+annotations! {
+    /// On Kubernetes, `off` replaces the pods without trying the revision first, as where one more pod cannot fit.
+    pub TRIAL = "brokerkeeper.dev/trial" ["on", "off"];
+}
 
 pub enum Verdict {
     Passed,
@@ -41,7 +39,7 @@ impl Planner<'_> {
             // The trial is held as the rollout is, because it already runs the revision that a wave or approval guards.
             let title = "Try the revision in a pod of its own";
             let step = Step::new(title, "Apply", Impact::Restart, (revision.rollout_key, "trial"), Vec::new())
-                .showing(vec![Change::new("revision", Value::Null, revision.name())])
+                .showing(vec![Change::setting("revision", revision.name())])
                 .taking(Estimate::minutes(1))
                 .approved_as(revision.rollout_key)
                 .held(self.is_ending_trial().then(|| Hold::Pending("the last trial to end".to_owned())));
@@ -72,7 +70,7 @@ impl Planner<'_> {
 
     pub fn end_trial(&mut self) {
         if let Some(step) = self.end_of_trial() {
-            self.plan.push(&mut Chain::default(), step);
+            self.plan.steps.push(step.independent());
         }
     }
 

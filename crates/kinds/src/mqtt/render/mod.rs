@@ -23,10 +23,10 @@ pub fn bundle(broker: &Broker) -> Bundle {
         bundle.files.insert(name.clone(), vec![piece]);
     }
     Bundle {
-        engine: broker.engine.name(),
+        engine: broker.engine,
         image: broker.image.clone(),
         plugins: broker.plugins.clone(),
-        listeners: broker.listeners.iter().map(|(port, listener)| (*port, listener.protocol.name())).collect(),
+        listeners: broker.listeners.iter().map(|(port, listener)| (*port, listener.protocol)).collect(),
         users: broker.users.keys().cloned().collect(),
         allow_anonymous: broker.allow_anonymous,
         denial: super::acl::denial(broker),

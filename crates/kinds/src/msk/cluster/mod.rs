@@ -17,7 +17,6 @@ pub use manifest::CONFIGURATION;
 pub use manifest::resource::{Cluster, Form};
 pub use model::observation::{ClusterClient, Observation};
 pub use model::observed::Observed;
-pub use plan::access::HAD_POLICY;
 pub use plan::health::Questions;
 pub use plan::moves::{FULLEST_DISK, has_moves, needs_brokers};
 pub use plan::plan;
@@ -46,5 +45,3 @@ pub static SERVERLESS_KIND: Kind = Kind {
     document_schema: OnceLock::new(),
     read: manifest::read_serverless_cluster,
 };
-
-pub static KINDS: [&Kind; 2] = [&KIND, &SERVERLESS_KIND];

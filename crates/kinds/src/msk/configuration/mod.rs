@@ -3,6 +3,8 @@
 mod plan;
 mod properties;
 mod settable;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
@@ -147,11 +149,8 @@ fn check_may_follow_by_name(
         return Ok(());
     };
     let is_from_another_manifest = |running: &Running| {
-        running
-            .properties
-            .as_ref()
-            .and_then(Properties::resource)
-            .is_some_and(|path| *path != id_beside(user, name).path())
+        let resource = running.properties.as_ref().and_then(|properties| properties.resource.as_ref());
+        resource.is_some_and(|path| *path != id_beside(user, name).path())
     };
     let doubt = match (running, stored.owner.as_ref().filter(|owner| *owner != context.owner)) {
         (_, Some(owner)) => format!("belongs to the owner {owner:?}"),

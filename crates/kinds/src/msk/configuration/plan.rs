@@ -133,7 +133,7 @@ fn create(wanted: &Configuration, context: &Context, plan: &mut Plan) -> Result<
         description: description.clone(),
         kafka_versions: kafka_versions.clone(),
     };
-    let changes = [vec![Change::new("spec.name", Value::Null, name.as_str())], properties.changes_from(None)].concat();
+    let changes = [vec![Change::setting("spec.name", name.as_str())], properties.changes_from(None)].concat();
     let location = context.location(header, []);
     let step = Step::new("Create the configuration", "CreateConfiguration", Impact::None, location, changes);
     plan.steps.push(step.creating().sending(Some(call)));
@@ -202,7 +202,7 @@ fn delete(wanted: &Configuration, stored: &Stored, users: &[User], context: &Con
         };
     }
     let arn = &stored.latest.arn;
-    let changes = vec![Change::new("arn", arn.clone(), Value::Null)];
+    let changes = vec![Change::removing("arn", arn.clone())];
     let step = Step::new("Delete the configuration", "DeleteConfiguration", Impact::DataLoss, arn, changes);
     let step = step.irreversible().held(held).sending(arn.clone().map(|arn| Call::Delete { arn }));
     Plan { steps: plan.busy.is_none().then_some(step).into_iter().collect(), ..plan }

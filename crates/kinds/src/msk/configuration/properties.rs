@@ -12,11 +12,11 @@ const RESOURCE_LINE: &str = "# brokerkeeper.dev/resource=";
 #[derive(Clone, Debug)]
 pub struct Properties {
     /// Only a revision that brokerkeeper stored has an owner.
-    owner: Option<String>,
+    pub owner: Option<String>,
     /// Holds `NAMESPACE/NAME` of the manifest that stored the revision.
-    resource: Option<String>,
+    pub resource: Option<String>,
     /// The text leaves out the owner and resource comments.
-    text: String,
+    pub text: String,
     values: BTreeMap<String, String>,
 }
 
@@ -73,18 +73,6 @@ impl Properties {
             values.insert(name.to_owned(), boolean.unwrap_or(value).to_owned());
         }
         Self { owner, resource, text, values }
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    pub fn owner(&self) -> Option<&String> {
-        self.owner.as_ref()
-    }
-
-    pub fn resource(&self) -> Option<&String> {
-        self.resource.as_ref()
     }
 
     /// Returns the text to store, with the ownership comments in front.

@@ -211,7 +211,7 @@ impl RecordedClaim<'_> {
 
     /// Gives up ownership of a subject that outlives its manifest. `kept` is the entry for the next manifest to find.
     pub fn release_step(&self, kept: Option<Entry>) -> Option<Step> {
-        let changes = vec![Change::new("owner", self.context.owner, serde_json::Value::Null)];
+        let changes = vec![Change::removing("owner", self.context.owner)];
         let kept = kept.map(|entry| Entry { owner: None, ..entry });
         (self.is_ours() && !self.header.read_only).then(|| self.step("Give up ownership", changes, kept))
     }

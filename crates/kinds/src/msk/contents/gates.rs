@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::annotations;
 use brokerkeeper_core::manifest::Document;
 use brokerkeeper_core::ownership::stored_approval;
 use brokerkeeper_core::plan::{Cause, Context, Guards, Hold, Impact, Key, Plan, Refusal};
@@ -11,11 +12,10 @@ use brokerkeeper_core::resource::{Approval, Claim, Goal, Header, Resource};
 use crate::msk::cluster;
 use crate::msk::link::Host;
 
-pub const URGENT: Annotation = Annotation {
-    key: "brokerkeeper.dev/urgent",
-    values: &[],
-    about: "A reason. The edit that it comes with passes waves, windows and a busy cluster, but no approval. A later edit needs a new reason.",
-};
+annotations! {
+    /// A reason. The edit that it comes with passes waves, windows and a busy cluster, but no approval. A later edit needs a new reason.
+    pub URGENT = "brokerkeeper.dev/urgent";
+}
 
 /// AWS refuses these calls unless the cluster is ACTIVE, so even an urgent step waits.
 const NEED_ACTIVE: [&str; 2] = ["BatchAssociateScramSecret", "BatchDisassociateScramSecret"];
@@ -80,7 +80,9 @@ impl Gates<'_> {
         let mut unusable = self.context.peers.salvaged().iter().map(|resource| resource.header());
         match unusable.find(|cluster| cluster.claim == claim && cluster.place.may_be(&self.header.place)) {
             Some(cluster) => Some(Hold::for_a_person(format!("{} to be corrected", cluster.id))),
-            None => self.context.wait_while_unlisted(|kind, _| cluster::KINDS.iter().any(|one| one.name == kind)),
+            None => self
+                .context
+                .wait_while_unlisted(|kind, _| [cluster::KIND.name, cluster::SERVERLESS_KIND.name].contains(&kind)),
         }
     }
 

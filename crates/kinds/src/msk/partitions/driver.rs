@@ -6,16 +6,30 @@
 //!
 //! Everything but starting a batch is a repair, so that no window or approval keeps a throttle in place.
 
-use brokerkeeper_core::plan::{Change, Grouping, Hold, Impact, Step};
+use brokerkeeper_core::plan::{Change, Grouping, Hold, Impact, Step, StepKind};
 use brokerkeeper_core::text::some_of;
 use bytesize::ByteSize;
-use serde_json::Value;
+use serde::Serialize;
 
 use super::calls::{Call, Settings, Write};
 use super::throttle::Marks;
 use super::work::Work;
 use super::{BrokerState, Reassignment, progress};
 use crate::msk::broker_access::BrokerAccess;
+
+/// Builds the step that moves partitions. It follows a second look, and is held as a restart is.
+pub fn moving_step(title: impl Into<String>, thing: impl Serialize) -> Step {
+    let step = Step::new(title, "AlterPartitionReassignments", Impact::Restart, thing, Vec::new());
+    Step { kind: StepKind::Move, ..step.confirmed_after_lag(true) }
+}
+
+/// What the brokers are doing about moves.
+pub enum Phase<'a> {
+    NoBatch,
+    Copying(Vec<&'a Reassignment>),
+    /// Somebody else is reassigning these topics. That holds us back too, since it may rely on our rates.
+    OthersCopying(Vec<&'a String>),
+}
 
 pub struct Driver<'a> {
     pub access: BrokerAccess,
@@ -32,32 +46,28 @@ impl Driver<'_> {
         self.broker_state.rate_for(self.wanted_rate, &self.rates)
     }
 
-    fn reassignments(&self, are_ours: bool) -> Vec<&Reassignment> {
-        let is_ours = |one: &Reassignment| self.broker_state.throttles.is_our_move(self.marks, &self.rates, one);
-        self.broker_state.reassignments.iter().filter(|one| is_ours(one) == are_ours).collect()
-    }
-
-    pub fn is_copying(&self) -> bool {
-        !self.reassignments(true).is_empty()
-    }
-
-    pub fn progress(&self) -> String {
-        progress(&self.reassignments(true), self.rate())
-    }
-
-    /// Returns a hold while any reassignment runs. Somebody else's counts too, as it may rely on our rates.
-    pub fn while_reassigning(&self) -> Option<Hold> {
-        if self.is_copying() {
-            return Some(Hold::Pending(self.progress()));
-        }
-        let mut topics: Vec<_> = self.reassignments(false).into_iter().map(|one| &one.topic).collect();
+    pub fn phase(&self) -> Phase<'_> {
+        let is_ours = |one: &&Reassignment| self.broker_state.throttles.is_our_move(self.marks, &self.rates, one);
+        let (ours, others): (Vec<_>, Vec<_>) = self.broker_state.reassignments.iter().partition(is_ours);
+        let mut topics: Vec<_> = others.into_iter().map(|one| &one.topic).collect();
         topics.dedup();
-        let reason = format!("somebody else's reassignment of {} to end", some_of(&topics));
-        (!topics.is_empty()).then(|| match self.marks {
-            Marks::Cluster => Hold::for_recovery(reason),
+        match (ours.is_empty(), topics.is_empty()) {
+            (false, _) => Phase::Copying(ours),
+            (true, false) => Phase::OthersCopying(topics),
+            (true, true) => Phase::NoBatch,
+        }
+    }
+
+    /// Returns a hold while any reassignment runs.
+    pub fn while_reassigning(&self) -> Option<Hold> {
+        let others = |topics: &[&String]| format!("somebody else's reassignment of {} to end", some_of(topics));
+        match (self.phase(), self.marks) {
+            (Phase::NoBatch, _) => None,
+            (Phase::Copying(ours), _) => Some(Hold::Pending(progress(&ours, self.rate()))),
+            (Phase::OthersCopying(topics), Marks::Cluster) => Some(Hold::for_recovery(others(&topics))),
             // The reassignment is usually another topic's batch, after which this topic has its turn.
-            Marks::Topic(_) => Hold::Pending(reason),
-        })
+            (Phase::OthersCopying(topics), Marks::Topic(_)) => Some(Hold::Pending(others(&topics))),
+        }
     }
 
     fn repair(&self, title: &str, call: &'static str, changes: Vec<Change>, write: Write) -> Step {
@@ -76,18 +86,19 @@ impl Driver<'_> {
                 .partition(&one.topic, one.index)
                 .is_some_and(|partition| partition.survives_without(&one.adding))
         };
-        let unwanted = self.reassignments(true).into_iter().filter(|one| is_unwanted(one) && is_safe(one));
+        let Phase::Copying(ours) = self.phase() else { return None };
+        let unwanted = ours.into_iter().filter(|one| is_unwanted(one) && is_safe(one));
         let names: Vec<_> = unwanted.map(|one| (one.topic.as_str().into(), one.index)).collect();
-        let changes = vec![Change::new("partitions", Value::Null, names.len())];
+        let changes = vec![Change::setting("partitions", names.len())];
         (!names.is_empty())
             .then(|| self.repair("Cancel the moves", "AlterPartitionReassignments", changes, Write::Cancel(names)))
     }
 
     pub fn rethrottle(&self) -> Option<Step> {
         let brokers = self.broker_state.throttles.setting_ours(&self.rates, Some(self.rate()));
-        let changes = vec![Change::new("bytes a second", Value::Null, ByteSize(self.rate()).to_string())];
-        let settings =
-            Some(Settings { brokers, topics: Vec::new() }).filter(|all| self.is_copying() && !all.is_empty())?;
+        let changes = vec![Change::setting("bytes a second", ByteSize(self.rate()).to_string())];
+        let settings = Some(Settings { brokers, topics: Vec::new() })
+            .filter(|all| matches!(self.phase(), Phase::Copying(_)) && !all.is_empty())?;
         Some(self.repair("Change the throttle", "IncrementalAlterConfigs", changes, Write::Configure(settings)))
     }
 

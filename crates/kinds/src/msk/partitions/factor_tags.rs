@@ -4,7 +4,7 @@
 //! cluster: if no `Topic` of the run looks after it, the cluster's own plan removes it.
 
 use brokerkeeper_core::ownership::{TagChanges, Tags};
-use brokerkeeper_core::plan::{Chain, Hold, Impact, Key, Step};
+use brokerkeeper_core::plan::{Chain, Hold, Impact, Step};
 use brokerkeeper_core::resource::{Peers, Place, Resource};
 
 use super::BrokerState;
@@ -13,20 +13,11 @@ use super::throttle::Marks;
 use crate::msk::broker_access::BrokerAccess;
 use crate::msk::cluster::Observed;
 use crate::msk::optional_read::OptionalRead;
+use crate::msk::state_tags::{StateTag, new_replicas};
 use crate::msk::tags;
 use crate::msk::topic::Topic;
 
-/// A hash of the topic's name follows this prefix. It is stored in users' accounts, so it cannot change.
-pub const PREFIX: &str = "brokerkeeper.dev/new-replicas.";
 const MOST_RATES: usize = 5;
-
-pub fn of_topic(name: &str) -> String {
-    format!("{PREFIX}{}", Key::of(name))
-}
-
-pub fn all(tags: &Tags) -> impl Iterator<Item = &String> {
-    tags.keys().filter(|key| key.starts_with(PREFIX))
-}
 
 pub fn rates(tags: &Tags, tag: &str) -> Vec<u64> {
     tags.get(tag).into_iter().flat_map(|text| text.split('+')).filter_map(|rate| rate.parse().ok()).collect()
@@ -35,7 +26,9 @@ pub fn rates(tags: &Tags, tag: &str) -> Vec<u64> {
 /// Returns the tags of topics whose manifests are gone, unusable or read-only.
 pub fn abandoned<'a>(cluster: &'a Observed, peers: &Peers, place: &Place) -> Vec<&'a String> {
     let writers = || peers.inside::<Topic>(&cluster.name, place).filter(|topic| !topic.header().read_only);
-    all(&cluster.tags).filter(|tag| writers().all(|topic| of_topic(&topic.name) != **tag)).collect()
+    new_replicas(&cluster.tags)
+        .filter(|tag| writers().all(|topic| StateTag::NewReplicas(&topic.name).key() != **tag))
+        .collect()
 }
 
 /// Returns a step that adds the rate to the tag, or removes the tag if there is no rate. `None` means no change.
@@ -61,13 +54,13 @@ pub fn record(cluster: &Observed, tag: &str, rate: Option<u64>) -> Option<Step> 
 pub fn unchecked(cluster: &Observed, tag: &str, reason: String) -> Step {
     let step =
         Step::new("Check that no throttle is left", "DescribeConfigs", Impact::Repair, (&cluster.arn, tag), Vec::new());
-    Chain::default().link(step.bookkeeping()).held(Some(Hold::for_recovery(reason)))
+    step.bookkeeping().independent().held(Some(Hold::for_recovery(reason)))
 }
 
 /// Returns the next cleanup step for a tag whose change has no more batches to come.
 pub fn clearing_step(cluster: &Observed, tag: &str, driver: &Driver) -> Option<Step> {
     let is_unread = !driver.broker_state.silent_brokers.is_empty() && cluster.tags.contains_key(tag);
-    (driver.unthrottle().map(|step| Chain::default().link(step)))
+    (driver.unthrottle().map(Step::independent))
         .or_else(|| is_unread.then(|| unchecked(cluster, tag, "every broker to answer".to_owned())))
         .or_else(|| record(cluster, tag, None))
 }
@@ -85,7 +78,12 @@ pub fn clear_abandoned(
             return Some(unchecked(cluster, tag, format!("the brokers to be reached{error}")));
         };
         // Deleting a topic removes its throttled-replica lists, but leaves the rates on the brokers.
-        let topic = broker_state.throttles.lists.keys().map(|(topic, _)| topic).find(|topic| of_topic(topic) == **tag);
+        let topic = broker_state
+            .throttles
+            .lists
+            .keys()
+            .map(|(topic, _)| topic)
+            .find(|topic| StateTag::NewReplicas(topic).key() == **tag);
         let rates = rates(&cluster.tags, tag);
         let wanted_rate = rates.last().copied().unwrap_or(1);
         let marks = Marks::Topic(topic.unwrap_or(tag));

@@ -6,6 +6,8 @@ pub mod factor_tags;
 mod layout;
 pub mod mover;
 mod state;
+#[cfg(test)]
+mod tests;
 pub mod throttle;
 pub mod work;
 

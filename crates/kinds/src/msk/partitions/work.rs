@@ -44,10 +44,6 @@ impl<'a> Work<'a> {
         self.copies.is_empty() && self.reorders.is_empty() && self.elections.is_empty()
     }
 
-    pub fn partitions(&self) -> usize {
-        self.copies.len()
-    }
-
     fn partition(&self, one: &Move) -> &Partition {
         &self.layout.partitions[one.partition]
     }
@@ -71,14 +67,13 @@ impl<'a> Work<'a> {
     }
 
     pub fn changes(&self) -> Vec<Change> {
-        let figure = |name: &str, value: serde_json::Value| Change::new(name, serde_json::Value::Null, value);
         if self.copies.is_empty() {
             let leaders = if self.reorders.is_empty() { self.elections.len() } else { self.reorders.len() };
-            return vec![figure("leaders to change", leaders.into())];
+            return vec![Change::setting("leaders to change", leaders)];
         }
         vec![
-            figure("partitions to move", self.partitions().into()),
-            figure("bytes to copy", ByteSize(self.bytes()).to_string().into()),
+            Change::setting("partitions to move", self.copies.len()),
+            Change::setting("bytes to copy", ByteSize(self.bytes()).to_string()),
         ]
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::plan::Context;
-use brokerkeeper_core::resource::{Goal, Header, Location};
+use brokerkeeper_core::resource::{Goal, Header};
 use jiff::Timestamp;
 
 use super::Replicator;
@@ -47,6 +47,7 @@ pub struct Observation<'a> {
     pub replicators: Arc<Vec<Arc<Observed>>>,
     pub source: Host<'a>,
     pub target: Host<'a>,
+    pub is_across_regions: bool,
     /// The source's policy is read only before a create, and only if the source is in another region.
     pub source_policy: OptionalRead<Option<Policy>>,
 }
@@ -55,8 +56,7 @@ impl Observation<'_> {
     /// Returns the source's ARN, if that is in another region and the replicator is yet to be created.
     pub fn remote_source_of_new(&self, wanted: &Replicator, context: &Context) -> Option<&str> {
         let is_new = !self.replicators.iter().any(|found| found.name == wanted.name);
-        let arn = self.source.live()?.arn.as_str();
-        (is_new && context.goal == Goal::Present && Location::of(arn)?.region != context.region).then_some(arn)
+        (is_new && context.goal == Goal::Present && self.is_across_regions).then_some(&self.source.live()?.arn)
     }
 }
 

@@ -11,7 +11,7 @@ use brokerkeeper_core::plan::{
     Action, Cause, Chain, Change, Context, Cost, DeleteTarget, Effect, Estimate, Facts, Impact, Plan, Refusal, Repeat,
     Step, Wait,
 };
-use brokerkeeper_core::resource::{Claim, Goal, Location};
+use brokerkeeper_core::resource::{Claim, Goal};
 use serde_json::{Value, json};
 
 use super::observation::{Observation, Observed, ends};
@@ -126,7 +126,7 @@ impl Tagged for Observed {
 }
 
 fn delete(found: &Observed) -> Step {
-    let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
+    let changes = vec![Change::removing("arn", found.arn.as_str())];
     let step = Step::new("Delete the replicator", "DeleteReplicator", Impact::Disconnect, &found.arn, changes);
     let call = Call::Delete { arn: found.arn.clone(), version: found.version.clone() };
     step.with(COPIES_LESS).irreversible().taking(CHANGE).costing(Cost::Unknown).sending(Some(call))
@@ -145,14 +145,9 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
     check_is_not_renamed(wanted, seen, context)?;
     seen.target.check_named()?;
     seen.target.check_is_beside(&wanted.header, context)?;
-    let source_region =
-        seen.source.cluster.as_ref().and_then(|found| Location::of(&found.arn)).map(|place| place.region);
-    let source_region = source_region.or_else(|| wanted.source.place(context.peers).region.clone());
-    let is_across_regions =
-        source_region.map_or(wanted.header.place.region.is_some(), |region| region != context.region);
-    let holds = prerequisites::check(wanted, seen, is_across_regions, context)?;
+    let holds = prerequisites::check(wanted, seen, context)?;
     let names = [&wanted.source, &wanted.target].map(|link| link.name(context.peers));
-    if names[0] == names[1] && !is_across_regions {
+    if names[0] == names[1] && !seen.is_across_regions {
         return Err(Refusal::invalid(wanted.target.field(), "It is the source too.", "Name another cluster."));
     }
     let (declared, mut whole) = (fields("spec", json!(wanted.spec)), defaults());
@@ -163,7 +158,7 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
             Shape::Unknown => None,
         };
         let groups = placement
-            .filter(|_| !is_across_regions || path == "spec.target")
+            .filter(|_| !seen.is_across_regions || path == "spec.target")
             .map(|placement| list_value(&placement.groups));
         let end = json!({"clusterARN": cluster.arn, "subnetIDs": placement.map(|placement| list_value(&placement.subnets)), "securityGroupIDs": groups});
         whole.extend(fields(path, end));
@@ -172,7 +167,7 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
     check_is_no_copy(wanted, &whole, seen, context)?;
     let starts_at_the_end = (whole["spec.topics.startingPosition"] == "LATEST").then_some(COPIES_NO_OLD_RECORD);
     let clusters = ends(seen).into_iter().zip(names).map(|((path, _), name)| (path.to_owned(), name.into()));
-    let changes = clusters.chain(declared).map(|(path, value)| Change::new(path, Value::Null, value)).collect();
+    let changes = clusters.chain(declared).map(|(path, value)| Change::setting(path, value)).collect();
     let tags = ownership::wanted_tags(&wanted.tags, &wanted.header, context.owner);
     let location = context.location(&wanted.header, []);
     let step = Step::new("Create the replicator", "CreateReplicator", Impact::None, location, changes);

@@ -15,18 +15,13 @@ const SERVICE: &str = "kafka.amazonaws.com";
 const SOURCE_ACTIONS: [&str; 3] = ["kafka:CreateVpcConnection", "kafka:GetBootstrapBrokers", "kafka:DescribeClusterV2"];
 
 /// Refuses clusters that are unfit even once their manifests are applied, and returns holds for until then.
-pub fn check(
-    wanted: &Replicator,
-    seen: &Observation,
-    is_across_regions: bool,
-    context: &Context,
-) -> Result<Vec<Hold>, Refusal> {
+pub fn check(wanted: &Replicator, seen: &Observation, context: &Context) -> Result<Vec<Hold>, Refusal> {
     let has_same_names = wanted.spec.topics.naming.as_deref() == Some("IDENTICAL");
     let mut holds = Vec::new();
     check_one_account(seen, context)?;
     for (path, host) in ends(seen) {
         let refuse = |reason: &str, help: &str| Err(Refusal::invalid(host.link.field(), reason, help));
-        let (unborn, is_remote) = (host.hold(context)?, is_across_regions && path == "spec.source");
+        let (unborn, is_remote) = (host.hold(context)?, seen.is_across_regions && path == "spec.source");
         let needs_sharing = is_remote && !host.is_serverless();
         let is_shared = host.cluster.as_ref().is_some_and(|found| found.shares("SASL_IAM"));
         if !host.declared_methods().iam {

@@ -1,5 +1,7 @@
 //! Plans for the replicator `copy`, from `orders` to `standby`. They also stand for the life cycle that it shares.
 
+mod clusters;
+
 use std::sync::Arc;
 
 use brokerkeeper_core::ownership::{DELETION_POLICY, HAND_OVER, PROTECTION, Tags};
@@ -46,6 +48,7 @@ fn plan_from(source: &[(&str, &str)], found: Option<Observed>, goal: Goal, annot
             replicators: Arc::new(Vec::from_iter(found.map(Arc::new))),
             source: wanted.source.host(context.peers, Some(cluster("orders", source).into())),
             target: wanted.target.host(context.peers, Some(cluster("standby", &[]).into())),
+            is_across_regions: false,
             source_policy: Default::default(),
         };
         plan(wanted, &seen, context)

@@ -9,7 +9,7 @@
 //! 4. It is refused if it would have to remove a config, or might drop one of somebody else's.
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{Chain, Estimate, Hold, Key, Refusal, Wait};
+use brokerkeeper_core::plan::{Estimate, Hold, Key, Refusal, Wait};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::some_of;
 use jiff::SignedDuration;
@@ -110,7 +110,7 @@ impl Planner<'_> {
                 step.estimate = Estimate { seconds: STALE_FOR.as_secs() as u32, ..step.estimate };
                 step.holds.push(Hold::Pending(reason));
                 step.also_needs([note.key]);
-                steps.announcement = Some(Chain::default().link(note));
+                steps.announcement = Some(note.independent());
             }
         }
         Ok(())

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Refusal, Step};
+use brokerkeeper_core::plan::{Change, Effect, Impact, Refusal, Step};
 
 use super::calls::Write;
 use super::configs::{self, Configs, DISABLE_POLICY, MIN_IN_SYNC, POLICY, TIERED};
@@ -156,7 +156,7 @@ impl Difference {
                 );
             }
             let call = planner.call(Write::Configure(changes), Some(during), Some(afterwards));
-            is_due.then(|| Chain::default().link(planner.step(title, "UpdateTopic", impact, shown).sending(call)))
+            is_due.then(|| planner.step(title, "UpdateTopic", impact, shown).sending(call).independent())
         };
         let lossy = step("Keep fewer records", Impact::DataLoss, lossy).map(|step| {
             let step = step.with(if losses.contains(&TIERED) { ERASES_TIER } else { DELETES_RECORDS }).irreversible();

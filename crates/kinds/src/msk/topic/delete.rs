@@ -4,7 +4,6 @@ use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Cause, Change, Effect, Impact, Plan, Refusal};
 use brokerkeeper_core::resource::Goal;
-use serde_json::Value;
 
 use super::Topic;
 use super::calls::{Write, arn_of};
@@ -40,7 +39,7 @@ impl Planner<'_> {
         let tags = claim.tags().filter(|_| is_owned);
         let is_due = self.seen.topic.as_ref().is_some_and(|found| found.transition.as_deref() != Some("DELETING"));
         if ownership::may_delete(plan, tags.as_ref(), header, context)? && !claim.succession(plan) && is_due {
-            let changes = vec![Change::new("arn", arn, Value::Null)];
+            let changes = vec![Change::removing("arn", arn)];
             let step = self.step("Delete the topic", "DeleteTopic", Impact::DataLoss, changes);
             let entry = claim.entry().filter(|_| is_owned).cloned().unwrap_or(wanted);
             // `kubectl` may bring the manifest's new name a moment after it has deleted the old one.

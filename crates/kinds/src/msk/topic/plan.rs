@@ -1,9 +1,8 @@
 //! The planner of a topic. It does no I/O.
 
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Effect, Health, Hold, Impact, Plan, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Cause, Change, Context, Effect, Health, Hold, Impact, Plan, Refusal, Step, Wait};
 use brokerkeeper_core::resource::{Conflict, Goal, Resource};
-use serde_json::Value;
 
 use super::calls::{Call, Write, arn_of};
 use super::config_steps::{self, Difference};
@@ -141,7 +140,7 @@ impl Planner<'_> {
             let claim = RecordedClaim { subject: Subject::Topic(former.clone()), ..self.claim };
             let is_due = claim.entry()?.is_deletable() && claim.duplicates().next().is_none();
             let step = claim.guarding_step(&Entry::default()).filter(|_| is_due)?;
-            Some(Chain::default().link(Step { title: format!("Keep the topic {former}"), ..step }.bookkeeping()))
+            Some(Step { title: format!("Keep the topic {former}"), ..step }.bookkeeping().independent())
         };
         let mut steps: Vec<_> = self.former_names().filter_map(spare).collect();
         if plan.refusals.is_empty() {
@@ -149,7 +148,7 @@ impl Planner<'_> {
             return;
         }
         steps.extend(self.claim.guarding_step(&self.wanted_entry()));
-        plan.store_guards_before_refusing(steps);
+        plan.store_guards_before_refusing(self.context, || steps);
     }
 
     /// Refuses what the declared cluster would reject. Returns a hold if only the current cluster would reject it.
@@ -211,17 +210,17 @@ impl Planner<'_> {
         let configs = configs_of_new_topic(self.topic, &declared);
         let hold = self.check(plan, |profile| Outcome::of_create(profile, &configs, factor, partitions).conflicts());
         let mut changes = vec![
-            Change::new("spec.name", Value::Null, name.as_str()),
-            Change::new("spec.partitions", Value::Null, partitions),
-            Change::new("spec.replicationFactor", Value::Null, factor),
+            Change::setting("spec.name", name.as_str()),
+            Change::setting("spec.partitions", partitions),
+            Change::setting("spec.replicationFactor", factor),
         ];
         for (name, value) in &configs {
-            changes.push(Change::new(format!("spec.configs.{name}"), Value::Null, value.as_str()));
+            changes.push(Change::setting(format!("spec.configs.{name}"), value.as_str()));
         }
         let step = self.step("Create the topic", "CreateTopic", Impact::None, changes);
         let entry = Some(Entry { configs: configs.keys().cloned().collect(), ..self.wanted_entry() });
         let call = self.call(Write::Create { partitions, factor, configs }, entry.clone(), entry);
-        plan.push(&mut Chain::default(), step.creating().held(hold).sending(call));
+        plan.steps.push(step.creating().held(hold).sending(call).independent());
         Ok(())
     }
 
@@ -266,7 +265,7 @@ impl Planner<'_> {
         let listing = || self.claim.step("Record which configs the manifest sets", Vec::new(), Some(entry.clone()));
         let first = keeping.or_else(|| (is_outdated && difference.changes.is_empty()).then(listing));
         steps.iter_mut().for_each(|step| step.also_needs(first.as_ref().map(|first| first.key)));
-        plan.steps.extend(first.map(|first| Chain::default().link(first)).into_iter().chain(steps));
+        plan.steps.extend(first.map(|first| first.independent()).into_iter().chain(steps));
         Ok(())
     }
 
@@ -301,7 +300,7 @@ impl Planner<'_> {
             let changes = vec![Change::new("spec.partitions", found.partitions, more)];
             let step = self.step("Add partitions", "UpdateTopic", Impact::None, changes);
             let call = self.call(Write::Grow(more), Some(entry.clone()), Some(entry.clone()));
-            Chain::default().link(step.with(REORDERS_KEYS).irreversible().sending(call))
+            step.with(REORDERS_KEYS).irreversible().sending(call).independent()
         });
         // Where all the configs go in one call, the minimum is in the step that loses data.
         let has_one_step = harmless.is_none();

@@ -1,8 +1,8 @@
 //! A change of the replication factor, in throttled batches as a cluster's moves are.
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, OWNER};
-use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Effect, Hold, Impact, Plan, Refusal, Retry, Step};
+use brokerkeeper_core::ownership::OWNER;
+use brokerkeeper_core::plan::{Cause, Change, Context, Effect, Hold, Impact, Plan, Refusal, Retry, Step};
 use brokerkeeper_core::resource::{Goal, Resource};
 use bytesize::{ByteSize, GIB};
 
@@ -12,20 +12,19 @@ use super::planner::Planner;
 use crate::msk::cluster::{self, FULLEST_DISK, has_moves};
 use crate::msk::contents::Gates;
 use crate::msk::link::Host;
-use crate::msk::partitions::driver::Driver;
+use crate::msk::partitions::driver::{self, Driver};
 use crate::msk::partitions::throttle::Marks;
 use crate::msk::partitions::work::Work;
 use crate::msk::partitions::{Reassignment, factor_tags};
+use crate::msk::state_tags::{self, StateTag};
 
-/// Each change needs a tag on the cluster, which has room for few and runs one batch at a time anyway.
-const MOST_TOPICS_AT_ONCE: usize = 3;
 const FIELD: &str = "spec.replicationFactor";
 
 const COPIES: Effect = Effect::new("moves-partitions", "the new replicas are copied in throttled batches");
 const DROPS: Effect = Effect::new("fewer-replicas", "its records outlive the loss of fewer brokers");
 
 pub(super) fn is_under_way(host: &Host, topic: &str) -> bool {
-    host.cluster.as_ref().is_some_and(|cluster| cluster.tags.contains_key(&factor_tags::of_topic(topic)))
+    host.cluster.as_ref().is_some_and(|cluster| StateTag::NewReplicas(topic).value(&cluster.tags).is_some())
 }
 
 /// A move tags the cluster and throttles its brokers, which only the cluster's owner may do.
@@ -71,7 +70,7 @@ fn driver<'a>(planner: &'a Planner, cluster: &cluster::Observed) -> Option<Drive
     let Topic { name, login, rate, .. } = planner.topic;
     let access = planner.seen.host.access(login.as_ref())?;
     let broker_state = planner.seen.broker_state.value()?;
-    let rates = factor_tags::rates(&cluster.tags, &factor_tags::of_topic(name));
+    let rates = factor_tags::rates(&cluster.tags, &StateTag::NewReplicas(name).key());
     Some(Driver { access, broker_state, marks: Marks::Topic(name), rates, wanted_rate: *rate })
 }
 
@@ -84,10 +83,8 @@ pub(super) fn steps(planner: &Planner, found: &Observed) -> Result<Vec<Step>, Re
     };
     let from = found.factor_beside(Some(factor));
     let thing = ((&cluster.arn, &topic.name), from, factor);
-    let step =
-        Step::new("Change the replication factor", "AlterPartitionReassignments", Impact::Restart, thing, Vec::new());
-    let mut step =
-        Chain::default().link(step.confirmed_after_lag(true).showing(vec![Change::new(FIELD, from, factor)]));
+    let step = driver::moving_step("Change the replication factor", thing);
+    let mut step = step.showing(vec![Change::new(FIELD, from, factor)]).independent();
     step.gating.outer = Gates { header: &topic.header, host, context, is_urgent: false }.outer();
     let step = step.with(if factor > from { COPIES } else { DROPS });
     if topic.header.read_only {
@@ -118,12 +115,14 @@ fn batches(planner: &Planner, cluster: &cluster::Observed, driver: &Driver, step
         None if work.is_done() => step.held(Some(Hold::Pending("the brokers to agree on its replicas".to_owned()))),
         None => holds(planner, cluster, driver, &work, factor).into_iter().fold(driver.batch(step, &work), Step::held),
     };
-    let link = |step: Step| Chain::default().link(step);
-    let (cancel, mut rethrottle, unthrottle) =
-        (cancel(driver, Some(factor)), driver.rethrottle().map(link), driver.unthrottle().map(link));
+    let (cancel, mut rethrottle, unthrottle) = (
+        cancel(driver, Some(factor)),
+        driver.rethrottle().map(Step::independent),
+        driver.unthrottle().map(Step::independent),
+    );
     let is_free =
         change.holds.is_empty() && admission::gates(&change, &topic.header, context.goal, context.now).is_empty();
-    let tag = factor_tags::of_topic(&topic.name);
+    let tag = StateTag::NewReplicas(&topic.name).key();
     // A throttle with no tag would stay for ever, so one that another process has removed too soon comes back.
     let is_marked = broker_state
         .reassignments
@@ -145,7 +144,7 @@ fn cancel(driver: &Driver, factor: Option<u32>) -> Option<Step> {
             driver.broker_state.layout.partition(&one.topic, one.index).map_or(0, |partition| partition.replicas.len());
         factor != Some(replicas.saturating_sub(one.removing.len()) as u32)
     };
-    driver.cancel(is_unwanted).map(|step| Chain::default().link(step))
+    driver.cancel(is_unwanted).map(Step::independent)
 }
 
 fn holds(
@@ -160,9 +159,8 @@ fn holds(
     let is_sick = !broker_state.silent_brokers.is_empty() || partitions().any(|one| !one.is_in_sync());
     let volume = cluster.settings().and_then(|settings| settings.volume).map(|size| u64::from(size) * GIB);
     let is_too_full = volume.is_some_and(|volume| work.fullest_taker() > volume / 100 * FULLEST_DISK);
-    let at_work = factor_tags::all(&cluster.tags).count();
-    let has_no_room =
-        driver.rates.is_empty() && (at_work >= MOST_TOPICS_AT_ONCE || cluster.tags.len() > MOST_DECLARED_TAGS);
+    let has_no_room = !StateTag::NewReplicas(name).fits(&cluster.tags);
+    let at_work = state_tags::new_replicas(&cluster.tags).count();
     // A new replica might land on a broker that is being drained. The drain may well be waiting for fewer.
     let copies = partitions().any(|one| one.replicas.len() < factor as usize);
     let is_paused = planner.seen.host.manifest.is_some_and(|cluster| cluster.header().paused);
@@ -174,7 +172,7 @@ fn holds(
         has_no_room.then(|| {
             Hold::for_recovery(format!(
                 "room for a tag {}* on the cluster, of which there are {at_work}",
-                factor_tags::PREFIX
+                state_tags::NEW_REPLICAS
             ))
         }),
         is_too_full.then(|| {
@@ -191,7 +189,7 @@ pub(super) fn clear_up(planner: &Planner, plan: &mut Plan) {
     };
     let mut steps =
         factor_tags::clear_abandoned(cluster, &abandoned(topic, host, cluster, context), &access, &seen.broker_state);
-    let (tag, is_refused) = (factor_tags::of_topic(&topic.name), !plan.refusals.is_empty());
+    let (tag, is_refused) = (StateTag::NewReplicas(&topic.name).key(), !plan.refusals.is_empty());
     let has_batches = !is_refused && plan.steps.iter().any(|step| step.impact == Impact::Restart);
     if cluster.tags.contains_key(&tag) && !has_batches {
         match driver(planner, cluster) {

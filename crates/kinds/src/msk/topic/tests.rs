@@ -1,35 +1,67 @@
 //! Plans for the topic `events`, from what its cluster has to what its manifest declares.
 
+mod configs;
+mod edits;
+mod factor;
+mod manifests;
+mod ownership;
+
 use brokerkeeper_core::plan::{Cause, Impact, Plan};
 use brokerkeeper_core::resource::Goal;
 
 use super::configs::Configs;
 use super::{Observation, Observed, Route, Topic, plan};
+use crate::msk::cluster;
 use crate::msk::contents::record::{Entry, Subject, WriteByAws};
+use crate::msk::optional_read::OptionalRead;
+use crate::msk::partitions::BrokerState;
 use crate::planning::*;
 
-const DELETABLE: &str = "services.k8s.aws/deletion-policy: delete";
-const NOTHING: [&str; 0] = [];
+const BY_REFERENCE: &str = "clusterRef: {from: {name: orders}}";
+const URGENT: &str = "brokerkeeper.dev/urgent: incident 7";
 
-/// What the cluster has.
+fn topic(name: &str, annotations: &str, spec: &str) -> String {
+    let partitions = if spec.contains("partitions") { "" } else { "partitions: 3, " };
+    let link =
+        if spec.contains("cluster") { String::new() } else { format!("clusterARN: '{}', ", cluster_arn("orders")) };
+    manifest("Topic", name, annotations, &format!("{link}{partitions}{spec}"))
+}
+
+fn configs_of(configs: &[(&str, &str)]) -> Configs {
+    configs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
+}
+
+/// What the cluster has, and the run that looks at it.
 struct Actual {
     topic: Option<Observed>,
     entry: Option<Entry>,
     route: Route,
     state: &'static str,
     colliding: Option<String>,
+    cluster: Option<cluster::Observed>,
+    inherited: Configs,
+    brokers: OptionalRead<BrokerState>,
+    run: Run,
 }
 
 /// The topic has three partitions and three replicas, and is ours. Its manifest has set these configs.
 fn ours(configs: &[(&str, &str)]) -> Actual {
-    let configs: Configs = configs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let configs = configs_of(configs);
     Actual {
         entry: Some(Entry { configs: configs.keys().cloned().collect(), ..entry_of("us", "events") }),
         topic: Some(Observed { partitions: 3, factors: [3, 3], transition: None, configs }),
         route: Route::Kafka,
         state: "ACTIVE",
         colliding: None,
+        cluster: Some(cluster("orders", &[])),
+        inherited: Configs::new(),
+        brokers: OptionalRead::NotMade,
+        run: Run::sync(),
     }
+}
+
+fn missing() -> Actual {
+    Actual { topic: None, entry: None, ..ours(&[]) }
 }
 
 impl Actual {
@@ -45,154 +77,48 @@ impl Actual {
         Self { route: Route::Aws("There is no route.".into()), ..self }
     }
 
-    fn plan_for(self, goal: Goal, annotations: &str, spec: &str) -> Plan {
-        let partitions = if spec.contains("partitions") { "" } else { "partitions: 3, " };
-        let spec = format!("clusterARN: '{}', {partitions}{spec}", cluster_arn("orders"));
-        plan_for(goal, &manifest("Topic", "events", annotations, &spec), |topic: &Topic, context| {
-            let mut found = cluster("orders", &[]);
-            found.state = self.state.into();
+    fn in_run(self, run: Run) -> Self {
+        Self { run, ..self }
+    }
+
+    fn on(self, edits: &[Edit]) -> Self {
+        Self { cluster: Some(cluster("orders", edits)), ..self }
+    }
+
+    fn found(mut self, edit: impl FnOnce(&mut Observed)) -> Self {
+        edit(self.topic.as_mut().unwrap());
+        self
+    }
+
+    fn with<R>(
+        self,
+        annotations: &str,
+        spec: &str,
+        work: impl FnOnce(&Topic, &Observation, &brokerkeeper_core::plan::Context) -> R,
+    ) -> R {
+        self.run.with(&topic("events", annotations, spec), |topic: &Topic, context| {
+            let found = self.cluster.map(|found| cluster::Observed { state: self.state.into(), ..found }.into());
             let seen = Observation {
                 record: record_of(Subject::Topic("events".into()), self.entry),
                 route: self.route,
                 topic: self.topic,
                 colliding: self.colliding,
-                ..Observation::of(topic.link.host(context.peers, Some(found.into())))
+                inherited: self.inherited,
+                broker_state: self.brokers,
+                ..Observation::of(topic.link.host(context.peers, found))
             };
-            plan(topic, &seen, context)
+            work(topic, &seen, context)
         })
     }
 
     fn plan(self, annotations: &str, spec: &str) -> Plan {
-        self.plan_for(Goal::Present, annotations, spec)
+        self.with(annotations, spec, |topic, seen, context| {
+            let header = brokerkeeper_core::resource::Resource::header(topic);
+            brokerkeeper_core::admission::admit(plan(topic, seen, context), header, context)
+        })
     }
-}
 
-#[test]
-fn a_missing_topic_is_created_unless_its_manifest_only_watches_or_its_name_collides() {
-    let missing = || Actual { topic: None, entry: None, ..ours(&[]) };
-    assert_eq!(calls(&missing().plan("", "")), ["CreateTopic"]);
-    assert_eq!(refusal(&missing().plan(READ_ONLY, "")).0, Cause::Invalid);
-    let beside_another = Actual { colliding: Some("ev_ents".into()), ..missing() };
-    assert_eq!(refusal(&beside_another.plan("", "name: ev.ents")), (Cause::Invalid, "spec.name"));
-}
-
-#[test]
-fn another_spelling_of_a_config_is_no_change() {
-    let actual = ours(&[("retention.ms", "5000"), ("cleanup.policy", "compact,delete")]);
-    assert!(actual.plan("", "configs: {retention.ms: ' 05000', cleanup.policy: 'delete, compact'}").is_in_sync());
-}
-
-#[test]
-fn partitions_only_grow() {
-    let grown = ours(&[]).plan("", "partitions: 4");
-    assert_eq!((calls(&grown), effects(&grown)), (vec!["UpdateTopic".into()], vec!["reorders-keys", "irreversible"]));
-    assert_eq!(refusal(&ours(&[]).plan("", "partitions: 2")), (Cause::Immutable, "spec.partitions"));
-}
-
-#[test]
-fn a_shorter_retention_is_a_step_of_its_own_and_holds_no_other_change_back() {
-    let edit = |annotations| {
-        ours(&[("retention.ms", "-1")]).plan(annotations, "configs: {retention.ms: 1000, segment.ms: 1000}")
-    };
-    assert_eq!(calls(&edit("")), ["UpdateTopic", "UpdateTopic"]);
-    let held = edit(WINDOW);
-    assert_eq!(calls(&held), ["UpdateTopic", "UpdateTopic [window]"]);
-    assert_eq!(Vec::from_iter(held.steps.iter().map(|step| step.impact)), [Impact::None, Impact::DataLoss]);
-    assert_eq!(
-        calls(&ours(&[("retention.ms", "1000")]).plan(WINDOW, "configs: {retention.ms: 2000}")),
-        ["UpdateTopic"]
-    );
-}
-
-#[test]
-fn a_loss_that_the_edit_does_not_spell_out_needs_a_token() {
-    let removed = ours(&[("retention.ms", "-1")]).plan("", "");
-    assert_eq!(calls(&removed), ["UpdateTopic [approval]"]);
-    assert!(effects(&removed).contains(&"inherits-retention"));
-    let starts_to_delete = ours(&[("cleanup.policy", "compact")]).plan("", "configs: {cleanup.policy: delete}");
-    assert_eq!(calls(&starts_to_delete), ["UpdateTopic [approval]"]);
-}
-
-#[test]
-fn a_config_that_somebody_else_set_stays() {
-    let theirs = ours(&[("retention.ms", "-1")]).on_record(|entry| Entry { configs: [].into(), ..entry });
-    assert!(theirs.plan("", "").is_in_sync());
-}
-
-#[test]
-fn a_topic_with_no_owner_is_taken_if_it_matches_and_otherwise_needs_adopting() {
-    let unowned = || Actual { entry: None, ..ours(&[]) };
-    assert_eq!(calls(&unowned().plan("", "")), ["PutParameter"]);
-    assert_eq!(refusal(&unowned().plan("", "partitions: 4")).0, Cause::NotOurs);
-    assert_eq!(calls(&unowned().plan(ADOPTING, "partitions: 4")), ["PutParameter", "UpdateTopic"]);
-    assert_eq!(refusal(&unowned().plan_for(Goal::Absent, DELETABLE, "partitions: 4")).0, Cause::NotOurs);
-}
-
-#[test]
-fn another_owners_or_manifests_topic_is_neither_changed_nor_deleted() {
-    for (owner, name) in [("them", "events"), ("us", "other")] {
-        let theirs = || Actual { entry: Some(entry_of(owner, name)), ..ours(&[]) };
-        assert_eq!(refusal(&theirs().plan(ADOPTING, "")).0, Cause::NotOurs);
-        assert_eq!(refusal(&theirs().plan_for(Goal::Absent, DELETABLE, "")).0, Cause::NotOurs);
-        assert!(theirs().plan(READ_ONLY, "").is_in_sync());
+    fn plan_for(self, goal: Goal, annotations: &str, spec: &str) -> Plan {
+        self.in_run(Run { goal, ..Run::sync() }).plan(annotations, spec)
     }
-}
-
-#[test]
-fn a_topic_is_deleted_only_if_its_manifest_says_so_and_no_stored_guard_forbids_it() {
-    assert_eq!(calls(&ours(&[]).deletable().plan_for(Goal::Absent, DELETABLE, "")), ["DeleteTopic"]);
-    assert_eq!(calls(&ours(&[]).plan_for(Goal::Absent, "", "")), ["PutParameter"]);
-    let protected =
-        ours(&[]).deletable().on_record(|entry| Entry { deletion_protection: Some("true".into()), ..entry });
-    assert_eq!(refusal(&protected.plan_for(Goal::Absent, DELETABLE, "")).0, Cause::Guarded);
-}
-
-#[test]
-fn a_prune_deletes_nothing_whose_entry_is_lost() {
-    assert_eq!(calls(&Actual { entry: None, ..ours(&[]) }.plan_for(Goal::Pruned, DELETABLE, "")), NOTHING);
-}
-
-#[test]
-fn a_guard_is_stored_although_the_rest_of_its_edit_is_refused() {
-    let plan = ours(&[]).plan(PROTECTED, "partitions: 1");
-    assert_eq!((calls(&plan), plan.has_refusal_to_come), (vec!["PutParameter".into()], true));
-}
-
-#[test]
-fn an_approval_that_an_edit_removes_still_holds_for_that_edit() {
-    let guarded =
-        ours(&[("retention.ms", "-1")]).on_record(|entry| Entry { approval: Some("required".into()), ..entry });
-    assert_eq!(
-        calls(&guarded.plan("", "configs: {retention.ms: 1}")),
-        ["PutParameter [approval]", "UpdateTopic [approval]"]
-    );
-}
-
-#[test]
-fn a_write_waits_for_a_busy_cluster_unless_it_is_urgent() {
-    let busy = || Actual { state: "UPDATING", ..ours(&[]) };
-    assert_eq!(calls(&busy().plan("", "partitions: 4")), ["UpdateTopic [pending]"]);
-    assert_eq!(
-        calls(&busy().plan("brokerkeeper.dev/urgent: incident 7", "partitions: 4")),
-        ["PutParameter", "UpdateTopic"]
-    );
-}
-
-#[test]
-fn without_a_route_an_update_is_announced_and_never_drops_a_config() {
-    let set = || ours(&[("segment.ms", "1000")]).without_route();
-    assert_eq!(calls(&set().plan("", "configs: {segment.ms: 2000}")), ["PutParameter", "UpdateTopic [pending]"]);
-    assert_eq!(refusal(&set().plan("", "")), (Cause::Invalid, "spec.configs.segment.ms"));
-    let theirs = set().on_record(|entry| Entry { configs: [].into(), ..entry });
-    assert_eq!(refusal(&theirs.plan("", "configs: {flush.ms: 1}")), (Cause::Invalid, "spec.configs"));
-}
-
-#[test]
-fn without_a_route_nothing_is_planned_until_the_last_write_must_have_shown() {
-    let after = |seconds: i64| {
-        let write_by_aws =
-            Some(WriteByAws { aim: "another".into(), at: jiff::Timestamp::from_second(-seconds).unwrap() });
-        ours(&[]).without_route().on_record(|entry| Entry { write_by_aws, ..entry }).plan("", "")
-    };
-    assert!(after(74).busy.is_some() && after(75).is_in_sync());
 }

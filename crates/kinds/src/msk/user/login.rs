@@ -7,7 +7,6 @@ use brokerkeeper_core::ownership::{self, TagChanges, Tags};
 use brokerkeeper_core::plan::{
     Action, Cause, Chain, Change, Cost, DeleteTarget, Effect, Impact, Item, Key, Plan, Refusal, Step,
 };
-use serde_json::Value;
 
 use super::Scram;
 use super::observation::Planner;
@@ -129,7 +128,7 @@ impl Planner<'_> {
     }
 
     fn naming_secret(&self) -> Vec<Change> {
-        vec![Change::new("secret", Value::Null, self.secret_name())]
+        vec![Change::setting("secret", self.secret_name())]
     }
 
     fn create_secret(&self, scram: &Scram) -> Result<Step, Refusal> {
@@ -140,7 +139,7 @@ impl Planner<'_> {
         let alias = scram.key.iter().filter(|key| is_alias(key) && key.len() <= 255);
         tags.extend(alias.map(|alias| (KEY_ALIAS.to_owned(), alias.clone())));
         let title = if scram.source.is_some() { "Copy the password" } else { "Generate a password" };
-        let changes = [self.naming_secret(), vec![Change::new(KEY_FIELD, Value::Null, scram.key.clone())]].concat();
+        let changes = [self.naming_secret(), vec![Change::setting(KEY_FIELD, scram.key.clone())]].concat();
         let step = self.step(title, "CreateSecret", Impact::None, changes);
         let call = SecretCall::Create { name: self.secret_name(), key: scram.key.clone(), password, tags };
         Ok(step.creating().costing(Cost::of(Item::Secret, 1)).sending(Some(call)))
@@ -185,7 +184,7 @@ impl Planner<'_> {
 
     pub(super) fn detach(&self) -> Option<Step> {
         let (cluster, arn) = self.both_arns().filter(|_| self.seen.is_attached())?;
-        let changes = vec![Change::new("secret", arn.as_str(), Value::Null)];
+        let changes = vec![Change::removing("secret", arn.as_str())];
         let step =
             Step::new("Detach the secret", "BatchDisassociateScramSecret", Impact::Disconnect, &cluster, changes);
         Some(step.with(Effect::CUTS_OFF_CLIENTS).sending(Some(SecretCall::Detach { cluster, arn })))
@@ -194,7 +193,7 @@ impl Planner<'_> {
     /// Returns the step that deletes the secret. It comes last, since a prune finds the user only by its tags.
     pub(super) fn delete_secret(&self) -> Option<Step> {
         let Secret { arn, name, .. } = self.seen.secret.clone().filter(|secret| !secret.is_deleted)?;
-        let changes = vec![Change::new("secret", name.as_str(), Value::Null)];
+        let changes = vec![Change::removing("secret", name.as_str())];
         let step = Step::new("Delete the secret, in seven days", "DeleteSecret", Impact::None, &arn, changes);
         Some(step.costing(Cost::of(Item::Secret, -1)).sending(Some(SecretCall::Delete { arn, name })))
     }

@@ -20,7 +20,7 @@ use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, Reference, schema_of};
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::resource::{Claim, Header, Home, Peers, Resource, ResourceId};
-use brokerkeeper_core::spec_types;
+use brokerkeeper_core::{annotations, spec_types};
 
 pub use super::secret_names::{SECRET_PREFIX, is_secret_of, names_in, principal_of, secret_prefix};
 pub use acl::Usage;
@@ -43,11 +43,10 @@ use secret::ACLS_TAG;
 /// A chain of `passwordFrom` that is this long is treated as a cycle.
 const MOST_PASSWORD_SOURCES: usize = 8;
 
-const ROTATE: Annotation = Annotation {
-    key: "brokerkeeper.dev/rotate-password",
-    values: &[],
-    about: "Each new value generates a new password. Clients with the old one cannot log in again.",
-};
+annotations! {
+    /// Each new value generates a new password. Clients with the old one cannot log in again.
+    ROTATE = "brokerkeeper.dev/rotate-password";
+}
 
 pub static KIND: Kind = Kind {
     api_version: API_VERSION,

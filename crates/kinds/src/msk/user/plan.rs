@@ -72,13 +72,11 @@ impl Planner<'_> {
     }
 
     fn add_guards_before_refusing(&self, plan: &mut Plan) {
-        let is_refused = !plan.refusals.is_empty() && self.context.goal == Goal::Present;
         if let Some(secret) = self.seen.secret.as_ref().filter(|secret| !secret.is_deleted) {
             tags::add_guards_before_refusing(&secret.arn, &secret.tags, &self.user.header, self.context, plan);
-        } else if let Some(claim) = self.claim_for(self.user).filter(|_| is_refused)
-            && let Some(step) = claim.guarding_step(&self.wanted_entry(self.user))
-        {
-            plan.store_guards_before_refusing(vec![step]);
+        } else {
+            let step = || self.claim_for(self.user)?.guarding_step(&self.wanted_entry(self.user));
+            plan.store_guards_before_refusing(self.context, || Vec::from_iter(step()));
         }
     }
 

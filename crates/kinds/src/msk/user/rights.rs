@@ -6,7 +6,6 @@ use brokerkeeper_core::plan::{
     Action, Cause, Change, DeleteTarget, Effect, Grouping, Hold, Impact, Key, Refusal, Retry, Standing, State, Step,
 };
 use brokerkeeper_core::resource::Goal;
-use serde_json::Value;
 
 use super::acl::{self, Acl, Acls, PLACEHOLDER};
 use super::closing::Closing;
@@ -54,15 +53,15 @@ impl Planner<'_> {
 
     fn acl_step(&self, title: &str, principal: &str, acls: &[Acl], is_removal: bool) -> Step {
         let change = |acl: &Acl| match is_removal {
-            true => Change::new(FIELD, acl.to_string(), Value::Null),
-            false => Change::new(FIELD, Value::Null, acl.to_string()),
+            true => Change::removing(FIELD, acl.to_string()),
+            false => Change::setting(FIELD, acl.to_string()),
         };
         let cuts_off = acls.iter().any(|acl| acl.is_allowed == is_removal);
         let name = if is_removal { "DeleteAcls" } else { "CreateAcls" };
         let impact = if cuts_off { Impact::Disconnect } else { Impact::None };
         let mut changes: Vec<_> = acls.iter().map(change).collect();
         if Some(principal) != self.user.principal().as_deref() {
-            changes.insert(0, Change::new("spec.principal", principal, Value::Null));
+            changes.insert(0, Change::removing("spec.principal", principal));
         }
         // Another user's step may write some of them first, and a saved plan still has the rest.
         let parts =
@@ -107,7 +106,7 @@ impl Planner<'_> {
     /// Adds the effects of first ACLs. Unauthenticated clients have no ACL, so even one on an idle resource counts.
     fn note_closing(&self, mut step: Step, closing: &Closing) -> Step {
         for (principal, acl) in &closing.carried {
-            step.changes.push(Change::new(format!("declared for {principal}"), Value::Null, acl.to_string()));
+            step.changes.push(Change::setting(format!("declared for {principal}"), acl.to_string()));
         }
         if closing.firsts.is_empty() {
             return step;

@@ -1,9 +1,15 @@
 //! Plans for the user `billing`, from what its cluster has to what its manifest declares.
 
+mod acls;
+mod edits;
+mod logins;
+mod manifests;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use brokerkeeper_core::plan::{Cause, Impact, Plan};
+use brokerkeeper_core::admission::admit;
+use brokerkeeper_core::plan::{Cause, Context, Impact, Plan};
 use brokerkeeper_core::resource::Goal;
 
 use super::acl::{Acl, Acls, Operation, Rights, TOPIC};
@@ -14,6 +20,8 @@ use crate::planning::*;
 
 const SCRAM: &str = "scram: {kmsKeyID: key-1}";
 const PRINCIPAL: &str = "principal: 'User:billing'";
+const BY_REFERENCE: &str = "clusterRef: {from: {name: orders}}";
+const ADMIN_LOGIN: &str = "brokerkeeper.dev/kafka-login: AmazonMSK_brokerkeeper_orders_admin";
 const READS_EVENTS: &str = "acl: [{allow: [read], topic: events}]";
 
 fn secret_arn(user: &str) -> String {
@@ -33,7 +41,10 @@ struct Actual {
     acls: Acls,
     attached: Vec<&'static str>,
     topics: Vec<&'static str>,
-    cluster_edits: Vec<(&'static str, &'static str)>,
+    cluster_edits: Vec<Edit<'static>>,
+    /// Changes anything else in the observation.
+    event: Option<Box<dyn FnOnce(&mut Observation)>>,
+    run: Run,
 }
 
 fn scram_user_of(owner: &str) -> Actual {
@@ -53,14 +64,46 @@ fn principal_reading(topic: &str) -> Actual {
     Actual { entry: Some(entry_of("us", "billing")), acls, ..Actual::default() }
 }
 
+fn user(name: &str, annotations: &str, spec: &[&str]) -> String {
+    let link = format!("clusterARN: '{}'", cluster_arn("orders"));
+    let link = if spec.concat().contains("clusterRef") { None } else { Some(link.as_str()) };
+    manifest("KafkaUser", name, annotations, &Vec::from_iter(link.into_iter().chain(spec.iter().copied())).join(", "))
+}
+
+/// Gives the ACLs that rules mean.
+fn acls(rules: &str) -> BTreeSet<Acl> {
+    Run::sync().with(&user("a", "", &[PRINCIPAL, rules]), |user: &KafkaUser, _| user.rules.clone())
+}
+
 impl Actual {
-    fn plan_for(self, goal: Goal, annotations: &str, spec: &[&str]) -> Plan {
-        let spec = format!("clusterARN: '{}', {}", cluster_arn("orders"), spec.join(", "));
-        plan_for(goal, &manifest("KafkaUser", "billing", annotations, &spec), |user: &KafkaUser, context| {
+    fn in_run(self, run: Run) -> Self {
+        Self { run, ..self }
+    }
+
+    fn on(self, edits: &[Edit<'static>]) -> Self {
+        Self { cluster_edits: edits.to_vec(), ..self }
+    }
+
+    fn seen(self, event: impl FnOnce(&mut Observation) + 'static) -> Self {
+        Self { event: Some(Box::new(event)), ..self }
+    }
+
+    fn granting(mut self, principal: &str, rules: &str) -> Self {
+        self.acls.insert(principal.into(), acls(rules));
+        self
+    }
+
+    fn with<R>(
+        self,
+        annotations: &str,
+        spec: &[&str],
+        work: impl FnOnce(&KafkaUser, &Observation, &Context) -> R,
+    ) -> R {
+        self.run.with(&user("billing", annotations, spec), |user: &KafkaUser, context| {
             let host = user.link.host(context.peers, Some(cluster("orders", &self.cluster_edits).into()));
             let names = [(TOPIC, self.topics.iter().map(|name| name.to_string()).collect())].into();
             let (secret, namesake) = if user.scram().is_some() { (self.secret, None) } else { (None, self.secret) };
-            let seen = Observation {
+            let mut seen = Observation {
                 record: record_of(Subject::Principal("User:billing".into()), self.entry),
                 secret,
                 namesake,
@@ -69,96 +112,16 @@ impl Actual {
                 usage: Some(Usage { names }.into()),
                 ..Observation::of(host)
             };
-            plan(user, &seen, context)
+            self.event.into_iter().for_each(|event| event(&mut seen));
+            work(user, &seen, context)
         })
     }
 
     fn plan(self, annotations: &str, spec: &[&str]) -> Plan {
-        self.plan_for(Goal::Present, annotations, spec)
+        self.with(annotations, spec, |user, seen, context| admit(plan(user, seen, context), &user.header, context))
     }
-}
 
-#[test]
-fn a_new_user_gets_its_secret_then_its_login_and_then_its_acls() {
-    let plan = Actual::default().plan("", &[SCRAM, READS_EVENTS]);
-    assert_eq!(calls(&plan), ["CreateSecret", "BatchAssociateScramSecret", "CreateAcls"]);
-    assert!(scram_user_of("us").plan("", &[SCRAM]).is_in_sync());
-}
-
-#[test]
-fn a_login_that_the_cluster_lacks_is_refused() {
-    let only_iam =
-        Actual { cluster_edits: vec![("scram: {enabled: true}", "scram: {enabled: false}")], ..Actual::default() };
-    assert_eq!(refusal(&only_iam.plan("", &[SCRAM])), (Cause::Invalid, "spec.scram"));
-}
-
-#[test]
-fn a_rotation_is_a_disconnect_and_the_key_cannot_change() {
-    let rotated = scram_user_of("us").plan("brokerkeeper.dev/rotate-password: again", &[SCRAM]);
-    assert_eq!((calls(&rotated), rotated.steps[0].impact), (vec!["PutSecretValue".into()], Impact::Disconnect));
-    let rekeyed = scram_user_of("us").plan("", &["scram: {kmsKeyID: key-2}"]);
-    assert_eq!(refusal(&rekeyed), (Cause::Immutable, "spec.scram.kmsKeyID"));
-}
-
-#[test]
-fn a_changed_rule_is_granted_before_the_old_one_is_revoked() {
-    let plan = principal_reading("old").plan(WINDOW, &[PRINCIPAL, READS_EVENTS]);
-    assert_eq!(calls(&plan), ["CreateAcls", "DeleteAcls"]);
-    assert_eq!(Vec::from_iter(plan.steps.iter().map(|step| step.gating.revokes)), [false, true]);
-    assert!(effects(&plan).contains(&"stays-closed"));
-    assert!(principal_reading("events").plan("", &[PRINCIPAL, READS_EVENTS]).is_in_sync());
-}
-
-#[test]
-fn a_first_acl_needs_a_token_only_if_another_login_could_be_using_the_topic() {
-    let first_acl = |topics, attached, acls| {
-        let actual = Actual { topics, attached, acls, entry: Some(entry_of("us", "billing")), ..Actual::default() };
-        calls(&actual.plan("", &[PRINCIPAL, READS_EVENTS]))
-    };
-    assert_eq!(first_acl(vec!["events"], vec!["shipping"], Acls::new()), ["CreateAcls [approval]"]);
-    assert_eq!(first_acl(vec!["other"], vec!["shipping"], Acls::new()), ["CreateAcls"]);
-    assert_eq!(first_acl(vec!["events"], vec!["billing"], Acls::new()), ["CreateAcls"]);
-    let closed_already = [("User:shipping".to_owned(), reading("events"))].into();
-    assert_eq!(first_acl(vec!["events"], vec!["shipping"], closed_already), ["CreateAcls"]);
-}
-
-#[test]
-fn a_principal_with_no_owner_is_taken_if_it_matches_and_otherwise_needs_adopting() {
-    let unowned = |topic| Actual { entry: None, ..principal_reading(topic) };
-    assert_eq!(calls(&unowned("events").plan("", &[PRINCIPAL, READS_EVENTS])), ["PutParameter"]);
-    assert_eq!(refusal(&unowned("old").plan("", &[PRINCIPAL, READS_EVENTS])).0, Cause::NotOurs);
-    assert_eq!(calls(&unowned("old").plan(ADOPTING, &[PRINCIPAL])), ["PutParameter", "DeleteAcls"]);
-    assert_eq!(refusal(&unowned("events").plan("", &[SCRAM, READS_EVENTS])), (Cause::NotOurs, "spec.name"));
-}
-
-#[test]
-fn another_owners_user_is_neither_changed_nor_deleted_in_either_form() {
-    for (goal, form) in [(Goal::Present, SCRAM), (Goal::Absent, SCRAM), (Goal::Present, PRINCIPAL)] {
-        assert_eq!(refusal(&scram_user_of("them").plan_for(goal, ADOPTING, &[form])).0, Cause::NotOurs);
+    fn plan_for(self, goal: Goal, annotations: &str, spec: &[&str]) -> Plan {
+        self.in_run(Run { goal, ..Run::sync() }).plan(annotations, spec)
     }
-}
-
-#[test]
-fn a_delete_revokes_then_detaches_and_deletes_the_secret_last() {
-    let user = || Actual { acls: principal_reading("events").acls, ..scram_user_of("us") };
-    let deleted = |annotations| user().plan_for(Goal::Absent, annotations, &[SCRAM, READS_EVENTS]);
-    assert_eq!(calls(&deleted("")), ["DeleteAcls", "BatchDisassociateScramSecret", "DeleteSecret"]);
-    assert!(deleted(RETAINED).is_in_sync());
-    assert_eq!(refusal(&deleted(PROTECTED)).0, Cause::Guarded);
-}
-
-#[test]
-fn a_prune_revokes_nothing_whose_entry_is_lost() {
-    assert_eq!(calls(&principal_reading("events").plan_for(Goal::Pruned, "", &[PRINCIPAL])), ["DeleteAcls"]);
-    let lost = Actual { entry: None, ..principal_reading("events") };
-    assert!(lost.plan_for(Goal::Pruned, "", &[PRINCIPAL]).is_in_sync());
-}
-
-#[test]
-fn without_iam_no_acl_may_lock_brokerkeeper_out() {
-    let rule = "acl: [{allow: [describe], cluster: true}]";
-    let only_scram =
-        Actual { cluster_edits: vec![("iam: {enabled: true}", "iam: {enabled: false}")], ..Actual::default() };
-    assert_eq!(refusal(&only_scram.plan("", &[PRINCIPAL, rule])), (Cause::Invalid, "spec.acl"));
-    assert_eq!(calls(&Actual::default().plan("", &[PRINCIPAL, rule])), ["CreateAcls"]);
 }

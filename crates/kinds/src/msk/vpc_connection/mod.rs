@@ -1,6 +1,8 @@
 //! The kind `VPCConnection`. It has no name in AWS, so it is found by its tags, or by what it connects.
 
 mod plan;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, OnceLock};
 
@@ -58,6 +60,7 @@ spec_types! {
 }
 
 /// A VPC connection as its manifest declares it. A field that was left out is `None` or empty.
+#[derive(Default)]
 pub struct VpcConnection {
     header: Header,
     authentication: Option<String>,
@@ -168,16 +171,7 @@ impl VpcConnection {
 
     /// Builds a placeholder for a connection that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, target_arn: String) -> Self {
-        Self {
-            header,
-            authentication: None,
-            target_arn: Some(target_arn),
-            target_manifest: None,
-            vpc: None,
-            placement: Placement::default(),
-            tags: Tags::new(),
-            unresolved: Vec::new(),
-        }
+        Self { header, target_arn: Some(target_arn), ..Self::default() }
     }
 }
 

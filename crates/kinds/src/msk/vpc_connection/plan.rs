@@ -135,7 +135,7 @@ impl Tagged for Observed {
 }
 
 fn delete(found: &Observed, title: &str, impact: Impact) -> Step {
-    let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
+    let changes = vec![Change::removing("arn", found.arn.as_str())];
     let step = Step::new(title, "DeleteVpcConnection", impact, &found.arn, changes);
     step.taking(CREATE_OR_DELETE).costing(Cost::Unknown).sending(Some(Call::Delete { arn: found.arn.clone() }))
 }
@@ -188,10 +188,8 @@ fn create(wanted: &VpcConnection, seen: &Observation, context: &Context, plan: &
         placement: wanted.placement.clone(),
         tags: ownership::wanted_tags(&wanted.tags, &wanted.header, context.owner),
     });
-    let changes: Vec<_> = declared(wanted, &seen.target)
-        .into_iter()
-        .map(|(field, value)| Change::new(field, Value::Null, value))
-        .collect();
+    let changes: Vec<_> =
+        declared(wanted, &seen.target).into_iter().map(|(field, value)| Change::setting(field, value)).collect();
     // The key leaves out the target's looked-up ARN, which is unknown until the cluster is created.
     let thing = (
         context.location(&wanted.header, &wanted.placement.subnets),
@@ -252,7 +250,7 @@ fn update(
     for twin in twins.iter().filter(|twin| twin.state != "DELETING" && twin.route() == found.route()) {
         let hold = Hold::Pending("the doubled connection to leave the state CREATING".to_owned());
         let step = delete(twin, "Delete a connection that was created twice", Impact::Repair);
-        plan.push(&mut Chain::default(), step.held((twin.state == "CREATING").then_some(hold)));
+        plan.steps.push(step.held((twin.state == "CREATING").then_some(hold)).independent());
     }
     Ok(())
 }

@@ -1,31 +1,21 @@
 //! The annotations that say how a cluster's partitions are treated.
 
-use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::annotations;
 use brokerkeeper_core::manifest::Document;
 use bytesize::{ByteSize, KIB, MIB, TIB};
 
 use crate::msk::cluster::model::settings::Settings;
 
-pub const HEALTH_GATE: Annotation = Annotation {
-    key: "brokerkeeper.dev/health-gate",
-    values: &["on", "off"],
-    about: "With `\"off\"`, brokers restart even though replicas are out of sync, and shrink even though some are idle.",
-};
-pub const PARTITIONS: Annotation = Annotation {
-    key: "brokerkeeper.dev/partitions",
-    values: &["managed", "unmanaged"],
-    about: "With `managed`, partitions are moved when the number of brokers changes. That needs a route to the brokers.",
-};
-pub const MOVE_RATE: Annotation = Annotation {
-    key: "brokerkeeper.dev/move-rate",
-    values: &[],
-    about: "The throttle for moving or adding replicas, for each broker and second: from `1KiB` to `1TiB`, by default `50MiB`.",
-};
-pub const LOGIN: Annotation = Annotation {
-    key: "brokerkeeper.dev/kafka-login",
-    values: &[],
-    about: "The name or ARN of a secret in Secrets Manager to log in to the brokers with: `username` and `password`, or `certificate` and `privateKey`. Without it, IAM or no login is used.",
-};
+annotations! {
+    /// With `"off"`, brokers restart even though replicas are out of sync, and shrink even though some are idle.
+    pub HEALTH_GATE = "brokerkeeper.dev/health-gate" ["on", "off"];
+    /// With `managed`, partitions are moved when the number of brokers changes. That needs a route to the brokers.
+    pub PARTITIONS = "brokerkeeper.dev/partitions" ["managed", "unmanaged"];
+    /// The throttle for moving or adding replicas, for each broker and second: from `1KiB` to `1TiB`, by default `50MiB`.
+    pub MOVE_RATE = "brokerkeeper.dev/move-rate";
+    /// The name or ARN of a secret in Secrets Manager to log in to the brokers with: `username` and `password`, or `certificate` and `privateKey`. Without it, IAM or no login is used.
+    pub LOGIN = "brokerkeeper.dev/kafka-login";
+}
 
 pub struct Handling {
     pub is_gated: bool,

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::Document;
-use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::Plan;
 use brokerkeeper_core::resource::Resource;
+use brokerkeeper_core::{annotations, ownership};
 
 use super::model::fields;
 use super::model::knowledge::Knowledge;
@@ -29,21 +29,14 @@ use handling::{HEALTH_GATE, Handling, LOGIN, MOVE_RATE, PARTITIONS};
 use resource::Secrets;
 use spec::{ClusterSpec, CommonSpec, ProvisionedSpec, ServerlessClusterSpec, ServerlessSpec};
 
-pub const CONFIGURATION: Annotation = Annotation {
-    key: "brokerkeeper.dev/configuration",
-    values: &[],
-    about: "Run the latest revision of this `Configuration`: a manifest of the same namespace, or else the configuration of that name in AWS.",
-};
-const SCRAM_SECRETS: Annotation = Annotation {
-    key: "brokerkeeper.dev/scram-secrets",
-    values: &["exclusive", "add-only"],
-    about: "With `add-only`, SCRAM secrets that the manifest does not list stay attached.",
-};
-const SCRAM_MANAGER: Annotation = Annotation {
-    key: "kafka.services.k8s.aws/scram-secrets-managed-by",
-    values: &[],
-    about: "With `external`, SCRAM secrets are neither attached nor removed.",
-};
+annotations! {
+    /// Run the latest revision of this `Configuration`: a manifest of the same namespace, or else the configuration of that name in AWS.
+    pub CONFIGURATION = "brokerkeeper.dev/configuration";
+    /// With `add-only`, SCRAM secrets that the manifest does not list stay attached.
+    SCRAM_SECRETS = "brokerkeeper.dev/scram-secrets" ["exclusive", "add-only"];
+    /// With `external`, SCRAM secrets are neither attached nor removed.
+    SCRAM_MANAGER = "kafka.services.k8s.aws/scram-secrets-managed-by";
+}
 pub const ANNOTATIONS: &[Annotation] = &[
     CONFIGURATION,
     ALLOW_MIGRATION,

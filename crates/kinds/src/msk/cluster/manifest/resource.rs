@@ -14,6 +14,7 @@ use crate::msk::cluster::model::scaling::Autoscaling;
 use crate::msk::cluster::model::settings::{Methods, by_authentication};
 use crate::msk::{configuration, names};
 
+#[derive(Default)]
 pub struct Cluster {
     pub(crate) header: Header,
     pub name: String,
@@ -32,6 +33,7 @@ pub struct Cluster {
     pub autoscaling: Option<Option<Autoscaling>>,
 }
 
+#[derive(Default)]
 pub enum Form {
     /// `prefix` is the path to these fields in the manifest.
     Provisioned {
@@ -40,11 +42,13 @@ pub enum Form {
     },
     Serverless(ServerlessSpec),
     /// The manifest adopts an existing cluster, and does not say whether it is provisioned or serverless.
+    #[default]
     Either,
 }
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Default)]
 pub(crate) enum Secrets {
+    #[default]
     LeftAlone,
     Exactly(BTreeSet<String>),
     AtLeast(BTreeSet<String>),
@@ -53,19 +57,7 @@ pub(crate) enum Secrets {
 impl Cluster {
     /// Builds a placeholder for a cluster that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, name: String) -> Self {
-        Self {
-            header,
-            name,
-            form: Form::Either,
-            tags: Tags::new(),
-            policy: None,
-            secrets: Secrets::LeftAlone,
-            follows: None,
-            unresolved: Vec::new(),
-            may_migrate: false,
-            handling: Handling::default(),
-            autoscaling: None,
-        }
+        Self { header, name, ..Self::default() }
     }
 
     pub fn provisioned(&self) -> Option<&ProvisionedSpec> {

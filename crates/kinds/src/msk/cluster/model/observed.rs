@@ -1,7 +1,5 @@
 //! A cluster as AWS describes it.
 
-use std::fmt;
-
 use brokerkeeper_core::ownership::Tags;
 use jiff::Timestamp;
 
@@ -28,21 +26,14 @@ pub struct Observed {
     pub zookeeper: [Option<Box<str>>; 2],
 }
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
 pub enum Shape {
+    #[display("provisioned")]
     Provisioned(Box<Settings>),
+    #[display("serverless")]
     Serverless(Vec<Placement>),
+    #[display("of a type that this release cannot read")]
     Unknown,
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Provisioned(_) => "provisioned",
-            Self::Serverless(_) => "serverless",
-            Self::Unknown => "of a type that this release cannot read",
-        })
-    }
 }
 
 impl Observed {

@@ -41,24 +41,22 @@ impl Policy {
         })
     }
 
-    /// Returns the actions that no statement allows to this service.
+    /// Returns the actions that this service is not allowed. A deny with a condition may not apply, so it is ignored.
     pub fn withholds<'a>(&self, service: &str, actions: &[&'a str]) -> Vec<&'a str> {
-        let statements = members(&self.0["Statement"]);
-        let is_for_it = |statement: &&Value| {
-            let principal = &statement["Principal"];
-            let is_named = members(&principal["Service"]).contains(&service.into()) || *principal == "*";
-            statement["Effect"] == "Allow" && (is_named || members(&principal["AWS"]).contains(&"*".into()))
+        let statements = members(&meaning("", &self.0)["Statement"]);
+        let has = |effect: &str, action: &str| {
+            let covers =
+                |pattern: &str| pattern.strip_suffix('*').map_or(pattern == action, |to| action.starts_with(to));
+            statements.iter().any(|statement| {
+                let names = |key: &str, name: &str| members(&statement["Principal"][key]).contains(&name.into());
+                statement["Effect"] == effect
+                    && (effect == "Allow" || statement["Condition"].is_null())
+                    && (names("Service", service) || names("AWS", "*"))
+                    && members(&statement["Action"]).iter().filter_map(Value::as_str).any(covers)
+            })
         };
-        let allowed = statements.iter().filter(is_for_it).flat_map(|statement| members(&statement["Action"]));
-        let allowed: Vec<_> = allowed.filter_map(|pattern| Some(pattern.as_str()?.to_lowercase())).collect();
-        let covers = |pattern: &String, action: &str| {
-            pattern.strip_suffix('*').map_or(pattern == action, |prefix| action.starts_with(prefix))
-        };
-        actions
-            .iter()
-            .copied()
-            .filter(|action| !allowed.iter().any(|one| covers(one, &action.to_lowercase())))
-            .collect()
+        let is_allowed = |action: &str| has("Allow", action) && !has("Deny", action);
+        actions.iter().copied().filter(|action| !is_allowed(&action.to_lowercase())).collect()
     }
 
     /// Returns a diff of two policies. Both are normalised first, so that only a change of meaning shows.

@@ -1,12 +1,11 @@
 //! Storage autoscaling, as a manifest declares it and as AWS has it.
 
-use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::annotations;
 
-pub const AUTOSCALING: Annotation = Annotation {
-    key: "brokerkeeper.dev/storage-autoscaling",
-    values: &[],
-    about: "Such as `max=2000,target=60`: AWS grows each volume up to `max` GiB whenever it is `target` percent full, from 10 to 80. `\"off\"` removes it.",
-};
+annotations! {
+    /// Such as `max=2000,target=60`: AWS grows each volume up to `max` GiB whenever it is `target` percent full, from 10 to 80. `"off"` removes it.
+    pub AUTOSCALING = "brokerkeeper.dev/storage-autoscaling";
+}
 
 pub(crate) const POLICY_NAME: &str = "brokerkeeper-storage";
 

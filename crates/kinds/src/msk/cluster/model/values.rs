@@ -1,7 +1,6 @@
 //! The values that a cluster's fields take. AWS adds new ones, so none of these lists is closed.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -65,7 +64,20 @@ aws_enum!(Rebalancing { Active = "ACTIVE", Paused = "PAUSED" });
 aws_enum!(StorageMode { Local = "LOCAL", Tiered = "TIERED" });
 
 /// Such as `3.6.0`, `2.8.2.tiered` or `3.9.x.kraft`. Not semver.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    derive_more::Display,
+)]
 #[serde(transparent)]
 pub struct KafkaVersion(pub String);
 
@@ -101,12 +113,6 @@ impl KafkaVersion {
 
     pub fn is_tiered_build(&self) -> bool {
         self.0.ends_with(".tiered")
-    }
-}
-
-impl fmt::Display for KafkaVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

@@ -1,9 +1,6 @@
 //! Locking a cluster down without cutting off its declared users.
 //!
-//! 1. The new authentication methods are turned on, and the old ones stay on.
-//! 2. Each user gets its login and its ACLs, and the cluster waits for that.
-//! 3. `allow.everyone.if.no.acl.found` becomes false.
-//! 4. The old authentication methods and the plaintext listener are turned off.
+//!     AddLogins ─► the users get their logins and ACLs ─► RequireAcls ─► CloseOldLogins
 //!
 //! None of this applies to a cluster that no `KafkaUser` names.
 
@@ -20,20 +17,40 @@ use crate::msk::cluster::model::values::ClientBroker;
 use crate::msk::user::acl::{self, Acls};
 use crate::msk::user::{self, KafkaUser};
 
-fn has_every_login(cluster: &Settings, target: &Settings) -> bool {
-    target.authentication.is_within(cluster.authentication)
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    /// The new authentication methods are turned on, and the old ones stay on.
+    AddLogins,
+    /// `allow.everyone.if.no.acl.found` becomes false.
+    RequireAcls,
+    /// The old authentication methods and the plaintext listener are turned off.
+    CloseOldLogins,
+}
+
+impl Phase {
+    /// Returns the latest phase that the step has a part in.
+    fn of(step: Transition) -> Self {
+        match (step.closes_a_way_in(), step.starts_to_require_acls()) {
+            (true, _) => Self::CloseOldLogins,
+            (false, true) => Self::RequireAcls,
+            (false, false) => Self::AddLogins,
+        }
+    }
+}
+
+fn has_every_login(step: Transition) -> bool {
+    step.target.authentication.is_within(step.before.authentication)
 }
 
 fn locks(step: Transition) -> bool {
-    step.closes_a_way_in() || step.starts_to_require_acls()
+    Phase::of(step) > Phase::AddLogins
 }
 
-/// Counts the stages of the order above that this step would skip.
+/// Counts the phases that this step would skip.
 pub fn risk(step: Transition) -> usize {
-    let Transition { before, target, knowledge, .. } = step;
-    let has_acls_to_come = knowledge.denies_without_acl(target) && !knowledge.denies_without_acl(before);
-    usize::from(locks(step) && !has_every_login(before, target))
-        + usize::from(step.closes_a_way_in() && has_acls_to_come)
+    let has_acls_to_come = Transition { after: step.target, ..step }.starts_to_require_acls();
+    let unfinished = [(Phase::AddLogins, !has_every_login(step)), (Phase::RequireAcls, has_acls_to_come)];
+    unfinished.into_iter().filter(|(phase, is_due)| *is_due && *phase < Phase::of(step)).count()
 }
 
 pub fn needs_both_listeners(before: &Settings, target: &Settings) -> bool {
@@ -42,7 +59,7 @@ pub fn needs_both_listeners(before: &Settings, target: &Settings) -> bool {
 
 /// Holds a locking step until the users are ready, unless AWS's rules put it before the methods that they need.
 pub fn hold(step: Transition, header: &Header, context: &Context) -> Option<Hold> {
-    if !locks(step) || !has_every_login(step.before, step.target) {
+    if !locks(step) || !has_every_login(step) {
         return None;
     }
     let unread =

@@ -1,6 +1,6 @@
 //! The move from ZooKeeper to KRaft: what AWS asks of the cluster, and what we ask of its owner.
 
-use brokerkeeper_core::annotation::Annotation;
+use brokerkeeper_core::annotations;
 
 use super::invariant::Invariant;
 use crate::msk::cluster::manifest::findings::Findings;
@@ -8,11 +8,10 @@ use crate::msk::cluster::model::fields;
 use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::model::values::KafkaVersion;
 
-pub const ALLOW_MIGRATION: Annotation = Annotation {
-    key: "brokerkeeper.dev/allow-migration",
-    values: &["kraft"],
-    about: "Lets an edit of `kafkaVersion` move the cluster from ZooKeeper to KRaft, which cannot be undone.",
-};
+annotations! {
+    /// Lets an edit of `kafkaVersion` move the cluster from ZooKeeper to KRaft, which cannot be undone.
+    pub ALLOW_MIGRATION = "brokerkeeper.dev/allow-migration" ["kraft"];
+}
 
 /// AWS requires these conditions at the moment of the migration.
 #[rustfmt::skip]

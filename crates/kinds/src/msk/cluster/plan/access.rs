@@ -2,21 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, TagChanges, Tags};
-use brokerkeeper_core::plan::{Chain, Change, Effect, Impact, Key, Plan, Refusal, Repeat, Step};
-use serde_json::Value;
+use brokerkeeper_core::plan::{Change, Effect, Impact, Key, Plan, Refusal, Repeat, Step};
 
 use super::effects::OPENS_TO_EVERYONE;
 use crate::msk::cluster::manifest::resource::Secrets;
 use crate::msk::cluster::model::calls::Call;
 use crate::msk::cluster::model::policy::Policy;
 use crate::msk::cluster::{Cluster, Observation};
-use crate::msk::{tags, user};
+use crate::msk::secret_names::is_secret_of;
 
 const SECRETS: &str = "spec.associatedSCRAMSecrets";
 const SECRETS_PER_CALL: usize = 10;
-/// No listing shows a policy, so this tag marks the clusters to check for one after their manifests drop it.
-pub const HAD_POLICY: &str = "brokerkeeper.dev/had-policy";
 
 #[derive(Default)]
 pub struct SecretSteps {
@@ -37,7 +33,7 @@ pub fn secret_steps(
     };
     let missing: BTreeSet<&String> = declared.difference(&seen.secrets).collect();
     let is_surplus =
-        |arn: &&String| matches!(cluster.secrets, Secrets::Exactly(_)) && !user::is_secret_of(arn, &cluster.name);
+        |arn: &&String| matches!(cluster.secrets, Secrets::Exactly(_)) && !is_secret_of(arn, &cluster.name);
     let surplus: Vec<String> = seen.secrets.difference(declared).filter(is_surplus).cloned().collect();
     if !missing.is_empty() && !has_scram && plan.refusals.is_empty() && plan.facts.operation.is_none() {
         plan.refusals.push(Refusal::invalid(
@@ -51,7 +47,7 @@ pub fn secret_steps(
     let declared: Vec<&String> = declared.iter().collect();
     let attach = declared.chunks(SECRETS_PER_CALL).filter_map(|batch| {
         let secrets: Vec<String> = batch.iter().copied().filter(|secret| missing.contains(secret)).cloned().collect();
-        let changes = secrets.iter().map(|secret| Change::new(SECRETS, Value::Null, secret.as_str())).collect();
+        let changes = secrets.iter().map(|secret| Change::setting(SECRETS, secret.as_str())).collect();
         let thing = (location, batch);
         let mut step = Step::new("Attach SCRAM secrets", "BatchAssociateScramSecret", Impact::None, thing, Vec::new());
         step.because.push("Secrets can be attached once SCRAM is on.".to_owned());
@@ -59,7 +55,7 @@ pub fn secret_steps(
             .then(|| step.showing(changes).sending(arn().map(|arn| Call::AttachSecrets { arn, secrets })))
     });
     let detach = surplus.chunks(SECRETS_PER_CALL).map(|batch| {
-        let changes = batch.iter().map(|secret| Change::new(SECRETS, secret.as_str(), Value::Null)).collect();
+        let changes = batch.iter().map(|secret| Change::removing(SECRETS, secret.as_str())).collect();
         let step =
             Step::new("Remove SCRAM secrets", "BatchDisassociateScramSecret", Impact::Disconnect, arn(), changes)
                 .with(Effect::CUTS_OFF_CLIENTS)
@@ -90,17 +86,4 @@ pub fn policy_step(cluster: &Cluster, seen: &Observation, location: Key) -> Opti
     let opens = declared.is_some_and(Policy::lets_everyone_in) && !current.is_some_and(Policy::lets_everyone_in);
     let step = if opens { step.with(OPENS_TO_EVERYONE) } else { step };
     Some(step.approved_with(version).repeated(repeat))
-}
-
-/// Returns the [`HAD_POLICY`] tag if it is due, unless it would take the room of a declared tag or a guard.
-pub fn policy_mark(cluster: &Cluster, tags: &Tags) -> Option<(String, String)> {
-    let is_wanted = matches!(cluster.policy, Some(Some(_))) && !cluster.header.read_only;
-    (is_wanted && tags.len() < MOST_DECLARED_TAGS && !tags.contains_key(HAD_POLICY))
-        .then(|| (HAD_POLICY.to_owned(), "true".to_owned()))
-}
-
-pub fn mark_step(cluster: &Cluster, seen: &Observation) -> Option<Step> {
-    let found = seen.cluster.as_ref()?;
-    let changes = TagChanges::setting([policy_mark(cluster, &found.tags)?].into());
-    tags::steps(&found.arn, &found.tags, &changes, &mut Chain::default()).pop()
 }

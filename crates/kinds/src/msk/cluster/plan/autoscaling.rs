@@ -1,16 +1,12 @@
 //! Storage autoscaling: a target and a policy in Application Auto Scaling.
 
 use brokerkeeper_core::manifest::Document;
-use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, TagChanges};
 use brokerkeeper_core::plan::{Action, Chain, Change, DeleteTarget, Hold, Impact, Key, Plan, Refusal, Retry, Step};
 use serde_json::Value;
 
 use crate::msk::cluster::model::scaling::{AUTOSCALING, Autoscaling, POLICY_NAME, Scaling, parse};
 use crate::msk::cluster::{Cluster, Form, Observation, Observed};
-use crate::msk::tags;
-
-/// This tag marks the clusters to check for autoscaling after their manifests drop the annotation.
-const HAD_AUTOSCALING: &str = "brokerkeeper.dev/had-autoscaling";
+use crate::msk::state_tags::StateTag;
 
 #[derive(Debug)]
 pub enum Call {
@@ -48,11 +44,11 @@ pub(crate) fn read(document: &mut Document, form: &Form) -> Option<Option<Autosc
 
 /// Returns whether autoscaling has to be read for a cluster that is not being deleted.
 pub fn is_of_interest(cluster: &Cluster, found: &Observed) -> bool {
-    cluster.autoscaling.is_some() || found.tags.contains_key(HAD_AUTOSCALING)
+    cluster.autoscaling.is_some() || StateTag::HadAutoscaling.value(&found.tags).is_some()
 }
 
 fn removal(arn: &str, scaling: &Scaling) -> Step {
-    let changes = vec![Change::new(AUTOSCALING.field(), format!("max={}", scaling.max), Value::Null)];
+    let changes = vec![Change::removing(AUTOSCALING.field(), format!("max={}", scaling.max))];
     Step::new("Remove storage autoscaling", "DeregisterScalableTarget", Impact::None, arn, changes)
         .sending(Some(Call::Deregister { arn: arn.to_owned() }))
 }
@@ -107,13 +103,9 @@ pub(crate) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first:
         let step = Step::new("Set when the storage grows", "PutScalingPolicy", Impact::None, location, changes);
         steps.push(step.sending(arn().map(|arn| Call::PutPolicy { arn, name, target })));
     }
-    let has_no_mark =
-        |found: &&Observed| found.tags.len() < MOST_DECLARED_TAGS && !found.tags.contains_key(HAD_AUTOSCALING);
-    if let Some(found) = found.filter(has_no_mark).filter(|_| !steps.is_empty() && !cluster.header.read_only) {
-        let mark = TagChanges::setting([(HAD_AUTOSCALING.to_owned(), "true".to_owned())].into());
-        let mark = tags::steps(&found.arn, &found.tags, &mark, &mut first.clone());
-        plan.steps.extend(mark.into_iter().map(|step| step.bookkeeping()));
-    }
+    let to_mark = found.filter(|_| !steps.is_empty() && !cluster.header.read_only);
+    let mark = to_mark.and_then(|found| StateTag::HadAutoscaling.step(&found.arn, &found.tags, "true"));
+    plan.steps.extend(mark.map(|step| first.clone().link(step).bookkeeping()));
     steps.into_iter().for_each(|step| plan.push(&mut chain, step));
 }
 

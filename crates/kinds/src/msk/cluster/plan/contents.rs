@@ -18,7 +18,7 @@ use crate::msk::partitions::factor_tags;
 use crate::msk::topic::configs::{self, Configs};
 use crate::msk::topic::profile::{self, KAFKA_4};
 use crate::msk::topic::{self, Topic, rules};
-use crate::msk::user;
+use crate::msk::{state_tags, user};
 
 const DELETES_RECORDS: Effect =
     Effect::new("data-loss", "topics that inherit their retention may lose records within minutes of the restart");
@@ -83,6 +83,13 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
     let reason = format!("A resource that stays still uses the cluster: {}.", some_of(&staying));
     let help = format!("Delete that first, without {}: retain.", Annotation::DELETION_POLICY.key);
     Err(Refusal::new(Cause::InUse, "metadata.name", reason, help))
+}
+
+/// Names the recorded topics and principals, since their manifests may not be in the run that deletes the cluster.
+pub fn lost_in_delete(seen: &Observation) -> Option<Effect> {
+    let names = seen.record.as_ref()?.iter().map(|(Subject::Topic(name) | Subject::Principal(name), _)| name.clone());
+    let effect = Effect::new("deletes-contents", "its topics and ACLs go with it");
+    Some(Effect { of: names.collect(), ..effect }).filter(|effect| !effect.of.is_empty())
 }
 
 /// Refuses to create a cluster that would reject its declared topics, since its type cannot change later. The
@@ -205,7 +212,7 @@ pub(crate) fn clear_throttles(
     let (tags, access) =
         (abandoned_throttles(cluster, found, context), BrokerAccess::to(found, cluster.handling.login.as_ref()));
     let steps = factor_tags::clear_abandoned(found, &tags, &access, &seen.broker_state);
-    if cluster.header.read_only && factor_tags::all(&found.tags).next().is_some() {
+    if cluster.header.read_only && state_tags::new_replicas(&found.tags).next().is_some() {
         plan.notices.push("A topic's change of factor has the brokers throttled. Only a run of the cluster's owner, without read-only, takes that off.".to_owned());
     }
     if plan.refusals.is_empty() {

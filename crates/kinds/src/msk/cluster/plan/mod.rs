@@ -34,6 +34,7 @@ use super::order::updates::{Stage, Updates};
 use super::order::{doubts, lockdown, migration};
 use super::{Cluster, Form, KIND, Observation, Observed};
 use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
+use crate::msk::state_tags::StateTag;
 use crate::msk::{names, network, tags};
 use moves::Job;
 
@@ -130,10 +131,11 @@ impl Planner<'_> {
         }
         contents::check_delete(cluster, seen, context)?;
         let call = Call::Delete { arn: found.arn.clone(), version: found.version.clone() };
-        let changes = vec![Change::new("arn", found.arn.as_str(), Value::Null)];
+        let changes = vec![Change::removing("arn", found.arn.as_str())];
         let step = Step::new("Delete the cluster", "DeleteCluster", Impact::DataLoss, &found.arn, changes);
         let step = step.taking(past::DELETE).costing(cost::of_delete(&found.shape));
-        plan.steps = vec![step.with(Effect::DATA_LOSS).irreversible().sending(Some(call))];
+        let step = contents::lost_in_delete(seen).into_iter().fold(step.with(Effect::DATA_LOSS), Step::with);
+        plan.steps = vec![step.irreversible().sending(Some(call))];
         autoscaling::precede_delete(cluster, found, seen, plan);
         let unlisted = context.wait_while_unlisted(|_, home| home.needs_a_cluster());
         plan.steps.iter_mut().for_each(|step| step.holds.extend(unlisted.clone()));
@@ -174,13 +176,12 @@ impl Planner<'_> {
             return Ok(());
         }
         contents::check_create(cluster, context)?;
-        let mut changes = vec![Change::new("spec.name", Value::Null, cluster.name.as_str())];
+        let mut changes = vec![Change::setting("spec.name", cluster.name.as_str())];
         let (new, first, updates) = match &cluster.form {
             Form::Provisioned { spec, prefix } => {
                 let (first, updates) = self.provision(spec, &mut Findings { prefix, plan });
                 changes.extend(
-                    fields::in_use(&first)
-                        .map(|field| Change::new(format!("{prefix}{}", field.path), Value::Null, field.value)),
+                    fields::in_use(&first).map(|field| Change::setting(format!("{prefix}{}", field.path), field.value)),
                 );
                 (NewCluster::Provisioned(Box::new(first.clone())), first, updates)
             }
@@ -194,11 +195,12 @@ impl Planner<'_> {
             }
         };
         for (key, value) in &cluster.tags {
-            changes.push(Change::new(format!("spec.tags.{key}"), Value::Null, value.as_str()));
+            changes.push(Change::setting(format!("spec.tags.{key}"), value.as_str()));
         }
         let mut tags = ownership::wanted_tags(&cluster.tags, &cluster.header, context.owner);
-        tags.extend(access::policy_mark(cluster, &tags));
-        tags.extend(retry::first_tag(&cluster.header, &tags));
+        tags.extend(StateTag::HadPolicy.entry(&tags, "true").filter(|_| matches!(cluster.policy, Some(Some(_)))));
+        // A new cluster has nothing to retry, so the annotation counts as used.
+        tags.extend(cluster.header.retry.and_then(|value| StateTag::Retried.entry(&tags, &format!("{value} -"))));
         let call = Call::Create { name: cluster.name.clone(), tags, new };
         let content = match &cluster.form {
             Form::Provisioned { .. } => keys::content(&Settings::default(), &first, seen),
@@ -392,7 +394,11 @@ impl Planner<'_> {
             has_scram = after.authentication.scram;
         }
         let policy = access::policy_step(cluster, seen, location);
-        let mark = access::mark_step(cluster, seen).filter(|_| policy.is_some());
+        let to_mark = seen
+            .cluster
+            .as_ref()
+            .filter(|_| policy.is_some() && matches!(cluster.policy, Some(Some(_))) && !cluster.header.read_only);
+        let mark = to_mark.and_then(|found| StateTag::HadPolicy.step(&found.arn, &found.tags, "true"));
         plan.steps.extend(mark.into_iter().chain(policy).map(|step| first.clone().link(step)));
         autoscaling::steps(cluster, seen, location, first, plan);
     }

@@ -2,15 +2,16 @@
 //! earns one try however often the process restarts.
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::ownership::{MOST_TAGS, RETRIED, Tags, has_room_for};
+use brokerkeeper_core::ownership::{MOST_TAGS, RETRIED};
 use brokerkeeper_core::plan::{Change, Impact, Key, Operation, Refusal, Step};
 use brokerkeeper_core::resource::Header;
 
 use crate::msk::cluster::model::observation::Observation;
+use crate::msk::state_tags::StateTag;
 use crate::msk::tags::Call;
 
 fn recorded(seen: &Observation) -> Option<(&str, &str)> {
-    seen.cluster.as_ref()?.tags.get(RETRIED)?.split_once(' ')
+    StateTag::Retried.value(&seen.cluster.as_ref()?.tags)?.split_once(' ')
 }
 
 /// Returns the annotation's value, if the tag does not have it yet.
@@ -26,14 +27,9 @@ pub fn is_asked_for(failed: &Operation, header: &Header, seen: &Observation) -> 
     unrecorded(header, seen).is_some() || from_then_back.any(|arn| *arn == failed.arn)
 }
 
-/// Returns the tag for a new cluster, which marks the annotation as used since there is nothing to retry.
-pub fn first_tag(header: &Header, tags: &Tags) -> Option<(String, String)> {
-    Some((RETRIED.to_owned(), format!("{} -", header.retry.filter(|_| has_room_for(RETRIED, tags))?)))
-}
-
 pub fn step(header: &Header, seen: &Observation) -> Result<Option<Step>, Refusal> {
     let Some((found, value)) = seen.cluster.as_ref().zip(unrecorded(header, seen)) else { return Ok(None) };
-    if !has_room_for(RETRIED, &found.tags) {
+    if !StateTag::Retried.fits(&found.tags) {
         let reason = format!("It is recorded in a tag, and the cluster has {MOST_TAGS} already.");
         return Err(Refusal::invalid(Annotation::RETRY.field(), reason, "Remove a tag, or the annotation."));
     }

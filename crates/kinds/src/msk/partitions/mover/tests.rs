@@ -199,3 +199,23 @@ fn a_new_factor_keeps_the_leaders_and_the_zones_apart() {
         }
     }
 }
+
+/// The properties above allow many results. This pins how good today's are, so that a worse mover shows.
+#[test]
+fn what_is_copied_and_the_gaps_that_are_left_stay_as_they_are() {
+    let outcome = |seed| {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let (mut layout, leaving) = resized(&Case::draw(random), random);
+        let added: Vec<_> = set_factor(&layout, "t0", 2).into_iter().flat_map(|one| one.replicas).take(12).collect();
+        let copied = carry_out(&mut layout, &leaving, |_| ());
+        let gap = |loads: Vec<u64>| loads.iter().max().unwrap() - loads.iter().min().unwrap();
+        let [replicas, leaders] = [false, true]
+            .map(|only_first| gap(loads(&layout, &leaving, |_, place| u64::from(!only_first || place == 0))));
+        format!(
+            "seed {seed}: {} MiB copied; gaps of {} MiB, {replicas} replicas, {leaders} leaders; at two replicas {added:?}",
+            copied >> 20,
+            gap(bytes(&layout, &leaving)) >> 20
+        )
+    };
+    crate::planning::assert_text!(Vec::from_iter((0..40).map(outcome)).join("\n"));
+}

@@ -27,10 +27,11 @@ use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::order::rules::Operation;
 use crate::msk::cluster::order::updates::Stage;
 use crate::msk::cluster::{Cluster, Observation, Observed};
-use crate::msk::partitions::driver::Driver;
+use crate::msk::partitions::driver::{self, Driver, Phase};
 use crate::msk::partitions::throttle::Marks;
 use crate::msk::partitions::work::Work;
-use crate::msk::partitions::{BrokerId, BrokerState, mover};
+use crate::msk::partitions::{BrokerId, BrokerState, mover, progress};
+use crate::msk::state_tags::StateTag;
 use crate::msk::topic::Topic;
 use record::Record;
 
@@ -140,7 +141,7 @@ impl<'a> Job<'a> {
                 format!("The partitions cannot be moved. {error}"),
                 "Fix that, or remove the annotation and move them yourself.",
             ),
-            None if !Record::has_room(&self.found.tags) => {
+            None if !StateTag::Moves.fits(&self.found.tags) => {
                 refuse("The moves are recorded in a tag, and the cluster has no room for one.".into(), "Remove a tag.")
             }
             None => Ok(()),
@@ -183,7 +184,7 @@ impl<'a> Job<'a> {
             self.wanted_record(is_owed, unthrottle.is_some(), empty_since.map(|since| (leaving.clone(), since)));
         let record = wanted
             .step(&self.found.arn, &self.found.tags)
-            .filter(|_| !is_untimely && Record::has_room(&self.found.tags));
+            .filter(|_| !is_untimely && StateTag::Moves.fits(&self.found.tags));
         for step in &mut plan.steps[at..] {
             let is_ours = [self.resize, moving_key].contains(&Some(step.key));
             step.also_needs(record.as_ref().filter(|_| is_ours).map(|record| record.key));
@@ -213,10 +214,11 @@ impl<'a> Job<'a> {
             plan.facts.health = Health::Disrupted;
         }
         let first_holds = || admission::first_holds(&plan.steps, &self.cluster.header, self.context);
-        if let Some(driver) = self.driver().filter(Driver::is_copying)
+        if let Some(driver) = self.driver()
+            && let Phase::Copying(ours) = driver.phase()
             && first_holds().is_some_and(|holds| !holds.is_empty())
         {
-            plan.busy = Some(Wait::new(driver.progress()));
+            plan.busy = Some(Wait::new(progress(&ours, driver.rate())));
             let moving = plan.steps.iter().map(|step| step.estimate).max_by_key(|estimate| estimate.seconds);
             plan.facts.activity =
                 Some(Activity::first_seen("moving partitions", self.context.now, moving.unwrap_or(UNCOUNTED)).into());
@@ -257,7 +259,7 @@ impl<'a> Job<'a> {
     fn while_newly_empty(&self, leaving: &[BrokerId], since: Timestamp) -> Option<Hold> {
         let until = Timestamp::from_second(since.as_second()).ok()?.checked_add(EMPTY_FOR).ok()?;
         let reason = format!("{} to stay empty for five minutes, as AWS asks", brokers(leaving));
-        (until > self.context.now && Record::has_room(&self.found.tags)).then_some(Hold::Cooldown { reason, until })
+        (until > self.context.now && StateTag::Moves.fits(&self.found.tags)).then_some(Hold::Cooldown { reason, until })
     }
 
     /// Returns whether the drain is finished, so that sizes which have drifted since then start no new moves.
@@ -285,11 +287,11 @@ impl<'a> Job<'a> {
             false => ("spread", format!("Spread the partitions over {} brokers", self.target.brokers)),
         };
         let thing = (&self.found.arn, what, self.target.brokers);
-        let step = Step::new(title, "AlterPartitionReassignments", Impact::Restart, thing, Vec::new());
+        let step = driver::moving_step(title, thing);
         // The approval counts the additions of brokers, so a used token cannot approve the next change of the count.
         let additions = self.seen.history.iter().filter(|past| **past == Operation::AddBrokers).count();
         let approval = Key::of((step.key, additions + usize::from(self.adds())));
-        let mut step = step.approved_as(approval).confirmed_after_lag(true).with(effects::WE_MOVE).taking(UNCOUNTED);
+        let mut step = step.approved_as(approval).with(effects::WE_MOVE).taking(UNCOUNTED);
         let Some(driver @ Driver { broker_state, .. }) = self.driver() else {
             return Some(step.held(self.while_unreached()));
         };

@@ -2,19 +2,19 @@
 
 use std::fmt;
 
-use brokerkeeper_core::ownership::{Tags, has_room_for};
+use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::{Change, Impact, Key, Step};
 use jiff::Timestamp;
 
 use crate::msk::partitions::BrokerId;
+use crate::msk::state_tags::StateTag;
 use crate::msk::tags::Call;
 
-/// The value looks like `rates=52428800 empty=4+5+6 since=1767225600`. This is a stored format.
-const TAG: &str = "brokerkeeper.dev/partition-moves";
 /// These limits make the value fit in a tag. Only the last two rates can still be on a broker.
 const MOST_RATES: usize = 3;
 const MOST_BROKERS: usize = 45;
 
+/// The value looks like `rates=52428800 empty=4+5+6 since=1767225600`. This is a stored format.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     /// A throttle at one of these rates is ours. The list is not empty for as long as moves are owed.
@@ -29,13 +29,9 @@ impl Record {
             let list = text.split(' ').find_map(|field| field.strip_prefix(name)).unwrap_or_default();
             list.split('+').filter_map(|number| number.parse().ok()).collect()
         }
-        let text = tags.get(TAG).map_or("", String::as_str);
+        let text = StateTag::Moves.value(tags).map_or("", String::as_str);
         let since = numbers(text, "since=").first().and_then(|second| Timestamp::from_second(*second).ok());
         Self { rates: numbers(text, "rates="), empty: since.map(|since| (numbers(text, "empty="), since)) }
-    }
-
-    pub fn has_room(tags: &Tags) -> bool {
-        has_room_for(TAG, tags)
     }
 
     pub fn is_open(&self) -> bool {
@@ -55,31 +51,27 @@ impl Record {
 
     /// Returns the step that writes this record to the tag, or `None` if the tag already matches.
     pub fn step(&self, arn: &str, tags: &Tags) -> Option<Step> {
-        let (before, after) = (tags.get(TAG).cloned(), Some(self.to_string()).filter(|text| !text.is_empty()));
+        let key = StateTag::Moves.key();
+        let (before, after) = (tags.get(&key).cloned(), Some(self.to_string()).filter(|text| !text.is_empty()));
         if before == after {
             return None;
         }
         let (title, name, call) = match after.clone() {
             None => (
-                "Record that no partition is left to move",
+                "no partition is left to move",
                 "UntagResource",
-                Call::Remove { arn: arn.into(), keys: vec![TAG.into()] },
+                Call::Remove { arn: arn.into(), keys: vec![key.clone()] },
             ),
-            Some(value) => (
-                if self.empty.is_some() {
-                    "Record that the brokers are empty"
-                } else {
-                    "Record that partitions are to move"
-                },
-                "TagResource",
-                Call::Set { arn: arn.into(), tags: [(TAG.to_owned(), value)].into() },
-            ),
+            Some(value) => {
+                let title = if self.empty.is_some() { "the brokers are empty" } else { "partitions are to move" };
+                (title, "TagResource", Call::Set { arn: arn.into(), tags: [(key.clone(), value)].into() })
+            }
         };
         // The key leaves out the time, which differs from one plan to the next.
         let timeless = (arn, &before, &self.rates, self.empty.as_ref().map(|(brokers, _)| brokers));
-        let step = Step::new(title, name, Impact::Tag, timeless, Vec::new());
+        let step = Step::new(format!("Record that {title}"), name, Impact::Tag, timeless, Vec::new());
         let step = step.bookkeeping().aiming_at(Key::of((&before, &after)));
-        Some(step.showing(vec![Change::new(TAG, before, after)]).sending(Some(call)))
+        Some(step.showing(vec![Change::new(key, before, after)]).sending(Some(call)))
     }
 }
 
@@ -101,7 +93,7 @@ mod tests {
     #[test]
     fn the_stored_format_does_not_change_and_fits_a_tag() {
         let text = "rates=1024+52428800 empty=4+5+6 since=1767225600";
-        let record = Record::of(&[(TAG.to_owned(), text.to_owned())].into());
+        let record = Record::of(&[("brokerkeeper.dev/partition-moves".to_owned(), text.to_owned())].into());
         let since = "2026-01-01T00:00:00Z".parse().unwrap();
         assert_eq!(record, Record { rates: vec![1024, 52_428_800], empty: Some((vec![4, 5, 6], since)) });
         assert_eq!(record.to_string(), text);

@@ -1,22 +1,21 @@
 //! Runs the simulator's scenarios against the account that the SDK is configured for.
 
-mod scenarios;
-
 use std::sync::Arc;
 
 use brokerkeeper_aws::client::{Aws, Writer};
-use brokerkeeper_aws::probes;
+use brokerkeeper_aws::conformance::{Setup, Stage};
+use brokerkeeper_aws::{probes, scenarios};
+use brokerkeeper_core::manifest::{Manifests, Problems};
 use brokerkeeper_core::plan::State;
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
+use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_engine::report::Report;
 use brokerkeeper_engine::scheduler::{StopPolicy, converge};
 use brokerkeeper_engine::survey::{Purpose, survey};
 use serde::Serialize;
-
-pub use scenarios::{Setup, Stage};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -29,6 +28,10 @@ pub struct Run {
     pub aws: Arc<Aws>,
     pub setup: Setup,
     pub checks: Vec<Check>,
+}
+
+pub fn manifests(setup: &Setup, stage: Stage) -> Result<Manifests, Problems> {
+    brokerkeeper_kinds::load(scenarios(setup, stage).map(|scenario| scenario.source()))
 }
 
 fn all_done(reports: &[Report]) -> Result<(), String> {
@@ -55,11 +58,17 @@ impl Run {
     }
 
     async fn converge(&self, stage: Stage, goal: Goal, policy: StopPolicy, permit: &Permit) -> Option<Vec<Report>> {
-        Some(converge(&self.engine, &self.setup.manifests(stage).ok()?.resources, goal, policy, permit).await)
+        Some(
+            converge(&self.engine, Declared::of(&manifests(&self.setup, stage).ok()?.resources, goal), policy, permit)
+                .await,
+        )
     }
 
     async fn survey(&self, stage: Stage, goal: Goal) -> Option<Vec<Report>> {
-        Some(survey(&self.engine, &self.setup.manifests(stage).ok()?.resources, goal, Purpose::Plan).await)
+        Some(
+            survey(&self.engine, &Declared::of(&manifests(&self.setup, stage).ok()?.resources, goal), Purpose::Plan)
+                .await,
+        )
     }
 
     /// Runs the scenarios. It stops at the first failure that later ones depend on, or when the permit ends.
