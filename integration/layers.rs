@@ -47,7 +47,7 @@ fn read(file: &Path, name: Name, all: &mut BTreeMap<Name, Module>) {
     let mut module = Module::default();
     for item in syn::parse_file(&std::fs::read_to_string(file).unwrap()).unwrap().items {
         match item {
-            Item::Mod(child) if child.ident == "tests" => {}
+            Item::Mod(child) if child.ident == "tests" || child.ident == "planning" => {}
             Item::Mod(child) if child.content.is_none() => {
                 let (folder, child) = (file.parent().unwrap(), child.ident.to_string());
                 let files = [folder.join(format!("{child}.rs")), folder.join(&child).join("mod.rs")];
@@ -113,6 +113,28 @@ fn no_files_of_the_kinds_import_each_other_in_a_circle() {
     let name = |path: &str| Vec::from_iter(path.split("::").map(str::to_owned));
     graph.get_mut(&name("msk::link")).unwrap().insert(name("msk::topic::plan"));
     assert!(in_circles(&graph).contains(&"msk::topic".to_owned()));
+}
+
+/// The registry names every kind, in a macro, which is not read here.
+#[test]
+fn only_the_parts_of_a_cluster_are_imported_outside_their_own_folders() {
+    let graph = graph(&Path::new(ROOT).join("crates/kinds"));
+    let folder = |name: &Name| name.get(usize::from(name.len() > 1 && name[0] == "msk")).cloned().unwrap_or_default();
+    let importers = |kind: &str| {
+        let files = graph.iter().filter(|(_, needs)| needs.iter().any(|needed| folder(needed) == kind));
+        let folders: BTreeSet<_> = files.map(|(name, _)| folder(name)).filter(|other| other != kind).collect();
+        Vec::from_iter(folders).join(" ")
+    };
+    for (kind, allowed) in [
+        ("mqtt", ""),
+        ("replicator", ""),
+        ("vpc_connection", ""),
+        ("user", "cluster"),
+        ("configuration", "cluster topic"),
+        ("topic", "cluster partitions user"),
+    ] {
+        assert_eq!(importers(kind), allowed, "{kind}");
+    }
 }
 
 #[test]

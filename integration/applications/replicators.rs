@@ -22,6 +22,16 @@ fn one_sync_replicates_across_regions_and_the_replicator_is_deleted_first() {
 }
 
 #[test]
+fn a_source_that_is_yet_to_be_made_is_not_taken_to_be_in_another_region() {
+    let aws = Aws::new();
+    aws.run("sync", &cluster("standby").secured_by("iam")).succeeds();
+    let arn = aws.cluster("standby")["clusterArn"].clone();
+    let copy = replicator("copy").with("target", json!({"clusterARN": arn}));
+    aws.run("sync", &with_clusters(copy)).succeeds();
+    assert_eq!(aws.writes().last().unwrap(), "CreateReplicator");
+}
+
+#[test]
 fn what_aws_requires_of_the_clusters_is_checked_first() {
     let mut unshared = documents(REPLICATED);
     unshared[0] = unshared[0].clone().with("brokerNodeGroupInfo.connectivityInfo", Value::Null);

@@ -106,7 +106,9 @@ def write(copy: Path, files: set[str], mutants: list[Mutant]) -> None:
         source = Path(file).read_bytes()
         own = [mutant for mutant in mutants if mutant.file == file]
         own.sort(key=lambda mutant: (mutant.start, -mutant.end, not mutant.is_body))
-        text = switched(source, own, 0, len(source)) + (RUNTIME.encode() if file.endswith("core/src/lib.rs") else b"")
+        # Only a full build finds such a mutant, and it would end there.
+        text = b"#![allow(arithmetic_overflow, unconditional_panic)]" + switched(source, own, 0, len(source))
+        text += RUNTIME.encode() if file.endswith("core/src/lib.rs") else b""
         if text != (copy / file).read_bytes():
             (copy / file).write_bytes(text)
 

@@ -33,6 +33,8 @@ fn reading(topic: &str) -> BTreeSet<Acl> {
     [Acl { thing: TOPIC, name, is_prefix: false, host, is_allowed: true, operation }].into()
 }
 
+type Event = Box<dyn FnOnce(&mut Observation)>;
+
 /// What AWS and the cluster have.
 #[derive(Default)]
 struct Actual {
@@ -43,7 +45,7 @@ struct Actual {
     topics: Vec<&'static str>,
     cluster_edits: Vec<Edit<'static>>,
     /// Changes anything else in the observation.
-    event: Option<Box<dyn FnOnce(&mut Observation)>>,
+    event: Option<Event>,
     run: Run,
 }
 
