@@ -14,5 +14,5 @@ pub fn check_selection<'a>(rules: &Rules, ids: impl Iterator<Item = &'a Resource
         || "Write a metadata.name, alone or after NAMESPACE/ or KIND/.".to_owned(),
         |name| format!("Did you mean {name}?"),
     );
-    Err(Failure::Usage(format!("--only {unknown:?} names no resource. {help}")))
+    Err(Failure::Usage(format!("{unknown:?} names no resource. {help}")))
 }

@@ -116,3 +116,39 @@ fn nothing_is_called_deleted_when_its_cluster_is_not_among_the_manifests() {
     let aws = Aws::having(&[&inside[..], &[with_logins()]].concat()[..]);
     inside.iter().for_each(|manifest| aws.assert_fails("delete --yes", manifest, "spec.clusterRef"));
 }
+
+#[test]
+fn a_guard_that_comes_with_a_typo_in_the_name_of_the_cluster_still_stops_a_prune() {
+    let inside = [topic("events").deletable(), reader("legacy", "events"), user("billing")];
+    let mistyped = |manifest: &Manifest, by_arn| match by_arn {
+        true => manifest
+            .clone()
+            .with("clusterRef", Value::Null)
+            .with("clusterARN", "arn:aws:kafka:us-east-1:123456789012:cluster/ordres/1"),
+        false => manifest.clone().with("clusterRef.from.name", "ordres"),
+    };
+    for by_arn in [false, true] {
+        let aws = Aws::having(&[&inside[..], &[with_logins()]].concat()[..]);
+        let edited = inside.iter().map(|manifest| mistyped(manifest, by_arn).protected()).chain([with_logins()]);
+        aws.run("sync", &Vec::from_iter(edited)[..]).exits(1).says("3 refused");
+        aws.assert_fails(PRUNE, &with_logins(), "3 refused");
+    }
+}
+
+#[test]
+fn another_owners_scram_user_keeps_its_cluster() {
+    let aws = Aws::having(&with_logins());
+    let theirs = aws.by_arn(user("billing"));
+    aws.run("sync --owner team", &theirs).succeeds();
+    aws.assert_fails("delete --yes", &with_logins(), "User:billing (belongs to the owner");
+    aws.run("delete --yes --owner team", &theirs).succeeds();
+    aws.run("delete --yes", &with_logins()).succeeds();
+}
+
+#[test]
+fn the_preview_of_a_delete_calls_nothing_deleted_and_counts_nothing_that_is_refused() {
+    let all = estate(topic("events"), replicator("copy"));
+    let aws = Aws::having(&all);
+    aws.run("delete", &all).says("Topic events: goes with its cluster").never_says("Mend");
+    aws.run("delete", &[all[0].clone(), with_logins()]).says("Mend what is refused first").never_says("Steps:");
+}

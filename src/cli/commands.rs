@@ -98,12 +98,12 @@ pub async fn delete(args: &DeleteArgs, options: &Options) -> Result<Exit, Failur
         let job = Job::new(manifests, setup(Progress::on_stderr())).await?;
         return job.converge(Goal::Absent, &waiting(), || true).await;
     }
-    match Job::new(manifests, setup(Progress::silent())).await {
-        Ok(job) => job.plan_delete().await?,
+    let mend = match Job::new(manifests, setup(Progress::silent())).await {
+        Ok(job) if matches!(job.plan_delete().await?, Exit::Failed) => "Mend what is refused first. ",
         Err(usage @ Failure::Usage(_)) => return Err(usage),
-        Err(_) => {}
-    }
-    say("Nothing was deleted. Pass --yes to delete what the manifests name, with all of its data.");
+        _ => "",
+    };
+    say(&format!("Nothing was deleted. {mend}Pass --yes to delete what the manifests name, with all of its data."));
     Ok(Exit::BadInput)
 }
 

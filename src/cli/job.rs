@@ -149,9 +149,9 @@ impl Job {
         Ok(if outcome.reports.iter().any(|report| report.plan.has_refusal_to_come) { Exit::Failed } else { exit })
     }
 
-    pub async fn plan_delete(&self) -> Result<(), Failure> {
+    pub async fn plan_delete(&self) -> Result<Exit, Failure> {
         let declared = self.deleting();
-        self.show_plan(&mut survey_deletes(&self.engine, &declared).await.into(), &declared).await.map(drop)
+        self.show_plan(&mut survey_deletes(&self.engine, &declared).await.into(), &declared).await
     }
 
     async fn show_plan(&self, outcome: &mut Outcome, declared: &Declared) -> Result<Exit, Failure> {

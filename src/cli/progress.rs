@@ -112,7 +112,9 @@ impl Observer for Progress {
             }
             Event::Settled => {
                 lock(&self.live_lines).remove(&report.id).iter().for_each(ProgressBar::finish_and_clear);
-                if report.state == State::InSync && !lock(&self.mentioned).contains(&report.id) {
+                // What goes with its cluster is still there.
+                let is_lost = report.state == State::Deleted && report.plan.goes_with_cluster;
+                if is_lost || (report.state == State::InSync && !lock(&self.mentioned).contains(&report.id)) {
                     return;
                 }
                 let reason = if report.state.is_error() { format!(": {}", report.reason()) } else { String::new() };

@@ -54,6 +54,7 @@ pub fn headline(report: &Report) -> String {
     let state = match (report.state, shown(&report.plan.steps).len(), shown(&report.done).len()) {
         (State::Changes, steps, _) => count(steps, "step"),
         (State::Waiting, steps @ 1.., _) => format!("waiting, with {} to come", count(steps, "step")),
+        (State::Deleted, ..) if report.plan.goes_with_cluster => "goes with its cluster".to_owned(),
         (state, _, 0) => state.label().to_owned(),
         (state, _, done) => format!("{}, after {}", state.label(), count(done, "step")),
     };

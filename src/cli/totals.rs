@@ -131,7 +131,7 @@ fn harms(report: &Report, is_leaving: bool) -> Vec<Harm> {
     let irreversible = steps.iter().filter(|step| !step.can_be_undone).map(|_| Harm::Irreversible);
     if is_leaving && steps.iter().any(|step| step.impact != Impact::Tag) {
         return steps.first().map(|_| Harm::Delete).into_iter().chain(irreversible).collect();
-    } else if report.plan.goes_with_cluster {
+    } else if report.plan.goes_with_cluster && !report.state.is_error() {
         return vec![Harm::Delete];
     } else if report.plan.creates() {
         // A new user's first ACL can cut off the clients of others.

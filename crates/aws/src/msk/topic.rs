@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::{Context, Impact, Plan};
-use brokerkeeper_core::resource::Goal;
+use brokerkeeper_core::resource::{Goal, Resource};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
 use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
 use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
@@ -31,8 +31,12 @@ use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 impl ManagedKind for Topic {
     type Observation<'a> = Observation<'a>;
 
-    async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation<'a>, CallError> {
+    async fn observe<'a>(
+        &'a self,
+        reader @ Reader { aws, look, .. }: Reader<'a>,
+    ) -> Result<Observation<'a>, CallError> {
         let mut seen = Observation::of(cluster::host(&self.link, look.context().peers, aws, look.since).await?);
+        seen.record = Box::pin(recorded::of_unlinked(reader, self.header(), &mut seen.host)).await?;
         let Some((found, access)) = reachable(self, &seen) else { return Ok(seen) };
         seen.record = record::read(aws, &found.arn, look.woken_at).await?;
         seen.properties = configuration::running(aws, &found).await?;

@@ -22,7 +22,7 @@ use futures::future::OptionFuture;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{acls, cluster, configuration, record};
+use super::{acls, cluster, configuration, record, recorded};
 use crate::client::{Aws, AwsError, Listing, Listings, Memo, Writer, if_found, timestamp};
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader, sent_by};
@@ -47,7 +47,7 @@ macro_rules! secret {
     };
 }
 
-async fn list(aws: &Aws, since: Instant) -> Result<Arc<Secrets>, AwsError> {
+pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<Secrets>, AwsError> {
     let read = || async {
         let all = secrets::starting_with(aws, SECRET_PREFIX)
             .await?
@@ -66,7 +66,10 @@ impl ManagedKind for KafkaUser {
     type Observation<'a> = Observation<'a>;
 
     /// A converged user costs only its share of the listings, and two calls if it has `passwordFrom`.
-    async fn observe<'a>(&'a self, Reader { aws, look, .. }: Reader<'a>) -> Result<Observation<'a>, CallError> {
+    async fn observe<'a>(
+        &'a self,
+        reader @ Reader { aws, look, .. }: Reader<'a>,
+    ) -> Result<Observation<'a>, CallError> {
         let (Context { peers, goal, owner, .. }, secrets) = (look.context(), list(aws, look.woken_at).await?);
         let (host, name) = (cluster::host(&self.link, peers, aws, look.since).await?, self.secret_name(peers));
         let listed = |name: &Option<String>| secrets.get(name.as_ref()?).cloned();
@@ -84,6 +87,7 @@ impl ManagedKind for KafkaUser {
         if let Some(name) = name.filter(|_| !is_listing_enough(self, &seen, look)) {
             seen.secret = describe(aws, &name).await?;
         }
+        seen.record = Box::pin(recorded::of_unlinked(reader, self.header(), &mut seen.host)).await?;
         observe_cluster(self, aws, look, &mut seen).await?;
         Ok(seen)
     }

@@ -1,6 +1,6 @@
 //! Plans the writes that take a resource from the tags that it has to those that it should have.
 
-use super::tags::{DECLARED_KEYS, MOST_TAGS, was_declared};
+use super::tags::{DECLARED_KEYS, MOST_TAGS, free_tags, was_declared};
 use super::{
     APPROVAL, DELETION_POLICY, GUARDS, HAND_OVER, OWNER, PROTECTION, RESOURCE, Tags, is_ours, offer_to,
     stored_approval, wanted_tags,
@@ -29,6 +29,15 @@ pub enum TagWrite {
     Set(Tags),
 }
 
+/// Returns whether the approval's tag may make room for a new guard against deletion, as it does on a new resource.
+fn approval_may_give_way(current: &Tags, header: &Header) -> bool {
+    let wanted = wanted_tags(&Tags::new(), header, "");
+    let is_new = |key: &str| wanted.contains_key(key) && !current.contains_key(key);
+    (is_new(PROTECTION) || is_new(DELETION_POLICY))
+        && current.contains_key(APPROVAL)
+        && header.approval >= stored_approval(current)
+}
+
 impl TagChanges {
     pub fn between(current: &Tags, declared: &Tags, header: &Header, owner: &str) -> Result<Self, Refusal> {
         let mut wanted = wanted_tags(declared, header, owner);
@@ -42,21 +51,24 @@ impl TagChanges {
             _ => was_declared(key, current),
         };
         let going = current.keys().filter(|key| !header.read_only && !wanted.contains_key(*key) && was_ours(key));
-        let (removed_guards, remove): (Vec<_>, Vec<_>) = going.cloned().partition(|key| GUARDS.contains(&key.as_str()));
+        let (removed_guards, mut remove): (Vec<_>, Vec<_>) =
+            going.cloned().partition(|key| GUARDS.contains(&key.as_str()));
         let is_foreign = |key: &&String| {
             !wanted.contains_key(*key)
                 && !remove.contains(key)
                 && !removed_guards.contains(key)
                 && !key.starts_with("aws:")
         };
-        let foreign = current.keys().filter(is_foreign).count();
-        if foreign + wanted.len() > MOST_TAGS {
-            let reason =
-                format!("With {foreign} tags that others put there, the resource would have more than {MOST_TAGS}.");
+        let others = current.keys().filter(is_foreign).count();
+        let gives_way = others + wanted.len() > MOST_TAGS && approval_may_give_way(current, header);
+        remove.extend(gives_way.then(|| APPROVAL.to_owned()));
+        if others + wanted.len() > MOST_TAGS + usize::from(gives_way) {
+            let reason = format!("With the undeclared tags that it has, it would have more than {MOST_TAGS}.");
             return Err(Refusal::invalid("spec.tags", reason, "Remove some, here or in AWS."));
         }
-        let has_room = current.contains_key(APPROVAL) || foreign + wanted.len() < MOST_TAGS;
-        let approval = approval.filter(|value| has_room && !is_weakened && current.get(APPROVAL) != Some(value));
+        let has_room = current.contains_key(APPROVAL) || others + wanted.len() < MOST_TAGS;
+        let approval =
+            approval.filter(|value| has_room && !is_weakened && !gives_way && current.get(APPROVAL) != Some(value));
         // A stale read may miss that the record of keys was removed, and an unrecorded key would stay for ever.
         let needs_record = declared.keys().any(|key| current.get(key) != wanted.get(key));
         let set = wanted
@@ -68,11 +80,13 @@ impl TagChanges {
         Ok(Self { remove, set, removed_guards, removed_approval, approval, is_offer_taken })
     }
 
-    /// Returns the declared guards that our own resource lacks.
+    /// Returns the declared guards that our own resource lacks, as far as they fit. The first stops any delete.
     pub fn missing_guards(current: &Tags, header: &Header, owner: &str) -> Self {
-        let (mut set, is_ours) = (wanted_tags(&Tags::new(), header, owner), is_ours(current, header, owner));
-        set.retain(|key, _| is_ours && GUARDS.contains(&key.as_str()) && !current.contains_key(key));
-        Self::setting(set)
+        let (mut wanted, is_ours) = (wanted_tags(&Tags::new(), header, owner), is_ours(current, header, owner));
+        let gives_way = is_ours && free_tags(current) == 0 && approval_may_give_way(current, header);
+        let missing = GUARDS.into_iter().filter(|key| is_ours && !current.contains_key(*key));
+        let set = missing.filter_map(|key| wanted.remove_entry(key)).take(free_tags(current).max(gives_way.into()));
+        Self { remove: Vec::from_iter(gives_way.then(|| APPROVAL.to_owned())), ..Self::setting(set.collect()) }
     }
 
     pub fn setting(set: Tags) -> Self {
@@ -159,6 +173,26 @@ mod tests {
             Step::new(title, "TagResource", crate::plan::Impact::Tag, "arn", changes)
         });
         assert_eq!(steps[0].changes, [Change::new("spec.tags.team", "billing", "checkout")]);
+    }
+
+    #[test]
+    fn a_guard_against_deletion_finds_room_where_the_tags_are_full() {
+        let id = ResourceId { kind: "Cluster", namespace: "shop".into(), name: "orders".into() };
+        let approved = Header { approval: Approval::Required, ..Header::new(id) };
+        let guarded = Header { protected: true, retain: true, ..approved.clone() };
+        let declared: Tags = (0..45).map(|key| (key.to_string(), String::new())).collect();
+        let mut current = wanted_tags(&declared, &approved, "us");
+        let writes =
+            |changes: TagChanges| [changes.remove, Vec::from_iter(changes.set.into_keys())].map(|keys| keys.join(" "));
+        let both = format!("{DELETION_POLICY} {PROTECTION}");
+        assert_eq!(writes(TagChanges::between(&current, &declared, &guarded, "us").unwrap()), [APPROVAL, &both]);
+        assert_eq!(writes(TagChanges::missing_guards(&current, &guarded, "us")), ["", PROTECTION]);
+
+        current.insert("theirs".into(), String::new());
+        assert!(TagChanges::between(&current, &declared, &guarded, "us").is_err());
+        assert_eq!(writes(TagChanges::missing_guards(&current, &guarded, "us")), [APPROVAL, PROTECTION]);
+        let unapproved = Header { approval: Approval::Automatic, ..guarded };
+        assert_eq!(writes(TagChanges::missing_guards(&current, &unapproved, "us")), ["", ""]);
     }
 
     #[test]

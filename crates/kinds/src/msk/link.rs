@@ -149,7 +149,7 @@ impl Link {
         let is_meant = |found: &Arc<Observed>| !matches!(&self.to, Name::Arn(arn) if *arn != found.arn);
         let cluster = named.filter(|found| is_meant(found) && found.state != "DELETING");
         let is_gone_for_good = matches!(self.to, Name::Arn(_)) && cluster.is_none();
-        Host { link: self, manifest: self.declared(peers).filter(|_| !is_gone_for_good), cluster }
+        Host { link: self, manifest: self.declared(peers).filter(|_| !is_gone_for_good), cluster, recorded_in: None }
     }
 }
 
@@ -158,6 +158,8 @@ pub struct Host<'a> {
     pub link: &'a Link,
     pub manifest: Option<&'a Cluster>,
     pub cluster: Option<Arc<Observed>>,
+    /// If the link leads nowhere, this is the ARN of the cluster whose record has the manifest. New guards go there.
+    pub recorded_in: Option<String>,
 }
 
 impl Host<'_> {

@@ -6,9 +6,10 @@ use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
 use brokerkeeper_kinds::msk::cluster::plan::contents;
 use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Observed};
 use brokerkeeper_kinds::msk::optional_read::OptionalRead;
+use brokerkeeper_kinds::msk::user::{is_secret_of, names_in};
 
 use crate::kind::Reader;
-use crate::msk::{record, topic};
+use crate::msk::{record, topic, user};
 
 pub async fn observe(cluster: &Cluster, reader: Reader<'_>, seen: &mut Observation) -> Result<(), CallError> {
     let Reader { aws, look, clients_of, .. } = reader;
@@ -16,6 +17,14 @@ pub async fn observe(cluster: &Cluster, reader: Reader<'_>, seen: &mut Observati
     if look.context().goal != Goal::Present {
         seen.record = Some(record::read(aws, &found.arn, look.since).await?);
         seen.clients = clients_of(aws, &found.arn, look.since).await?;
+        let has_scram = Observed::is_up(&found.state) && found.settings().is_some_and(|now| now.authentication.scram);
+        let attached = if has_scram { super::secrets(aws, &found.arn).await? } else { Default::default() };
+        if attached.iter().any(|arn| is_secret_of(arn, &found.name)) {
+            for secret in user::list(aws, look.since).await?.values().filter(|secret| attached.contains(&secret.arn)) {
+                seen.users
+                    .extend(names_in(&secret.name).map(|(_, name)| (format!("User:{name}"), secret.tags.clone())));
+            }
+        }
         return Ok(());
     }
     let Some((start, target)) = cluster.start_and_target(seen).filter(|_| Observed::is_up(&found.state)) else {

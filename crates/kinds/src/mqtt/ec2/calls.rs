@@ -6,107 +6,40 @@ use brokerkeeper_core::plan::DeleteTarget;
 
 use super::inventory::Rule;
 
+/// A write to EC2 or to Secrets Manager.
+///
+/// - `GeneratePassword` makes the password as the call is sent, so that no plan ever holds it.
+/// - `PurgeSecret` deletes at once, with no recovery window.
+/// - `AssignAddress` gives a secondary private address, which EC2 picks if there is none. `may_take` allows
+///   reassignment, which is safe only from our own instances: another workload may have the address now.
 #[derive(Debug)]
 pub enum Call {
-    /// The password is generated as the call is sent, so that no plan ever holds it.
-    GeneratePassword {
-        name: String,
-        tags: Tags,
-    },
-    StoreBundle {
-        name: String,
-        packed: String,
-        tags: Tags,
-    },
-    RestoreSecret {
-        arn: String,
-    },
-    DeleteSecret {
-        arn: String,
-    },
-    TagSecret {
-        arn: String,
-        tags: Tags,
-    },
-    /// Deletes the secret at once, with no recovery window.
-    PurgeSecret {
-        arn: String,
-    },
-    CreateGroup {
-        name: String,
-        vpc: String,
-        tags: Tags,
-    },
-    Allow {
-        group: String,
-        rules: Vec<Rule>,
-    },
-    Revoke {
-        group: String,
-        rules: Vec<Rule>,
-    },
-    DeleteGroup {
-        id: String,
-    },
-    AllocateAddress {
-        tags: Tags,
-    },
-    AssociateAddress {
-        id: String,
-        instance: String,
-    },
-    DisassociateAddress {
-        association: String,
-    },
-    ReleaseAddress {
-        id: String,
-    },
-    /// Assigns a secondary private address. If `address` is `None`, EC2 picks one.
-    AssignAddress {
-        interface: String,
-        address: Option<String>,
-        /// Allows reassignment, which is safe only from our own instances: another workload may have the address now.
-        may_take: bool,
-    },
-    CreateVolume {
-        zone: String,
-        size: u32,
-        token: String,
-        tags: Tags,
-    },
-    GrowVolume {
-        id: String,
-        size: u32,
-    },
-    Attach {
-        volume: String,
-        instance: String,
-    },
-    Detach {
-        volume: String,
-        instance: String,
-    },
-    DeleteVolume {
-        id: String,
-    },
+    GeneratePassword { name: String, tags: Tags },
+    StoreBundle { name: String, packed: String, tags: Tags },
+    RestoreSecret { arn: String },
+    DeleteSecret { arn: String },
+    TagSecret { arn: String, tags: Tags },
+    PurgeSecret { arn: String },
+    CreateGroup { name: String, vpc: String, tags: Tags },
+    Allow { group: String, rules: Vec<Rule> },
+    Revoke { group: String, rules: Vec<Rule> },
+    DeleteGroup { id: String },
+    AllocateAddress { tags: Tags },
+    AssociateAddress { id: String, instance: String },
+    DisassociateAddress { association: String },
+    ReleaseAddress { id: String },
+    AssignAddress { interface: String, address: Option<String>, may_take: bool },
+    CreateVolume { zone: String, size: u32, token: String, tags: Tags },
+    GrowVolume { id: String, size: u32 },
+    Attach { volume: String, instance: String },
+    Detach { volume: String, instance: String },
+    DeleteVolume { id: String },
     Launch(Box<NewInstance>),
-    Start {
-        id: String,
-    },
-    Stop {
-        id: String,
-    },
-    Terminate {
-        id: String,
-    },
-    Tag {
-        id: String,
-        tags: Tags,
-    },
-    Untag {
-        id: String,
-        keys: Vec<String>,
-    },
+    Start { id: String },
+    Stop { id: String },
+    Terminate { id: String },
+    Tag { id: String, tags: Tags },
+    Untag { id: String, keys: Vec<String> },
 }
 
 #[derive(Debug)]

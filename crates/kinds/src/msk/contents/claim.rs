@@ -174,7 +174,8 @@ impl RecordedClaim<'_> {
     /// Returns a step that writes only to the record.
     pub fn step(&self, title: &str, changes: Vec<Change>, to: Option<Entry>) -> Step {
         let thing = (self.context.location(self.header, []), self.name(), title);
-        let call = self.host.live().map(|cluster| Call { cluster: cluster.arn.clone(), edit: self.edit(to.clone()) });
+        let cluster = self.host.live().map(|cluster| &cluster.arn).or(self.host.recorded_in.as_ref());
+        let call = cluster.map(|arn| Call { cluster: arn.clone(), edit: self.edit(to.clone()) });
         let step = Step::new(title, "PutParameter", Impact::Tag, thing, changes).sending(call);
         step.bookkeeping().instant().aiming_at(Key::of((title, &to)))
     }

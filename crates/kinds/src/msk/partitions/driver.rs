@@ -60,7 +60,14 @@ impl Driver<'_> {
 
     /// Returns a hold while any reassignment runs.
     pub fn while_reassigning(&self) -> Option<Hold> {
-        let others = |topics: &[&String]| format!("somebody else's reassignment of {} to end", some_of(topics));
+        let BrokerState { throttles, reassignments, .. } = self.broker_state;
+        let is_marked = |one: &Reassignment| {
+            [Marks::Cluster, Marks::Topic(&one.topic)]
+                .iter()
+                .any(|marks| throttles.is_marked(*marks, &one.topic, one.index))
+        };
+        let whose = if reassignments.iter().all(is_marked) { "brokerkeeper's own" } else { "somebody else's" };
+        let others = |topics: &[&String]| format!("{whose} reassignment of {} to end", some_of(topics));
         match (self.phase(), self.marks) {
             (Phase::NoBatch, _) => None,
             (Phase::Copying(ours), _) => Some(Hold::Pending(progress(&ours, self.rate()))),

@@ -4,6 +4,7 @@ use brokerkeeper_core::admission;
 use brokerkeeper_core::ownership::OWNER;
 use brokerkeeper_core::plan::{Cause, Change, Context, Effect, Hold, Impact, Plan, Refusal, Retry, Step};
 use brokerkeeper_core::resource::{Goal, Resource};
+use brokerkeeper_core::text::count;
 use bytesize::{ByteSize, GIB};
 
 use super::Topic;
@@ -16,7 +17,7 @@ use crate::msk::partitions::driver::{self, Driver};
 use crate::msk::partitions::throttle::Marks;
 use crate::msk::partitions::work::Work;
 use crate::msk::partitions::{Reassignment, factor_tags};
-use crate::msk::state_tags::{self, StateTag};
+use crate::msk::state_tags::{self, NEW_REPLICAS, StateTag};
 
 const FIELD: &str = "spec.replicationFactor";
 
@@ -111,6 +112,9 @@ fn batches(planner: &Planner, cluster: &cluster::Observed, driver: &Driver, step
     let work = Work::of_factor(&broker_state.layout, &topic.name, factor as usize);
     let mut change = match driver.while_reassigning() {
         Some(running) => step.held(Some(running)),
+        None if broker_state.layout.brokers.len() < factor as usize => {
+            step.held(Some(Hold::Pending(format!("the cluster to have {factor} brokers"))))
+        }
         // The two reads were made on either side of a change.
         None if work.is_done() => step.held(Some(Hold::Pending("the brokers to agree on its replicas".to_owned()))),
         None => holds(planner, cluster, driver, &work, factor).into_iter().fold(driver.batch(step, &work), Step::held),
@@ -169,11 +173,9 @@ fn holds(
         is_paused.then(|| Hold::for_a_person("the cluster's manifest to be no longer paused")),
         is_sick.then(|| Hold::for_recovery("every broker to answer, and the topic's replicas to be in sync")),
         (copies && has_moves(cluster)).then(|| Hold::for_recovery("the cluster's own moves to end")),
-        has_no_room.then(|| {
-            Hold::for_recovery(format!(
-                "room for a tag {}* on the cluster, of which there are {at_work}",
-                state_tags::NEW_REPLICAS
-            ))
+        has_no_room.then(|| match at_work {
+            0 => Hold::for_a_person("the cluster to have room for five more tags: remove some from its spec.tags"),
+            _ => Hold::for_recovery(format!("its turn, after {} with a tag {NEW_REPLICAS}*", count(at_work, "topic"))),
         }),
         is_too_full.then(|| {
             Hold::for_a_person(format!("larger volumes: a broker would hold {}", ByteSize(work.fullest_taker())))

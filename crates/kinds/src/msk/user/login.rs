@@ -29,38 +29,16 @@ pub struct Password {
     pub token: String,
 }
 
+/// A write to a user's secret. `Rekey` replaces an alias on it with its key's ARN, as MSK requires.
 #[derive(Debug)]
 pub enum SecretCall {
-    Create {
-        name: String,
-        key: Option<String>,
-        password: Password,
-        tags: Tags,
-    },
-    Put {
-        arn: String,
-        password: Password,
-    },
-    /// Replaces this alias on the secret with its key's ARN, as MSK requires.
-    Rekey {
-        arn: String,
-        alias: String,
-    },
-    Restore {
-        arn: String,
-    },
-    Delete {
-        arn: String,
-        name: String,
-    },
-    Attach {
-        cluster: String,
-        arn: String,
-    },
-    Detach {
-        cluster: String,
-        arn: String,
-    },
+    Create { name: String, key: Option<String>, password: Password, tags: Tags },
+    Put { arn: String, password: Password },
+    Rekey { arn: String, alias: String },
+    Restore { arn: String },
+    Delete { arn: String, name: String },
+    Attach { cluster: String, arn: String },
+    Detach { cluster: String, arn: String },
 }
 
 impl Action for SecretCall {

@@ -5,7 +5,7 @@ use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Facts, Impact, Key,
 use brokerkeeper_core::resource::{Adoption, Goal, ResourceId};
 
 use super::observation::{Observation, Planner};
-use super::{Form, KIND, KafkaUser, names_in};
+use super::{Form, KIND, KafkaUser, Secret, names_in};
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::{Gates, RecordedClaim};
 use crate::msk::life_cycle::LifeCycle;
@@ -72,7 +72,10 @@ impl Planner<'_> {
     }
 
     fn add_guards_before_refusing(&self, plan: &mut Plan) {
-        if let Some(secret) = self.seen.secret.as_ref().filter(|secret| !secret.is_deleted) {
+        // If the edit has changed the user's name or its cluster, its secret is found by its tags.
+        let is_ours = |secret: &&Secret| ownership::is_ours(&secret.tags, &self.user.header, self.context.owner);
+        let listed = self.seen.secrets.values().filter(is_ours).filter(|_| !plan.refusals.is_empty());
+        if let Some(secret) = self.seen.secret.iter().chain(listed).find(|secret| !secret.is_deleted) {
             tags::add_guards_before_refusing(&secret.arn, &secret.tags, &self.user.header, self.context, plan);
         } else {
             let step = || self.claim_for(self.user)?.guarding_step(&self.wanted_entry(self.user));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::{self, Context, Facts, Hold, Plan, Refusal, Size, Wait};
 use brokerkeeper_core::resource::Claim;
 use jiff::Timestamp;
@@ -100,6 +101,8 @@ pub struct Observation {
     pub scaling: OptionalRead<Option<Scaling>>,
     /// The ownership record shows what a delete or a shorter retention would affect.
     pub record: Option<Arc<Record>>,
+    /// A delete reads the name and the secret's tags of each SCRAM user.
+    pub users: Vec<(String, Tags)>,
     /// The cluster's clients in AWS are read for a delete, and before IAM is turned off.
     pub clients: Vec<ClusterClient>,
     /// Holds the configs that each topic sets itself. They are read before a configuration shortens retention.

@@ -5,7 +5,7 @@
 //! None of this applies to a cluster that no `KafkaUser` names.
 
 use brokerkeeper_core::plan::{Context, Hold};
-use brokerkeeper_core::resource::Header;
+use brokerkeeper_core::resource::{Header, Resource};
 
 use super::rules::Transition;
 use crate::msk::cluster::Cluster;
@@ -62,8 +62,9 @@ pub fn hold(step: Transition, header: &Header, context: &Context) -> Option<Hold
     if !locks(step) || !has_every_login(step) {
         return None;
     }
-    let unread =
-        context.peers.unusable.iter().find(|id| id.kind == user::KIND.name && id.namespace == header.id.namespace);
+    let unlinked = context.peers.all::<KafkaUser>().filter(|user| user.link.name(context.peers).is_none());
+    let mut doubtful = context.peers.unusable.iter().chain(unlinked.map(|user| &user.header().id));
+    let unread = doubtful.find(|id| id.kind == user::KIND.name && id.namespace == header.id.namespace);
     let unread =
         unread.map(|id| Hold::for_a_person(format!("{id} to be corrected, since it may be a user of this cluster")));
     context

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership;
 use brokerkeeper_core::plan::{Cause, Context, Effect, Impact, Plan, Refusal, Step};
 use brokerkeeper_core::resource::{Goal, Header, Resource, ResourceId};
@@ -62,7 +61,15 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
         Subject::Topic(name) => Some(format!("{name} ({})", reason_to_keep(entry, context)?)),
         Subject::Principal(name) => Some(format!("{name} ({})", reason_to_keep_user(entry, context)?)),
     });
-    let mut kept: Vec<_> = on_record.collect();
+    // A SCRAM user that goes in this run is deleted first, under its own guards.
+    let with_secrets = seen.users.iter().filter_map(|(name, tags)| {
+        let (owner, manifest) = (tags.get(ownership::OWNER).cloned(), tags.get(ownership::RESOURCE)?.clone());
+        let goes = is_leaving(&ResourceId::from_path(user::KIND.name, &manifest), context);
+        let deletion_protection = tags.get(ownership::PROTECTION).filter(|_| !goes).cloned();
+        let entry = Entry { owner, manifest, deletion_protection, ..Entry::default() };
+        Some(format!("{name} ({})", reason_to_keep_user(&entry, context)?))
+    });
+    let mut kept: Vec<_> = on_record.chain(with_secrets).collect();
     if kept.is_empty() {
         let guarded =
             topics(cluster, context).filter(|topic| topic.is_guarded && is_leaving(&topic.header().id, context));
@@ -81,7 +88,7 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
         return Ok(());
     }
     let reason = format!("A resource that stays still uses the cluster: {}.", some_of(&staying));
-    let help = format!("Delete that first, without {}: retain.", Annotation::DELETION_POLICY.key);
+    let help = "Delete that first, or pass its manifest too. It must not be retained or read-only.";
     Err(Refusal::new(Cause::InUse, "metadata.name", reason, help))
 }
 
@@ -89,7 +96,8 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
 pub fn lost_in_delete(seen: &Observation) -> Option<Effect> {
     let names = seen.record.as_ref()?.iter().map(|(Subject::Topic(name) | Subject::Principal(name), _)| name.clone());
     let effect = Effect::new("deletes-contents", "its topics and ACLs go with it");
-    Some(Effect { of: names.collect(), ..effect }).filter(|effect| !effect.of.is_empty())
+    Some(Effect { of: names.chain(seen.users.iter().map(|(name, _)| name.clone())).collect(), ..effect })
+        .filter(|effect| !effect.of.is_empty())
 }
 
 /// Refuses to create a cluster that would reject its declared topics, since its type cannot change later. The

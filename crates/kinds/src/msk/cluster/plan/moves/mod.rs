@@ -30,8 +30,8 @@ use crate::msk::cluster::{Cluster, Observation, Observed};
 use crate::msk::partitions::driver::{self, Driver, Phase};
 use crate::msk::partitions::throttle::Marks;
 use crate::msk::partitions::work::Work;
-use crate::msk::partitions::{BrokerId, BrokerState, mover, progress};
-use crate::msk::state_tags::StateTag;
+use crate::msk::partitions::{BrokerId, BrokerState, factor_tags, mover, progress};
+use crate::msk::state_tags::{StateTag, new_replicas};
 use crate::msk::topic::Topic;
 use record::Record;
 
@@ -223,8 +223,9 @@ impl<'a> Job<'a> {
             plan.facts.activity =
                 Some(Activity::first_seen("moving partitions", self.context.now, moving.unwrap_or(UNCOUNTED)).into());
         }
-        let others =
-            self.broker_state().map(|broker_state| broker_state.throttles.brokers_of_others(&self.record.rates));
+        let of_topics = new_replicas(&self.found.tags).flat_map(|tag| factor_tags::rates(&self.found.tags, tag));
+        let ours = Vec::from_iter(of_topics.chain(self.record.rates.clone()));
+        let others = self.broker_state().map(|broker_state| broker_state.throttles.brokers_of_others(&ours));
         plan.notices.extend(others.filter(|others| self.is_managed && !others.is_empty()).map(|others| {
             let others = brokers(&Vec::from_iter(others));
             format!("Somebody else has set a replication throttle on {others}. It is left alone, and the moves go at its rate there.")

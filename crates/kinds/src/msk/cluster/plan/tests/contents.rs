@@ -39,6 +39,8 @@ fn a_delete_takes_nothing_with_it_that_is_to_stay() {
             ),
         )
     };
+    let scram = |tags, run| orders().seen(|seen| seen.users = vec![("User:a".into(), tags)]).in_run(run).plan("", &[]);
+    let guarded = || protected().tags();
     let serverless = serverless_manifest("orders", "");
     assert_plans! {
         "empty" => orders().in_run(delete()).seen(|seen| seen.record = Some(Arc::default())).plan("", &[]),
@@ -58,6 +60,10 @@ fn a_delete_takes_nothing_with_it_that_is_to_stay() {
         "a protected user" => user(protected(), delete().also_deleting(&principal)),
         "a protected user with no custom resource" => user(protected(), delete().by_operator()),
         "a protected user whose custom resource goes" => user(protected(), delete().by_operator().also_deleting(&principal)),
+        "our SCRAM user" => scram(tags_of("us", "events"), delete()),
+        "another owner's SCRAM user" => scram(tags_of("them", "events"), delete()),
+        "a protected SCRAM user" => scram(guarded(), delete()),
+        "a protected SCRAM user that goes first" => scram(guarded(), delete().also_deleting(&principal)),
         "a replicator" => with_a_replicator().in_run(delete()).plan("", &[]),
         "a replicator that goes first" => with_a_replicator().in_run(delete().also_deleting(&copy(""))).plan("", &[]),
         "a replicator that is retained" => with_a_replicator().in_run(delete().also_deleting(&copy(RETAINED))).plan("", &[]),

@@ -151,6 +151,7 @@ fn a_lock_down_opens_the_new_way_in_before_it_closes_the_old() {
         "an edit that locks nothing" => orders().in_run(sync().beside_changing(&reader).by_operator()).plan("", &[LARGER]),
         "a user cannot be read" => requiring(sync().beside_unusable(&reader)).plan("", &[]),
         "a user elsewhere or a topic cannot be read" => requiring(sync().beside_unusable(&elsewhere).beside_unusable(&inside("Topic", "a", "", "partitions: 1"))).plan("", &[]),
+        "a user names a cluster that is not there" => requiring(sync().beside(&reader.replace("name: orders", "name: ordres"))).plan("", &[]),
         "users cannot be listed" => requiring(sync().unable_to_list(&crate::msk::user::KIND)).plan("", &[]),
         "topics cannot be listed" => requiring(sync().unable_to_list(&crate::msk::topic::KIND)).plan("", &[]),
     }
