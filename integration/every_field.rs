@@ -51,6 +51,8 @@ fn another_value(path: &str, schema: &Value, present: &Value) -> Option<Value> {
         ("boolean", _) => json!(*present != true),
         (_, "numberOfBrokerNodes") => json!(6),
         (_, "revision") => json!(2),
+        (_, "producerByteRate" | "consumerByteRate") => json!(1_000_000),
+        ("number", _) => json!(12.5),
         ("integer", _) => json!(present.as_u64().unwrap() + 50),
         (_, "kafkaVersion") => json!("3.9.x"),
         (_, "instanceType") => json!("kafka.m7g.8xlarge"),
@@ -300,6 +302,10 @@ fn each_field_of_a_broker_is_applied_or_refused_by_name() {
 /// `others` are what the base refers to. Exactly the `refusable` fields are refused, and each of the rest is written.
 fn walk_beside(others: &[Manifest], base: Manifest, values: Value, refusable: &[&str]) {
     for (path, schema) in leaves(&spec_schema(&Aws::new(), base.0["kind"].as_str().unwrap()), "") {
+        // It only lets through what would be an error, and has a test with the import.
+        if path == "verbatim" {
+            continue;
+        }
         let aws = Aws::having(&[others, std::slice::from_ref(&base)].concat()[..]);
         ["first", "other"]
             .into_iter()
@@ -317,24 +323,38 @@ fn walk_beside(others: &[Manifest], base: Manifest, values: Value, refusable: &[
         let edited = base.clone().with(&replaced, Value::Null).with(&path, value);
         let edited = if name == "jsonKey" || name == "secretsManager" {
             edited.with("scram.passwordFrom", json!({"secretsManager": "other", "jsonKey": "other"}))
+        } else if path.contains("secretKeyRef") {
+            edited.with("scram.passwordFrom.secretKeyRef", json!({"name": "other", "key": "other"}))
         } else {
             edited
         };
         let report = aws.run("sync -o json", &[others, &[edited]].concat()[..]).reports().pop().unwrap();
-        if refusable.iter().any(|field| path.starts_with(field)) {
+        if refusable.iter().any(|field| format!("{path}.").starts_with(field)) {
             let field = if replaced == "scram" { "scram" } else { path.split(".from.").next().unwrap() };
+            let field = field.split(".secretKeyRef").next().unwrap();
             assert!(report["refusals"].to_string().contains(field) && aws.writes().is_empty(), "{path}: {report}");
         } else {
-            assert!(report["state"] == "in-sync" && !aws.writes().is_empty(), "{path} was ignored: {report}");
+            assert!(report["state"] == "in-sync" && !aws.all_writes().is_empty(), "{path} was ignored: {report}");
         }
     }
 }
 
 #[test]
+fn each_field_of_a_team_is_applied_or_refused_by_name() {
+    let values = json!({
+        "clusterARN": arn("cluster", "second"),
+        "namespaces": ["other"],
+        "prefixes": ["other."],
+        "partitions": 7,
+        "configs": {"retention.ms": {"max": 1000}},
+    });
+    walk_beside(&[orders()], team("billing"), values, &["cluster", "name."]);
+}
+
+#[test]
 fn each_field_of_a_topic_is_applied_or_refused_by_name() {
-    let values =
-        json!({"clusterARN": arn("cluster", "second"), "replicationFactor": 2, "configs": {"segment.ms": 1000}});
-    walk_beside(&[orders()], topic("events"), values, &["cluster"]);
+    let values = json!({"clusterARN": arn("cluster", "second"), "replicationFactor": 2, "configs": {"segment.ms": 1000}, "sharedWith": [{"team": "other", "allow": ["read"]}]});
+    walk_beside(&[orders(), team("other")], topic("events"), values, &["cluster"]);
 }
 
 #[test]
@@ -345,9 +365,16 @@ fn each_field_of_a_user_is_applied_or_refused_by_name() {
         "secretsManager": "other",
         "jsonKey": "other",
         "principal": "User:other",
+        "overlap": "1h",
+        "key": "other",
         "acl": [{"allow": ["write"], "transactionalIDPrefix": "other"}],
     });
-    walk_beside(&[with_logins()], user("billing"), values, &["cluster", "name", "scram.kmsKeyID", "principal", "iam"]);
+    walk_beside(
+        &[with_logins()],
+        user("billing"),
+        values,
+        &["cluster", "name", "scram.kmsKeyID", "scram.passwordFrom.secretKeyRef", "principal", "iam"],
+    );
 }
 
 #[test]

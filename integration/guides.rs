@@ -88,6 +88,11 @@ fn onboarding_an_application() {
 }
 
 #[test]
+fn sharing_a_cluster_between_teams() {
+    follow("teams");
+}
+
+#[test]
 fn resizing_a_cluster() {
     follow("resizing");
 }

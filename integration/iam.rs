@@ -143,6 +143,10 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
     crate::applications::aws_rules::mend_a_secret_that_names_an_alias(&aws, &clusters[0]);
     let all = [&clusters[..], &second].concat();
     aws.sync(&all[..]).succeeds();
+    let turning = |value| [clusters[0].clone(), user("turns").with("scram.overlap", "1h").annotated(ROTATE, value)];
+    for (command, value) in [("sync", "1"), ("sync", "2"), ("delete --yes --only turns", "2")] {
+        aws.see_through(aws.start(command, &turning(value))).succeeds();
+    }
     aws.cut_route();
     let by_aws = |partitions: u32| [clusters[0].clone(), topic("unreached").deletable().with("partitions", partitions)];
     for (command, partitions) in [("sync", 3), ("sync", 4), ("delete --yes --only unreached", 4)] {

@@ -11,7 +11,10 @@ mod growth;
 pub mod lockdown;
 mod no_route;
 mod ownership;
+mod quotas;
 mod replicators;
+mod rotation;
+mod teams;
 pub mod topics;
 mod users;
 

@@ -27,6 +27,13 @@ pub fn user(name: &str) -> Manifest {
     ours("KafkaUser", name, spec).with("acl", json!([{"allow": ["read"], "topic": name}]))
 }
 
+/// It has the namespace of its name, and that name and a dot as its prefix.
+pub fn team(name: &str) -> Manifest {
+    let spec =
+        json!({"clusterRef": {"from": {"name": "orders"}}, "namespaces": [name], "prefixes": [format!("{name}.")]});
+    ours("Team", name, spec)
+}
+
 /// From `orders` to `standby`.
 pub fn replicator(name: &str) -> Manifest {
     let spec = json!({"serviceExecutionRoleARN": "arn:aws:iam::123456789012:role/msk-replicator", "topics": {"include": ["orders.*"]}});
@@ -63,6 +70,16 @@ impl Manifest {
 
     pub fn with_retention(self, millis: i64) -> Self {
         self.with_configs(json!({"retention.ms": millis}))
+    }
+
+    /// In the namespace that its name starts with, and with a reference to the cluster in `default`.
+    pub fn of_its_team(self) -> Self {
+        let namespace = self.0["metadata"]["name"].as_str().unwrap().split('.').next().unwrap().to_owned();
+        self.in_namespace(&namespace).with("clusterRef.from.namespace", "default")
+    }
+
+    pub fn shared_with(self, team: &str, allow: &[&str]) -> Self {
+        self.with("sharedWith", json!([{"team": team, "allow": allow}]))
     }
 
     pub fn protected(self) -> Self {
@@ -104,6 +121,13 @@ impl Aws {
         login["password"].as_str().unwrap().to_owned()
     }
 
+    /// The user name and the password that clients of a user with `overlap` are to use.
+    pub fn current_login(&self, user: &str) -> [String; 2] {
+        let reply = self.secrets_manager("GetSecretValue", json!({"SecretId": secret_of(user) + "+current"}));
+        let login: Value = serde_json::from_str(reply["SecretString"].as_str().unwrap()).unwrap();
+        ["username", "password"].map(|key| login[key].as_str().unwrap().to_owned())
+    }
+
     /// As another team would write it, with the ARN of `orders`.
     pub fn by_arn(&self, manifest: Manifest) -> Manifest {
         manifest.with("clusterRef", Value::Null).with("clusterARN", self.cluster("orders")["clusterArn"].take())
@@ -137,6 +161,19 @@ impl Contents {
 
     pub fn has_records(&self, topic: &str) -> bool {
         self.0["topics"][topic]["bytes"].as_i64() > Some(0)
+    }
+
+    /// Each is `USER KEY=VALUE`.
+    pub fn quotas(&self) -> Vec<String> {
+        let lines = self.0["quotas"].as_array().unwrap().iter().flat_map(|quota| {
+            let user = quota["entity"]["user"].as_str().unwrap_or("*");
+            quota["values"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(move |(key, value)| format!("{user} {key}={}", value.as_f64().unwrap()))
+        });
+        Vec::from_iter(std::collections::BTreeSet::from_iter(lines))
     }
 
     /// Each is `PRINCIPAL OPERATION NAME`, with Kafka's code for the operation, and `!` before it for a denial.

@@ -72,14 +72,17 @@ impl Aws {
         contents.unwrap()
     }
 
-    /// Moves the clock past each wait for empty brokers, or for AWS's topic data.
+    /// Moves the clock past each wait for empty brokers, for AWS's topic data, or for a new password to spread.
     pub fn see_through(&self, mut sync: Running) -> Finished {
         let mut waits = 0;
         wait_or_tell(|| {
             let said = sync.stderr();
-            let count = ["to stay empty", "a minute old"].map(|wait| said.matches(wait).count()).iter().sum();
+            let count = ["to stay empty", "a minute old", "to know the new password"]
+                .map(|wait| said.matches(wait).count())
+                .iter()
+                .sum();
             if std::mem::replace(&mut waits, count) < waits {
-                self.advance(FIVE_MINUTES);
+                self.advance(if said.contains("to know the new password") { 2 * FIVE_MINUTES } else { FIVE_MINUTES });
             }
             if sync.has_ended() { Ok(()) } else { Err(format!("the sync to end:\n{said}")) }
         });

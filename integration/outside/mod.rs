@@ -8,7 +8,7 @@ mod drawn_acls;
 mod drawn_configs;
 mod fakecloud;
 mod kafka;
-mod kubernetes;
+pub mod kubernetes;
 mod mosquitto;
 mod moto;
 mod shipping;

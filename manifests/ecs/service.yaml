@@ -145,6 +145,7 @@ Resources:
               - kafka:ListVpcConnections
               - pricing:GetProducts
               - secretsmanager:DescribeSecret
+              - secretsmanager:ListSecretVersionIds
               - secretsmanager:ListSecrets
               Resource: '*'
             - Sid: ReadParameterVersions

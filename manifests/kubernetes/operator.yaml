@@ -63,10 +63,10 @@ rules:
     resources: [clusters/status, configurations/status, serverlessclusters/status, vpcconnections/status]
     verbs: [patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers, mqttbrokers, replicators, topics]
+    resources: [kafkausers, mqttbrokers, replicators, teams, topics]
     verbs: [list, watch, patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers/status, mqttbrokers/status, replicators/status, topics/status]
+    resources: [kafkausers/status, mqttbrokers/status, replicators/status, teams/status, topics/status]
     verbs: [patch]
   # For ACK's annotations.
   - apiGroups: [""]
@@ -83,8 +83,38 @@ rules:
       - kafkausers.brokerkeeper.dev
       - mqttbrokers.brokerkeeper.dev
       - replicators.brokerkeeper.dev
+      - teams.brokerkeeper.dev
       - topics.brokerkeeper.dev
     verbs: [get]
+---
+# Source: brokerkeeper/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: brokerkeeper-brokerkeeper-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kafka.services.k8s.aws]
+    resources: [clusters, configurations, serverlessclusters, vpcconnections]
+    verbs: [get, list, watch]
+  - apiGroups: [brokerkeeper.dev]
+    resources: [kafkausers, mqttbrokers, replicators, teams, topics]
+    verbs: [get, list, watch]
+---
+# Source: brokerkeeper/templates/user-roles.yaml
+# The other kinds are left out, since no Team limits what they can do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: brokerkeeper-brokerkeeper-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [brokerkeeper.dev]
+    resources: [kafkausers, mqttbrokers, topics]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+
 ---
 # Source: brokerkeeper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -156,6 +186,7 @@ spec:
             - "--region=us-east-1"
             - "--owner=default"
             - --max-disruptions=3
+            - "--platform-namespaces=brokerkeeper"
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

@@ -19,6 +19,8 @@ struct Secret {
     arn: String,
     /// Id and value. The last is current.
     versions: Vec<(String, String)>,
+    /// When each version was written.
+    written: Vec<jiff::Timestamp>,
     /// The version that each label is on, apart from AWS's own two.
     labels: BTreeMap<String, String>,
     key: Value,
@@ -65,6 +67,7 @@ pub fn route(request: &Request) -> Option<Route> {
         "GetSecretValue" => get_value,
         "DescribeSecret" => describe,
         "ListSecrets" => list,
+        "ListSecretVersionIds" => list_versions,
         "DeleteSecret" => delete,
         "RestoreSecret" => restore,
         "TagResource" | "UntagResource" => retag,
@@ -99,6 +102,7 @@ impl Secret {
         Self {
             arn,
             versions: vec![(version_id(call), value.to_owned())],
+            written: vec![call.now],
             labels: BTreeMap::new(),
             key: call.request.json["KmsKeyId"].clone(),
             deleted_at: None,
@@ -182,6 +186,7 @@ fn put_value(region: &mut Region, call: &mut Call) -> Answer {
         Some(_) => {}
         None => {
             secret.versions.push((version.clone(), value.to_owned()));
+            secret.written.push(call.now);
             secret.labels.extend(
                 labels
                     .into_iter()
@@ -221,6 +226,16 @@ fn get_value(region: &mut Region, call: &mut Call) -> Answer {
 
 fn describe(region: &mut Region, call: &mut Call) -> Answer {
     asked_for(region, call).map(|(name, secret)| secret.description(name, "VersionIdsToStages"))
+}
+
+/// A version with no label is deprecated, and is left out.
+fn list_versions(region: &mut Region, call: &mut Call) -> Answer {
+    let (name, secret) = asked_for(region, call)?;
+    let stages = &secret.description(name, "Stages")["Stages"];
+    let versions = secret.versions.iter().zip(&secret.written).filter(|((id, _), _)| !stages[id].is_null());
+    let versions = versions
+        .map(|((id, _), at)| json!({"VersionId": id, "VersionStages": stages[id], "CreatedDate": at.as_second()}));
+    Ok(json!({"ARN": secret.arn, "Name": name, "Versions": versions.collect::<Vec<_>>()}))
 }
 
 fn list(region: &mut Region, call: &mut Call) -> Answer {

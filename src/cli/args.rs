@@ -6,9 +6,10 @@ use std::time::Duration;
 use brokerkeeper_aws::client::Connection;
 use brokerkeeper_aws::conformance::Setup;
 use brokerkeeper_core::resource::parse_region;
+use brokerkeeper_kinds::msk::cluster::manifest::handling::parse_secret;
 use brokerkeeper_kube::operator::RoleGrant;
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::values::{duration, owner, positive_duration, url};
 
@@ -118,8 +119,10 @@ pub enum Command {
     History(Subjects),
     /// Print the moves that a cluster waits for, as a file for kafka-reassign-partitions
     Reassignment(Files),
-    /// Print the IAM policy that a KafkaUser's rules mean
+    /// Print the IAM policy that a KafkaUser's rules or a Team's prefixes mean
     Policy(Files),
+    /// Print who may use a topic or a group, or what a principal may do, from the ACLs that a cluster has
+    Access(AccessArgs),
     /// Delete what the manifests name, waiting for ACTIVE first
     Delete(DeleteArgs),
     /// Poll for ever, from files, directories or s3://BUCKET/PREFIX
@@ -131,7 +134,7 @@ pub enum Command {
     /// Ask a running `run` or `operator` whether it is healthy; for images without curl
     Healthcheck(Listen),
     /// Print manifests for what exists in the region
-    Import,
+    Import(ImportArgs),
     /// Print the JSON Schema of the manifests, or with --output markdown their reference
     Schema,
     /// Print the completion script for a shell
@@ -311,6 +314,9 @@ pub struct OperatorArgs {
     /// A role that resources may name, in one namespace or in all
     #[arg(long, value_name = "[NAMESPACE=]ARN", value_delimiter = ',', value_parser = RoleGrant::parse)]
     pub allow_role: Vec<RoleGrant>,
+    /// Only these may launch EC2 instances, or use another namespace's cluster that has no Team [default: all]
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
+    pub platform_namespaces: Option<Vec<String>>,
     /// Operators that split a fleet each need their own
     #[arg(long, default_value = "brokerkeeper")]
     pub lease_name: String,
@@ -320,6 +326,44 @@ pub struct OperatorArgs {
     /// How long a leader that has died is waited for
     #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "15s")]
     pub lease_duration: Duration,
+}
+
+#[derive(Args)]
+pub struct KafkaLogin {
+    /// The name or ARN of the secret to log in to brokers with [default: IAM, or one that the cluster has]
+    #[arg(long = "kafka-login", value_name = "SECRET", value_parser = parse_secret)]
+    pub secret: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ImportArgs {
+    #[command(flatten)]
+    pub login: KafkaLogin,
+    /// Write into this new directory instead: platform.yaml, and CLUSTER/PREFIX.yaml for topics and users
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("question").args(["topic", "group", "principal"]).required(true).multiple(true)))]
+pub struct AccessArgs {
+    /// The cluster's name in AWS, or its ARN
+    #[arg(long)]
+    pub cluster: String,
+    /// Who may use the topic of this name
+    #[arg(long, conflicts_with = "group")]
+    pub topic: Option<String>,
+    /// Who may use the consumer group of this name
+    #[arg(long)]
+    pub group: Option<String>,
+    /// What this one may do, such as User:billing; a name alone is a User
+    #[arg(long)]
+    pub principal: Option<String>,
+    /// For a client at this address [default: any]
+    #[arg(long, value_name = "IP")]
+    pub host: Option<String>,
+    #[command(flatten)]
+    pub login: KafkaLogin,
 }
 
 #[derive(Args)]

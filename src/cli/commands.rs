@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use brokerkeeper_aws::client::Session;
-use brokerkeeper_aws::import::{self, Import};
 use brokerkeeper_core::manifest::{Manifests, Problems, digest_of, gather};
-use brokerkeeper_core::resource::{Conflict, Goal, Place};
+use brokerkeeper_core::resource::{Conflict, Goal};
 use brokerkeeper_core::text::{count, printable};
 use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::rules::Rules;
@@ -107,15 +105,6 @@ pub async fn delete(args: &DeleteArgs, options: &Options) -> Result<Exit, Failur
     Ok(Exit::BadInput)
 }
 
-pub async fn import(options: &Options) -> Result<Exit, Failure> {
-    let aws = Session::from_environment(options.connection()).await.at(&Place::default())?;
-    let Import { manifests, notices } = import::manifests(&aws, options.owner.as_deref()).await?;
-    print_objects(&manifests, options)?;
-    notices.iter().for_each(|notice| say(&printable(notice)));
-    say(&format!("{} in {}.", count(manifests.len(), "resource"), aws.region()));
-    Ok(Exit::Done)
-}
-
 pub fn schema(options: &Options) -> Result<Exit, Failure> {
     match options.output() {
         Output::Markdown => print(&crate::reference::markdown())?,
@@ -128,7 +117,7 @@ pub fn crds(options: &Options) -> Result<Exit, Failure> {
     print_objects(&brokerkeeper_kube::operator::crds::all(), options).map(|()| Exit::Done)
 }
 
-fn print_objects(objects: &[serde_json::Value], options: &Options) -> Result<(), Failure> {
+pub fn print_objects(objects: &[serde_json::Value], options: &Options) -> Result<(), Failure> {
     if options.output() == Output::Json {
         return print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}));
     }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use brokerkeeper_aws::client::Aws;
-use brokerkeeper_core::resource::{Peers, Resource};
+use brokerkeeper_core::resource::{Peers, ResourceId};
 use brokerkeeper_core::text::count;
-use brokerkeeper_kinds::msk::cluster::Cluster;
-use brokerkeeper_kinds::msk::user::KafkaUser;
+use brokerkeeper_kinds::msk::cluster::{self, Cluster};
+use brokerkeeper_kinds::msk::team::{self, Team};
 use brokerkeeper_kinds::msk::user::acl::ANY;
+use brokerkeeper_kinds::msk::user::{self, KafkaUser};
 use serde_json::json;
 
 use super::args::{Files, Options, Pace, Scope};
@@ -15,29 +16,31 @@ use super::job::{Job, Setup, load};
 use super::progress::Progress;
 use super::{Exit, Failure, print_json, say};
 
-/// Calls `print` with the selected manifest of type `T`, and fails unless there is exactly one.
-async fn of_only<T: Resource>(
-    noun: &str,
+/// Calls `print` with the selected manifest of one of these kinds, and fails unless there is exactly one.
+async fn of_only(
+    (noun, kinds): (&str, &[&str]),
     files: &Files,
     options: &Options,
-    print: impl AsyncFnOnce(&T, &Peers, Arc<Aws>) -> Result<(), Failure>,
+    print: impl AsyncFnOnce(&ResourceId, &Peers, Arc<Aws>) -> Result<(), Failure>,
 ) -> Result<Exit, Failure> {
     let (scope, rules) = (Scope::default(), Pace::default().rules(&files.only));
     let job = Job::new(load(files)?, Setup { rules, ..Setup::new(&scope, options, Progress::silent()) }).await?;
     let resources = &job.declared.manifests().resources;
-    let (peers, ids) = (Peers::new(resources), resources.iter().map(|resource| &resource.header().id));
-    let chosen: Vec<&T> = ids.filter(|id| job.engine.rules.selects(id)).filter_map(|id| peers.get(id)).collect();
+    let headers = resources.iter().map(|resource| resource.header());
+    let chosen: Vec<_> =
+        headers.filter(|header| kinds.contains(&header.id.kind) && job.engine.rules.selects(&header.id)).collect();
     let [only] = chosen[..] else {
         return Err(Failure::Usage(format!(
             "The manifests have {}, and this is for one. Choose it with --only.",
             count(chosen.len(), noun)
         )));
     };
-    print(only, &peers, job.session.at(&only.header().place)?).await.map(|()| Exit::Done)
+    print(&only.id, &Peers::new(resources), job.session.at(&only.place)?).await.map(|()| Exit::Done)
 }
 
 pub async fn reassignment(files: &Files, options: &Options) -> Result<Exit, Failure> {
-    let print = async |cluster: &Cluster, _: &Peers, aws: Arc<Aws>| {
+    let print = async |id: &ResourceId, peers: &Peers, aws: Arc<Aws>| {
+        let Some(cluster) = peers.get::<Cluster>(id) else { return Ok(()) };
         let moves = brokerkeeper_aws::reassignment(cluster, &aws).await?;
         print_json(&json!({"version": 1, "partitions": moves}))?;
         say(&format!(
@@ -47,15 +50,19 @@ pub async fn reassignment(files: &Files, options: &Options) -> Result<Exit, Fail
         ));
         Ok(())
     };
-    of_only("cluster", files, options, print).await
+    of_only(("cluster", &[cluster::KIND.name, cluster::SERVERLESS_KIND.name]), files, options, print).await
 }
 
 pub async fn policy(files: &Files, options: &Options) -> Result<Exit, Failure> {
-    let print = async |user: &KafkaUser, peers: &Peers, aws: Arc<Aws>| {
+    let print = async |id: &ResourceId, peers: &Peers, aws: Arc<Aws>| {
+        if let Some(team) = peers.get::<Team>(id) {
+            return print_json(&brokerkeeper_aws::team_policy(team, peers, &aws).await?);
+        }
+        let Some(user) = peers.get::<KafkaUser>(id) else { return Ok(()) };
         if user.rules.iter().any(|acl| acl.host != ANY) {
             return Err(Failure::Usage("A rule names a host, which a policy cannot. Remove that field.".to_owned()));
         }
         print_json(&brokerkeeper_aws::policy(user, peers, &aws).await?)
     };
-    of_only("user", files, options, print).await
+    of_only(("KafkaUser or Team manifest", &[user::KIND.name, team::KIND.name]), files, options, print).await
 }

@@ -1,11 +1,13 @@
 //! The command line. It reads flags, calls the engine and prints; it decides nothing.
 
+mod access;
 mod args;
 mod commands;
 mod conformance;
 #[cfg(feature = "sim")]
 mod demo;
 mod for_other_tools;
+mod import;
 mod inspect;
 mod job;
 mod manuals;
@@ -73,12 +75,13 @@ async fn run(command: Command, options: &Options) -> Result<Exit, Failure> {
         Command::History(subjects) => inspect::history(&subjects, options).await,
         Command::Reassignment(files) => for_other_tools::reassignment(&files, options).await,
         Command::Policy(files) => for_other_tools::policy(&files, options).await,
+        Command::Access(args) => access::run(args, options).await,
         Command::Delete(args) => commands::delete(&args, options).await,
         Command::Run(args) => run::run(args, options).await,
         Command::Healthcheck(listen) => run::healthcheck(&listen).await,
         Command::Operator(args) => run::operator(args, options).await,
         Command::Crds => commands::crds(options),
-        Command::Import => commands::import(options).await,
+        Command::Import(args) => import::run(&args, options).await,
         Command::Schema => commands::schema(options),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Man { directory } => manuals::man(&directory),

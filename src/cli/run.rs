@@ -62,7 +62,16 @@ pub async fn run(args: RunArgs, options: &Options) -> Result<Exit, Failure> {
 }
 
 pub async fn operator(args: OperatorArgs, options: &Options) -> Result<Exit, Failure> {
-    let OperatorArgs { common, namespace, selector, allow_role, lease_name, lease_namespace, lease_duration } = args;
+    let OperatorArgs {
+        common,
+        namespace,
+        selector,
+        allow_role,
+        platform_namespaces,
+        lease_name,
+        lease_namespace,
+        lease_duration,
+    } = args;
     let (stop, store) = (Stop::on_signal_or_after(None)?, common.store(options));
     let session = Arc::new(Session::from_environment(options.connection()).await);
     serve_routes(&common, store.clone(), session.clone()).await?;
@@ -79,6 +88,7 @@ pub async fn operator(args: OperatorArgs, options: &Options) -> Result<Exit, Fai
         namespaces: namespace,
         selector,
         roles: allow_role,
+        platform: platform_namespaces,
         lease_name,
         lease_namespace,
         lease_duration,

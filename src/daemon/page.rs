@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use brokerkeeper_core::plan::{Estimate, Outlook, State};
+use brokerkeeper_core::plan::{Estimate, LimitUse, Outlook, State};
 use brokerkeeper_core::text::{duration, printable, time};
 use brokerkeeper_engine::report::Report;
 
@@ -42,9 +42,33 @@ pub fn render(status: &Status, rows: &[Row]) -> String {
     }
     status.notices.iter().for_each(|notice| page.push_str(&format!("<p><small>{}</small></p>", escaped(notice))));
     page.push_str(&waves(rows));
-    page.push_str("<table><tr><th>Resource<th>State<th>In AWS<th>Steps");
-    page.extend(rows.iter().map(row));
-    page + "</table></html>"
+    let mut teams = BTreeMap::<_, Vec<_>>::new();
+    for row in rows {
+        teams.entry(row.report.plan.facts.team.as_ref().map(|team| (&team.name, &team.cluster))).or_default().push(row);
+    }
+    for (team, rows) in teams {
+        page.extend(
+            team.map(|(name, cluster)| {
+                format!("<h2>Team {} <small>on {}</small></h2>", escaped(name), escaped(cluster))
+            }),
+        );
+        let limits: String =
+            rows.iter().flat_map(|row| &row.report.plan.facts.team).flat_map(|team| &team.limits).map(limit).collect();
+        page.extend((!limits.is_empty()).then(|| format!("<nav>{limits}</nav>")));
+        page.push_str("<table><tr><th>Resource<th>State<th>In AWS<th>Steps");
+        page.extend(rows.into_iter().map(row));
+        page.push_str("</table>");
+    }
+    page + "</html>"
+}
+
+/// Renders a card for one of a team's limits.
+fn limit(one @ LimitUse { field, limit, used }: &LimitUse) -> String {
+    let (field, class) = (escaped(field), if one.is_past() { State::Failed } else { State::InSync }.code());
+    let bar =
+        format!("<progress max={limit} value={}></progress>", if one.is_past() { *limit } else { used.unwrap_or(0.0) });
+    let used = used.map_or("none".to_owned(), |used| used.to_string());
+    format!("<section><b class={class}>{field}</b>{bar}<small>{used} of {limit}</small></section>")
 }
 
 /// Renders a card for each wave, or nothing if no resource names a wave.

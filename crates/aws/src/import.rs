@@ -1,6 +1,6 @@
 //! Generates manifests for what exists in a region. Each is parsed again, so that only valid ones are printed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::error::CallError;
@@ -19,13 +19,15 @@ use crate::kind::{Imported, Importer};
 const TAGS_OF_AN_ADOPTION: usize = 4;
 
 pub struct Import {
-    pub manifests: Vec<Value>,
+    /// Each manifest comes with the file that it belongs in, as a relative path with no extension.
+    pub manifests: Vec<(String, Value)>,
     pub notices: Vec<String>,
 }
 
 /// Imports every kind. With an `owner`, other owners' resources are left out.
-pub async fn manifests(aws: &Aws, owner: Option<&str>) -> Result<Import, CallError> {
-    let (mut importer, mut all) = (Importer { aws, owner, since: Instant::now(), notices: Vec::new() }, Vec::new());
+pub async fn manifests(aws: &Aws, owner: Option<&str>, login: Option<&str>) -> Result<Import, CallError> {
+    let (logins, notices, mut all) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let mut importer = Importer { aws, owner, since: Instant::now(), login, logins, notices };
     for entry in KINDS {
         let mut found = (entry.import)(&mut importer).await?;
         // Resources that already have a manifest go first, so that they keep its name if names collide.
@@ -35,8 +37,9 @@ pub async fn manifests(aws: &Aws, owner: Option<&str>) -> Result<Import, CallErr
     let (mut import, mut taken) = (Import { manifests: Vec::new(), notices: importer.notices }, HashSet::new());
     for imported in all {
         let (title, mut remarks) = (format!("{} {}", imported.kind.name, imported.name), Vec::new());
+        let file = imported.file.clone().unwrap_or("platform".to_owned());
         match manifest(imported, owner, &mut taken, &mut remarks).and_then(|whole| readable(whole, &mut remarks)) {
-            Ok(manifest) => import.manifests.push(manifest),
+            Ok(manifest) => import.manifests.push((file, manifest)),
             Err(reason) => remarks = vec![format!("It is left out: {reason}.")],
         }
         import.notices.extend(remarks.into_iter().map(|remark| format!("{title}: {remark}")));
@@ -45,7 +48,7 @@ pub async fn manifests(aws: &Aws, owner: Option<&str>) -> Result<Import, CallErr
 }
 
 fn manifest(
-    Imported { kind, name, arn, tags, annotations, spec }: Imported,
+    Imported { kind, name, arn, tags, annotations, spec, namespace, .. }: Imported,
     owner: Option<&str>,
     taken: &mut HashSet<String>,
     remarks: &mut Vec<String>,
@@ -57,7 +60,10 @@ fn manifest(
         None => {}
     }
     let own_name = name.to_lowercase();
-    let (namespace, name) = tags.get(RESOURCE).and_then(|path| path.split_once('/')).unwrap_or(("default", &own_name));
+    let (namespace, name) = tags
+        .get(RESOURCE)
+        .and_then(|path| path.split_once('/'))
+        .unwrap_or((namespace.as_deref().unwrap_or("default"), &own_name));
     let mut names = std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}-{number}")));
     let name = names.find(|name| taken.insert(format!("{}/{namespace}/{name}", kind.name)));
     let is_declarable =
@@ -106,8 +112,13 @@ fn readable(mut manifest: Value, remarks: &mut Vec<String>) -> Result<Value, Str
             problems.0.into_iter().next().map(|problem| (problem.field, problem.message)).unwrap_or_default();
         let field = field.unwrap_or_default();
         // An ACL rule cannot be dropped by itself, and syncing a user without its rules would revoke them all.
-        if field.starts_with("spec.acl") {
-            return Err(format!("{field} {message}"));
+        if field.starts_with("spec.acl") || field == "spec.principal" {
+            if manifest["spec"]["verbatim"] == true {
+                return Err(format!("{field} {message}"));
+            }
+            manifest["spec"]["verbatim"] = true.into();
+            remarks.push(format!("It is taken verbatim, though {field} {message}."));
+            continue;
         }
         let path: Vec<&str> = match field.splitn(3, '.').collect::<Vec<_>>()[..] {
             ["spec", map @ ("tags" | "configs"), key] => vec!["spec", map, key],

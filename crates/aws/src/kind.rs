@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::manifest::Kind;
-use brokerkeeper_core::ownership::{DELETION_POLICY, Tags};
+use brokerkeeper_core::ownership::{DELETION_POLICY, RESOURCE, Tags};
 use brokerkeeper_core::plan::{Action, Context, Facts, Operation, Plan};
 use brokerkeeper_core::resource::{Resource, ResourceId};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Reply, Search};
+use brokerkeeper_kinds::msk::cluster::manifest::handling::LOGIN;
 use brokerkeeper_kinds::msk::cluster::{ClusterClient, Observed};
 use brokerkeeper_kinds::msk::contents::record::Entry;
 use serde_json::Value;
@@ -118,6 +119,10 @@ pub struct Importer<'a> {
     /// With an owner, other owners' resources are left out.
     pub owner: Option<&'a str>,
     pub since: Instant,
+    /// The user has named this secret to log in to brokers with.
+    pub login: Option<&'a str>,
+    /// Each cluster's login is found once, and kept here by its ARN.
+    pub logins: BTreeMap<String, Option<String>>,
     pub notices: Vec<String>,
 }
 
@@ -132,19 +137,34 @@ pub struct Imported {
     pub annotations: Vec<(&'static str, String)>,
     /// The error says why no manifest could be in sync with the resource.
     pub spec: Result<Value, String>,
+    /// A manifest that has no owner yet goes into this namespace.
+    pub namespace: Option<String>,
+    /// What is inside a cluster goes into this file, which is named by the cluster and a prefix.
+    pub file: Option<String>,
 }
 
 impl Imported {
     pub fn new(kind: &'static Kind, name: &str, arn: &str, tags: &Tags, spec: Result<Value, String>) -> Self {
-        Self { kind, name: name.to_owned(), arn: arn.to_owned(), tags: tags.clone(), annotations: Vec::new(), spec }
+        let (name, arn, tags) = (name.to_owned(), arn.to_owned(), tags.clone());
+        Self { kind, name, arn, tags, annotations: Vec::new(), spec, namespace: None, file: None }
     }
 
     /// Describes a topic or user of a cluster. Its name may have characters that a manifest's name cannot.
     pub fn inside(kind: &'static Kind, cluster: &Observed, name: &str, spec: Value) -> Self {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let prefix = words.clone().find(|word| *word != "CN").unwrap_or("other").to_lowercase();
         let mut name = words.fold(cluster.name.clone(), |name, word| format!("{name}-{word}"));
         name.truncate(200);
-        Self::new(kind, name.trim_end_matches('-'), &cluster.arn, &Tags::new(), Ok(spec))
+        Self {
+            namespace: cluster.tags.get(RESOURCE).and_then(|path| Some(path.split_once('/')?.0.to_owned())),
+            file: Some(format!("{}/{prefix:.64}", cluster.name)),
+            ..Self::new(kind, name.trim_end_matches('-'), &cluster.arn, &Tags::new(), Ok(spec))
+        }
+    }
+
+    pub fn logging_in(mut self, secret: Option<&String>) -> Self {
+        self.annotations.extend(secret.map(|secret| (LOGIN.key, secret.clone())));
+        self
     }
 
     /// Adds the owner, the manifest's name and the guards that the ownership record has for it.

@@ -14,5 +14,7 @@ mod secrets;
 pub mod webhook;
 
 pub use driver::{scenarios, untagged};
+pub use msk::access::{Access, access};
 pub use msk::cluster::reassignment;
+pub use msk::team::policy as team_policy;
 pub use msk::user::policy;

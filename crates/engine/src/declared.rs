@@ -36,7 +36,8 @@ pub(crate) type Version = (u64, Goal);
 
 impl Declared {
     pub fn new(manifests: Manifests) -> Self {
-        let peers = Arc::new(Peers::new(&manifests.resources).with_unusable(&manifests.unusable, &manifests.unlisted));
+        let peers = Peers::new(&manifests.resources).with_unusable(&manifests.unusable, &manifests.unlisted);
+        let peers = Arc::new(peers.with_reach(manifests.reach.clone()));
         Self {
             needs: Arc::new(Needs::of(manifests.resources.clone(), peers.clone())),
             peers,
@@ -77,7 +78,7 @@ impl Declared {
         let needs = Arc::new(Needs::of(staying.cloned().collect(), self.peers.clone()));
         let mut users: HashMap<_, _> = ids.into_iter().map(|id| (id, Vec::new())).collect();
         for user in &self.manifests.resources {
-            for used in user.refers_to(&self.peers) {
+            for used in user.refers_to(&self.peers).into_iter().filter(|_| user.is_admitted(&self.peers)) {
                 users.entry(used).and_modify(|users| users.push(user.header().id.clone()));
             }
         }
@@ -133,13 +134,19 @@ impl Declared {
         self.leaving.users.get(id).map_or(&[], Vec::as_slice)
     }
 
+    /// A tenant's manifest that is refused or has failed is left out of those that this one waits for.
     pub(crate) fn standings(&self, id: &ResourceId, of: impl Fn(&ResourceId) -> Standing) -> Standings {
         let leaving_users = self.users(id).iter().filter(|user| self.goal(user) != Goal::Present);
+        let counts = |other: &&ResourceId| {
+            let is_broken = matches!(of(other), Standing::Settled(state) if state.is_error());
+            !is_broken || self.peers.tenant_of(other).is_none()
+        };
+        let is_behind = |covered: &&ResourceId| of(covered) != Standing::Settled(State::InSync);
         Standings {
             referents: self.referents(id).iter().map(|used| (used.clone(), (self.goal(used), of(used)))).collect(),
             leaving_users: leaving_users.map(|user| (user.clone(), of(user))).collect(),
-            awaited: self.awaited(id).iter().map(|awaited| (awaited.clone(), of(awaited))).collect(),
-            covered: self.covered(id).find(|covered| of(covered) != Standing::Settled(State::InSync)).cloned(),
+            awaited: self.awaited(id).iter().filter(counts).map(|awaited| (awaited.clone(), of(awaited))).collect(),
+            covered: self.covered(id).filter(counts).find(is_behind).cloned(),
             fleet: Vec::new(),
         }
     }

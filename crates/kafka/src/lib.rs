@@ -1,5 +1,5 @@
-//! The Kafka admin client: topics, ACLs, sizes, reassignments, throttles and elections. Internal to brokerkeeper: any
-//! release may change it.
+//! The Kafka admin client: topics, ACLs, quotas, sizes, reassignments, throttles and elections. Internal to
+//! brokerkeeper: any release may change it.
 //!
 //! The messages come from `kafka-protocol`. An [`Admin`] keeps its connections, and opens each on first use.
 
@@ -9,6 +9,7 @@ mod connection;
 mod error;
 mod login;
 mod network;
+mod quotas;
 mod read;
 mod topics;
 mod usage;

@@ -22,8 +22,9 @@ macro_rules! with_every_kind {
                 [msk::cluster::model::calls::Call, msk::cluster::plan::autoscaling::Call,
                  msk::partitions::calls::Call, msk::tags::Call];
             msk::vpc_connection::VpcConnection: [msk::vpc_connection::KIND], [msk::vpc_connection::Call];
+            msk::team::Team: [msk::team::KIND], [];
             msk::topic::Topic: [msk::topic::KIND], [msk::topic::Call, msk::contents::record::Call];
-            msk::user::KafkaUser: [msk::user::KIND], [msk::user::SecretCall, msk::user::AclCall];
+            msk::user::KafkaUser: [msk::user::KIND], [msk::user::SecretCall, msk::user::AclCall, msk::quota::Call];
             msk::replicator::Replicator: [msk::replicator::KIND], [msk::replicator::Call];
             mqtt::ec2::Ec2Broker: [mqtt::KIND], [mqtt::ec2::calls::Call];
             mqtt::kubernetes::KubernetesBroker: [], [mqtt::kubernetes::Call];

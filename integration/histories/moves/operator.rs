@@ -94,6 +94,7 @@ impl Operator {
             namespaces: Vec::new(),
             selector: None,
             roles: Vec::new(),
+            platform: None,
             lease_name: "lease".to_owned(),
             lease_namespace: None,
             lease_duration: Duration::from_secs(45),

@@ -6,7 +6,7 @@ use crate::harness::*;
 use crate::partitions::scenarios::TOPIC;
 
 /// Writes the properties of a client, and gives the flag of its brokers.
-fn log_in(aws: &Aws, user: &str, password: &str) -> String {
+pub fn log_in(aws: &Aws, user: &str, password: &str) -> String {
     let properties = format!(
         "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\nssl.truststore.type=PEM\nssl.truststore.location=brokers.pem\n\
          retries=1000\nenable.idempotence=true\n\
@@ -16,7 +16,7 @@ fn log_in(aws: &Aws, user: &str, password: &str) -> String {
     format!("--bootstrap-server {}", bootstrap(aws, "SaslScram"))
 }
 
-fn producer(aws: &Aws, brokers: &str, flags: &str) -> Running {
+pub fn producer(aws: &Aws, brokers: &str, flags: &str) -> Running {
     let arguments = format!(
         "org.apache.kafka.tools.VerifiableProducer {brokers} --acks -1 --producer.config client.properties {flags}"
     );

@@ -1,7 +1,9 @@
 //! The scenarios of `partitions`, on Apache Kafka, with Kafka's own clients at work throughout.
 
 mod applications;
+mod estate;
 mod iam_token;
+mod teams;
 mod traffic;
 
 use std::process::Command;

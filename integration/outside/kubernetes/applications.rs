@@ -36,7 +36,7 @@ fn an_application_gets_its_topic_and_a_secret_with_its_login() {
     assert!(!kubernetes.kubectl("get kafkausers,events -o json").contains(&in_secret("password")));
 
     kubernetes.apply(&topic("foreign").with("clusterRef.from.namespace", "other"));
-    kubernetes.wait_for_message("topic/foreign", "names another namespace");
+    kubernetes.wait_for_message("topic/foreign", "is not among the manifests");
     kubernetes.kubectl("delete kafkauser/billing topic/events topic/foreign replicator/copy");
     assert!(aws.items("secret").is_empty() && aws.items("replicator").is_empty());
     assert!(aws.contents().acls().iter().all(|acl| acl.starts_with(PLACEHOLDER)));

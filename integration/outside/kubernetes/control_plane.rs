@@ -49,7 +49,9 @@ impl Kubernetes {
         this.others.push(this.tool("etcd", &format!("--data-dir etcd --unsafe-no-fsync {urls}"), ""));
         this.start_api_server();
         let controllers = match address {
-            LOOPBACK => "--controllers statefulset,garbagecollector,serviceaccount,namespace,pvc-protection",
+            LOOPBACK => {
+                "--controllers statefulset,garbagecollector,serviceaccount,namespace,pvc-protection,clusterrole-aggregation"
+            }
             _ => "--root-ca-file certs/apiserver.crt --pvclaimbinder-sync-period 1s --kube-api-qps 200",
         };
         let controllers = format!("{controllers} --secure-port 0 --leader-elect=false --kubeconfig admin");

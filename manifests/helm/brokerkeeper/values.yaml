@@ -11,6 +11,11 @@ namespaces: []
 selector: ""
 # The roles that resources may name: ARN, or NAMESPACE=ARN.
 allowedRoles: []
+# Whoever may edit a namespace may declare topics, users and MQTT brokers there, as a tenant. A tenant launches no EC2
+# instance, and uses another namespace's cluster only through a Team. False removes both the role and these limits.
+selfService: true
+# The namespaces that are no tenants, beside the operator's own.
+platformNamespaces: []
 # False takes away the permissions for Secrets, pods and StatefulSets, which MSK alone does not need.
 workloads: true
 # Only log what would be done. Nothing is written, so it can run beside ACK.

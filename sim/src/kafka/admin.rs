@@ -153,6 +153,17 @@ impl Kafka {
             .collect())
     }
 
+    /// Each has its `entity`, in which a default has no name, and its `values`.
+    fn list_quotas(&mut self) -> io::Result<Vec<Value>> {
+        let entries = self.ask(None, 0, &DescribeClientQuotasRequest::default())?.entries.into_iter().flatten();
+        let quota = |entry: describe_client_quotas_response::EntryData| {
+            let entity: Value =
+                entry.entity.iter().map(|part| (&*part.entity_type, part.entity_name.as_deref())).collect();
+            json!({"entity": entity, "values": entry.values.iter().map(|one| (&*one.key, one.value)).collect::<Value>()})
+        };
+        Ok(entries.map(quota).collect())
+    }
+
     pub fn start_reassignment(&mut self, topic: &str, index: i32, replicas: Vec<i32>) -> io::Result<()> {
         use alter_partition_reassignments_request::*;
         let partition = ReassignablePartition::default().with_partition_index(index);
@@ -209,6 +220,7 @@ impl Kafka {
         Ok(json!({
             "brokers": brokers,
             "acls": self.list_acls()?,
+            "quotas": self.list_quotas()?,
             "topics": topics.into_iter().map(topic).collect::<serde_json::Map<_, _>>(),
             "reassigning": running.iter().map(|topic| topic.partitions.len()).sum::<usize>(),
         }))

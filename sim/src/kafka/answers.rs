@@ -15,7 +15,7 @@ pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 
 /// Each with its versions, as Kafka 3.9 has them.
-const OFFERED: [(ApiKey, i16, i16); 20] = [
+const OFFERED: [(ApiKey, i16, i16); 22] = [
     (ApiKey::ApiVersions, 0, 3),
     (ApiKey::SaslHandshake, 0, 1),
     (ApiKey::SaslAuthenticate, 0, 2),
@@ -34,6 +34,8 @@ const OFFERED: [(ApiKey, i16, i16); 20] = [
     (ApiKey::ListPartitionReassignments, 0, 0),
     (ApiKey::AlterPartitionReassignments, 0, 0),
     (ApiKey::ElectLeaders, 0, 2),
+    (ApiKey::DescribeClientQuotas, 0, 1),
+    (ApiKey::AlterClientQuotas, 0, 1),
     (ApiKey::ListGroups, 0, 5),
     (ApiKey::ListTransactions, 0, 1),
 ];
@@ -98,6 +100,12 @@ impl Kafka {
             }
             ApiKey::CreateAcls => asked.answer(|request: CreateAclsRequest| self.create_acls(&request, may_alter)),
             ApiKey::DeleteAcls => asked.answer(|request: DeleteAclsRequest| self.delete_acls(&request, may_alter)),
+            ApiKey::DescribeClientQuotas => asked
+                .answer(|request| self.describe_quotas(&request, self.authorizes(visit, acls::DESCRIBE_CONFIGS, None))),
+            ApiKey::AlterClientQuotas => {
+                let allowed = allowed.and(self.authorizes(visit, acls::ALTER_CONFIGS, None));
+                asked.answer(|request| self.alter_quotas(request, allowed))
+            }
             ApiKey::CreatePartitions => asked.answer(|request| self.grow_topics(request, visit)),
             ApiKey::DeleteTopics => asked.answer(|request| self.delete_topics(request, visit)),
             ApiKey::AlterConfigs => asked.answer(|request| self.replace_all_configs(request, allowed)),

@@ -8,6 +8,7 @@ mod configs;
 mod door;
 mod frames;
 mod model;
+mod quotas;
 mod real;
 mod sasl;
 
@@ -35,6 +36,7 @@ pub struct Kafka {
     pub topics: Topics,
     pub setting: Setting,
     acls: BTreeSet<acls::Acl>,
+    quotas: quotas::Quotas,
     /// The consumer groups and the transactional ids that clients have used.
     pub groups: BTreeSet<String>,
     pub transactions: BTreeSet<String>,

@@ -33,7 +33,7 @@ struct Shared {
     batch: Batch<Item>,
 }
 
-/// The time at which this process last wrote ACLs to a cluster, under any login.
+/// The time at which this process last wrote ACLs or quotas to a cluster, under any login.
 #[derive(Default)]
 struct LastWrite(Mutex<Option<Instant>>);
 
@@ -45,7 +45,11 @@ fn last_write(aws: &Aws, access: &BrokerAccess) -> Arc<LastWrite> {
     aws.shared::<PerKey<String, LastWrite>>().of(access.arn.clone())
 }
 
-/// Returns the time after which a read of the ACLs must have begun, so that one read serves all users of a batch.
+pub fn note_write(aws: &Aws, access: &BrokerAccess) {
+    *lock(&last_write(aws, access).0) = Some(Instant::now());
+}
+
+/// Returns the time after which a read of ACLs or quotas must have begun, so that one read serves all users of a batch.
 pub fn fresh_since(aws: &Aws, access: &BrokerAccess, look: &Look) -> Instant {
     lock(&last_write(aws, access).0).map_or(look.woken_at, |written| written.max(look.woken_at).min(look.since))
 }
@@ -72,7 +76,7 @@ async fn send(call: &AclCall, aws: &Writer<'_>) -> Result<Receipt, CallError> {
     let send = |items: Vec<Item>| async move {
         let count = items.len();
         let outcomes = brokers::write(aws, access, |admin| write(admin, items).boxed()).await;
-        *lock(&last_write(aws, access).0) = Some(Instant::now());
+        note_write(aws, access);
         outcomes.unwrap_or_else(|error| vec![Err(error); count])
     };
     record::around(aws, &access.arn, edits, async {

@@ -1,17 +1,23 @@
 //! The reads and writes of Amazon MSK.
 
+pub mod access;
 pub mod acls;
 pub mod autoscaling;
 pub mod brokers;
 pub mod cluster;
 pub mod configuration;
+pub mod login;
 #[cfg_attr(not(feature = "ec2"), path = "network_unchecked.rs")]
 mod network;
+pub mod quotas;
 pub mod record;
 pub mod recorded;
 pub mod replicator;
 pub mod tags;
+pub mod team;
 pub mod topic;
 pub(crate) mod topic_calls;
 pub mod user;
+mod user_import;
+mod user_secrets;
 pub mod vpc_connection;

@@ -1,4 +1,4 @@
-//! Finds an owner's topics and principals in the ownership records.
+//! Finds an owner's topics, principals and teams in the ownership records.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use brokerkeeper_kinds::msk::cluster::Observed;
 use brokerkeeper_kinds::msk::contents::record::{Entry, Record, Subject};
 use brokerkeeper_kinds::msk::contents::segment;
 use brokerkeeper_kinds::msk::link::Host;
+use brokerkeeper_kinds::msk::team::{self, Team};
 use brokerkeeper_kinds::msk::topic::{self, Topic};
 use brokerkeeper_kinds::msk::user::{self, KafkaUser};
 use tokio::time::Instant;
@@ -45,7 +46,11 @@ pub async fn of_unlinked(
         return Ok(Arc::default());
     }
     let all = aws.shared::<Listing<Records>>().get(look.woken_at, || read_all(aws, look.woken_at)).await?;
-    let is_its_own = |subject: &Subject| matches!(subject, Subject::Topic(_)) == (header.id.kind == topic::KIND.name);
+    let is_its_own = |subject: &Subject| match subject {
+        Subject::Topic(_) => header.id.kind == topic::KIND.name,
+        Subject::Principal(_) => header.id.kind == user::KIND.name,
+        Subject::Team(_) => header.id.kind == team::KIND.name,
+    };
     let found = all.iter().find(|(_, record)| record.held_by(header, look.context().owner).iter().any(is_its_own));
     let Some((cluster, _)) = found else { return Ok(Arc::default()) };
     record::read(aws, host.recorded_in.insert(cluster.arn.clone()), look.woken_at).await
@@ -71,6 +76,9 @@ fn of_entry(cluster: &Observed, subject: &Subject, entry: &Entry) -> Existing {
         }),
         Subject::Principal(name) => Existing::new(&user::KIND, &format!("{of}/{name}"), &tags, move |header| {
             KafkaUser::principal_stand_in(header, &of, &name, &stored)
+        }),
+        Subject::Team(name) => Existing::new(&team::KIND, &format!("{of}/{name}"), &tags, move |header| {
+            Team::stand_in(header, &of, &name, &stored)
         }),
     };
     Existing {

@@ -17,13 +17,14 @@ use brokerkeeper_kinds::msk::partitions::throttle::LISTS;
 use brokerkeeper_kinds::msk::topic::configs::{self, Configs};
 use brokerkeeper_kinds::msk::topic::profile::Profile;
 use brokerkeeper_kinds::msk::topic::{
-    self, Call, KIND, Observation, Observed, Route, Snapshot, Topic, Write, has_topic_calls, needs_brokers, plan,
+    self, Call, KIND, Observation, Observed, Route, Snapshot, Topic, Write, has_topic_calls, needs_acls, needs_brokers,
+    plan,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{brokers, cluster, configuration, record, recorded, topic_calls, user};
+use super::{acls, brokers, cluster, configuration, record, recorded, topic_calls};
 use crate::client::{Aws, AwsError, Listings, Writer, all_readable, if_found};
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
@@ -43,6 +44,10 @@ impl ManagedKind for Topic {
         match Box::pin(snapshot(aws, &access, look.woken_at)).await {
             Ok(all) => seen.take_from(&all, &self.name, Route::Kafka),
             Err(error) => Box::pin(observe_without_kafka(self, aws, look, error, &mut seen)).await?,
+        }
+        if needs_acls(self, &seen) {
+            let read = Box::pin(acls::read(aws, &access, acls::fresh_since(aws, &access, look))).await;
+            seen.acls = read.map_or_else(|error| OptionalRead::Failed(error.text), OptionalRead::Made);
         }
         Ok(seen)
     }
@@ -90,14 +95,19 @@ impl ManagedKind for Topic {
         true
     }
 
-    /// Finds principals as well as topics, since one read of the ownership records has both.
+    /// Finds principals and teams as well as topics, since one read of the ownership records has all three.
     async fn existing(aws: &Aws, search: &Search<'_>) -> Result<Vec<Existing>, CallError> {
         Ok(recorded::existing(aws, search).await?)
     }
 
     async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
         let Importer { aws, since, .. } = *importer;
-        cluster::import_inside(importer, "topics", |cluster| async move { import(aws, &cluster, since).await }).await
+        cluster::import_inside(
+            importer,
+            "topics",
+            |cluster, login| async move { import(aws, &cluster, login, since).await },
+        )
+        .await
     }
 }
 
@@ -149,6 +159,19 @@ async fn observe_without_kafka(
 async fn snapshot(aws: &Aws, access: &BrokerAccess, since: Instant) -> Result<Arc<Snapshot>, CallError> {
     let read = || brokers::read(aws, access, |admin| admin.topics(None).boxed());
     aws.shared::<Listings<BrokerAccess, Snapshot, CallError>>().of(access.clone()).get(since, read).await
+}
+
+/// Returns the topics as the brokers or else AWS show them, or `None` if neither does.
+pub async fn by_any_route(
+    aws: &Aws,
+    cluster: &Cluster,
+    access: &BrokerAccess,
+    since: Instant,
+) -> Option<Arc<Snapshot>> {
+    match snapshot(aws, access, since).await {
+        Err(error) if error.is_unreached && has_topic_calls(cluster) => list(aws, &cluster.arn, since).await.ok(),
+        read => read.ok(),
+    }
 }
 
 async fn observe_alone(
@@ -307,23 +330,28 @@ async fn with_own_configs(
     topics.into_iter().map(|(name, found)| found.ok_or_else(|| hidden(&name)).map(|found| (name, found))).collect()
 }
 
-async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
-    let (record, login) =
-        (record::read(aws, &cluster.arn, since).await?, user::login_on_record(aws, cluster, since).await?);
+async fn import(
+    aws: &Aws,
+    cluster: &Cluster,
+    login: Option<String>,
+    since: Instant,
+) -> Result<Vec<Imported>, CallError> {
+    let record = record::read(aws, &cluster.arn, since).await?;
     let profile = Profile::of(cluster, configuration::running(aws, cluster).await?.as_ref(), &Configs::new());
     let imported = |(name, mut found): (String, Observed)| {
         found.configs.retain(|config, _| profile.lets_set(config, true) && !LISTS.contains(&config.as_str()));
+        let entry = record.get(&Subject::Topic(name.clone()));
+        let shares =
+            entry.into_iter().flat_map(|entry| &entry.shared_with).filter(|(_, share)| !share.allow.is_empty());
         let spec = json!({
             "clusterARN": cluster.arn,
             "name": name,
             "partitions": found.partitions,
             "replicationFactor": (found.factors[0] == found.factors[1]).then_some(found.factors[0]),
             "configs": found.configs,
+            "sharedWith": Vec::from_iter(shares.map(|(team, share)| json!({"team": team, "allow": share.allow}))),
         });
-        let mut imported =
-            Imported::inside(&topic::KIND, cluster, &name, spec).on_record(record.get(&Subject::Topic(name)));
-        imported.annotations.extend(login.clone().map(|login| (LOGIN.key, login)));
-        imported
+        Imported::inside(&topic::KIND, cluster, &name, spec).on_record(entry).logging_in(login.as_ref())
     };
     let topics =
         with_own_configs(aws, cluster, &BrokerAccess::to(cluster, login.as_ref()), &profile.inherited, since).await?;

@@ -1,66 +1,29 @@
-//! The reads and writes of users. A password is read or made only as its call is sent.
+//! The reads of users.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use brokerkeeper_core::error::{CallError, ErrorClass};
-use brokerkeeper_core::ownership;
+use brokerkeeper_core::error::CallError;
+use brokerkeeper_core::ownership::{self, RESOURCE};
 use brokerkeeper_core::plan::{Context, DeleteTarget, Facts, Plan};
 use brokerkeeper_core::resource::{Goal, Peers, Resource};
-use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
+use brokerkeeper_engine::driver::{Existing, Look, Search};
 use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
-use brokerkeeper_kinds::msk::cluster::Observed as Cluster;
-use brokerkeeper_kinds::msk::cluster::manifest::handling::LOGIN;
-use brokerkeeper_kinds::msk::contents::record::Subject;
 use brokerkeeper_kinds::msk::optional_read::OptionalRead;
-use brokerkeeper_kinds::msk::user::acl::PLACEHOLDER;
+use brokerkeeper_kinds::msk::secret_names::{CURRENT, SECOND};
 use brokerkeeper_kinds::msk::user::{
-    KIND, KafkaUser, LABEL, Observation, Password, SECRET_PREFIX, Secret, SecretCall, iam, is_alias, is_copied,
-    names_in, needs_usage, plan, rules,
+    KIND, KafkaUser, Observation, Secret, iam, may_be_shown, names_in, needs_quotas, needs_usage, plan,
 };
-use futures::future::OptionFuture;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{acls, cluster, configuration, record, recorded};
-use crate::client::{Aws, AwsError, Listing, Listings, Memo, Writer, if_found, timestamp};
+use super::user_import::import;
+use super::user_secrets::{Secrets, describe, list, time_of_version};
+use super::{acls, cluster, configuration, quotas, record, recorded};
+use crate::client::{Aws, AwsError, Listing, Listings};
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
-use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader, sent_by};
-use crate::secrets::{self, version_labelled};
-
-/// The users' secrets, by name.
-type Secrets = BTreeMap<String, Secret>;
-
-// A macro is needed because the SDK lists and describes secrets with two types that both have these fields.
-macro_rules! secret {
-    ($found:ident, $versions:ident) => {
-        Secret {
-            version: version_labelled(secrets::CURRENT, $found.$versions.as_ref()),
-            labelled_version: version_labelled(LABEL, $found.$versions.as_ref()),
-            arn: $found.arn.unwrap_or_default(),
-            name: $found.name.unwrap_or_default(),
-            key: $found.kms_key_id,
-            created: timestamp($found.created_date.as_ref()),
-            is_deleted: $found.deleted_date.is_some(),
-            tags: secrets::from_sdk($found.tags),
-        }
-    };
-}
-
-pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<Secrets>, AwsError> {
-    let read = || async {
-        let all = secrets::starting_with(aws, SECRET_PREFIX)
-            .await?
-            .into_iter()
-            .map(|found| secret!(found, secret_versions_to_stages));
-        Ok(all.map(|secret| (secret.name.clone(), secret)).collect())
-    };
-    aws.shared::<Listing<Secrets>>().get(since, read).await
-}
-
-async fn describe(aws: &Aws, id: &str) -> Result<Option<Secret>, AwsError> {
-    Ok(secrets::describe(aws, id).await?.map(|found| secret!(found, version_ids_to_stages)))
-}
+use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader};
+use crate::secrets;
 
 impl ManagedKind for KafkaUser {
     type Observation<'a> = Observation<'a>;
@@ -84,8 +47,8 @@ impl ManagedKind for KafkaUser {
         if let Some(source) = self.scram().and_then(|scram| scram.source.as_ref()).filter(|_| goal == Goal::Present) {
             seen.source = describe(aws, &source.id).await?;
         }
-        if let Some(name) = name.filter(|_| !is_listing_enough(self, &seen, look)) {
-            seen.secret = describe(aws, &name).await?;
+        if let Some(name) = name {
+            observe_secrets(self, aws, &name, is_listing_enough(self, &seen, look), &mut seen).await?;
         }
         seen.record = Box::pin(recorded::of_unlinked(reader, self.header(), &mut seen.host)).await?;
         observe_cluster(self, aws, look, &mut seen).await?;
@@ -103,7 +66,7 @@ impl ManagedKind for KafkaUser {
     async fn read_more(&self, reader: Reader<'_>, _: &Plan, seen: &mut Self::Observation<'_>) -> Result<(), CallError> {
         let (Reader { aws, look, .. }, peers) = (reader, reader.look.context().peers);
         if let Some(name) = self.secret_name(peers).filter(|_| is_listing_enough(self, seen, look)) {
-            seen.secret = describe(aws, &name).await?;
+            observe_secrets(self, aws, &name, false, seen).await?;
             observe_cluster(self, aws, look, seen).await?;
         }
         if let Some(name) = self.namesake_secret(peers) {
@@ -140,22 +103,34 @@ impl ManagedKind for KafkaUser {
 
     async fn import(importer: &mut Importer<'_>) -> Result<Vec<Imported>, CallError> {
         let Importer { aws, since, .. } = *importer;
-        cluster::import_inside(importer, "users", |cluster| async move { import(aws, &cluster, since).await }).await
+        cluster::import_inside(
+            importer,
+            "users",
+            |cluster, login| async move { import(aws, &cluster, login, since).await },
+        )
+        .await
     }
 
     fn endpoints(&self, aws: &Aws, facts: &Facts) -> impl Async<BTreeMap<String, String>> {
         cluster::endpoints(aws, facts.cluster.as_deref())
     }
 
-    /// A copied password is left out, or a manifest could have any secret written into its namespace.
+    /// A read-only manifest can name any user, so it gets the password only of one from its own namespace.
     async fn credentials(&self, aws: &Aws, _: &str, facts: &Facts) -> Result<BTreeMap<String, String>, CallError> {
         let Some((scram, arn)) = self.scram().zip(facts.arn.as_ref()) else { return Ok(BTreeMap::new()) };
         let mut login = BTreeMap::from([("username".to_owned(), scram.name.clone())]);
-        if let Some(secret) = describe(aws, arn).await?.filter(|secret| !is_copied(secret)) {
-            let fields: Value =
-                serde_json::from_str(&secrets::value(aws, arn, secret.version.as_ref()).await?.unwrap_or_default())
-                    .unwrap_or_default();
-            login.extend(fields["password"].as_str().map(|password| ("password".to_owned(), password.to_owned())));
+        let namespace = format!("{}/", self.header().id.namespace);
+        let is_neighbours =
+            |secret: &Secret| secret.tags.get(RESOURCE).is_some_and(|path| path.starts_with(&namespace));
+        let secret = match describe(aws, arn).await?.filter(is_neighbours) {
+            Some(first) if scram.overlap.is_some() => describe(aws, &format!("{}{CURRENT}", first.name)).await?,
+            first => first,
+        };
+        if let Some(secret) = secret {
+            let value = secrets::value(aws, &secret.arn, secret.version.as_ref()).await?.unwrap_or_default();
+            let fields: Value = serde_json::from_str(&value).unwrap_or_default();
+            let keys = ["username"].into_iter().chain(may_be_shown(&secret).then_some("password"));
+            login.extend(keys.filter_map(|key| Some((key.to_owned(), fields[key].as_str()?.to_owned()))));
         }
         Ok(login)
     }
@@ -166,8 +141,39 @@ impl ManagedKind for KafkaUser {
 fn is_listing_enough(user: &KafkaUser, seen: &Observation, look: &Look) -> bool {
     let Context { peers, goal, .. } = look.context();
     let is_listed = user.secret_name(peers).is_some_and(|name| seen.secrets.contains_key(&name));
-    let is_copy = user.scram().is_some_and(|scram| scram.source.is_some());
+    let is_copy = user.scram().is_some_and(|scram| scram.source.is_some()) || user.secret_key().is_some();
     is_listed && !is_copy && look.since <= look.woken_at && goal == Goal::Present
+}
+
+/// Reads the user's secret, and the two more that `overlap` has, or takes them from the listing.
+async fn observe_secrets(
+    user: &KafkaUser,
+    aws: &Aws,
+    name: &str,
+    is_listing_enough: bool,
+    seen: &mut Observation<'_>,
+) -> Result<(), AwsError> {
+    let [second, current] = [SECOND, CURRENT].map(|suffix| format!("{name}{suffix}"));
+    (seen.second, seen.current) = (seen.secrets.get(&second).cloned(), seen.secrets.get(&current).cloned());
+    let has_overlap = user.scram().is_some_and(|scram| scram.overlap.is_some());
+    // A listing that is minutes behind would move the connection Secret back to the old login.
+    let is_rotating = seen.has_two_passwords() || (has_overlap && seen.current.is_none());
+    if !is_listing_enough || is_rotating {
+        seen.secret = describe(aws, name).await?;
+        if has_overlap || seen.second.is_some() || seen.current.is_some() {
+            (seen.second, seen.current) = (describe(aws, &second).await?, describe(aws, &current).await?);
+        }
+    }
+    if seen.has_two_passwords() {
+        for secret in [&mut seen.secret, &mut seen.second, &mut seen.current]
+            .into_iter()
+            .flatten()
+            .filter(|secret| !secret.is_deleted)
+        {
+            secret.written = Some(time_of_version(aws, secret).await?);
+        }
+    }
+    Ok(())
 }
 
 async fn observe_cluster(
@@ -192,14 +198,29 @@ async fn observe_cluster(
         && user.scram().is_some()
         && seen.secret.as_ref().is_none_or(|secret| secret.is_deleted);
     if (seen.has_acls(user, &context) && !is_gone) || !seen.former_principals(user, &context).is_empty() {
-        seen.acls = match Box::pin(acls::read(aws, &access, acls::fresh_since(aws, &access, look))).await {
-            Ok(rights) => OptionalRead::Made(rights),
-            Err(error) if seen.awaits_login(user, &context, error.class) => OptionalRead::Failed(error.text),
-            Err(error) if seen.host.busy().is_some() => OptionalRead::Skipped(error.text),
-            Err(error) => return Err(error),
-        };
+        let read = Box::pin(acls::read(aws, &access, acls::fresh_since(aws, &access, look))).await;
+        seen.acls = unless_expected(read, user, seen, &context)?;
+    }
+    if !is_gone && needs_quotas(user, seen, &context) {
+        let read = Box::pin(quotas::read(aws, &access, acls::fresh_since(aws, &access, look))).await;
+        seen.quotas = unless_expected(read, user, seen, &context)?;
     }
     Ok(())
+}
+
+/// Returns the error of a read from the brokers, unless the login is yet to be made or the cluster is busy.
+fn unless_expected<T>(
+    read: Result<Arc<T>, CallError>,
+    user: &KafkaUser,
+    seen: &Observation,
+    context: &Context,
+) -> Result<OptionalRead<T>, CallError> {
+    match read {
+        Ok(value) => Ok(OptionalRead::Made(value)),
+        Err(error) if seen.awaits_login(user, context, error.class) => Ok(OptionalRead::Failed(error.text)),
+        Err(error) if seen.host.busy().is_some() => Ok(OptionalRead::Skipped(error.text)),
+        Err(error) => Err(error),
+    }
 }
 
 async fn attached(aws: &Aws, access: &BrokerAccess, since: Instant) -> Result<Arc<BTreeSet<String>>, AwsError> {
@@ -235,136 +256,8 @@ async fn observe_usage(
     Ok(())
 }
 
-/// Builds the value of a SCRAM secret, in the JSON format that MSK expects.
-async fn login(aws: &Aws, Password { user, source, .. }: &Password) -> Result<String, AwsError> {
-    let password = match source {
-        None => secrets::password()?,
-        Some((source, version)) => {
-            let value = secrets::value(aws, &source.id, Some(version)).await?.unwrap_or_default();
-            let fields: Value = serde_json::from_str(&value).unwrap_or_default();
-            let password = match &source.json_key {
-                Some(key) => fields[key].as_str(),
-                None => Some(value.trim_end_matches(['\r', '\n'])).filter(|_| !fields.is_object()),
-            };
-            let needs = "spec.scram.passwordFrom gives no password. Its secret must hold text, or a JSON object whose text is under jsonKey.";
-            password
-                .filter(|text| !text.is_empty())
-                .ok_or_else(|| AwsError::new("", ErrorClass::Setup, needs))?
-                .to_owned()
-        }
-    };
-    Ok(json!({"username": user, "password": password}).to_string())
-}
-
-struct KeyArn(String);
-
-/// Resolves a KMS alias, since the MSK Developer Guide asks that a SCRAM secret name its key by id or ARN.
-async fn without_alias(aws: &Aws, key: &str) -> Result<String, AwsError> {
-    if !is_alias(key) {
-        return Ok(key.to_owned());
-    }
-    let action = "kms:DescribeKey";
-    let read = || async {
-        let reply = if_found(aws.read(action, || aws.kms().describe_key().key_id(key).send()).await)?;
-        let missing = format!("spec.scram.kmsKeyID names {key}, which this region does not have");
-        let arn = reply.and_then(|reply| reply.key_metadata?.arn);
-        arn.map(KeyArn).ok_or_else(|| AwsError::new(action, ErrorClass::Incomplete, missing))
-    };
-    Ok(aws.shared::<Memo<String, KeyArn>>().get(key.to_owned(), read).await?.0.clone())
-}
-
-/// Turns a rejection into a wait, since the cluster may have begun an update that its listing does not show yet.
-fn may_be_too_soon(error: AwsError) -> AwsError {
-    AwsError { class: if error.class == ErrorClass::Rejected { ErrorClass::TooSoon } else { error.class }, ..error }
-}
-
-sent_by!(SecretCall, send);
-
-async fn send(call: &SecretCall, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
-    let client = aws.secrets_manager();
-    Ok(match call {
-        SecretCall::Create { name, key, password, tags } => {
-            let key = OptionFuture::from(key.as_deref().map(|key| without_alias(aws, key))).await.transpose()?;
-            let request = client.create_secret().name(name).set_kms_key_id(key).set_tags(secrets::to_sdk(tags));
-            let request = request.client_request_token(&password.token).secret_string(login(aws, password).await?);
-            aws.write("secretsmanager:CreateSecret", request.send()).await?.into()
-        }
-        SecretCall::Put { arn, password } => {
-            let request =
-                client.put_secret_value().secret_id(arn).version_stages(secrets::CURRENT).version_stages(LABEL);
-            let request = request.client_request_token(&password.token).secret_string(login(aws, password).await?);
-            aws.write("secretsmanager:PutSecretValue", request.send()).await?.into()
-        }
-        SecretCall::Rekey { arn, alias } => {
-            let request = client.update_secret().secret_id(arn).kms_key_id(without_alias(aws, alias).await?);
-            aws.write("secretsmanager:UpdateSecret", request.send()).await?.into()
-        }
-        SecretCall::Restore { arn } => secrets::restore(aws, arn).await?,
-        SecretCall::Delete { arn, .. } => secrets::delete(aws, arn).await?,
-        SecretCall::Attach { cluster, arn } => {
-            cluster::attach(aws, cluster, vec![arn.clone()]).await.map_err(may_be_too_soon)?
-        }
-        SecretCall::Detach { cluster, arn } => {
-            cluster::detach(aws, cluster, vec![arn.clone()]).await.map_err(may_be_too_soon)?
-        }
-    })
-}
-
 pub async fn policy(user: &KafkaUser, peers: &Peers, aws: &Aws) -> Result<Value, CallError> {
-    let host = cluster::host(&user.link, peers, aws, Instant::now()).await?;
-    let refused = |text: String| CallError::new(ErrorClass::Rejected, text);
-    host.check_named().map_err(|refusal| refused(refusal.to_string()))?;
-    let found = host
-        .cluster
-        .ok_or_else(|| refused("The cluster does not exist, and a policy needs its ARN. Sync it first.".to_owned()))?;
-    Ok(iam::policy(&user.rules, &found.arn))
-}
-
-/// Returns the login that the cluster's topics and users were last managed with.
-pub async fn login_on_record(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Option<String>, AwsError> {
-    let on_record = record::read(aws, &cluster.arn, since).await?.iter().find_map(|(_, entry)| entry.login.clone());
-    if on_record.is_some() || !cluster.settings().is_some_and(|settings| settings.authentication.uses_acls()) {
-        return Ok(on_record);
-    }
-    let is_its = |secret: &&Secret| names_in(&secret.name).is_some_and(|(of, _)| of == cluster.name);
-    Ok(list(aws, since).await?.values().filter(is_its).find_map(Secret::login_for_acls))
-}
-
-/// Imports a cluster's users. A secret that we did not make does not name its user, who is imported as a principal.
-async fn import(aws: &Aws, cluster: &Cluster, since: Instant) -> Result<Vec<Imported>, CallError> {
-    if !cluster.settings().is_some_and(|settings| settings.authentication.uses_acls()) {
-        return Ok(Vec::new());
-    }
-    let listed = list(aws, since).await?;
-    let (record, login) = (record::read(aws, &cluster.arn, since).await?, login_on_record(aws, cluster, since).await?);
-    let mut all = acls::read(aws, &BrokerAccess::to(cluster, login.as_ref()), since).await?.acls.clone();
-    all.remove(PLACEHOLDER);
-    let imported = |name: &str, acls: &BTreeSet<_>, mut spec: Value| {
-        (spec["clusterARN"], spec["acl"]) = (cluster.arn.as_str().into(), json!(rules::as_rules(acls)));
-        let is_whole = !spec["acl"].is_null();
-        let mut imported = Imported::inside(&KIND, cluster, name, spec);
-        imported.annotations.extend(login.clone().map(|login| (LOGIN.key, login)));
-        if !is_whole {
-            imported.spec = Err("it has an ACL that no rule can say".to_owned());
-        }
-        imported
-    };
-    let mut users = Vec::new();
-    for secret in listed.values() {
-        let Some((_, name)) = names_in(&secret.name).filter(|(of, _)| *of == cluster.name) else { continue };
-        let acls = all.remove(&format!("User:{name}")).unwrap_or_default();
-        let mut user = imported(name, &acls, json!({"name": name, "scram": {"kmsKeyID": secret.key}}));
-        user.tags = secret.tags.clone();
-        if is_copied(secret) {
-            user.spec = Err("only its manifest says where its password is from".to_owned());
-        }
-        users.push(user);
-    }
-    users.extend(all.iter().map(|(principal, acls)| {
-        let user = imported(principal.trim_start_matches("User:"), acls, json!({"principal": principal}));
-        user.on_record(record.get(&Subject::Principal(principal.clone())))
-    }));
-    Ok(users)
+    Ok(iam::policy(&user.rules, &cluster::for_policy(&user.link, peers, aws).await?.arn))
 }
 
 impl Conformance for KafkaUser {
@@ -374,6 +267,7 @@ impl Conformance for KafkaUser {
             "clusterRef": setup.cluster_ref(),
             "scram": key.map(|key| json!({"kmsKeyID": key})),
             "principal": key.is_none().then_some("User:conformance"),
+            "quotas": setup.has_route.then(|| json!({"producerByteRate": stage.pick(1 << 20, 2 << 20)})),
             "acl": setup.has_route.then(|| json!([{"allow": allow, "topic": setup.run}])),
         });
         let annotations = json!({"brokerkeeper.dev/rotate-password": key.map(|_| stage.pick("first", "second"))});

@@ -21,7 +21,7 @@ pub use problem::{Problem, Problems, near_miss};
 pub use reference::{Reference, references_in};
 pub use source::{Source, digest_of, gather};
 
-use crate::resource::{Header, Home, Resource, Unusable};
+use crate::resource::{Header, Home, Reach, Resource, Unusable};
 use limits::{MAX_PROBLEMS, MAX_VALUES, MAX_VALUES_IN_A_MANIFEST, VALUES_IN_A_HEADER};
 use node::Node;
 use problem::{Report, closest};
@@ -38,6 +38,7 @@ pub struct Manifests {
     pub unusable: Vec<Unusable>,
     /// The operator records here the kinds that it cannot list.
     pub unlisted: Vec<(&'static str, Home)>,
+    pub reach: Reach,
     /// These files have no document at all, which is also how a file looks while it is being written.
     pub empty_files: Vec<String>,
     /// These problems are about specs that are well formed but must not be created.

@@ -144,6 +144,8 @@ fn mismatch(node: &Node, wanted: &str, help: &str) -> Mistake {
 fn scalar(text: &str, kind: &str, schema: &Value) -> Result<Value, Mistake> {
     match kind {
         "integer" => integer(text, schema),
+        "number" => (text.trim().parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from))
+            .ok_or_else(|| (format!("{text:?} is not a number"), "Write digits only, with no unit.".to_owned())),
         "boolean" => boolean(text)
             .map(Value::from)
             .ok_or_else(|| (format!("{text:?} is not true or false"), "Write true or false.".to_owned())),

@@ -49,12 +49,45 @@ pub struct Facts {
     /// The certificates and revocation lists that a broker runs with expire at these times.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub expiries: Vec<Expiry>,
+    /// A team and its topics and users name that team here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub team: Option<Box<TeamFacts>>,
+    /// The login that clients are to use works, whatever other steps are left.
+    #[serde(skip)]
+    pub has_working_login: bool,
     /// The endpoints are filled in only if they are known without a further call.
     #[serde(skip)]
     pub endpoints: BTreeMap<String, String>,
     /// The operator copies these fields, which are specific to the kind, into the status.
     #[serde(skip)]
     pub ack_status: Option<Box<serde_json::Value>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TeamFacts {
+    pub name: String,
+    pub cluster: String,
+    /// Only the team's own manifest has the limits.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<LimitUse>,
+}
+
+/// How near a team is to one of its limits.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LimitUse {
+    /// The field is named as under `spec.limits`.
+    pub field: String,
+    pub limit: f64,
+    /// This is the total, or the value nearest to the limit. It is `None` if there is none, or it cannot be read.
+    pub used: Option<f64>,
+}
+
+impl LimitUse {
+    /// A value of -1 is a retention with no end.
+    pub fn is_past(&self) -> bool {
+        let used = self.used.map(|used| if used == -1.0 { f64::INFINITY } else { used });
+        used.is_some_and(|used| if self.field.ends_with(".min") { used < self.limit } else { used > self.limit })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

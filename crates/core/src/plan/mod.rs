@@ -21,7 +21,7 @@ pub use context::{Context, Deferral, Failure, FailureCause, Standing, Standings}
 pub use cost::{Cost, Item};
 pub use delivery::{Action, DeleteTarget, Delivery, Grouping, Registered, Repeat};
 pub use estimate::{Basis, Estimate};
-pub use facts::{Activity, Expiry, Facts, Health, Operation, OperationStep, Size};
+pub use facts::{Activity, Expiry, Facts, Health, LimitUse, Operation, OperationStep, Size, TeamFacts};
 pub use fleet::{FleetHold, FleetRule, Outlook};
 pub use hold::{Hold, Retry, Wait};
 pub use impact::{Effect, Impact};

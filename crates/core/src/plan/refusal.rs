@@ -13,6 +13,8 @@ pub enum Cause {
     Immutable,
     /// The thing in AWS is somebody else's.
     NotOurs,
+    /// The manifest's namespace has no team on the cluster, or asks for more than its team has.
+    OutsideTeam,
     /// The resource exists, or is declared to be, in another region, account, namespace or placement.
     Elsewhere,
     /// An annotation, or the tag that stores it, forbids the delete.

@@ -6,9 +6,11 @@ mod id;
 mod needs;
 mod peers;
 mod place;
+mod tenants;
 mod window;
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use claim::Claim;
@@ -17,6 +19,7 @@ pub use id::{ResourceId, is_kubernetes_name};
 pub use needs::Needs;
 pub use peers::{Peers, Unusable};
 pub use place::{Home, Location, Place, parse_account, parse_region, parse_role};
+pub use tenants::{Reach, Tenant};
 pub use window::Window;
 
 /// A field whose value cannot work beside another manifest.
@@ -95,6 +98,29 @@ pub trait Resource: Any + Send + Sync {
     fn covers<'a>(&self, _peers: &'a Peers) -> &'a [Arc<dyn Resource>] {
         &[]
     }
+
+    /// Returns the tenant that this manifest declares, with its namespaces.
+    fn admits(&self) -> Option<(&str, &BTreeSet<String>)> {
+        None
+    }
+
+    /// Returns whether only those who run clusters declare this kind, so that its namespace is no tenant's.
+    fn is_the_platforms(&self) -> bool {
+        false
+    }
+
+    /// Returns false if the declared teams keep this manifest from what it names. It then counts for no other.
+    fn is_admitted(&self, _peers: &Peers) -> bool {
+        true
+    }
+
+    /// Returns the name and the key of a Kubernetes Secret, which the operator reads and hands to [`Self::supply`].
+    fn secret_key(&self) -> Option<(&str, &str)> {
+        None
+    }
+
+    /// Takes the value under [`Self::secret_key`]. The UID of its Secret salts any hash of it that is stored.
+    fn supply(&mut self, _value: String, _uid: &str) {}
 
     /// Returns the ARNs of things that the manifest expects to find in AWS, for `--simulate`.
     fn expects(&self) -> Vec<String> {

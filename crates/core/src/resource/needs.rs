@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Peers, Resource, ResourceId};
+use super::{Peers, Reach, Resource, ResourceId};
 
 #[derive(Default)]
 pub struct Needs {
@@ -27,6 +27,10 @@ impl Needs {
         &self.peers
     }
 
+    pub fn stays(&self, id: &ResourceId) -> bool {
+        self.staying.iter().chain(self.peers.salvaged()).any(|resource| resource.header().id == *id)
+    }
+
     /// Returns the first of these names that a manifest refers to, and that manifest.
     pub fn user_of<'a>(&self, names: &'a [String]) -> Option<(&'a String, &ResourceId)> {
         names.iter().find_map(|name| Some((name, self.users().get(name)?)))
@@ -35,9 +39,12 @@ impl Needs {
     fn users(&self) -> &HashMap<String, ResourceId> {
         self.users.get_or_init(|| {
             let mut users = HashMap::new();
-            for user in self.staying.iter().chain(self.peers.salvaged()) {
+            for user in self.staying.iter().chain(self.peers.salvaged()).filter(|user| user.is_admitted(&self.peers)) {
                 let manifests = user.refers_to(&self.peers).into_iter().map(|id| id.to_string());
-                for name in manifests.chain(user.mentions(&self.peers)) {
+                // Under the operator a tenant could name anybody's secret, and so keep it from being deleted.
+                let is_trusted =
+                    self.peers.reach == Reach::Anybody || self.peers.tenant_of(&user.header().id).is_none();
+                for name in manifests.chain(if is_trusted { user.mentions(&self.peers) } else { Vec::new() }) {
                     users.entry(name).or_insert_with(|| user.header().id.clone());
                 }
             }

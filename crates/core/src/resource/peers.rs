@@ -1,10 +1,11 @@
 //! The manifests of one run.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use super::{Claim, Header, Home, Place, Resource, ResourceId};
+use super::tenants::Tenants;
+use super::{Claim, Header, Home, Place, Reach, Resource, ResourceId, Tenant};
 
 /// A custom resource that exists, and that the operator cannot use as it stands.
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub struct Unusable {
 pub struct Peers {
     by_id: HashMap<ResourceId, Arc<dyn Resource>>,
     by_claim: HashMap<Claim, Vec<Arc<dyn Resource>>>,
+    by_type: HashMap<TypeId, Vec<Arc<dyn Resource>>>,
     /// Maps each manifest to those that refer to it. It is built on first use.
     users: OnceLock<HashMap<ResourceId, Vec<ResourceId>>>,
     /// The places are those that the manifests name, and the default one.
@@ -32,6 +34,8 @@ pub struct Peers {
     /// The readable parts of unusable manifests are kept, so that their claims and references still count.
     salvaged: Vec<Arc<dyn Resource>>,
     contents: OnceLock<Contents>,
+    pub reach: Reach,
+    tenants: OnceLock<Tenants>,
 }
 
 /// Indexes the manifests of what is inside clusters. Each list is in the order of their names.
@@ -48,7 +52,9 @@ impl Peers {
             peers.places.insert(resource.header().place.clone());
             peers.by_id.insert(resource.header().id.clone(), resource.clone());
             peers.by_claim.entry(resource.header().claim.clone()).or_default().push(resource.clone());
+            peers.by_type.entry((resource.as_ref() as &dyn Any).type_id()).or_default().push(resource.clone());
         }
+        peers.by_type.values_mut().for_each(|all| all.sort_by(|a, b| a.header().id.cmp(&b.header().id)));
         peers
     }
 
@@ -61,6 +67,20 @@ impl Peers {
         }
     }
 
+    pub fn with_reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    /// Returns the tenant that a manifest belongs to, or `None` if it is the platform's.
+    pub fn tenant_of(&self, id: &ResourceId) -> Option<&Tenant> {
+        let tenants =
+            self.tenants.get_or_init(|| Tenants::among(self.by_id.values().chain(&self.salvaged), &self.reach));
+        let readable = || self.by_id.get(id).or_else(|| self.salvaged.iter().find(|one| one.header().id == *id));
+        tenants.of(&id.namespace, || {
+            matches!(self.reach, Reach::Platform(_)) || readable().is_some_and(|one| !one.is_admitted(self))
+        })
+    }
+
     pub fn salvaged(&self) -> &[Arc<dyn Resource>] {
         &self.salvaged
     }
@@ -71,7 +91,7 @@ impl Peers {
                 (Contents::default(), Vec::from_iter(self.by_id.values().chain(&self.salvaged)));
             all.sort_by_key(|resource| &resource.header().id);
             for resource in all {
-                let Some(cluster) = resource.within(self) else { continue };
+                let Some(cluster) = resource.within(self).filter(|_| resource.is_admitted(self)) else { continue };
                 contents.by_identity.entry(resource.identity(self)).or_default().push(resource.clone());
                 if self.by_id.contains_key(&resource.header().id) {
                     contents.by_cluster.entry(cluster).or_default().push(resource.clone());
@@ -92,8 +112,15 @@ impl Peers {
         self.contents().by_cluster.get(cluster).map_or(&[], Vec::as_slice)
     }
 
+    /// Returns the usable manifests of one type, in the order of their names.
     pub fn all<T: Resource>(&self) -> impl Iterator<Item = &T> {
-        self.by_id.values().filter_map(|resource| (resource.as_ref() as &dyn Any).downcast_ref())
+        let all = self.by_type.get(&TypeId::of::<T>()).into_iter().flatten();
+        all.filter_map(|resource| (resource.as_ref() as &dyn Any).downcast_ref())
+    }
+
+    /// Works like [`Self::all`], and adds what could be read of the unusable ones.
+    pub fn all_readable<T: Resource>(&self) -> impl Iterator<Item = &T> {
+        self.all().chain(self.salvaged.iter().filter_map(|resource| (resource.as_ref() as &dyn Any).downcast_ref()))
     }
 
     /// Returns the usable manifests of one kind that are inside the cluster of this name.
@@ -104,6 +131,10 @@ impl Peers {
     ) -> impl Iterator<Item = &'a T> + use<'a, T> {
         let here = self.all_inside(cluster).iter().filter(|resource| resource.header().place.may_be(place));
         here.filter_map(|resource| (resource.as_ref() as &dyn Any).downcast_ref())
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = &Header> {
+        self.by_id.values().map(|resource| resource.header())
     }
 
     pub fn resource(&self, id: &ResourceId) -> Option<&Arc<dyn Resource>> {
@@ -124,7 +155,7 @@ impl Peers {
     pub fn users_of<'a>(&'a self, id: &ResourceId) -> impl Iterator<Item = &'a Arc<dyn Resource>> + use<'a> {
         let users = self.users.get_or_init(|| {
             let mut users = HashMap::<_, Vec<_>>::new();
-            for (user, resource) in &self.by_id {
+            for (user, resource) in self.by_id.iter().filter(|(_, resource)| resource.is_admitted(self)) {
                 resource.refers_to(self).into_iter().for_each(|used| users.entry(used).or_default().push(user.clone()));
             }
             users.values_mut().for_each(|users| users.sort());

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use brokerkeeper_core::resource::{Goal, Place, Resource, ResourceId, Unusable};
+use brokerkeeper_core::resource::{Goal, Place, Resource, ResourceId, Tenant, Unusable};
 
 use crate::declared::Declared;
 use crate::engine::Engine;
@@ -23,6 +23,7 @@ pub struct Membership {
     pub name_in_kafka: Option<String>,
     /// The member refers to these manifests, directly or not. The list is filled in only if there are waves.
     pub depends_on: Vec<ResourceId>,
+    pub tenant: Option<Tenant>,
 }
 
 pub fn group_of(resource: &dyn Resource, declared: &Declared, engine: &Engine) -> Option<Group> {
@@ -51,11 +52,13 @@ pub fn members<'a>(
         is_inside_a_cluster: resource.within(peers).is_some() || resource.name_in_kafka().is_some(),
         name_in_kafka: resource.name_in_kafka().filter(|_| has_waves),
         depends_on: if has_waves { dependencies(&resource.header().id, declared) } else { Vec::new() },
+        tenant: peers.tenant_of(&resource.header().id).cloned(),
     };
     let of_unusable = |Unusable { id, wave, is_inside_a_cluster, .. }: &Unusable| Membership {
         wave: wave.unwrap_or(0),
         names_a_wave: wave.is_some(),
         is_inside_a_cluster: *is_inside_a_cluster,
+        tenant: peers.tenant_of(id).cloned(),
         ..last(id).unwrap_or_default()
     };
     let mut all: Vec<_> = (staying().map(|one| (&one.header().id, of_usable(&**one))))

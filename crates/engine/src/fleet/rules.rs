@@ -4,8 +4,9 @@
 //! 2. Of the members that want one revision of a shared configuration, the first that can go goes alone as the canary.
 //! 3. A value that has failed on one member is set on no other that has not begun.
 //! 4. The places under the limit go first to rollouts that have begun, then by wave and name, and last to second tries.
+//! 5. A tenant's members hold only each other. The platform's hold everybody.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use brokerkeeper_core::plan::{FleetHold, FleetRule, Key, Outlook, Spread};
@@ -29,6 +30,21 @@ pub struct Member<'a> {
 
 /// Returns the holds of each member, in the members' order, which must be by wave and name.
 pub fn holds(members: &[Member], max_disruptions: Option<usize>, soak: Duration) -> Vec<Vec<FleetHold>> {
+    let mut holds = vec![Vec::new(); members.len()];
+    for tenant in BTreeSet::from_iter(members.iter().map(|member| &member.membership.tenant)) {
+        let counts = |(_, member): &(usize, &Member)| [tenant, &None].contains(&&member.membership.tenant);
+        let (places, some): (Vec<_>, Vec<Member>) =
+            members.iter().enumerate().filter(counts).map(|(place, member)| (place, *member)).unzip();
+        for (place, own) in places.into_iter().zip(holds_among(&some, max_disruptions, soak)) {
+            if members[place].membership.tenant == *tenant {
+                holds[place] = own;
+            }
+        }
+    }
+    holds
+}
+
+fn holds_among(members: &[Member], max_disruptions: Option<usize>, soak: Duration) -> Vec<Vec<FleetHold>> {
     let mut holds = vec![Vec::new(); members.len()];
     hold_later_waves(members, soak, &mut holds);
     hold_for_canaries(members, soak, &mut holds);

@@ -7,7 +7,7 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::ownership::identity::{self, Namesake};
 use brokerkeeper_core::ownership::{RESOURCE, Tags};
 use brokerkeeper_core::plan::{Plan, Refusal};
-use brokerkeeper_core::resource::{Goal, Location};
+use brokerkeeper_core::resource::{Goal, Location, Place};
 
 use super::Reconciler;
 use crate::driver::{Kinds, Look, Search};
@@ -70,6 +70,13 @@ impl Reconciler {
         };
         let own_place = driver.resolve(&header.place);
         let named = context.peers.places.iter().filter_map(|place| driver.resolve(place));
+        // A tenant can name a region that does not answer, which must not stop anybody else's create.
+        let is_trusted = |place: &Place| {
+            let mut naming =
+                context.peers.headers().filter(|other| driver.resolve(&other.place).as_ref() == Some(place));
+            let tenant = context.peers.tenant_of(&header.id);
+            !context.is_operator || naming.any(|other| [None, tenant].contains(&context.peers.tenant_of(&other.id)))
+        };
         for place in named.chain(driver.reached_places()).collect::<BTreeSet<_>>() {
             if site.is_none() && own_place.as_ref() == Some(&place) {
                 continue;
@@ -78,7 +85,7 @@ impl Reconciler {
             let region = place.region.as_deref().unwrap_or_default();
             for (_, error) in inventory.unlisted {
                 let doubt = format!("It is not known whether it exists in {region} already. {error}");
-                if error.class.is_transient() {
+                if error.class.is_transient() && is_trusted(&place) {
                     let way_on = format!("The annotation {} creates it regardless.", Annotation::ALLOW_DUPLICATE.key);
                     return Err(CallError { text: format!("{doubt} {way_on}"), is_unreached: false, ..error });
                 }

@@ -74,6 +74,11 @@ impl Link {
         header.place.clone_from(&self.place);
     }
 
+    /// Returns whether the link is a reference to a manifest in another namespace than this one.
+    pub fn leaves(&self, own: &str) -> bool {
+        matches!(&self.to, Name::Manifest { namespace, .. } if namespace != own)
+    }
+
     pub fn field(&self) -> String {
         format!("{}{}", self.prefix, if matches!(self.to, Name::Arn(_)) { "clusterARN" } else { "clusterRef" })
     }

@@ -3,6 +3,16 @@
 /// MSK takes only secrets whose names start with `AmazonMSK_`.
 pub const SECRET_PREFIX: &str = "AmazonMSK_brokerkeeper_";
 
+/// With `overlap`, a user's second login and its secret have this suffix. No user's own name has a `+`.
+pub const SECOND: &str = "+b";
+/// With `overlap`, the secret with this suffix holds the login that clients are to use.
+pub const CURRENT: &str = "+current";
+
+/// Returns the name of the user that a login, a principal or a secret belongs to.
+pub fn without_suffix(name: &str) -> &str {
+    name.strip_suffix(SECOND).or(name.strip_suffix(CURRENT)).unwrap_or(name)
+}
+
 /// Returns the prefix of a cluster's secrets. It is unambiguous, since a cluster's name has no underscore.
 pub fn secret_prefix(cluster: &str) -> String {
     format!("{SECRET_PREFIX}{cluster}_")
@@ -20,5 +30,5 @@ pub fn is_secret_of(arn: &str, cluster: &str) -> bool {
 /// Returns the principal that brokerkeeper has with this login, if the secret's name reveals it.
 pub fn principal_of(login: Option<&str>, cluster: &str) -> Option<String> {
     let user = login.map_or(Some("ANONYMOUS"), |secret| secret.strip_prefix(&secret_prefix(cluster)))?;
-    Some(format!("User:{user}"))
+    Some(format!("User:{}", without_suffix(user)))
 }

@@ -21,6 +21,7 @@ use crate::client::{Kube, secret_data};
 const SOURCE: &str = "brokerkeeper.dev/source";
 
 /// Writes the Secret, but only when the resource is in sync, so that it never holds a password that does not work yet.
+/// A Secret that exists also follows a login that is known to work, since its old one is about to be retired.
 pub async fn keep(
     kube: &Kube,
     engine: &Engine,
@@ -29,11 +30,9 @@ pub async fn keep(
     report: &Report,
     endpoints: &BTreeMap<String, String>,
 ) -> Result<(), String> {
-    let Some(name) =
-        resource.header().connection_secret.as_ref().filter(|_| report.state == State::InSync && !endpoints.is_empty())
-    else {
-        return Ok(());
-    };
+    let is_in_sync = report.state == State::InSync;
+    let is_due = (is_in_sync || report.plan.facts.has_working_login) && !endpoints.is_empty();
+    let Some(name) = resource.header().connection_secret.as_ref().filter(|_| is_due) else { return Ok(()) };
     let explain = |error| format!("{}: {error}", Annotation::CONNECTION_SECRET.field());
     let secrets = kube.typed::<Secret>(&report.id.namespace);
     let source = report.plan.facts.current_version.clone().unwrap_or_default();
@@ -45,6 +44,8 @@ pub async fn keep(
         if has_endpoints && secret.annotations().get(SOURCE) == Some(&source) {
             return Ok(());
         }
+    } else if !is_in_sync {
+        return Ok(());
     }
     let write = async {
         let credentials = engine.driver.clone().reach(resource)?.credentials(&engine.owner, &report.plan.facts).await?;

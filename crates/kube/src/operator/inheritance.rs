@@ -78,6 +78,7 @@ mod tests {
             namespaces: Vec::new(),
             selector: None,
             roles: Vec::new(),
+            platform: None,
             lease_name: String::new(),
             lease_namespace: None,
             lease_duration: Default::default(),

@@ -1,14 +1,18 @@
 //! From a custom resource to a manifest: references resolved, ACK's clusters adopted, roles checked.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::manifest::{Kind, Problems, Source, references_in};
-use brokerkeeper_core::resource::{Resource, ResourceId, is_kubernetes_name, parse_role};
+use brokerkeeper_core::resource::{Home, Resource, ResourceId, is_kubernetes_name, parse_role};
+use brokerkeeper_kinds::mqtt::kubernetes::{KubernetesBroker, secret_text};
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 
+use super::Settings;
 use crate::client::Kube;
 
 pub const ACK_FINALIZER_PREFIX: &str = "finalizers.kafka.services.k8s.aws/";
@@ -88,7 +92,7 @@ pub async fn read(
     id: &ResourceId,
     mut manifest: Value,
     is_deleting: bool,
-    roles: &[RoleGrant],
+    settings: &Settings,
 ) -> Result<Arc<dyn Resource>, Fault> {
     if !is_deleting {
         check_references(kind, id, &manifest)?;
@@ -102,9 +106,14 @@ pub async fn read(
     };
     let loaded =
         brokerkeeper_kinds::load([Source::decode(&id.path(), manifest.to_string().as_bytes())]).map_err(invalid)?;
-    let resource =
+    let mut resource =
         loaded.resources.into_iter().next().ok_or_else(|| Fault::Invalid("It is not a manifest.".to_owned()))?;
-    let is_granted = |arn: &String| roles.iter().any(|grant| grant.arn == *arn && grant.applies_in(&id.namespace));
+    if !is_deleting {
+        check_may_launch(kind, &*resource, settings)?;
+        supply_secret(kube, &mut resource).await?;
+    }
+    let is_granted =
+        |arn: &String| settings.roles.iter().any(|grant| grant.arn == *arn && grant.applies_in(&id.namespace));
     match &resource.header().place.role {
         Some(arn) if !is_granted(arn) => Err(Fault::Invalid(format!(
             "{}: The operator does not allow {arn} in this namespace. Its --allow-role does that.",
@@ -114,10 +123,40 @@ pub async fn read(
     }
 }
 
-/// Refuses a reference to another namespace, whose resources the author of this one may have no right to.
+/// Refuses a tenant's broker on EC2. One that has been launched already is still looked after.
+fn check_may_launch(kind: &Kind, resource: &dyn Resource, settings: &Settings) -> Result<(), Fault> {
+    let header = resource.header();
+    let is_tenant = settings.platform.as_ref().is_some_and(|platform| !platform.contains(&header.id.namespace));
+    let is_on_ec2 = matches!(kind.home, Home::OwnMachines { .. }) && !(resource as &dyn Any).is::<KubernetesBroker>();
+    match is_tenant && is_on_ec2 && header.status_arn.is_none() {
+        true => Err(Fault::Invalid(
+            "spec.ec2: The operator launches no instance for this namespace. Write kubernetes in its place, or ask for the namespace to be among the operator's --platform-namespaces.".to_owned(),
+        )),
+        false => Ok(()),
+    }
+}
+
+async fn supply_secret(kube: &Kube, resource: &mut Arc<dyn Resource>) -> Result<(), Fault> {
+    let Some((name, key)) = resource.secret_key() else { return Ok(()) };
+    let pending = |what: String| Fault::Pending(format!("secretKeyRef: {what}"));
+    let secret = kube.typed::<Secret>(&resource.header().id.namespace).get(name).await;
+    let secret = secret.map_err(|error| pending(error.to_string()))?.unwrap_or_default();
+    let value = secret_text(&secret, key).map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
+    let value = value.filter(|text| !text.is_empty());
+    let value =
+        value.ok_or_else(|| pending(format!("Waiting for the Secret {name} to have text under the key {key}.")))?;
+    Arc::get_mut(resource)
+        .into_iter()
+        .for_each(|resource| resource.supply(value.clone(), &secret.uid().unwrap_or_default()));
+    Ok(())
+}
+
+/// Refuses a reference to another namespace, whose resources the author of this one may have no right to. What is
+/// inside a cluster may name one, since its planner asks whether a team admits it.
 fn check_references(kind: &Kind, id: &ResourceId, manifest: &Value) -> Result<(), Fault> {
     let references = references_in("spec", &manifest["spec"], &kind.schema()["properties"]["spec"]);
-    references.iter().try_for_each(|(field, reference)| name_in(id, field, reference).map(drop))
+    let mut checked = references.iter().filter(|_| !matches!(kind.home, Home::InsideCluster { .. }));
+    checked.try_for_each(|(field, reference)| name_in(id, field, reference).map(drop))
 }
 
 async fn resolve(kube: &Kube, id: &ResourceId, manifest: &mut Value) -> Result<(), Fault> {
@@ -167,11 +206,9 @@ mod tests {
     }
 
     #[test]
-    fn no_reference_leaves_its_namespace() {
+    fn no_reference_that_a_team_cannot_admit_leaves_its_namespace() {
         let to = json!({"from": {"name": "orders", "namespace": "platform"}});
         let specs = [
-            ("Topic", json!({"clusterRef": to})),
-            ("KafkaUser", json!({"clusterRef": to})),
             ("Replicator", json!({"source": {"clusterRef": to}})),
             ("VPCConnection", json!({"targetClusterRef": to})),
             ("Cluster", json!({"brokerNodeGroupInfo": {"clientSubnetRefs": [to]}})),

@@ -38,6 +38,8 @@ pub struct Settings {
     pub namespaces: Vec<String>,
     pub selector: Option<String>,
     pub roles: Vec<RoleGrant>,
+    /// If this is set, only these namespaces may launch instances, or use a cluster that has no team.
+    pub platform: Option<Vec<String>>,
     pub lease_name: String,
     pub lease_namespace: Option<String>,
     pub lease_duration: Duration,

@@ -48,6 +48,9 @@ spec:
             {{- range .Values.allowedRoles }}
             - {{ printf "--allow-role=%s" . | quote }}
             {{- end }}
+            {{- if .Values.selfService }}
+            - {{ printf "--platform-namespaces=%s" (prepend (.Values.platformNamespaces | default list) .Release.Namespace | join ",") | quote }}
+            {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}

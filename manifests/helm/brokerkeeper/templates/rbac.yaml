@@ -88,10 +88,10 @@ rules:
     resources: [clusters/status, configurations/status, serverlessclusters/status, vpcconnections/status]
     verbs: [patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers, mqttbrokers, replicators, topics]
+    resources: [kafkausers, mqttbrokers, replicators, teams, topics]
     verbs: [list, watch, patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers/status, mqttbrokers/status, replicators/status, topics/status]
+    resources: [kafkausers/status, mqttbrokers/status, replicators/status, teams/status, topics/status]
     verbs: [patch]
   # For ACK's annotations.
   - apiGroups: [""]
@@ -108,6 +108,7 @@ rules:
       - kafkausers.brokerkeeper.dev
       - mqttbrokers.brokerkeeper.dev
       - replicators.brokerkeeper.dev
+      - teams.brokerkeeper.dev
       - topics.brokerkeeper.dev
     verbs: [get]
 {{- include "brokerkeeper.binding" (dict "name" (printf "%s-crds" $name) "kind" "ClusterRole" "release" .Release) }}

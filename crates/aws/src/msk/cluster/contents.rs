@@ -9,7 +9,7 @@ use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::user::{is_secret_of, names_in};
 
 use crate::kind::Reader;
-use crate::msk::{record, topic, user};
+use crate::msk::{record, topic, user_secrets};
 
 pub async fn observe(cluster: &Cluster, reader: Reader<'_>, seen: &mut Observation) -> Result<(), CallError> {
     let Reader { aws, look, clients_of, .. } = reader;
@@ -20,7 +20,9 @@ pub async fn observe(cluster: &Cluster, reader: Reader<'_>, seen: &mut Observati
         let has_scram = Observed::is_up(&found.state) && found.settings().is_some_and(|now| now.authentication.scram);
         let attached = if has_scram { super::secrets(aws, &found.arn).await? } else { Default::default() };
         if attached.iter().any(|arn| is_secret_of(arn, &found.name)) {
-            for secret in user::list(aws, look.since).await?.values().filter(|secret| attached.contains(&secret.arn)) {
+            for secret in
+                user_secrets::list(aws, look.since).await?.values().filter(|secret| attached.contains(&secret.arn))
+            {
                 seen.users
                     .extend(names_in(&secret.name).map(|(_, name)| (format!("User:{name}"), secret.tags.clone())));
             }

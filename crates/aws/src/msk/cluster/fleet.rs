@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::ownership::RESOURCE;
 use brokerkeeper_core::resource::Peers;
 use brokerkeeper_kinds::msk::cluster::Observed;
@@ -50,4 +51,13 @@ pub async fn named(name: Option<&str>, aws: &Aws, since: Instant) -> Result<Opti
 /// Finds the cluster that a link refers to. `aws` must be the client for that cluster's region.
 pub async fn host<'a>(link: &'a Link, peers: &'a Peers, aws: &Aws, since: Instant) -> Result<Host<'a>, AwsError> {
     Ok(link.host(peers, named(link.name(peers), aws, since).await?))
+}
+
+/// Returns the cluster that a link names, which has to exist since a policy needs its ARN.
+pub async fn for_policy(link: &Link, peers: &Peers, aws: &Aws) -> Result<Arc<Observed>, CallError> {
+    let (host, refused) =
+        (host(link, peers, aws, Instant::now()).await?, |text| CallError::new(ErrorClass::Rejected, text));
+    host.check_named().map_err(|refusal| refused(refusal.to_string()))?;
+    host.cluster
+        .ok_or_else(|| refused("The cluster does not exist, and a policy needs its ARN. Sync it first.".to_owned()))
 }

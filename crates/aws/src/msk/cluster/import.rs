@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::{fleet, observe};
 use crate::kind::{Async, Imported, Importer};
-use crate::msk::autoscaling;
+use crate::msk::{autoscaling, login};
 
 /// Clusters are read concurrently, since connecting to one with no route takes seconds to fail.
 const CLUSTERS_AT_ONCE: usize = 16;
@@ -56,14 +56,23 @@ pub async fn clusters(Importer { aws, since, notices, .. }: &mut Importer<'_>) -
 
 /// Imports each cluster's topics or users. A cluster that cannot be read, as with no route, gets a notice instead.
 pub async fn inside<F: Async<Vec<Imported>>>(
-    Importer { aws, owner, since, notices }: &mut Importer<'_>,
+    Importer { aws, owner, since, notices, login, logins }: &mut Importer<'_>,
     what: &str,
-    import: impl Fn(Arc<Observed>) -> F,
+    import: impl Fn(Arc<Observed>, Option<String>) -> F,
 ) -> Result<Vec<Imported>, CallError> {
     let is_theirs = |found: &Observed| found.tags.get(OWNER).zip(*owner).is_some_and(|(found, owner)| found != owner);
     let mut clusters = Vec::from_iter(fleet(aws, *since).await?.by_name.values().cloned());
     clusters.retain(|found| Observed::is_up(&found.state) && !is_theirs(found));
-    let reads = Vec::from_iter(clusters.iter().cloned().map(import));
+    let (aws, given, since) = (*aws, *login, *since);
+    let find = |cluster: Arc<Observed>| async move {
+        (login::find(aws, &cluster, given, since).await.unwrap_or_default(), cluster)
+    };
+    let searches = Vec::from_iter(clusters.iter().filter(|found| !logins.contains_key(&found.arn)).cloned().map(find));
+    for (login, cluster) in stream::iter(searches).buffered(CLUSTERS_AT_ONCE).collect::<Vec<_>>().await {
+        notices.extend(login.notice.map(|notice| format!("Cluster {}: {notice}", cluster.name)));
+        logins.insert(cluster.arn.clone(), login.secret);
+    }
+    let reads = Vec::from_iter(clusters.iter().map(|found| import(found.clone(), logins[&found.arn].clone())));
     let results: Vec<_> = stream::iter(reads).buffered(CLUSTERS_AT_ONCE).collect().await;
     let found = clusters.iter().zip(results).filter_map(|(cluster, found)| {
         found.map_err(|error| notices.push(format!("Cluster {}: Its {what} are left out. {error}", cluster.name))).ok()

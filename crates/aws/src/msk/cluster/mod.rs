@@ -13,7 +13,7 @@ mod send;
 mod to_sdk;
 mod versions;
 
-pub use fleet::{fleet, host, named};
+pub use fleet::{fleet, for_policy, host, named};
 pub use import::inside as import_inside;
 pub use observe::{endpoints, policy, secrets};
 pub use operations::progress;

@@ -197,8 +197,8 @@ impl RecordedClaim<'_> {
         let (title, kind) = match &stored.owner {
             _ if self.header.read_only => return None,
             _ if changes.is_empty()
-                && (&stored.login, &stored.urgent, &stored.approval)
-                    == (&wanted.login, &wanted.urgent, &wanted.approval) =>
+                && (&stored.login, &stored.urgent, &stored.approval, &stored.quotas)
+                    == (&wanted.login, &wanted.urgent, &wanted.approval, &wanted.quotas) =>
             {
                 return None;
             }

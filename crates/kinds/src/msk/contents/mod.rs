@@ -7,6 +7,7 @@ mod claim;
 mod gates;
 pub mod record;
 pub mod segment;
+pub mod terms;
 
 pub use claim::RecordedClaim;
 pub use gates::{Gates, URGENT, Urgency};

@@ -10,12 +10,15 @@ use brokerkeeper_core::resource::{Approval, Claim, Header};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::terms::{Shares, Terms};
+
 /// These names and the fields of an [`Entry`] are stored in users' accounts, so they cannot change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Subject {
     Topic(String),
     Principal(String),
+    Team(String),
 }
 
 impl Subject {
@@ -24,6 +27,7 @@ impl Subject {
         match self {
             Self::Topic(name) => Claim::new("topic", name).inside(cluster),
             Self::Principal(name) => Claim::new("user", name.strip_prefix("User:").unwrap_or(name)).inside(cluster),
+            Self::Team(name) => Claim::new("team", name).inside(cluster),
         }
     }
 }
@@ -57,6 +61,14 @@ pub struct Entry {
     pub urgent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub write_by_aws: Option<WriteByAws>,
+    /// The manifest has set the quotas with these keys at some time.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub quotas: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shared_with: Shares,
+    /// Only a team's entry has terms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Box<Terms>>,
 }
 
 /// The last write made or announced through AWS's topic API. Reads there are stale until it has had time to show.
@@ -144,7 +156,15 @@ impl Record {
         self.entries.iter().map(|(subject, (_, entry))| (subject, entry))
     }
 
-    /// Returns a manifest's subjects. They can be of both kinds, since a `Topic` and a `KafkaUser` may share a name.
+    /// Returns each team's name, its entry and its terms.
+    pub fn teams(&self) -> impl Iterator<Item = (&str, &Entry, &Terms)> {
+        self.entries.range(Subject::Team(String::new())..).filter_map(|(subject, (_, entry))| {
+            let Subject::Team(name) = subject else { return None };
+            Some((name.as_str(), entry, entry.terms.as_deref()?))
+        })
+    }
+
+    /// Returns a manifest's subjects. They can be of several kinds, since manifests of two kinds may share a name.
     pub fn held_by(&self, header: &Header, owner: &str) -> &[Subject] {
         self.by_manifest.get(&(owner.to_owned(), header.id.path())).map_or(&[], Vec::as_slice)
     }

@@ -183,6 +183,14 @@ mod tests {
         let segments = [(7, encode(7, &[text.to_owned(), r#"[{"principal":"User:b"},null]"#.to_owned()]))].into();
         let record = read(&segments).unwrap().record;
         assert_eq!(record.iter().map(|entry| json!(entry).to_string()).collect::<Vec<_>>(), [text]);
+        for text in [
+            r#"[{"topic":"a"},{"manifest":"shop/a","sharedWith":{"b":{"allow":["read","write"],"prefixes":["b."]}}}]"#,
+            r#"[{"principal":"User:a"},{"manifest":"shop/a","quotas":["producer_byte_rate"]}]"#,
+            r#"[{"team":"a"},{"manifest":"shop/a","terms":{"namespaces":["a"],"prefixes":["a."],"partitions":1,"leastConfigs":{"b":2},"mostConfigs":{"b":3},"defaultQuotas":{"c":4.5},"mostQuotas":{"c":5.0}}}]"#,
+        ] {
+            let record = read(&[(1, encode(1, &[text.to_owned()]))].into()).unwrap().record;
+            assert_eq!(record.iter().map(|entry| json!(entry).to_string()).collect::<Vec<_>>(), [text]);
+        }
         assert_eq!(
             path_of("arn:aws:kafka:us-east-1:123456789012:cluster/orders/abc-1"),
             "/brokerkeeper/ownership/orders/abc-1"

@@ -118,7 +118,11 @@ pub(super) fn is_known(name: &str) -> bool {
     KNOWN.iter().any(|known| known.0 == name)
 }
 
-pub(super) fn nearest(name: &str) -> Option<&'static str> {
+pub fn is_number(name: &str) -> bool {
+    KNOWN.iter().any(|known| known.0 == name && matches!(known.1, Whole(_) | Between(..)))
+}
+
+pub fn nearest(name: &str) -> Option<&'static str> {
     near_miss(name.trim_start_matches("log."), &Vec::from_iter(KNOWN.iter().map(|known| known.0)))
 }
 

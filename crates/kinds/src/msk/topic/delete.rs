@@ -20,6 +20,7 @@ impl Planner<'_> {
         host.check_is_beside(header, context)?;
         let Some(cluster) = host.live() else { return Ok(()) };
         if self.seen.topic.is_none() && plan.busy.is_none() {
+            plan.steps.extend(self.end_shares());
             plan.steps.extend(claim.release_step(None));
             return Ok(());
         }
@@ -27,6 +28,9 @@ impl Planner<'_> {
         if header.outlives_its_manifest() {
             (plan.busy, plan.is_unread) = (None, false);
             return self.leave(plan);
+        }
+        if !claim.is_ours() {
+            self.tenant().map_err(|refusal| Refusal { cause: Cause::NotOurs, ..refusal })?;
         }
         claim.check_is_alone()?;
         let (is_owned, wanted) = (claim.check_owner()?, self.wanted_entry());
@@ -44,6 +48,7 @@ impl Planner<'_> {
             let entry = claim.entry().filter(|_| is_owned).cloned().unwrap_or(wanted);
             // `kubectl` may bring the manifest's new name a moment after it has deleted the old one.
             let step = step.confirmed_after_lag(context.is_operator).with(Effect::DATA_LOSS).irreversible();
+            plan.steps.extend(self.end_shares());
             plan.steps.push(step.sending(self.call(Write::Delete, Some(entry), None)));
         }
         Ok(())
@@ -81,7 +86,8 @@ impl Planner<'_> {
         let (stored, wanted) = (claim.entry().cloned().unwrap_or_default(), self.wanted_entry());
         // Only a sync removes a stored guard, but a custom resource that is being deleted gets no further sync.
         let kept = if wanted.is_guarded() || context.is_operator { wanted } else { stored };
-        plan.steps.extend(claim.release_step(Some(Entry { hand_over: None, ..kept }).filter(Entry::is_guarded)));
+        let is_worth_keeping = |entry: &Entry| entry.is_guarded() || !entry.shared_with.is_empty();
+        plan.steps.extend(claim.release_step(Some(Entry { hand_over: None, ..kept }).filter(is_worth_keeping)));
         Ok(())
     }
 }

@@ -5,15 +5,18 @@ mod calls;
 mod config_steps;
 pub mod configs;
 mod delete;
+mod limits;
 mod observation;
 mod plan;
 mod planner;
 pub mod profile;
 mod replicas;
 pub mod rules;
+mod sharing;
 #[cfg(test)]
 mod tests;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::annotation::Annotation;
@@ -26,14 +29,20 @@ pub use calls::{Call, Write, arn_of};
 pub use observation::{Observation, Observed, Route, Snapshot, has_topic_calls};
 pub use plan::plan;
 pub use replicas::needs_brokers;
+pub use sharing::needs_acls;
 
 use super::cluster::manifest::handling::{self, Handling, LOGIN, MOVE_RATE};
 use super::contents::record::{DELETE, Entry, Subject};
+use super::contents::terms::Access;
 use super::contents::{URGENT, Urgency};
 use super::link::Link;
+use super::team::{self, tenancy};
 use configs::Configs;
 use profile::Profile;
 use rules::{Outcome, default_factor};
+
+/// A topic's shares have to fit one segment of the ownership record.
+const MOST_SHARES: usize = 64;
 
 pub static KIND: Kind = Kind {
     api_version: API_VERSION,
@@ -65,6 +74,15 @@ spec_types! {
         /// Kafka's topic configs. They are compared by meaning. One that leaves this map is removed, and one that somebody else set stays.
         #[schemars(extend("additionalProperties" = {"x-kubernetes-preserve-unknown-fields": true}))]
         pub configs: Option<Configs>,
+        /// The other teams whose users may declare rules for this topic. Taking one off the list revokes those.
+        pub shared_with: Option<Vec<ShareSpec>>,
+    }
+
+    pub struct ShareSpec {
+        /// Required. The name of a `Team` of the cluster.
+        pub team: Option<String>,
+        /// Required. Either allows `describe` and `describeConfigs` too.
+        pub allow: Option<Vec<Access>>,
     }
 }
 
@@ -75,6 +93,7 @@ pub struct Topic {
     partitions: Option<u32>,
     pub factor: Option<u32>,
     pub configs: Configs,
+    pub shared_with: BTreeMap<String, BTreeSet<Access>>,
     pub login: Option<String>,
     rate: u64,
     /// The manifest explicitly protects or retains the topic, and does not just rely on the default.
@@ -103,7 +122,8 @@ pub fn collision_key(name: &str) -> String {
 }
 
 fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
-    let TopicSpec { cluster_ref, cluster_arn, name, partitions, replication_factor: factor, configs } = document.spec();
+    let TopicSpec { cluster_ref, cluster_arn, name, partitions, replication_factor: factor, configs, shared_with } =
+        document.spec();
     let mut header = document.header();
     let name = name.unwrap_or(header.id.name.clone());
     if !is_name(&name) {
@@ -125,6 +145,7 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
             "Put it on a KafkaUser.",
         );
     }
+    let shared_with = read_shares(document, shared_with.unwrap_or_default());
     let is_guarded = header.retain || header.protected;
     let (deletion_policy, urgency) =
         (document.annotation(&Annotation::DELETION_POLICY), Urgency::read(document, &header));
@@ -141,12 +162,29 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         partitions,
         factor,
         configs,
+        shared_with,
         login,
         rate,
         is_guarded,
         deletion_policy,
         urgency,
     }))
+}
+
+fn read_shares(document: &mut Document, specs: Vec<ShareSpec>) -> BTreeMap<String, BTreeSet<Access>> {
+    if specs.len() > MOST_SHARES {
+        document.problem("spec.sharedWith", format!("has more than the limit of {MOST_SHARES} teams"), "Remove some.");
+    }
+    let mut shares = BTreeMap::<_, BTreeSet<_>>::new();
+    for (index, ShareSpec { team, allow }) in specs.into_iter().enumerate() {
+        let (field, allow) = (format!("spec.sharedWith[{index}]"), allow.unwrap_or_default());
+        document.require(&format!("{field}.team"), team.is_some());
+        document.require(&format!("{field}.allow"), !allow.is_empty());
+        let Some(team) = team else { continue };
+        team::spec::check_name(document, &format!("{field}.team"), &team);
+        shares.entry(team).or_default().extend(allow);
+    }
+    shares
 }
 
 impl Topic {
@@ -159,6 +197,7 @@ impl Topic {
             partitions: None,
             factor: None,
             configs: Configs::new(),
+            shared_with: BTreeMap::new(),
             login: entry.login.clone(),
             rate: Handling::default().rate,
             is_guarded: entry.is_guarded(),
@@ -200,7 +239,12 @@ impl Resource for Topic {
 
     fn refers_to(&self, peers: &Peers) -> Vec<ResourceId> {
         let administrator = self.link.administrator(peers).map(|user| user.id.clone());
-        self.link.refers_to(peers).into_iter().chain(administrator).collect()
+        let team = tenancy::refers_to(&self.link, &self.header, peers);
+        self.link.refers_to(peers).into_iter().chain(administrator).chain(team).collect()
+    }
+
+    fn is_admitted(&self, peers: &Peers) -> bool {
+        tenancy::is_admitted(&self.link, &self.header, peers, |terms| terms.has_name(&self.name))
     }
 
     fn wave(&self, peers: &Peers) -> Option<i32> {

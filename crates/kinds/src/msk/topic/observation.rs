@@ -8,9 +8,11 @@ use super::configs::Configs;
 use crate::msk::cluster;
 use crate::msk::configuration::Properties;
 use crate::msk::contents::record::Record;
+use crate::msk::contents::terms::Terms;
 use crate::msk::link::Host;
 use crate::msk::optional_read::OptionalRead;
 use crate::msk::partitions::BrokerState;
+use crate::msk::user::acl::Rights;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -47,6 +49,14 @@ impl Snapshot {
         Self { topics, inherited, by_collision_key }
     }
 
+    pub fn of_team<'a>(&'a self, terms: &'a Terms) -> impl Iterator<Item = &'a Observed> {
+        self.topics.iter().filter(|(name, _)| terms.has_name(name)).filter_map(|(_, topic)| topic.as_ref())
+    }
+
+    pub fn partitions_of(&self, terms: &Terms) -> u64 {
+        self.of_team(terms).map(|topic| u64::from(topic.partitions)).sum()
+    }
+
     pub fn colliding_with(&self, name: &str) -> Option<&String> {
         self.by_collision_key.get(&collision_key(name)).filter(|other| *other != name)
     }
@@ -75,19 +85,24 @@ pub struct Observation<'a> {
     /// The properties come from the configuration that the cluster runs.
     pub properties: Option<Properties>,
     pub broker_state: OptionalRead<BrokerState>,
+    /// A team's limit counts the cluster's other topics too.
+    pub all: Arc<Snapshot>,
+    /// The ACLs are read only for a topic that is or has been shared.
+    pub acls: OptionalRead<Rights>,
 }
 
 impl<'a> Observation<'a> {
     pub fn of(host: Host<'a>) -> Self {
-        let (record, route, inherited, broker_state) = Default::default();
-        Self { host, record, route, topic: None, colliding: None, inherited, properties: None, broker_state }
+        let (record, route, inherited, broker_state, all, acls) = Default::default();
+        Self { host, record, route, topic: None, colliding: None, inherited, properties: None, broker_state, all, acls }
     }
 
     /// Takes what a listing of the whole cluster says of one topic.
-    pub fn take_from(&mut self, all: &Snapshot, name: &str, route: Route) {
+    pub fn take_from(&mut self, all: &Arc<Snapshot>, name: &str, route: Route) {
         (self.route, self.topic) = (route, all.topics.get(name).cloned().flatten());
         self.colliding = all.colliding_with(name).cloned();
         self.inherited.extend(all.inherited.clone());
+        self.all = all.clone();
     }
 }
 

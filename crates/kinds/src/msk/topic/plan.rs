@@ -1,7 +1,7 @@
 //! The planner of a topic. It does no I/O.
 
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::{Cause, Change, Context, Effect, Health, Hold, Impact, Plan, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Cause, Change, Context, Effect, Facts, Health, Hold, Impact, Plan, Refusal, Step, Wait};
 use brokerkeeper_core::resource::{Conflict, Goal, Resource};
 
 use super::calls::{Call, Write, arn_of};
@@ -14,6 +14,7 @@ use super::rules::{self, Outcome};
 use super::{Topic, collision_key, configs_of_new_topic, replicas};
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::{Gates, RecordedClaim};
+use crate::msk::team::tenancy::Teams;
 
 const REORDERS_KEYS: Effect = Effect::new(
     "reorders-keys",
@@ -24,7 +25,8 @@ pub fn plan(topic: &Topic, seen: &Observation, context: &Context) -> Plan {
     let (header, host, mut plan) = (&topic.header, &seen.host, Plan::default());
     let now = host.cluster.as_ref().map(|found| Profile::of(found, seen.properties.as_ref(), &seen.inherited));
     let claim = RecordedClaim { subject: topic.subject(), header, host, record: &seen.record, context };
-    let planner = Planner { topic, seen, context, claim, now: now.unwrap_or_default() };
+    let teams = Teams::of(host, &seen.record, context);
+    let planner = Planner { topic, seen, context, claim, teams, now: now.unwrap_or_default() };
     if let Some((cluster, found)) = host.live().zip(seen.topic.as_ref()) {
         plan.facts.arn = Some(arn_of(&cluster.arn, &topic.name));
         plan.facts.state = Some(found.transition.clone().unwrap_or_else(|| "ACTIVE".to_owned()));
@@ -49,7 +51,13 @@ pub fn plan(topic: &Topic, seen: &Observation, context: &Context) -> Plan {
     if context.goal == Goal::Present {
         planner.store_guards_first(&mut plan);
     }
-    replicas::clear_up(&planner, &mut plan);
+    // A refusal must not tell a stranger what the cluster has.
+    if planner.tenant().is_err() && !planner.claim.is_ours() {
+        plan.facts = Facts::default();
+    } else {
+        replicas::clear_up(&planner, &mut plan);
+    }
+    plan.facts.team = planner.teams.tenant(header).ok().flatten().map(|tenant| tenant.facts(host, context));
     plan
 }
 
@@ -83,6 +91,7 @@ impl Planner<'_> {
             login: self.seen.host.login(login.as_ref()).cloned(),
             urgent: urgency.to_store(stored.and_then(|entry| entry.urgent.as_ref())),
             write_by_aws: stored.and_then(|entry| entry.write_by_aws.clone()),
+            shared_with: stored.map(|entry| entry.shared_with.clone()).unwrap_or_default(),
             ..Entry::of(header, self.context.owner, stored)
         }
     }
@@ -110,6 +119,7 @@ impl Planner<'_> {
         if claim.is_handed_over() {
             return ownership::note_hand_over(header, context, plan);
         }
+        let tenant = self.tenant()?;
         claim.check_is_alone()?;
         let is_owned = claim.check_owner()?;
         claim.check_guards_are_stored(plan);
@@ -121,9 +131,13 @@ impl Planner<'_> {
             None => self.create(plan)?,
             Some(found) => self.update(found, is_owned, plan)?,
         }
-        plan.steps.extend(claim.guard_removal_step().filter(|_| plan.busy.is_none()));
-        let hold = host.hold(context)?;
-        plan.steps.iter_mut().for_each(|step| step.holds.extend(hold.clone()));
+        if plan.busy.is_none() {
+            tenant.into_iter().for_each(|tenant| self.check_limits(tenant, plan));
+            self.keep_shares(plan)?;
+            plan.steps.extend(claim.guard_removal_step());
+        }
+        let holds = [host.hold(context)?, tenant.and_then(|tenant| tenant.hold(context))];
+        plan.steps.iter_mut().for_each(|step| step.holds.extend(holds.iter().flatten().cloned()));
         Ok(())
     }
 
@@ -161,7 +175,7 @@ impl Planner<'_> {
     }
 
     /// Returns the cluster's profile once its manifest is applied.
-    fn declared(&self) -> Profile {
+    pub(super) fn declared(&self) -> Profile {
         let host = &self.seen.host;
         host.manifest.map_or(self.now.clone(), |cluster| {
             Profile::declared(cluster, host.cluster.clone(), &self.now, self.context.peers)

@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::msk::contents::terms::Access;
+
 /// These are Kafka's codes for resource types.
 pub const TOPIC: i8 = 2;
 pub const GROUP: i8 = 3;
@@ -80,6 +82,17 @@ pub const OPERATIONS: &[(i8, Operation, Option<&str>)] = &[
     (USER, DescribeTokens, None),
 ];
 
+impl Operation {
+    /// Returns the operation that Kafka allows along with this one.
+    pub fn implied(self) -> Option<Self> {
+        match self {
+            Read | Write | Delete | Alter => Some(Describe),
+            AlterConfigs => Some(DescribeConfigs),
+            _ => None,
+        }
+    }
+}
+
 /// One ACL. It keeps Kafka's raw codes, so that an ACL which no rule can express is still shown and removed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Acl {
@@ -94,13 +107,14 @@ pub struct Acl {
 /// Maps each principal to its ACLs.
 pub type Acls = BTreeMap<String, BTreeSet<Acl>>;
 
-impl Acl {
-    pub(super) fn thing_name(&self) -> Option<&'static str> {
-        THINGS.iter().find(|(code, _)| *code == self.thing).map(|(_, name)| *name)
-    }
+/// Returns the field by which a rule names a resource of this type.
+pub(super) fn name_of(thing: i8) -> Option<&'static str> {
+    THINGS.iter().find(|(code, _)| *code == thing).map(|(_, name)| *name)
+}
 
+impl Acl {
     pub(super) fn operation_name(&self) -> Option<Value> {
-        let known = OPERATIONS.iter().filter(|(thing, ..)| *thing == self.thing).map(|(_, operation, _)| *operation);
+        let known = OPERATIONS.iter().map(|(_, operation, _)| *operation);
         known.chain([All]).find(|operation| *operation as i8 == self.operation).map(|operation| json!(operation))
     }
 
@@ -110,6 +124,13 @@ impl Acl {
 
     pub fn covers(&self, operation: Operation) -> bool {
         [All as i8, operation as i8].contains(&self.operation)
+    }
+
+    /// Returns whether a share of a topic allows this ACL's operation.
+    pub fn is_within(&self, share: &BTreeSet<Access>) -> bool {
+        let operations =
+            |access: &Access| [if *access == Access::Read { Read } else { Write }, Describe, DescribeConfigs];
+        share.iter().flat_map(operations).any(|operation| operation as i8 == self.operation)
     }
 
     pub fn pattern(&self) -> Pattern {
@@ -184,15 +205,19 @@ pub fn left_open(acls: &Acls, revoked: &BTreeSet<(&String, &Acl)>) -> BTreeSet<P
     real.map(|(_, acl)| acl.pattern()).filter(|pattern| !closed.spans(pattern)).collect()
 }
 
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let thing = name_of(self.thing).map_or_else(|| format!("resource of type {}", self.thing), str::to_owned);
+        write!(f, "{thing}{}", if self.is_prefix { " prefix" } else { "" })?;
+        if self.thing == CLUSTER { Ok(()) } else { write!(f, " {}", self.name) }
+    }
+}
+
 impl fmt::Display for Acl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let operation = self.operation_name().and_then(|name| name.as_str().map(str::to_owned));
         let operation = operation.unwrap_or_else(|| format!("operation {}", self.operation));
-        let thing = self.thing_name().map_or_else(|| format!("resource of type {}", self.thing), str::to_owned);
-        write!(f, "{} {operation} on {thing}{}", self.verdict(), if self.is_prefix { " prefix" } else { "" })?;
-        if self.thing != CLUSTER {
-            write!(f, " {}", self.name)?;
-        }
+        write!(f, "{} {operation} on {}", self.verdict(), self.pattern())?;
         if self.host == ANY { Ok(()) } else { write!(f, " from {}", self.host) }
     }
 }

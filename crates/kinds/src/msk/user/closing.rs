@@ -18,6 +18,7 @@ use super::secret::ACLS_TAG;
 use super::{Form, KafkaUser, secret_prefix};
 use crate::msk::cluster::model::settings::Settings;
 use crate::msk::contents::record::Edit;
+use crate::msk::secret_names::{SECOND, without_suffix};
 
 const WATCHED: [(i8, &str); 3] = [(TOPIC, "topic"), (GROUP, "group"), (TRANSACTION, "transactional id")];
 
@@ -67,6 +68,10 @@ impl Planner<'_> {
         matching.filter(is_open).map(|name| (acl.thing, name.clone())).collect()
     }
 
+    pub(super) fn is_first_of_one_in_use(&self, acl: &Acl) -> bool {
+        open_cluster(self.seen).is_some_and(|(_, rights)| !self.things_in_use(acl, rights).is_empty())
+    }
+
     /// Returns whether this step may write another user's ACLs: it is ours or nobody's, and needs no approval.
     /// A rule that allows is never written ahead of a denial that narrows it.
     fn can_carry(&self, other: &KafkaUser, rights: &Rights) -> bool {
@@ -104,7 +109,7 @@ impl Planner<'_> {
             let name = arn
                 .split_once(":secret:")
                 .map_or(&**arn, |(_, name)| name.rsplit_once('-').map_or(name, |(name, _)| name));
-            match name.strip_prefix(&prefix).map(|user| format!("User:{user}")) {
+            match name.strip_prefix(&prefix).map(|user| format!("User:{}", without_suffix(user))) {
                 Some(principal) => logins.insert(principal.clone(), Some(principal)),
                 None if own_login.is_some_and(|login| login == arn || login == name) => None,
                 None => logins.insert(format!("the user of the secret {name}"), None),
@@ -151,9 +156,13 @@ impl Planner<'_> {
                 let Some(theirs) = other.principal() else { continue };
                 let has_no_login_yet =
                     other.secret_name(self.context.peers).is_some_and(|name| !self.seen.secrets.contains_key(&name));
-                if self.can_carry(other, rights) {
+                if !self.may_have(other, acl) {
+                    continue;
+                } else if self.can_carry(other, rights) {
                     things.extend(self.things_in_use(acl, rights));
                     closing.carried.push((theirs.clone(), acl.clone()));
+                    let has_second = other.scram().is_some_and(|scram| scram.overlap.is_some());
+                    closing.carried.extend(has_second.then(|| (format!("{theirs}{SECOND}"), acl.clone())));
                     let secret = other.secret_name(self.context.peers).and_then(|name| self.seen.secrets.get(&name));
                     let is_tagged = secret.is_some_and(|secret| secret.tags.contains_key(ACLS_TAG));
                     let claim = self.claim_for(other).filter(|claim| !is_tagged && claim.entry().is_none());

@@ -8,20 +8,30 @@ use brokerkeeper_core::plan::{Cause, Chain, Plan, Refusal, Step};
 use brokerkeeper_core::resource::Goal;
 
 use super::Form;
+use super::login::delete_secret;
 use super::observation::Planner;
 use crate::msk::contents::RecordedClaim;
 use crate::msk::contents::record::{Edits, Entry, Subject};
+use crate::msk::quota::Quotas;
+use crate::msk::secret_names::SECOND;
 use crate::msk::tags;
 
 impl Planner<'_> {
-    /// Takes all of a principal's ACLs away, and then its entry.
+    /// Takes the quotas and the ACLs away from a login that has no entry in the record.
+    pub(super) fn take_rights_from(&self, principal: &str) -> Result<Vec<Step>, Refusal> {
+        let acls = self.acl_steps(principal, &BTreeSet::new(), Edits::default())?;
+        Ok(self.quota_step(principal, &Quotas::new()).into_iter().chain(acls).collect())
+    }
+
+    /// Takes a principal's quotas and all of its ACLs away, and then its entry.
     fn revoke(&self, principal: &str) -> Result<Vec<Step>, Refusal> {
         let claim = self.claim_on(principal.to_owned(), self.user);
         let unchanged = claim.edit(claim.entry().cloned());
         let edits =
             Edits { after: Vec::from_iter(claim.is_ours().then(|| unchanged.then(None))), before: vec![unchanged] };
         let steps = self.acl_steps(principal, &BTreeSet::new(), edits)?;
-        Ok(if steps.is_empty() { Vec::from_iter(claim.release_step(None)) } else { steps })
+        let steps = if steps.is_empty() { Vec::from_iter(claim.release_step(None)) } else { steps };
+        Ok(self.quota_step(principal, &Quotas::new()).into_iter().chain(steps).collect())
     }
 
     pub(super) fn revoke_former_principals(&self) -> Result<Vec<Step>, Refusal> {
@@ -89,6 +99,9 @@ impl Planner<'_> {
             return Ok(());
         }
         if matches!(self.user.form, Form::Principal(_)) && !has_nothing && !header.outlives_its_manifest() {
+            if !claim.is_ours() {
+                self.check_may_take()?;
+            }
             self.check_principal(&claim, &principal)?;
         }
         let secret_tags = self.seen.secret.as_ref().map(|secret| secret.tags.clone());
@@ -101,6 +114,7 @@ impl Planner<'_> {
         if is_inherited || plan.busy.is_some() {
             return Ok(());
         }
+        let (first, second) = (self.seen.secret.as_ref(), self.seen.second.as_ref());
         if !is_with_cluster {
             let taker = claim.entry().filter(|entry| entry.owner.is_some() && !claim.is_ours());
             let notice = |entry: &Entry| format!("Its ACLs stay, since the manifest {} has them now.", entry.manifest);
@@ -108,10 +122,16 @@ impl Planner<'_> {
             plan.steps = self.revoke_former_principals()?;
             if !has_nothing && taker.is_none() && self.seen.has_acls(self.user, self.context) {
                 plan.steps.extend(self.revoke(&principal)?);
+            } else if !has_nothing && taker.is_none() {
+                plan.steps.extend(self.quota_step(&principal, &Quotas::new()));
             }
-            plan.steps.extend(self.detach());
+            if second.is_some_and(|second| !second.is_deleted) && self.logins_of(&principal).len() == 1 {
+                plan.steps.extend(self.take_rights_from(&format!("{principal}{SECOND}"))?);
+            }
+            plan.steps.extend([second, first].into_iter().filter_map(|secret| self.detach(secret)));
         }
-        plan.steps.extend(self.delete_secret());
+        // The first secret goes last, since a prune finds the user only by its tags.
+        plan.steps.extend([self.seen.current.as_ref(), second, first].into_iter().filter_map(delete_secret));
         Ok(())
     }
 }

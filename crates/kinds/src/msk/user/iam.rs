@@ -6,15 +6,6 @@ use serde_json::{Value, json};
 
 use super::acl::{ANY, Acl, CLUSTER, GROUP, OPERATIONS, Operation, TOPIC};
 
-/// Returns the operation that Kafka allows implicitly with this one. IAM needs it spelled out.
-fn implied(operation: Operation) -> Option<Operation> {
-    match operation {
-        Operation::Read | Operation::Write | Operation::Delete | Operation::Alter => Some(Operation::Describe),
-        Operation::AlterConfigs => Some(Operation::DescribeConfigs),
-        _ => None,
-    }
-}
-
 fn resource(cluster: &str, thing: i8, pattern: &str) -> String {
     let kind = match thing {
         CLUSTER => return cluster.to_owned(),
@@ -41,8 +32,9 @@ pub fn policy(rules: &BTreeSet<Acl>, cluster: &str) -> Value {
         };
         let covered: Vec<_> =
             of_thing().map(|(_, operation, _)| *operation).filter(|operation| acl.covers(*operation)).collect();
+        // IAM needs what Kafka implies spelled out.
         let implied: Vec<_> =
-            covered.iter().filter_map(|operation| implied(*operation).filter(|_| acl.is_allowed)).collect();
+            covered.iter().filter_map(|operation| operation.implied().filter(|_| acl.is_allowed)).collect();
         for (thing, operation, action) in
             of_thing().filter(|(_, one, _)| covered.contains(one) || implied.contains(one))
         {

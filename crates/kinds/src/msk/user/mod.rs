@@ -1,50 +1,63 @@
-//! The kind `KafkaUser`: a principal, its ACLs and, for SCRAM, its secret.
+//! The kind `KafkaUser`: a principal, its ACLs, its quotas and, for SCRAM, its secret.
 
+pub mod access;
 pub mod acl;
 mod closing;
 mod delete;
 pub mod iam;
 mod login;
 mod observation;
+mod overlap;
 mod plan;
+mod quotas;
 mod rights;
 pub mod rules;
 mod secret;
+mod spec;
+mod team_rules;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
 
 use brokerkeeper_core::annotation::Annotation;
-use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, Reference, schema_of};
+use brokerkeeper_core::annotations;
+use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, schema_of};
 use brokerkeeper_core::ownership::Tags;
+use brokerkeeper_core::plan::Key;
 use brokerkeeper_core::resource::{Claim, Header, Home, Peers, Resource, ResourceId};
-use brokerkeeper_core::{annotations, spec_types};
 
 pub use super::secret_names::{SECRET_PREFIX, is_secret_of, names_in, principal_of, secret_prefix};
 pub use acl::Usage;
 pub use closing::needs_usage;
-pub use login::{Password, SecretCall};
+pub use login::{Password, PasswordSource, SecretCall};
 pub use observation::Observation;
 pub use plan::plan;
+pub use quotas::needs_quotas;
 pub use rights::AclCall;
-pub use secret::{LABEL, Secret, Source, is_alias, is_copied};
+pub use secret::{LABEL, Secret, Source, is_alias, is_copied, may_be_shown};
+pub use spec::Scram;
 
 use super::cluster::Cluster;
 use super::cluster::manifest::handling::{self, LOGIN};
 use super::contents::record::{Entry, Subject};
 use super::contents::{URGENT, Urgency};
 use super::link::Link;
-use acl::{Acl, Acls};
-use rules::RuleSpec;
-use secret::ACLS_TAG;
+use super::quota::{self, Quotas};
+use super::secret_names::without_suffix;
+use super::team::tenancy;
+use super::topic::Topic;
+use acl::{Acl, Acls, TOPIC};
+use secret::{ACLS_TAG, Supplied};
+use spec::{KafkaUserSpec, is_scram_name};
 
 /// A chain of `passwordFrom` that is this long is treated as a cycle.
 const MOST_PASSWORD_SOURCES: usize = 8;
 
 annotations! {
-    /// Each new value generates a new password. Clients with the old one cannot log in again.
+    /// Each new value generates a new password. Without `overlap`, clients with the old one cannot log in again.
     ROTATE = "brokerkeeper.dev/rotate-password";
 }
 
@@ -59,46 +72,12 @@ pub static KIND: Kind = Kind {
     read,
 };
 
-spec_types! {
-    /// A principal of a cluster, and all of its ACLs. It has one of `scram`, `principal` and `iam`.
-    pub struct KafkaUserSpec {
-        /// A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
-        pub cluster_ref: Option<Reference>,
-        /// In place of `clusterRef`.
-        #[serde(rename = "clusterARN")]
-        pub cluster_arn: Option<String>,
-        /// The SCRAM user's name; by default `metadata.name`. Cannot change.
-        pub name: Option<String>,
-        pub scram: Option<ScramSpec>,
-        /// Such as `User:CN=billing` for mutual TLS, or `User:legacy` for a password that is kept elsewhere.
-        pub principal: Option<String>,
-        /// For an application that logs in with IAM. Nothing is written, and `brokerkeeper policy` prints its policy.
-        pub iam: Option<bool>,
-        /// The principal's other ACLs are removed.
-        pub acl: Option<Vec<RuleSpec>>,
-    }
-
-    pub struct ScramSpec {
-        /// The KMS key of the secret. Required, since MSK takes no secret under AWS's default key. Cannot change.
-        #[serde(rename = "kmsKeyID")]
-        pub kms_key: Option<String>,
-        /// By default a password is generated.
-        pub password_from: Option<PasswordSpec>,
-    }
-
-    pub struct PasswordSpec {
-        /// The name or ARN of a secret in Secrets Manager. Each new version of it is copied.
-        pub secrets_manager: Option<String>,
-        /// When its value is a JSON object: the key to take.
-        pub json_key: Option<String>,
-    }
-}
-
 pub struct KafkaUser {
     header: Header,
     pub link: Link,
     pub form: Form,
     pub rules: BTreeSet<Acl>,
+    pub quotas: Quotas,
     pub login: Option<String>,
     urgency: Urgency,
 }
@@ -109,15 +88,9 @@ pub enum Form {
     Iam,
 }
 
-pub struct Scram {
-    pub name: String,
-    key: Option<String>,
-    pub source: Option<Source>,
-    rotation: Option<String>,
-}
-
 fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
-    let KafkaUserSpec { cluster_ref, cluster_arn, name, scram, principal, iam, acl } = document.spec();
+    let KafkaUserSpec { cluster_ref, cluster_arn, name, scram, principal, iam, acl, quotas, verbatim } =
+        document.spec();
     let mut header = document.header();
     let rotation = document.annotation(&ROTATE).filter(|text| !text.is_empty());
     if rotation.is_some() && scram.as_ref().is_none_or(|scram| scram.password_from.is_some()) {
@@ -131,8 +104,13 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         document.problem("spec.name", "is the name of a SCRAM user, and there is no spec.scram", "Remove it.");
     }
     let form = match (scram, principal, iam == Some(true)) {
-        (Some(scram), None, false) => Some(Form::Scram(read_scram(document, &header, name, scram, rotation))),
-        (None, Some(principal), false) => Some(Form::Principal(read_principal(document, &mut header, principal))),
+        (Some(scram), None, false) => Some(Form::Scram(spec::read_scram(document, &header, name, scram, rotation))),
+        (None, Some(principal), false) => {
+            if verbatim != Some(true) || !principal.contains(':') {
+                spec::check_principal(document, &mut header, &principal);
+            }
+            Some(Form::Principal(principal))
+        }
         (None, None, true) => Some(Form::Iam),
         _ => {
             document.problem(
@@ -143,7 +121,20 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
             None
         }
     };
-    let rules = rules::read(document, &acl.unwrap_or_default(), matches!(form, Some(Form::Iam)));
+    let rules =
+        rules::read(document, &acl.unwrap_or_default(), matches!(form, Some(Form::Iam)), verbatim == Some(true));
+    let quotas = quota::read(document, "spec.quotas", quotas);
+    match form.as_ref().filter(|_| !quotas.is_empty()) {
+        Some(Form::Iam) => document.problem(
+            "spec.quotas",
+            "needs the name by which Kafka knows the role",
+            "Give the role a fixed session name, and put the quotas on a second KafkaUser with principal: User:arn:aws:sts::ACCOUNT:assumed-role/ROLE/SESSION.",
+        ),
+        Some(Form::Principal(principal)) if !principal.starts_with("User:") => {
+            document.problem("spec.quotas", "is only for a principal of the type User", "Remove it.");
+        }
+        _ => {}
+    }
     if matches!(form, Some(Form::Iam)) && header.new_owner.is_some() {
         document.problem(
             &Annotation::HAND_OVER_TO.field(),
@@ -154,7 +145,7 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let (login, urgency) = (handling::read_login(document), Urgency::read(document, &header));
     let link = Link::read(document, &header, "spec.", cluster_ref, cluster_arn)?;
     link.settle(document, &mut header);
-    let mut user = KafkaUser { header, link, form: form?, rules, login, urgency };
+    let mut user = KafkaUser { header, link, form: form?, rules, quotas, login, urgency };
     if let Some(principal) = user.principal() {
         user.header.claim = Subject::Principal(principal).claim(&user.link.label());
     } else {
@@ -165,94 +156,28 @@ fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     Some(Arc::new(user))
 }
 
-fn is_scram_name(name: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._@-".contains(c);
-    (1..=128).contains(&name.len()) && name.chars().all(is_allowed) && name != "ANONYMOUS"
-}
-
-fn read_scram(
-    document: &mut Document,
-    header: &Header,
-    name: Option<String>,
-    spec: ScramSpec,
-    rotation: Option<String>,
-) -> Scram {
-    let (ScramSpec { kms_key: key, password_from }, name) = (spec, name.unwrap_or(header.id.name.clone()));
-    if !is_scram_name(&name) {
-        document.problem(
-            "spec.name",
-            format!("{name:?} is not the name of a user"),
-            "Use up to 128 letters, digits and . _ @ -",
-        );
-    }
-    document.require("spec.scram.kmsKeyID", key.is_some() || header.never_creates());
-    if key.as_ref().is_some_and(|key| key.trim().is_empty() || key.contains("alias/aws/")) {
-        document.problem(
-            "spec.scram.kmsKeyID",
-            "is not a key of your own",
-            "MSK takes no secret under a key that AWS manages.",
-        );
-    }
-    let source = password_from.and_then(|PasswordSpec { secrets_manager, json_key }| {
-        let field = "spec.scram.passwordFrom.secretsManager";
-        document.require(field, secrets_manager.is_some());
-        let id =
-            handling::parse_secret(&secrets_manager?).map_err(|reason| document.problem(field, reason, "Correct it."));
-        Some(Source { id: id.ok()?, json_key })
-    });
-    Scram { name, key, source, rotation }
-}
-
-/// Kafka compares a principal as exact text. In a certificate's subject, a backslash makes the next character part of a value.
-fn read_principal(document: &mut Document, header: &mut Header, principal: String) -> String {
-    let (kind, name) = principal.split_once(':').unwrap_or_default();
-    let unescaped = name.replace("\\\\", "_").replace("\\,", "_").replace("\\ ", "_");
-    let is_kind = !kind.is_empty()
-        && kind.chars().all(|c| c.is_ascii_alphanumeric())
-        && (kind == "User" || !kind.eq_ignore_ascii_case("User"));
-    if !is_kind
-        || name.is_empty()
-        || unescaped.trim() != unescaped
-        || principal.len() > 1024
-        || principal.contains(char::is_control)
-    {
-        document.problem(
-            "spec.principal",
-            format!("{principal:.80?} is not a principal"),
-            "Write it as Kafka does, such as User:CN=billing,O=Shop.",
-        );
-    } else if unescaped.contains(", ") && name.contains('=') {
-        document.problem(
-            "spec.principal",
-            "has a space after a comma",
-            "Kafka writes a certificate's subject without, as in User:CN=billing,O=Shop. A comma within a value has a backslash before it.",
-        );
-    } else if kind != "User" {
-        header
-            .notices
-            .push(format!("spec.principal: Every login to MSK is of the type User, so no client is a {kind}."));
-    }
-    principal
-}
-
 impl KafkaUser {
     /// Builds a placeholder for a secret that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, cluster: &str, name: &str, tags: &Tags) -> Self {
-        let form = Form::Scram(Scram { name: name.to_owned(), key: None, source: None, rotation: None });
         let link = Link::by_name(&header, cluster);
-        Self { header, link, form, rules: BTreeSet::new(), login: secret::login_in(tags), urgency: Urgency::default() }
+        Self::empty(header, link, Form::Scram(Scram::named(name.to_owned())), secret::login_in(tags))
     }
 
     /// Builds a placeholder for a recorded principal that has no manifest.
     pub fn principal_stand_in(header: Header, cluster_arn: &str, principal: &str, entry: &Entry) -> Self {
         let (link, form) =
             (Link::by_arn(&header, "spec.", cluster_arn.to_owned()), Form::Principal(principal.to_owned()));
-        Self { header, link, form, rules: BTreeSet::new(), login: entry.login.clone(), urgency: Urgency::default() }
+        Self::empty(header, link, form, entry.login.clone())
     }
 
-    /// Returns the users whose manifests name this cluster, in the order of their names.
+    fn empty(header: Header, link: Link, form: Form, login: Option<String>) -> Self {
+        Self { header, link, form, rules: BTreeSet::new(), quotas: Quotas::new(), login, urgency: Urgency::default() }
+    }
+
+    /// Returns the users whose manifests name this cluster, in the order of their names. Tenants' are left out.
     pub fn of_cluster<'a>(cluster: &Cluster, peers: &'a Peers) -> impl Iterator<Item = &'a Self> + use<'a> {
-        peers.users_of(&cluster.header().id).filter_map(|user| peers.get(&user.header().id))
+        let ids = peers.users_of(&cluster.header().id).map(|user| &user.header().id);
+        ids.filter(|id| peers.tenant_of(id).is_none()).filter_map(|id| peers.get(id))
     }
 
     pub fn claim_of(cluster: &str, name: &str) -> Claim {
@@ -279,7 +204,7 @@ impl KafkaUser {
     /// Returns the name of the secret that a SCRAM user of the same principal would have.
     pub fn namesake_secret(&self, peers: &Peers) -> Option<String> {
         let Form::Principal(principal) = &self.form else { return None };
-        let name = principal.strip_prefix("User:").filter(|name| is_scram_name(name))?;
+        let name = principal.strip_prefix("User:").map(without_suffix).filter(|name| is_scram_name(name))?;
         Some(secret_prefix(self.link.name(peers)?) + name)
     }
 
@@ -338,6 +263,15 @@ impl KafkaUser {
             .first()
             .filter(|_| chain.len() < MOST_PASSWORD_SOURCES && !is_administrator)
             .map(|user| user.header.id.clone())
+            .filter(|id| peers.tenant_of(&self.header.id).is_none_or(|own| peers.tenant_of(id) == Some(own)))
+    }
+
+    /// Returns the topic of this name, if it is declared and shared with the team.
+    fn shared_topic<'a>(&'a self, name: &str, team: &str, peers: &'a Peers) -> Option<&'a Topic> {
+        let identity = self.link.identity(&Subject::Topic(name.to_owned()), peers);
+        let mut topics =
+            peers.declaring(&identity, &self.header.place).filter_map(|header| peers.get::<Topic>(&header.id));
+        topics.find(|topic| !topic.header().read_only && topic.shared_with.contains_key(team))
     }
 }
 
@@ -360,7 +294,33 @@ impl Resource for KafkaUser {
             .into_iter()
             .chain(self.administrator(peers))
             .chain(self.password_giver(peers))
+            .chain(tenancy::refers_to(&self.link, &self.header, peers))
             .collect()
+    }
+
+    /// One run can share a topic, and give a user of the other team its rule.
+    fn awaits(&self, peers: &Peers) -> Vec<ResourceId> {
+        let Some(team) = tenancy::declared_team(&self.link, &self.header, peers) else { return Vec::new() };
+        let foreign = self.rules.iter().filter(|acl| acl.thing == TOPIC && !team.terms.has_name(&acl.name));
+        let topics = foreign.filter_map(|acl| self.shared_topic(&acl.name, &team.name, peers));
+        topics.map(|topic| topic.header().id.clone()).collect()
+    }
+
+    fn is_admitted(&self, peers: &Peers) -> bool {
+        tenancy::is_admitted(&self.link, &self.header, peers, |terms| {
+            self.principal().is_none_or(|name| terms.has_principal(&name))
+        })
+    }
+
+    fn secret_key(&self) -> Option<(&str, &str)> {
+        self.scram()?.secret_key.as_ref().map(|(name, key)| (name.as_str(), key.as_str()))
+    }
+
+    fn supply(&mut self, value: String, uid: &str) {
+        let Form::Scram(scram) = &mut self.form else { return };
+        let hash = Key::of((uid, &value));
+        self.header.digest ^= BuildHasherDefault::<DefaultHasher>::new().hash_one(hash);
+        scram.supplied = Some(Supplied { value, hash });
     }
 
     fn wave(&self, peers: &Peers) -> Option<i32> {

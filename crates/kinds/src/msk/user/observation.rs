@@ -13,6 +13,8 @@ use super::secret::Secret;
 use crate::msk::contents::record::{Record, Subject};
 use crate::msk::link::Host;
 use crate::msk::optional_read::OptionalRead;
+use crate::msk::quota::ClientQuotas;
+use crate::msk::team::tenancy::Teams;
 
 pub struct Observation<'a> {
     pub host: Host<'a>,
@@ -20,6 +22,9 @@ pub struct Observation<'a> {
     /// Holds all of our secrets in the region by name, from a listing that may be minutes behind.
     pub secrets: Arc<BTreeMap<String, Secret>>,
     pub secret: Option<Secret>,
+    /// With `overlap` there are two more secrets: the second login, and a copy of the login that clients are to use.
+    pub second: Option<Secret>,
+    pub current: Option<Secret>,
     /// This manifest has already created this secret, for another name or cluster.
     pub former_secret: Option<String>,
     /// For a `principal`, this holds the secret of a SCRAM user of the same name.
@@ -29,6 +34,7 @@ pub struct Observation<'a> {
     /// Lists the ARNs of the cluster's SCRAM secrets.
     pub attached: Arc<BTreeSet<String>>,
     pub acls: OptionalRead<Rights>,
+    pub quotas: OptionalRead<ClientQuotas>,
     /// The cluster's configuration closes whatever has no ACL.
     pub requires_acls: bool,
     pub usage: Option<Arc<Usage>>,
@@ -42,6 +48,9 @@ impl<'a> Observation<'a> {
             record,
             secrets,
             secret,
+            second: None,
+            current: None,
+            quotas: OptionalRead::NotMade,
             former_secret,
             namesake,
             source,
@@ -52,8 +61,8 @@ impl<'a> Observation<'a> {
         }
     }
 
-    pub fn is_attached(&self) -> bool {
-        self.secret.as_ref().is_some_and(|secret| self.attached.contains(&secret.arn))
+    pub fn is_attached(&self, secret: Option<&Secret>) -> bool {
+        secret.is_some_and(|secret| self.attached.contains(&secret.arn))
     }
 
     /// Returns whether the user's ACLs are managed. If another user's step wrote its first, only the record shows it.
@@ -88,4 +97,11 @@ pub(super) struct Planner<'a> {
     pub user: &'a KafkaUser,
     pub seen: &'a Observation<'a>,
     pub context: &'a Context<'a>,
+    pub teams: Teams<'a>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(user: &'a KafkaUser, seen: &'a Observation<'a>, context: &'a Context<'a>) -> Self {
+        Self { user, seen, context, teams: Teams::of(&seen.host, &seen.record, context) }
+    }
 }

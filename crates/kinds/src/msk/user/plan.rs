@@ -12,7 +12,7 @@ use crate::msk::life_cycle::LifeCycle;
 use crate::msk::tags;
 
 pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
-    let (planner, cluster) = (Planner { user, seen, context }, seen.host.live());
+    let (planner, cluster) = (Planner::new(user, seen, context), seen.host.live());
     let secret = seen.secret.as_ref().filter(|secret| !secret.is_deleted);
     let arn = match user.scram() {
         Some(_) => secret.map(|secret| &secret.arn),
@@ -20,17 +20,19 @@ pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
             user.header.adopts_arn.as_ref().filter(|_| context.goal == Goal::Pruned).unwrap_or(&found.arn)
         }),
     };
+    let published = seen.current.as_ref().filter(|_| user.scram().is_some_and(|scram| scram.overlap.is_some()));
     let facts = Facts {
         arn: arn.cloned(),
         state: arn.map(|_| "ACTIVE".to_owned()),
         cluster: cluster.map(|found| found.arn.as_str().into()),
         // The connection Secret is written again when either changes.
         current_version: cluster
-            .map(|found| Key::of((&found.version, secret.map(|secret| &secret.version))).to_string()),
+            .map(|found| Key::of((&found.version, published.or(secret).map(|secret| &secret.version))).to_string()),
+        team: planner.teams.tenant(&user.header).ok().flatten().map(|tenant| tenant.facts(&seen.host, context)),
         ..Facts::default()
     };
     // A busy cluster's brokers may be restarting, which is no reason to fail.
-    let busy = seen.host.busy().filter(|_| seen.acls.why_skipped().is_some());
+    let busy = seen.host.busy().filter(|_| seen.acls.why_skipped().or(seen.quotas.why_skipped()).is_some());
     let mut plan = Plan { facts, is_unread: busy.is_some(), busy, ..Plan::default() }.after(|plan| {
         let result = if context.goal == Goal::Present { planner.keep(plan) } else { planner.remove(plan) };
         let is_urgent = user.urgency.holds(planner.stored_urgency(), plan);
@@ -40,6 +42,13 @@ pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
     let has_asked_to_wait = seen.host.manifest.is_some() && user.header.wave > user.link.wave(context.peers);
     for step in plan.steps.iter_mut().filter(|step| step.impact == Impact::Disconnect && !has_asked_to_wait) {
         step.gating.revokes = !step.gating.needs_consent;
+    }
+    let is_ours = |secret: &Secret| ownership::is_ours(&secret.tags, &user.header, context.owner);
+    let is_ours = secret.map_or_else(|| planner.claim_for(user).is_some_and(|claim| claim.is_ours()), is_ours);
+    plan.facts.has_working_login = is_ours && published.is_some() && seen.has_working_login();
+    // A refusal must not tell a stranger what the cluster has.
+    if !is_ours && planner.tenant().is_err() {
+        plan.facts = Facts { team: plan.facts.team, ..Facts::default() };
     }
     planner.add_guards_before_refusing(&mut plan);
     plan
@@ -67,6 +76,10 @@ impl Planner<'_> {
         Entry {
             login: self.seen.host.login(user.login.as_ref()).cloned(),
             urgent: user.urgency.to_store(stored.and_then(|entry| entry.urgent.as_ref())),
+            quotas: match user.header.id == self.user.header.id {
+                true => self.quota_keys(),
+                false => stored.map(|entry| entry.quotas.clone()).unwrap_or_default(),
+            },
             ..Entry::of(&user.header, self.context.owner, stored)
         }
     }
@@ -162,6 +175,8 @@ impl Planner<'_> {
     fn keep(&self, plan: &mut Plan) -> Result<(), Refusal> {
         let (header, host) = (&self.user.header, &self.seen.host);
         host.check_named()?;
+        host.check_is_beside(header, self.context)?;
+        let tenant = self.tenant()?;
         self.check_identity()?;
         let hold = host.hold(self.context);
         if let Some(secret) = &self.seen.secret {
@@ -191,6 +206,7 @@ impl Planner<'_> {
             return Ok(());
         }
         self.check_method(plan)?;
+        tenant.into_iter().for_each(|tenant| self.check_terms(tenant, plan));
         let (mut chain, principal) = (Chain::default(), self.user.principal().unwrap_or_default());
         let claim = self.claim_on(principal.clone(), self.user);
         let steps = match &self.user.form {
@@ -198,8 +214,11 @@ impl Planner<'_> {
                 self.check_principal_is_free()?;
                 chain = self.keep_login(scram, plan)?;
                 let has_acls = self.seen.has_acls(self.user, self.context);
-                let mut steps =
-                    if has_acls { self.acl_steps(&principal, &self.user.rules, Edits::default())? } else { Vec::new() };
+                let mut steps = self.keep_second_login(scram);
+                steps.extend(self.quota_step(&principal, &self.wanted_quotas()));
+                if has_acls {
+                    steps.extend(self.acl_steps(&principal, &self.user.rules, Edits::default())?);
+                }
                 // It was a `principal` before, or had ACLs written for it, and the secret's tags now say whose it is.
                 let is_replaced = claim.entry().is_some_and(|entry| entry.owner.as_deref() == Some(self.context.owner))
                     && !header.read_only;
@@ -210,20 +229,30 @@ impl Planner<'_> {
             Form::Iam => Vec::new(),
         };
         steps.into_iter().chain(self.revoke_former_principals()?).for_each(|step| plan.push(&mut chain, step));
+        if let Some(scram) = self.user.scram() {
+            self.take_turns(scram, plan)?.into_iter().for_each(|step| plan.push(&mut chain, step));
+        }
         plan.steps.extend(claim.guard_removal_step().filter(|_| matches!(self.user.form, Form::Principal(_))));
         plan.busy = for_password.filter(|_| plan.steps.is_empty());
-        plan.steps.iter_mut().for_each(|step| step.holds.extend(hold.clone()));
+        let holds = [hold, tenant.and_then(|tenant| tenant.hold(self.context))];
+        plan.steps.iter_mut().for_each(|step| step.holds.extend(holds.iter().flatten().cloned()));
         Ok(())
     }
 
-    /// Refuses a principal that is somebody else's, or that is nobody's and has other ACLs than the manifest declares.
-    /// Returns whether the principal has exactly the declared ACLs, or none.
+    /// Refuses a principal that is somebody else's, or that is nobody's and has other ACLs or quotas than the manifest
+    /// declares. Returns whether what the principal has agrees with the manifest.
     pub(super) fn check_principal(&self, claim: &RecordedClaim, principal: &str) -> Result<bool, Refusal> {
         self.check_namesake()?;
         let current = self.acls_of(principal);
-        let is_match = current.is_empty() || current == self.user.rules;
+        let has_quotas = self
+            .wanted_quotas()
+            .iter()
+            .all(|(key, value)| self.quota_of(principal, key).is_none_or(|has| has == *value));
+        let matches = [("spec.acl", current.is_empty() || current == self.user.rules), ("spec.quotas", has_quotas)];
+        let differences: Vec<_> =
+            matches.iter().filter(|(_, is_match)| !is_match).map(|(field, _)| (*field).to_owned()).collect();
+        let is_match = differences.is_empty();
         if !claim.check_owner()? {
-            let differences = Vec::from_iter((!is_match).then(|| "spec.acl".to_owned()));
             claim.check_match(differences, &self.wanted_entry(self.user))?;
         }
         Ok(is_match)
@@ -234,8 +263,10 @@ impl Planner<'_> {
         claim.check_guards_are_stored(plan);
         let edits = Edits { before: vec![claim.edit(Some(wanted.clone()))], after: Vec::new() };
         let steps = self.acl_steps(principal, &self.user.rules, edits)?;
+        let quotas = self.quota_step(principal, &self.wanted_quotas());
         // The claim on a new principal goes with its first ACLs.
-        let is_new = claim.entry().is_none() && self.acls_of(principal).is_empty() && !steps.is_empty();
-        Ok(claim.keeping_step(&wanted, is_match).filter(|_| !is_new).into_iter().chain(steps).collect())
+        let is_new =
+            claim.entry().is_none() && self.acls_of(principal).is_empty() && !steps.is_empty() && quotas.is_none();
+        Ok(claim.keeping_step(&wanted, is_match).filter(|_| !is_new).into_iter().chain(quotas).chain(steps).collect())
     }
 }

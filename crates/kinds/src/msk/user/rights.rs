@@ -51,6 +51,11 @@ impl Planner<'_> {
         self.seen.acls.value().and_then(|rights| rights.acls.get(principal)).cloned().unwrap_or_default()
     }
 
+    /// Returns the change that names a principal, unless it is the manifest's own.
+    pub(super) fn naming_other(&self, principal: &str) -> Option<Change> {
+        (Some(principal) != self.user.principal().as_deref()).then(|| Change::removing("spec.principal", principal))
+    }
+
     fn acl_step(&self, title: &str, principal: &str, acls: &[Acl], is_removal: bool) -> Step {
         let change = |acl: &Acl| match is_removal {
             true => Change::removing(FIELD, acl.to_string()),
@@ -60,9 +65,7 @@ impl Planner<'_> {
         let name = if is_removal { "DeleteAcls" } else { "CreateAcls" };
         let impact = if cuts_off { Impact::Disconnect } else { Impact::None };
         let mut changes: Vec<_> = acls.iter().map(change).collect();
-        if Some(principal) != self.user.principal().as_deref() {
-            changes.insert(0, Change::removing("spec.principal", principal));
-        }
+        changes.splice(..0, self.naming_other(principal));
         // Another user's step may write some of them first, and a saved plan still has the rest.
         let parts =
             changes.iter().map(|change| self.step(title, name, impact, vec![change.clone()]).key).collect::<Vec<Key>>();
@@ -77,23 +80,28 @@ impl Planner<'_> {
         wanted: &BTreeSet<Acl>,
         edits: Edits,
     ) -> Result<Vec<Step>, Refusal> {
-        let current = self.acls_of(principal);
-        let (missing, surplus): (Vec<_>, Vec<_>) =
-            (wanted.difference(&current).cloned().collect(), current.difference(wanted).cloned().collect());
+        let logins = self.logins_of(principal);
+        let current: Vec<_> = logins.iter().map(|login| self.acls_of(login)).collect();
+        let missing = Vec::from_iter(BTreeSet::from_iter(current.iter().flat_map(|current| wanted - current)));
+        let surplus = Vec::from_iter(BTreeSet::from_iter(current.iter().flat_map(|current| current - wanted)));
         self.check_is_not_our_login(principal, &surplus)?;
         let touches_cluster = missing.iter().chain(&surplus).any(|acl| acl.thing == acl::CLUSTER);
         let lock_out = if touches_cluster { self.while_nobody_could_write(principal, wanted)? } else { None };
         let call = |acls: &[Acl], carried: Vec<(String, Acl)>, is_removal, edits| {
             let access =
                 self.seen.host.access(self.user.login.as_ref()).filter(|_| self.seen.acls.value().is_some())?;
-            let acls = acls.iter().map(|acl| (principal.to_owned(), acl.clone())).chain(carried).collect();
+            let own = logins.iter().flat_map(|login| acls.iter().map(|acl| (login.clone(), acl.clone())));
+            let acls = own.chain(carried).collect();
             Some(AclCall { access, acls, is_removal, keeps_closed: !self.seen.requires_acls, edits })
         };
         let mut steps = Vec::new();
         if !missing.is_empty() {
             let closing = self.closing(principal, &missing);
-            let step = self.note_closing(self.acl_step("Add ACLs", principal, &missing, false), &closing);
-            let edits = Edits { before: [edits.before.clone(), closing.claims].concat(), after: Vec::new() };
+            let mut step = self.note_closing(self.acl_step("Add ACLs", principal, &missing, false), &closing);
+            let shared = self.shared_topics(&missing);
+            step.holds.extend(shared.holds);
+            let edits =
+                Edits { before: [edits.before.clone(), closing.claims, shared.checks].concat(), after: Vec::new() };
             steps.push(step.sending(call(&missing, closing.carried, false, edits)));
         }
         if !surplus.is_empty() || (self.seen.acls.failure().is_some() && missing.is_empty()) {
@@ -134,8 +142,10 @@ impl Planner<'_> {
         else {
             return step;
         };
+        let logins = self.logins_of(principal).len();
         let is_last = |acl: &&Acl| {
-            rights.count(&acl.pattern()) == revoked.iter().filter(|other| other.pattern() == acl.pattern()).count()
+            rights.count(&acl.pattern())
+                <= logins * revoked.iter().filter(|other| other.pattern() == acl.pattern()).count()
         };
         let names: BTreeSet<_> = revoked.iter().filter(is_last).map(|acl| acl.name.clone()).collect();
         if names.is_empty() { step } else { step.with(Effect { of: names.into_iter().collect(), ..STAYS_CLOSED }) }
@@ -160,12 +170,12 @@ impl Planner<'_> {
     }
 
     /// Holds ACL steps until logins work, since an ACL closes a resource to clients that have no login.
-    fn while_there_is_no_login(&self) -> Option<Hold> {
+    pub(super) fn while_there_is_no_login(&self) -> Option<Hold> {
         let host = &self.seen.host;
         let has_methods_to_come = host.live().is_some()
             && !host.declared_methods().is_within(host.methods())
             && self.context.goal == Goal::Present;
-        let unread = self.seen.acls.failure().map(|error| {
+        let unread = self.seen.acls.failure().or(self.seen.quotas.failure()).map(|error| {
             self.while_administrator_is_behind()
                 .unwrap_or_else(|| Hold::unread(format!("the brokers to take the login ({error})"), Retry::Soon))
         });

@@ -7,7 +7,9 @@ use brokerkeeper_core::spec_types;
 use brokerkeeper_core::text::joined;
 use serde_json::{Value, json};
 
-use super::acl::{ANY, Acl, CLUSTER, CLUSTER_NAME, GROUP, OPERATIONS, Operation, TOKEN, TOPIC, TRANSACTION, USER};
+use super::acl::{
+    self, ANY, Acl, CLUSTER, CLUSTER_NAME, GROUP, OPERATIONS, Operation, TOKEN, TOPIC, TRANSACTION, USER,
+};
 use crate::msk::topic;
 
 const MOST_ACLS: usize = 2000;
@@ -52,7 +54,7 @@ pub fn as_rules(acls: &BTreeSet<Acl>) -> Option<Vec<Value>> {
     let rule = |alike: &[&Acl]| {
         let (first, operations) =
             (alike.first()?, alike.iter().map(|acl| acl.operation_name()).collect::<Option<Vec<_>>>()?);
-        let field = format!("{}{}", first.thing_name()?, if first.is_prefix { "Prefix" } else { "" });
+        let field = format!("{}{}", acl::name_of(first.thing)?, if first.is_prefix { "Prefix" } else { "" });
         let mut rule = json!({first.verdict(): operations, field: if first.thing == CLUSTER { json!(true) } else { json!(first.name) }});
         if first.host != ANY {
             rule["host"] = first.host.as_str().into();
@@ -65,10 +67,10 @@ pub fn as_rules(acls: &BTreeSet<Acl>) -> Option<Vec<Value>> {
     Vec::from_iter(acls).chunk_by(is_alike).map(rule).collect()
 }
 
-pub(super) fn read(document: &mut Document, rules: &[RuleSpec], is_for_iam: bool) -> BTreeSet<Acl> {
+pub(super) fn read(document: &mut Document, rules: &[RuleSpec], is_for_iam: bool, is_verbatim: bool) -> BTreeSet<Acl> {
     let mut acls = BTreeSet::new();
     for (index, rule) in rules.iter().enumerate() {
-        match read_rule(rule, is_for_iam) {
+        match read_rule(rule, is_for_iam, is_verbatim && !is_for_iam) {
             Ok(of_rule) => acls.extend(of_rule),
             Err((field, message, help)) => document.problem(&format!("spec.acl[{index}]{field}"), message, help),
         }
@@ -82,7 +84,7 @@ pub(super) fn read(document: &mut Document, rules: &[RuleSpec], is_for_iam: bool
 /// A mistake has the field within the rule, the message and the help.
 type Mistake = (String, String, String);
 
-fn read_rule(rule: &RuleSpec, is_for_iam: bool) -> Result<Vec<Acl>, Mistake> {
+fn read_rule(rule: &RuleSpec, is_for_iam: bool, is_verbatim: bool) -> Result<Vec<Acl>, Mistake> {
     let RuleSpec {
         allow,
         deny,
@@ -135,7 +137,18 @@ fn read_rule(rule: &RuleSpec, is_for_iam: bool) -> Result<Vec<Acl>, Mistake> {
         }
     };
     let is_prefix = field.ends_with("Prefix");
-    if name.contains(ANY) && (is_prefix || name != ANY) {
+    let host = host.clone().unwrap_or_else(|| ANY.to_owned());
+    let acl = |operation: &Operation| Acl {
+        thing,
+        name: name.clone(),
+        is_prefix,
+        host: host.clone(),
+        is_allowed: allow.is_some(),
+        operation: *operation as i8,
+    };
+    if is_verbatim && !name.is_empty() {
+        return Ok(operations.iter().map(acl).collect());
+    } else if name.contains(ANY) && (is_prefix || name != ANY) {
         return mistake(
             field,
             "has a *, which Kafka would take literally",
@@ -165,7 +178,6 @@ fn read_rule(rule: &RuleSpec, is_for_iam: bool) -> Result<Vec<Acl>, Mistake> {
             &format!("Choose from {names}."),
         );
     }
-    let host = host.clone().unwrap_or_else(|| ANY.to_owned());
     if host != ANY && (is_for_iam || host.parse::<std::net::IpAddr>().is_err()) {
         return mistake(
             ".host",
@@ -173,13 +185,5 @@ fn read_rule(rule: &RuleSpec, is_for_iam: bool) -> Result<Vec<Acl>, Mistake> {
             "Kafka takes one IP address, and no name or range. IAM takes none.",
         );
     }
-    let acl = |operation: &Operation| Acl {
-        thing,
-        name: name.clone(),
-        is_prefix,
-        host: host.clone(),
-        is_allowed: allow.is_some(),
-        operation: *operation as i8,
-    };
     Ok(operations.iter().map(acl).collect())
 }

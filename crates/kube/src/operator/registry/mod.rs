@@ -13,7 +13,7 @@ use std::time::Duration;
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::lock::lock;
 use brokerkeeper_core::manifest::{Kind, Manifests};
-use brokerkeeper_core::resource::{Goal, Home, Resource, ResourceId, Unusable, parse_wave};
+use brokerkeeper_core::resource::{Goal, Home, Reach, Resource, ResourceId, Unusable, parse_wave};
 use brokerkeeper_engine::declared::Declared;
 use brokerkeeper_engine::engine::Engine;
 use brokerkeeper_engine::report::Observer;
@@ -51,6 +51,7 @@ pub struct Entry {
     digest: u64,
     /// The manifest is kept as JSON text too.
     manifest: Box<str>,
+    /// The manifest names other objects, so it is read again from time to time.
     has_references: bool,
     /// The Namespace is as it was when the manifest was read.
     pub namespace: Option<Arc<Namespace>>,
@@ -260,7 +261,8 @@ impl<'a> Registry<'a> {
         if let Some(known) = self.entries.remove(&id).filter(|known| known.uid == entry.uid) {
             entry.salvaged = known.readable().cloned();
             if known.digest == entry.digest {
-                entry = Entry { namespace: known.namespace, read_at: known.read_at, resource: known.resource, ..entry };
+                let Entry { namespace, read_at, resource, has_references, .. } = known;
+                entry = Entry { namespace, read_at, resource, has_references, ..entry };
             }
         }
         self.entries.insert(id, entry);
@@ -272,6 +274,10 @@ impl<'a> Registry<'a> {
         let on_trial = entry.resource.as_ref().ok().filter(|_| skips_finalizer);
         let goal = if entry.is_deleting { Goal::Absent } else { Goal::Present };
         Some((entry.managed().or(on_trial)?, goal))
+    }
+
+    fn reach(&self) -> Reach {
+        self.settings.platform.clone().map_or(Reach::ByArn, Reach::Platform)
     }
 
     fn declare(&mut self) {
@@ -291,7 +297,8 @@ impl<'a> Registry<'a> {
         let leaving = summary.iter().filter(|(_, version)| matches!(version, Ok((_, Goal::Absent))));
         let resources = self.entries.values().filter_map(|entry| Some(self.offered(entry)?.0.clone())).collect();
         let unusable = withheld.into_iter().map(|(id, entry)| entry.as_unusable(id)).collect();
-        let manifests = Manifests { resources, unusable, unlisted: unlisted.clone(), ..Manifests::default() };
+        let manifests =
+            Manifests { resources, unusable, unlisted: unlisted.clone(), reach: self.reach(), ..Manifests::default() };
         self.declared.send_replace(Declared::new(manifests).deleting(leaving.map(|(id, _)| id.clone()).collect()));
         self.given = (summary, unlisted);
     }

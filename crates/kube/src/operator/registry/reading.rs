@@ -57,7 +57,11 @@ impl Entry {
         // A resource that was never accepted has no claim to keep, and may name what it has no right to.
         let has_finalizer = self.has_finalizer();
         let source = Source::decode(&id.path(), manifest.to_string().as_bytes());
-        let resource = intake::read(kube, self.kind, id, manifest, self.is_deleting, &settings.roles).await;
+        let resource = intake::read(kube, self.kind, id, manifest, self.is_deleting, settings).await;
+        self.has_references |= match &resource {
+            Ok(resource) => resource.secret_key().is_some(),
+            Err(fault) => matches!(fault, Fault::Pending(_)),
+        };
         if resource.is_err() && self.readable().is_none() {
             self.salvaged =
                 source.ok().and_then(|source| brokerkeeper_kinds::salvage(&source)).filter(|_| has_finalizer);

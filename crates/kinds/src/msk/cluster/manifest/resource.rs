@@ -119,6 +119,10 @@ impl Resource for Cluster {
             .collect()
     }
 
+    fn is_the_platforms(&self) -> bool {
+        true
+    }
+
     fn disrupts(&self, _: &Peers) -> Option<String> {
         self.provisioned().map(|_| self.header.claim.to_string())
     }

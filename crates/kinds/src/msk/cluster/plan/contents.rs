@@ -26,6 +26,11 @@ fn topics<'a>(cluster: &'a Cluster, context: &'a Context) -> impl Iterator<Item 
     context.peers.inside(&cluster.name, &cluster.header.place)
 }
 
+/// Returns the topics that can stand in the way of an edit. A tenant's cannot, and is itself refused instead.
+fn own_topics<'a>(cluster: &'a Cluster, context: &'a Context) -> impl Iterator<Item = &'a Topic> {
+    topics(cluster, context).filter(|topic| context.peers.tenant_of(&topic.header().id).is_none())
+}
+
 fn is_leaving(id: &ResourceId, context: &Context) -> bool {
     context.standings.leaving_users.contains_key(id)
 }
@@ -42,6 +47,9 @@ fn reason_to_keep(entry: &Entry, context: &Context) -> Option<String> {
             Some("is protected, retained or being handed over".to_owned())
         }
         Some(_) if context.peers.unusable.contains(&id) => Some(format!("is declared by {id}, which is invalid")),
+        Some(_) if context.peers.resource(&id).is_some_and(|topic| !topic.is_admitted(context.peers)) => {
+            Some(format!("is declared by {id}, which has lost its team"))
+        }
         _ => None,
     }
 }
@@ -60,6 +68,7 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
     let on_record = seen.record.iter().flat_map(|record| record.iter()).filter_map(|(subject, entry)| match subject {
         Subject::Topic(name) => Some(format!("{name} ({})", reason_to_keep(entry, context)?)),
         Subject::Principal(name) => Some(format!("{name} ({})", reason_to_keep_user(entry, context)?)),
+        Subject::Team(_) => None,
     });
     // A SCRAM user that goes in this run is deleted first, under its own guards.
     let with_secrets = seen.users.iter().filter_map(|(name, tags)| {
@@ -94,7 +103,10 @@ pub fn check_delete(cluster: &Cluster, seen: &Observation, context: &Context) ->
 
 /// Names the recorded topics and principals, since their manifests may not be in the run that deletes the cluster.
 pub fn lost_in_delete(seen: &Observation) -> Option<Effect> {
-    let names = seen.record.as_ref()?.iter().map(|(Subject::Topic(name) | Subject::Principal(name), _)| name.clone());
+    let names = seen.record.as_ref()?.iter().filter_map(|(subject, _)| match subject {
+        Subject::Topic(name) | Subject::Principal(name) => Some(name.clone()),
+        Subject::Team(_) => None,
+    });
     let effect = Effect::new("deletes-contents", "its topics and ACLs go with it");
     Some(Effect { of: names.chain(seen.users.iter().map(|(name, _)| name.clone())).collect(), ..effect })
         .filter(|effect| !effect.of.is_empty())
@@ -103,7 +115,7 @@ pub fn lost_in_delete(seen: &Observation) -> Option<Effect> {
 /// Refuses to create a cluster that would reject its declared topics, since its type cannot change later. The
 /// operator skips this check, because there the topics may be other people's and must not block the cluster.
 pub fn check_create(cluster: &Cluster, context: &Context) -> Result<(), Refusal> {
-    for topic in topics(cluster, context).filter(|_| !context.is_operator) {
+    for topic in own_topics(cluster, context).filter(|_| !context.is_operator) {
         if let Some(conflict) = topic.conflicts(context.peers).into_iter().next() {
             let id = &topic.header().id;
             let reason = format!("It would not take {id}: {}: {}", conflict.field, conflict.reason);
@@ -132,7 +144,7 @@ pub(crate) fn check_update(
     if !start.kafka_version.is_at_least(KAFKA_4) && target.kafka_version.is_at_least(KAFKA_4) {
         let dropped =
             |topic: &Topic| Some((topic.header().id.clone(), rules::dropped_by_kafka_4(&topic.configs).next()?));
-        if let Some((id, (name, help))) = topics(cluster, context).find_map(dropped) {
+        if let Some((id, (name, help))) = own_topics(cluster, context).find_map(dropped) {
             findings.refuse(
                 fields::KAFKA_VERSION,
                 format!("{id} declares {name}, which Kafka 4 no longer has."),
