@@ -113,7 +113,7 @@ fn a_tenants_broken_manifest_holds_no_wave_of_the_platform_or_of_another_team() 
     let good = |millis| topic("shipping.a").of_its_team().with_retention(millis).in_wave(2);
     let aws = Aws::having(&[&platform()[..], &[good(9000)]].concat()[..]);
     let broken = [
-        topic("billing.a").with("name", "shipping.a").with("clusterRef", Value::Null),
+        topic("billing.a").with("name", "shipping.b"),
         topic("billing.b").with("partitions", 99),
     ];
     let broken = [aws.by_arn(broken[0].clone().of_its_team()).in_wave(-1), broken[1].clone().of_its_team().in_wave(-1)];

@@ -144,7 +144,7 @@ fn refusal(stage: &Stage, part: Part, report: &Report, items: &[&Item]) -> Resul
                 && (cluster_is_damaged || state.ever_desired(|desired| !desired.wants(Part::Cluster)))
         }
         Cause::NotOurs | Cause::Broken | Cause::RevisionFailed => is_damaged,
-        Cause::Invalid | Cause::ReadOnly | Cause::Elsewhere | Cause::Unreviewed => false,
+        Cause::Invalid | Cause::ReadOnly | Cause::Elsewhere | Cause::Unreviewed | Cause::OutsideTeam => false,
     };
     let has_cause = match report.cause {
         None => report.plan.refusals.iter().all(|refusal| is_founded(refusal.cause)),

@@ -983,6 +983,168 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: teams.brokerkeeper.dev
+spec:
+  group: brokerkeeper.dev
+  scope: Namespaced
+  names:
+    kind: Team
+    plural: teams
+    singular: team
+    categories:
+    - brokerkeeper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: State
+      type: string
+      jsonPath: .status.state
+      priority: 0
+    - name: Waiting for
+      type: string
+      jsonPath: .status.waitingFor
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: >-
+          The part of a cluster that some namespaces may use. Only the cluster's owner
+          declares it, in the cluster's namespace.
+        properties:
+          spec:
+            type: object
+            properties:
+              clusterRef:
+                type: object
+                properties:
+                  from:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: Its `metadata.name`.
+                      namespace:
+                        type: string
+                        description: Its namespace; by default the manifest's own.
+                description: A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
+              clusterARN:
+                type: string
+                description: In place of `clusterRef`.
+              name:
+                type: string
+                description: The name that `sharedWith` uses; by default `metadata.name`. Cannot change.
+              namespaces:
+                type: array
+                items:
+                  type: string
+                description: >-
+                  Required. The `metadata.namespace` of the team's manifests, in files too. None
+                  can be in two teams.
+              prefixes:
+                type: array
+                items:
+                  type: string
+                description: >-
+                  Required. What the names of its topics, groups, transactional ids and users
+                  start with. None can overlap another team's.
+              limits:
+                type: object
+                properties:
+                  partitions:
+                    type: integer
+                    description: Of all topics under the prefixes, whoever has made them.
+                    minimum: 0
+                  configs:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        min:
+                          type: integer
+                          maximum: 9007199254740991
+                          minimum: 0
+                        max:
+                          type: integer
+                          maximum: 9007199254740991
+                          description: A retention of -1 is above it.
+                          minimum: 0
+                    description: >-
+                      Bounds for topic configs that are numbers, such as `retention.ms`. An inherited
+                      value counts too.
+                  quotas:
+                    type: object
+                    properties:
+                      default:
+                        type: object
+                        properties:
+                          producerByteRate:
+                            type: integer
+                            maximum: 9007199254740991
+                            description: Bytes a second that each broker takes from it.
+                            minimum: 1
+                          consumerByteRate:
+                            type: integer
+                            maximum: 9007199254740991
+                            description: Bytes a second that each broker sends to it.
+                            minimum: 1
+                          requestPercentage:
+                            type: number
+                            description: Its share of each broker's threads, where 100 is one thread.
+                          controllerMutationRate:
+                            type: number
+                            description: Partitions that it may create or delete in a second.
+                        description: What each of the team's users has, unless it declares another value.
+                      max:
+                        type: object
+                        properties:
+                          producerByteRate:
+                            type: integer
+                            maximum: 9007199254740991
+                            description: Bytes a second that each broker takes from it.
+                            minimum: 1
+                          consumerByteRate:
+                            type: integer
+                            maximum: 9007199254740991
+                            description: Bytes a second that each broker sends to it.
+                            minimum: 1
+                          requestPercentage:
+                            type: number
+                            description: Its share of each broker's threads, where 100 is one thread.
+                          controllerMutationRate:
+                            type: number
+                            description: Partitions that it may create or delete in a second.
+                        description: >-
+                          The most that a user may declare. It is also the default, where there is no
+                          other.
+                description: A limit refuses new values, and changes nothing that exists.
+            description: >-
+              The part of a cluster that some namespaces may use. Only the cluster's owner
+              declares it, in the cluster's namespace.
+          status:
+            type: object
+            description: Conditions, the steps to come, what they wait for, and what AWS reports.
+            x-kubernetes-preserve-unknown-fields: true
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: topics.brokerkeeper.dev
 spec:
   group: brokerkeeper.dev
@@ -1065,6 +1227,25 @@ spec:
                 description: >-
                   Kafka's topic configs. They are compared by meaning. One that leaves this map
                   is removed, and one that somebody else set stays.
+              sharedWith:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    team:
+                      description: Required. The name of a `Team` of the cluster.
+                      type: string
+                    allow:
+                      description: Required. Either allows `describe` and `describeConfigs` too.
+                      type: array
+                      items:
+                        type: string
+                        enum:
+                        - read
+                        - write
+                description: >-
+                  The other teams whose users may declare rules for this topic. Taking one off
+                  the list revokes those.
             description: "A Kafka topic. It is deleted only with `services.k8s.aws/deletion-policy: delete`."
           status:
             type: object
@@ -1116,8 +1297,8 @@ spec:
       openAPIV3Schema:
         type: object
         description: >-
-          A principal of a cluster, and all of its ACLs. It has one of `scram`,
-          `principal` and `iam`.
+          A principal of a cluster, with all of its ACLs and its quotas. It has one of
+          `scram`, `principal` and `iam`.
         properties:
           spec:
             type: object
@@ -1160,7 +1341,22 @@ spec:
                       jsonKey:
                         type: string
                         description: "When its value is a JSON object: the key to take."
+                      secretKeyRef:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: A Secret of the manifest's own namespace.
+                          key:
+                            type: string
+                            description: One of its keys.
+                        description: In place of `secretsManager`, under the operator. Each new value is copied.
                     description: By default a password is generated.
+                  overlap:
+                    type: string
+                    description: >-
+                      Two logins take turns, and the old one works for this long after a rotation,
+                      such as `24h`.
               principal:
                 type: string
                 description: >-
@@ -1253,9 +1449,36 @@ spec:
                       description: One client's IP address; by default any.
                       type: string
                 description: The principal's other ACLs are removed.
+              quotas:
+                type: object
+                properties:
+                  producerByteRate:
+                    type: integer
+                    maximum: 9007199254740991
+                    description: Bytes a second that each broker takes from it.
+                    minimum: 1
+                  consumerByteRate:
+                    type: integer
+                    maximum: 9007199254740991
+                    description: Bytes a second that each broker sends to it.
+                    minimum: 1
+                  requestPercentage:
+                    type: number
+                    description: Its share of each broker's threads, where 100 is one thread.
+                  controllerMutationRate:
+                    type: number
+                    description: Partitions that it may create or delete in a second.
+                description: >-
+                  One that leaves this map is removed, and one that the manifest never had stays
+                  as it is.
+              verbatim:
+                type: boolean
+                description: >-
+                  Takes the principal and the rules even where they look like mistakes. `import`
+                  writes it for such ACLs.
             description: >-
-              A principal of a cluster, and all of its ACLs. It has one of `scram`,
-              `principal` and `iam`.
+              A principal of a cluster, with all of its ACLs and its quotas. It has one of
+              `scram`, `principal` and `iam`.
           status:
             type: object
             description: Conditions, the steps to come, what they wait for, and what AWS reports.
