@@ -129,9 +129,10 @@ fn only_the_parts_of_a_cluster_are_imported_outside_their_own_folders() {
         ("mqtt", ""),
         ("replicator", ""),
         ("vpc_connection", ""),
-        ("user", "cluster"),
+        ("user", "cluster team topic"),
+        ("team", "topic user"),
         ("configuration", "cluster topic"),
-        ("topic", "cluster partitions user"),
+        ("topic", "cluster partitions team user"),
     ] {
         assert_eq!(importers(kind), allowed, "{kind}");
     }

@@ -39,8 +39,12 @@ fn withdraw_while_queued<T>(
 #[test]
 fn no_queued_delete_leaves_after_ctrl_c() {
     let mut aws = having_fleet(200);
-    let start = |aws: &Aws| aws.start("delete --yes --call-timeout 5m", &fleet(200, |plain| plain)[..]);
-    let delete = withdraw_while_queued(&mut aws, "DeleteCluster", start, |_, delete| delete.signal("INT"));
+    let start =
+        |aws: &Aws| aws.start("delete --yes --call-timeout 5m --log-level debug", &fleet(200, |plain| plain)[..]);
+    let delete = withdraw_while_queued(&mut aws, "DeleteCluster", start, |_, delete| {
+        delete.signal("INT");
+        wait_until("the signal to arrive", || delete.stderr().contains("stopping"));
+    });
     delete.finish().exits(3).says("Interrupted");
     assert_eq!(aws.writes().len(), IN_FLIGHT);
 }

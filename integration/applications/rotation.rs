@@ -78,3 +78,25 @@ fn removing_the_overlap_brings_clients_back_to_the_first_login_and_asks_before_t
     aws.sync(&turning("1")).succeeds();
     assert!(aws.current_login("billing") == first && !works(&aws, &second));
 }
+
+#[test]
+fn with_no_overlap_left_the_plan_shows_the_end_of_the_old_password() {
+    let aws = Aws::having(&turning("0"));
+    let (first, [cluster, billing]) = (aws.current_login("billing"), turning("1"));
+    let leaked = [billing.with("scram.overlap", "0s"), cluster];
+    assert_eq!(aws.run("plan -o json --out plan.json", &leaked).reports()[0]["steps"][2]["impact"], "disconnect");
+    aws.see_through(aws.start("sync --plan plan.json", &leaked)).succeeds();
+    assert!(!works(&aws, &first));
+}
+
+#[test]
+fn neither_a_lost_third_secret_nor_a_principal_loses_track_of_the_second_login() {
+    let aws = Aws::having(&turning("0"));
+    aws.advance(10);
+    aws.see_through(aws.start("sync", &turning("1"))).succeeds();
+    let (second, lost) = (aws.current_login("billing"), secret_of("billing+current"));
+    aws.secrets_manager("DeleteSecret", json!({"SecretId": lost, "ForceDeleteWithoutRecovery": true}));
+    aws.sync(&turning("1")).succeeds();
+    assert_eq!(aws.current_login("billing"), second);
+    aws.assert_refused(&[with_logins(), reader("billing", "billing").called("other")], "has a second login");
+}

@@ -112,10 +112,7 @@ fn a_team_that_goes_deletes_nothing_and_the_last_one_goes_only_with_approval() {
 fn a_tenants_broken_manifest_holds_no_wave_of_the_platform_or_of_another_team() {
     let good = |millis| topic("shipping.a").of_its_team().with_retention(millis).in_wave(2);
     let aws = Aws::having(&[&platform()[..], &[good(9000)]].concat()[..]);
-    let broken = [
-        topic("billing.a").with("name", "shipping.b"),
-        topic("billing.b").with("partitions", 99),
-    ];
+    let broken = [topic("billing.a").with("name", "shipping.b"), topic("billing.b").with("partitions", 99)];
     let broken = [aws.by_arn(broken[0].clone().of_its_team()).in_wave(-1), broken[1].clone().of_its_team().in_wave(-1)];
     let mut all = [&platform()[..], &broken, &[good(5000)]].concat();
     all[1] = all[1].clone().with(TYPE, "kafka.m5.xlarge").in_wave(1);
@@ -131,10 +128,83 @@ fn the_status_page_groups_by_team_and_shows_its_use_of_each_limit() {
     let page = daemon.get("/");
     let sections: Vec<_> = page.split("<h2>").collect();
     assert!(sections.len() == 3 && sections[0].contains("platform/orders"), "{page}");
-    for words in
-        ["Team billing", "12 of 200", "604800000 of 604800000", "1048576 of 10485760", "billing/billing.invoices"]
-    {
+    for words in [
+        "Team billing",
+        "12 of 200",
+        "limit 604800000, nearest value set 604800000",
+        "limit 10485760, nearest value set 1048576",
+        "billing/billing.invoices",
+    ] {
         assert!(sections[1].contains(words), "{words} is not in {}", sections[1]);
     }
     assert!(sections[2].contains("shipping/shipping.labels"));
+}
+
+fn reading(user_name: &str, topic: &str) -> Manifest {
+    user(user_name).with("acl", json!([{"allow": ["read"], "topic": topic}]))
+}
+
+#[test]
+fn a_share_revokes_nothing_that_the_platform_has_granted() {
+    let ours = [reading("shipping.etl", "billing.a"), reader("shipping.copy", "billing.a")];
+    let aws = Aws::having(&[&platform()[..], &ours].concat()[..]);
+    let before = aws.contents().acls();
+    for manifest in [topic("billing.a").shared_with("shipping", &["write"]), topic("billing.a")] {
+        by_tenant(&aws, "sync", &[manifest]).succeeds();
+        assert_eq!(aws.contents().acls(), before);
+    }
+}
+
+#[test]
+fn a_shared_topic_is_not_deleted_while_its_acls_cannot_be_revoked() {
+    let (aws, shared) =
+        (Aws::having(&platform()[..]), [topic("billing.a").deletable().shared_with("shipping", &["read"])]);
+    by_tenant(&aws, "sync", &shared).succeeds();
+    by_tenant(&aws, "sync", &[reading("shipping.a", "billing.a")]).succeeds();
+    aws.cut_route();
+    by_tenant(&aws, "delete --yes --no-wait", &shared).says("the ACLs to be read");
+    assert_eq!(aws.contents().replicas("billing.a").len(), 3);
+}
+
+#[test]
+fn no_refusal_or_held_team_keeps_access_from_being_taken_away() {
+    let aws = Aws::having(&platform()[..]);
+    let labels = reading("shipping.a", "billing.a").plus("acl", json!({"allow": ["read"], "group": "shipping.a"}));
+    by_tenant(&aws, "sync", &[topic("billing.a").shared_with("shipping", &["read"])]).succeeds();
+    by_tenant(&aws, "sync", std::slice::from_ref(&labels)).succeeds();
+    by_tenant(&aws, "sync", &[reading("shipping.a", "billing.typo").plus("acl", labels.0["spec"]["acl"][1].clone())])
+        .exits(1);
+    assert_eq!(aws.contents().acls().len(), 2);
+
+    by_tenant(&aws, "sync", &[topic("billing.a").with("partitions", 2)]).exits(1).says("spec.partitions");
+    assert_eq!(aws.contents().acls(), ["User:shipping.a 3 shipping.a"]);
+    let (password, leaked) = (aws.password_of("shipping.a"), reading("shipping.a", "billing.a").annotated(ROTATE, "1"));
+    by_tenant(&aws, "sync", &[leaked]).exits(1).says("no share");
+    assert!(aws.contents().acls().is_empty() && aws.password_of("shipping.a") != password);
+
+    let own = user("billing.a").of_its_team();
+    aws.sync(&[&platform()[..], std::slice::from_ref(&own)].concat()[..]).succeeds();
+    let mut all = [platform(), vec![own.with("acl", Value::Null)]].concat();
+    all[2] = all[2].clone().with("limits.partitions", 10).asking("always");
+    aws.run("sync --exit-when-held", &all[..]).exits(3);
+    assert_eq!(aws.contents().acls(), [""; 0]);
+}
+
+#[test]
+fn where_acls_are_not_required_a_reader_waits_for_the_topics_own_first_acl() {
+    let (aws, labels) =
+        (Aws::having(&[with_logins(), team("billing"), team("shipping")]), [reading("shipping.a", "billing.a")]);
+    by_tenant(&aws, "sync", &[topic("billing.a").shared_with("shipping", &["read"])]).succeeds();
+    by_tenant(&aws, "sync --exit-when-held", &labels).exits(3).says("would shut them out");
+    by_tenant(&aws, "sync", &[user("billing.a")]).succeeds();
+    by_tenant(&aws, "sync", &labels).succeeds();
+}
+
+#[test]
+fn what_a_team_would_refuse_is_told_and_gets_no_policy() {
+    let aws = Aws::having(&[&platform()[..2], &[reader("billing.old", "*")]].concat()[..]);
+    aws.sync(&platform()[..]).succeeds().says("User:billing.old (allow read on topic *)");
+    let by_iam = |topic| [reading("billing.a", topic).with("scram", Value::Null).with("iam", true)];
+    by_tenant(&aws, "policy", &by_iam("*")).exits(1).says("reaches beyond").never_says("ReadData");
+    by_tenant(&aws, "policy", &by_iam("billing.a")).succeeds().says("ReadData");
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use brokerkeeper_aws::client::Aws;
+use brokerkeeper_core::plan::Cause;
 use brokerkeeper_core::resource::{Peers, ResourceId};
 use brokerkeeper_core::text::count;
+use brokerkeeper_engine::survey::Purpose;
 use brokerkeeper_kinds::msk::cluster::{self, Cluster};
 use brokerkeeper_kinds::msk::team::{self, Team};
 use brokerkeeper_kinds::msk::user::acl::ANY;
@@ -21,7 +23,7 @@ async fn of_only(
     (noun, kinds): (&str, &[&str]),
     files: &Files,
     options: &Options,
-    print: impl AsyncFnOnce(&ResourceId, &Peers, Arc<Aws>) -> Result<(), Failure>,
+    print: impl AsyncFnOnce(&ResourceId, &Peers, Arc<Aws>, &Job) -> Result<(), Failure>,
 ) -> Result<Exit, Failure> {
     let (scope, rules) = (Scope::default(), Pace::default().rules(&files.only));
     let job = Job::new(load(files)?, Setup { rules, ..Setup::new(&scope, options, Progress::silent()) }).await?;
@@ -35,11 +37,11 @@ async fn of_only(
             count(chosen.len(), noun)
         )));
     };
-    print(&only.id, &Peers::new(resources), job.session.at(&only.place)?).await.map(|()| Exit::Done)
+    print(&only.id, &Peers::new(resources), job.session.at(&only.place)?, &job).await.map(|()| Exit::Done)
 }
 
 pub async fn reassignment(files: &Files, options: &Options) -> Result<Exit, Failure> {
-    let print = async |id: &ResourceId, peers: &Peers, aws: Arc<Aws>| {
+    let print = async |id: &ResourceId, peers: &Peers, aws: Arc<Aws>, _: &Job| {
         let Some(cluster) = peers.get::<Cluster>(id) else { return Ok(()) };
         let moves = brokerkeeper_aws::reassignment(cluster, &aws).await?;
         print_json(&json!({"version": 1, "partitions": moves}))?;
@@ -54,7 +56,7 @@ pub async fn reassignment(files: &Files, options: &Options) -> Result<Exit, Fail
 }
 
 pub async fn policy(files: &Files, options: &Options) -> Result<Exit, Failure> {
-    let print = async |id: &ResourceId, peers: &Peers, aws: Arc<Aws>| {
+    let print = async |id: &ResourceId, peers: &Peers, aws: Arc<Aws>, job: &Job| {
         if let Some(team) = peers.get::<Team>(id) {
             return print_json(&brokerkeeper_aws::team_policy(team, peers, &aws).await?);
         }
@@ -62,7 +64,15 @@ pub async fn policy(files: &Files, options: &Options) -> Result<Exit, Failure> {
         if user.rules.iter().any(|acl| acl.host != ANY) {
             return Err(Failure::Usage("A rule names a host, which a policy cannot. Remove that field.".to_owned()));
         }
-        print_json(&brokerkeeper_aws::policy(user, peers, &aws).await?)
+        let policy = brokerkeeper_aws::policy(user, peers, &aws).await?;
+        // An IAM user's policy is all the access that it has, so its team has to allow the rules.
+        for report in job.survey(Purpose::Plan).await?.reports.iter().filter(|report| report.id == *id) {
+            if let Some(refusal) = report.plan.refusals.iter().find(|refusal| refusal.cause == Cause::OutsideTeam) {
+                return Err(Failure::Failed(format!("{id} is refused: {refusal}")));
+            }
+            report.error.iter().for_each(|error| say(&format!("Its rules were not checked against a team. {error}")));
+        }
+        print_json(&policy)
     };
     of_only(("KafkaUser or Team manifest", &[user::KIND.name, team::KIND.name]), files, options, print).await
 }

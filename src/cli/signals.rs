@@ -44,6 +44,7 @@ impl Stop {
             };
             shared_reason.get_or_init(|| why);
             sender.send_replace(true);
+            tracing::debug!("stopping");
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}

@@ -65,10 +65,14 @@ pub fn render(status: &Status, rows: &[Row]) -> String {
 /// Renders a card for one of a team's limits.
 fn limit(one @ LimitUse { field, limit, used }: &LimitUse) -> String {
     let (field, class) = (escaped(field), if one.is_past() { State::Failed } else { State::InSync }.code());
-    let bar =
-        format!("<progress max={limit} value={}></progress>", if one.is_past() { *limit } else { used.unwrap_or(0.0) });
-    let used = used.map_or("none".to_owned(), |used| used.to_string());
-    format!("<section><b class={class}>{field}</b>{bar}<small>{used} of {limit}</small></section>")
+    let detail = match used {
+        Some(used) if field == "partitions" => {
+            format!("<progress max={limit} value={used}></progress><small>{used} of {limit}")
+        }
+        Some(used) => format!("<p><small>limit {limit}, nearest value set {used}"),
+        None => format!("<p><small>limit {limit}"),
+    };
+    format!("<section><b class={class}>{}</b>{detail}</small></section>", field.replace('.', ".<wbr>"))
 }
 
 /// Renders a card for each wave, or nothing if no resource names a wave.

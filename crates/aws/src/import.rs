@@ -36,7 +36,8 @@ pub async fn manifests(aws: &Aws, owner: Option<&str>, login: Option<&str>) -> R
     }
     let (mut import, mut taken) = (Import { manifests: Vec::new(), notices: importer.notices }, HashSet::new());
     for imported in all {
-        let (title, mut remarks) = (format!("{} {}", imported.kind.name, imported.name), Vec::new());
+        let name = imported.tags.get(RESOURCE).and_then(|path| path.rsplit('/').next()).unwrap_or(&imported.name);
+        let (title, mut remarks) = (format!("{} {name}", imported.kind.name), Vec::new());
         let file = imported.file.clone().unwrap_or("platform".to_owned());
         match manifest(imported, owner, &mut taken, &mut remarks).and_then(|whole| readable(whole, &mut remarks)) {
             Ok(manifest) => import.manifests.push((file, manifest)),

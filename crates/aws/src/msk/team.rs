@@ -11,7 +11,7 @@ use brokerkeeper_kinds::msk::team::{KIND, Observation, Team, iam, plan, spec};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{cluster, configuration, quotas, record, recorded, topic};
+use super::{acls, cluster, configuration, quotas, record, recorded, topic};
 use crate::client::Aws;
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader};
@@ -37,6 +37,9 @@ impl ManagedKind for Team {
         let Terms { partitions, least_configs, most_configs, most_quotas, .. } = &self.terms;
         if partitions.is_some() || !least_configs.is_empty() || !most_configs.is_empty() {
             seen.topics = Box::pin(topic::by_any_route(aws, &found, &access, look.woken_at)).await;
+        }
+        if found.settings().is_some_and(|settings| settings.has_clients_under_acls()) {
+            seen.acls = Box::pin(acls::read(aws, &access, look.woken_at)).await.ok();
         }
         if !most_quotas.is_empty() {
             seen.quotas = Box::pin(quotas::read(aws, &access, look.woken_at)).await.ok();

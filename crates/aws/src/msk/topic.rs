@@ -24,7 +24,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{acls, brokers, cluster, configuration, record, recorded, topic_calls};
+use super::{acls, brokers, cluster, configuration, record, recorded, topic_calls, user_secrets};
 use crate::client::{Aws, AwsError, Listings, Writer, all_readable, if_found};
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
@@ -46,8 +46,13 @@ impl ManagedKind for Topic {
             Err(error) => Box::pin(observe_without_kafka(self, aws, look, error, &mut seen)).await?,
         }
         if needs_acls(self, &seen) {
-            let read = Box::pin(acls::read(aws, &access, acls::fresh_since(aws, &access, look))).await;
-            seen.acls = read.map_or_else(|error| OptionalRead::Failed(error.text), OptionalRead::Made);
+            let read = async {
+                if seen.host.methods().scram {
+                    seen.secrets = user_secrets::list(aws, look.woken_at).await?;
+                }
+                acls::read(aws, &access, acls::fresh_since(aws, &access, look)).await
+            };
+            seen.acls = Box::pin(read).await.map_or_else(|error| OptionalRead::Failed(error.text), OptionalRead::Made);
         }
         Ok(seen)
     }

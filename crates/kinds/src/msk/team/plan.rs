@@ -23,6 +23,10 @@ const REFUSES_MANIFESTS: Effect = Effect::new(
 );
 const LEAVES_TEAM: Effect =
     Effect::new("refuses-manifests", "manifests that use these are refused from then on; what they made stays");
+const TRUSTS_DEFAULT: Effect = Effect::new(
+    "trusts-default-namespace",
+    "the cluster is in the namespace default, so no team binds a manifest of this owner that leaves its namespace out",
+);
 const OPENS_CLUSTER: Effect =
     Effect::new("opens-cluster", "it is the cluster's last team, so no prefix or limit binds anybody afterwards");
 
@@ -111,6 +115,8 @@ impl Planner<'_> {
             None => {
                 ownership::check_may_create(header)?;
                 let step = self.step("Create the team", StepKind::Create, Some(wanted));
+                let is_in_default = header.id.namespace == "default" && !context.is_operator;
+                let step = if is_in_default { step.with(TRUSTS_DEFAULT) } else { step };
                 plan.steps.push(with_names(step, REFUSES_MANIFESTS, self.namespaces_left_out()).held(for_others));
             }
             Some(stored) => {
@@ -191,7 +197,14 @@ impl Planner<'_> {
             past.map(|one| format!("{} {}, with {}", one.field, one.limit, one.used.unwrap_or_default())).collect();
         let past =
             (!past.is_empty()).then(|| format!("The team is past a limit, and keeps what it has: {}.", some_of(&past)));
-        is_open.then(|| open.to_owned()).into_iter().chain(past).collect()
+        let beyond = Some(self.seen.acls_beyond(&self.team.name, &self.team.terms)).filter(|acls| !acls.is_empty());
+        let beyond = beyond.map(|acls| {
+            format!(
+                "Its users have ACLs that neither its prefixes nor a share allow, and those stay: {}.",
+                some_of(&acls)
+            )
+        });
+        is_open.then(|| open.to_owned()).into_iter().chain(past).chain(beyond).collect()
     }
 
     fn remove(&self, plan: &mut Plan) -> Result<(), Refusal> {

@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 
 use brokerkeeper_core::ownership::{OWNER, RESOURCE};
-use brokerkeeper_core::plan::{Cause, Context, Hold, Refusal, Standing, State, TeamFacts};
+use brokerkeeper_core::plan::{Cause, Context, Refusal, Standing, State, Step, TeamFacts};
 use brokerkeeper_core::resource::{Goal, Header, Peers, Reach, Resource, ResourceId};
 use brokerkeeper_core::text::joined;
 
@@ -86,14 +86,17 @@ pub struct Tenant<'a> {
     pub name: &'a str,
     pub terms: &'a Terms,
     /// This manifest has yet to store the terms.
-    pending: Option<&'a ResourceId>,
+    pub pending: Option<&'a ResourceId>,
     /// The team is declared by the manifest at this path, of this owner.
     declared_by: (String, &'a str),
 }
 
 impl Tenant<'_> {
-    pub fn hold(&self, context: &Context) -> Option<Hold> {
-        Some(context.wait_on(self.pending?, "to be stored"))
+    /// Holds the steps until the terms are stored. A revocation or a new password is right under any terms.
+    pub fn hold(&self, steps: &mut [Step], context: &Context) {
+        for step in steps.iter_mut().filter(|step| !["DeleteAcls", "PutSecretValue"].contains(&step.call)) {
+            step.holds.extend(self.pending.map(|team| context.wait_on(team, "to be stored")));
+        }
     }
 
     pub fn prefixes(&self) -> String {
@@ -145,6 +148,11 @@ impl<'a> Teams<'a> {
 
     pub fn all(&self) -> impl Iterator<Item = &Tenant<'a>> {
         self.by_name.values()
+    }
+
+    /// Returns whether the manifest that has this owner and this path is the platform's.
+    pub fn is_the_platforms(&self, owner: Option<&String>, path: Option<&String>) -> bool {
+        self.platform.is_some() && self.platform == Platform::of_manifest(owner, path)
     }
 
     pub fn named(&self, name: &str) -> Option<&Tenant<'a>> {

@@ -4,25 +4,41 @@ use std::sync::Arc;
 
 use brokerkeeper_core::plan::LimitUse;
 
-use crate::msk::contents::record::Record;
+use crate::msk::contents::record::{Record, Subject};
 use crate::msk::contents::terms::{Terms, size_of};
 use crate::msk::link::Host;
 use crate::msk::quota::{self, ClientQuotas};
 use crate::msk::topic::Snapshot;
+use crate::msk::user::acl::{Acl, Rights, TOPIC};
 
 pub struct Observation<'a> {
     pub host: Host<'a>,
     pub record: Arc<Record>,
     /// The cluster's configuration closes whatever has no ACL.
     pub requires_acls: bool,
-    /// The next two only describe the team, so they are `None` if they cannot be read.
+    /// The next three only describe the team, so they are `None` if they cannot be read.
     pub topics: Option<Arc<Snapshot>>,
     pub quotas: Option<Arc<ClientQuotas>>,
+    pub acls: Option<Arc<Rights>>,
 }
 
 impl<'a> Observation<'a> {
     pub fn of(host: Host<'a>) -> Self {
-        Self { host, record: Arc::default(), requires_acls: false, topics: None, quotas: None }
+        Self { host, record: Arc::default(), requires_acls: false, topics: None, quotas: None, acls: None }
+    }
+
+    /// Returns what the team's principals are allowed beyond its prefixes and its shares, which no limit takes away.
+    pub(super) fn acls_beyond(&self, team: &str, terms: &Terms) -> Vec<String> {
+        let is_shared = |acl: &Acl| {
+            let entry =
+                self.record.get(&Subject::Topic(acl.name.clone())).filter(|_| acl.thing == TOPIC && !acl.is_prefix);
+            entry.and_then(|entry| entry.shared_with.get(team)).is_some_and(|share| acl.is_within(&share.allow))
+        };
+        let is_beyond = |acl: &&Acl| acl.is_allowed && !acl.is_under(terms) && !is_shared(acl);
+        let principals = self.acls.iter().flat_map(|rights| &rights.acls).filter(|(name, _)| terms.has_principal(name));
+        principals
+            .flat_map(|(name, acls)| acls.iter().filter(is_beyond).map(move |acl| format!("{name} ({acl})")))
+            .collect()
     }
 
     pub(super) fn uses(&self, terms: &Terms) -> Vec<LimitUse> {

@@ -1,6 +1,7 @@
 //! Holds a tenant's topic to its team's prefixes and limits. A limit refuses a new value, and leaves what exists.
 
 use brokerkeeper_core::plan::{Plan, Refusal};
+use brokerkeeper_core::text::some_of;
 
 use super::config_steps::Difference;
 use super::configs::{self, Configs};
@@ -74,20 +75,28 @@ impl<'a> Planner<'a> {
         let own = self.seen.topic.as_ref().map_or(0, |found| found.partitions);
         let growth = u64::from(partitions.unwrap_or(0).saturating_sub(own));
         let Some(limit) = tenant.terms.partitions.map(u64::from).filter(|_| growth > 0) else { return Ok(()) };
-        let mut used = all.partitions_of(tenant.terms) + u64::from(own) - u64::from(listed(name));
+        let existing = all.partitions_of(tenant.terms) + u64::from(own) - u64::from(listed(name));
+        let (mut used, mut ahead) = (existing, Vec::new());
         let declared = peers.inside::<Topic>(link.name(peers).unwrap_or_default(), &header.place);
         let earlier = declared.take_while(|other| other.header.id < header.id);
         for other in earlier.filter(|other| tenant.terms.has_name(&other.name) && other.name != *name) {
             let more = u64::from(other.partitions.unwrap_or(0).saturating_sub(listed(&other.name)));
-            used += if used + more <= limit { more } else { 0 };
+            if more > 0 && used + more <= limit {
+                used += more;
+                ahead.push(&other.name);
+            }
         }
         if used + growth <= limit {
             return Ok(());
         }
+        let (coming, advice) = match existing + growth <= limit {
+            true => (format!(" and {} to come in {}", used - existing, some_of(&ahead)), "Use fewer here or there"),
+            false => (String::new(), "Use fewer"),
+        };
         let reason = format!(
-            "The team {} has {used} partitions, this adds {growth}, and its limits.partitions is {limit}.",
+            "The team {} has {existing} partitions{coming}, this adds {growth}, and its limits.partitions is {limit}.",
             tenant.name
         );
-        Err(tenant.refusal("spec.partitions", reason, "Use fewer, or delete a topic"))
+        Err(tenant.refusal("spec.partitions", reason, advice))
     }
 }

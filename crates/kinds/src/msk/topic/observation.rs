@@ -12,6 +12,7 @@ use crate::msk::contents::terms::Terms;
 use crate::msk::link::Host;
 use crate::msk::optional_read::OptionalRead;
 use crate::msk::partitions::BrokerState;
+use crate::msk::user::Secret;
 use crate::msk::user::acl::Rights;
 
 #[derive(Clone, Debug, Default)]
@@ -87,14 +88,27 @@ pub struct Observation<'a> {
     pub broker_state: OptionalRead<BrokerState>,
     /// A team's limit counts the cluster's other topics too.
     pub all: Arc<Snapshot>,
-    /// The ACLs are read only for a topic that is or has been shared.
+    /// The ACLs and the users' secrets are read only for a topic that is or has been shared.
     pub acls: OptionalRead<Rights>,
+    pub secrets: Arc<BTreeMap<String, Secret>>,
 }
 
 impl<'a> Observation<'a> {
     pub fn of(host: Host<'a>) -> Self {
-        let (record, route, inherited, broker_state, all, acls) = Default::default();
-        Self { host, record, route, topic: None, colliding: None, inherited, properties: None, broker_state, all, acls }
+        let (record, route, inherited, broker_state, all, acls, secrets) = Default::default();
+        Self {
+            host,
+            record,
+            route,
+            topic: None,
+            colliding: None,
+            inherited,
+            properties: None,
+            broker_state,
+            all,
+            acls,
+            secrets,
+        }
     }
 
     /// Takes what a listing of the whole cluster says of one topic.

@@ -129,15 +129,19 @@ impl Planner<'_> {
         match &self.seen.topic {
             _ if plan.busy.is_some() => {}
             None => self.create(plan)?,
-            Some(found) => self.update(found, is_owned, plan)?,
+            Some(found) => {
+                let result = self.update(found, is_owned, plan);
+                plan.refusals.extend(result.err());
+            }
         }
         if plan.busy.is_none() {
             tenant.into_iter().for_each(|tenant| self.check_limits(tenant, plan));
-            self.keep_shares(plan)?;
             plan.steps.extend(claim.guard_removal_step());
+            self.keep_shares(plan)?;
         }
-        let holds = [host.hold(context)?, tenant.and_then(|tenant| tenant.hold(context))];
-        plan.steps.iter_mut().for_each(|step| step.holds.extend(holds.iter().flatten().cloned()));
+        let hold = host.hold(context)?;
+        plan.steps.iter_mut().for_each(|step| step.holds.extend(hold.clone()));
+        tenant.into_iter().for_each(|tenant| tenant.hold(&mut plan.steps, context));
         Ok(())
     }
 

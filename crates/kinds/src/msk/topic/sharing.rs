@@ -5,14 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use brokerkeeper_core::ownership::{OWNER, RESOURCE};
 use brokerkeeper_core::plan::{Change, Effect, Impact, Plan, Refusal, Step, StepKind};
 use brokerkeeper_core::text::{joined, some_of};
 
 use super::Topic;
 use super::observation::Observation;
 use super::planner::Planner;
-use crate::msk::contents::record::{Edits, Entry};
+use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::terms::{Access, Shares, is_under};
+use crate::msk::secret_names::{secret_prefix, without_suffix};
 use crate::msk::user::AclCall;
 use crate::msk::user::acl::{Acl, TOPIC};
 
@@ -54,18 +56,26 @@ impl Planner<'_> {
                 }
             }
         }
-        // The step needs only the entry, so a revocation does not wait behind a held change of the topic.
-        let claims = plan.steps.iter().filter(|step| step.kind.creates() || step.impact == Impact::Tag);
-        let mut step = self.share_step(&self.topic.shared_with).map(Step::independent);
-        step.iter_mut().for_each(|step| step.also_needs(claims.clone().map(|claim| claim.key)));
-        plan.steps.extend(step);
+        let Some(mut step) = self.share_step(&self.topic.shared_with).map(Step::independent) else { return Ok(()) };
+        if plan.refusals.is_empty() {
+            // The step needs only the entry, so a revocation does not wait behind a held change of the topic.
+            let is_claim = |step: &&Step| {
+                step.kind.creates() || (step.impact == Impact::Tag && step.gating.removed_approval.is_none())
+            };
+            step.also_needs(plan.steps.iter().filter(is_claim).map(|claim| claim.key));
+            plan.steps.push(step);
+        } else if step.impact == Impact::Disconnect
+            && self.claim.is_ours()
+            && self.claim.guarding_step(&self.wanted_entry()).is_none()
+        {
+            plan.put_off_refusals("the share is taken back", vec![step]);
+        }
         Ok(())
     }
 
     /// Takes back every share of a topic that goes, or the next topic of its name would be open to those teams.
     pub(super) fn end_shares(&self) -> Option<Step> {
-        let step = self.share_step(&BTreeMap::new()).filter(|_| self.claim.is_ours())?;
-        (step.impact == Impact::Disconnect && self.seen.acls.value().is_some()).then_some(step)
+        self.share_step(&BTreeMap::new()).filter(|step| self.claim.is_ours() && step.impact == Impact::Disconnect)
     }
 
     fn share_step(&self, declared: &BTreeMap<String, BTreeSet<Access>>) -> Option<Step> {
@@ -111,6 +121,22 @@ impl Planner<'_> {
         Some(if takes_back && self.seen.host.methods().iam { step.with(KEEPS_POLICIES) } else { step })
     }
 
+    /// Returns whether the platform manages the principal. No team binds it then, whatever its name starts with.
+    fn is_the_platforms(&self, principal: &str) -> bool {
+        let (Topic { header, link, .. }, peers) = (self.topic, self.context.peers);
+        let subject = Subject::Principal(without_suffix(principal).to_owned());
+        let identity = link.identity(&subject, peers);
+        let secret = self.seen.secrets.get(&(secret_prefix(link.name(peers).unwrap_or_default()) + &identity.name));
+        let mut declared = peers.declaring(&identity, &header.place).filter(|user| !user.read_only);
+        self.seen
+            .record
+            .get(&subject)
+            .is_some_and(|entry| self.teams.is_the_platforms(entry.owner.as_ref(), Some(&entry.manifest)))
+            || secret
+                .is_some_and(|secret| self.teams.is_the_platforms(secret.tags.get(OWNER), secret.tags.get(RESOURCE)))
+            || declared.any(|user| self.teams.tenant(user).is_ok_and(|tenant| tenant.is_none()))
+    }
+
     /// Finds the ACLs on this very topic that give a team's users more than its share.
     fn acls_beyond(&self, shares: &Shares) -> Vec<(String, Acl)> {
         let (name, mut revoked) = (&self.topic.name, Vec::new());
@@ -120,7 +146,7 @@ impl Planner<'_> {
                 Some(team) => shares.get(team.name).filter(|_| !team.terms.has_name(name)),
                 None => shares.values().find(|share| is_under(&share.prefixes, principal)),
             };
-            let Some(share) = share else { continue };
+            let Some(share) = share.filter(|_| !self.is_the_platforms(principal)) else { continue };
             let on_topic =
                 acls.iter().filter(|acl| acl.is_allowed && acl.thing == TOPIC && !acl.is_prefix && acl.name == *name);
             revoked.extend(

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::msk::contents::terms::Access;
+use crate::msk::contents::terms::{Access, Terms};
 
 /// These are Kafka's codes for resource types.
 pub const TOPIC: i8 = 2;
@@ -124,6 +124,11 @@ impl Acl {
 
     pub fn covers(&self, operation: Operation) -> bool {
         [All as i8, operation as i8].contains(&self.operation)
+    }
+
+    /// Returns whether the ACL can match only what is under a team's prefixes.
+    pub fn is_under(&self, terms: &Terms) -> bool {
+        [TOPIC, GROUP, TRANSACTION].contains(&self.thing) && terms.has_name(&self.name)
     }
 
     /// Returns whether a share of a topic allows this ACL's operation.

@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::ownership;
-use brokerkeeper_core::plan::Context;
+use brokerkeeper_core::plan::{Context, Hold};
 use brokerkeeper_core::resource::{Approval, Goal};
 
 use super::acl::{ANONYMOUS, ANY, Acl, EVERYBODY, GROUP, Pattern, Rights, TOPIC, TRANSACTION};
@@ -68,8 +68,22 @@ impl Planner<'_> {
         matching.filter(is_open).map(|name| (acl.thing, name.clone())).collect()
     }
 
-    pub(super) fn is_first_of_one_in_use(&self, acl: &Acl) -> bool {
-        open_cluster(self.seen).is_some_and(|(_, rights)| !self.things_in_use(acl, rights).is_empty())
+    /// Holds a tenant's rule for a shared topic that has no ACL yet, since it would shut the owner's clients out.
+    pub(super) fn while_it_would_close(&self, acl: &Acl) -> Option<Hold> {
+        open_cluster(self.seen).filter(|(_, rights)| !rights.closed.spans(&acl.pattern()))?;
+        let (header, peers) = (&self.user.header, self.context.peers);
+        let mut others = peers.inside::<KafkaUser>(self.user.link.name(peers)?, &header.place);
+        let will_close = |other: &KafkaUser| {
+            let is_for_it = |rule: &Acl| {
+                let tenant = self.teams.tenant(&other.header);
+                rule.is_about(TOPIC, &acl.name)
+                    && tenant.is_ok_and(|tenant| tenant.is_none_or(|tenant| tenant.terms.has_name(&acl.name)))
+            };
+            other.principal().is_some() && other.rules.iter().any(is_for_it)
+        };
+        let reason =
+            format!("a user of the topic's own team to have an ACL for {}, or this one would shut them out", acl.name);
+        Some(if others.any(will_close) { Hold::Pending(reason) } else { Hold::for_a_person(reason) })
     }
 
     /// Returns whether this step may write another user's ACLs: it is ours or nobody's, and needs no approval.

@@ -10,7 +10,7 @@
 //! - A password that waits for its turn has its origin, and a hash of the third secret's version at that time.
 //! - A password that nobody has starts with `r`.
 
-use brokerkeeper_core::plan::{Change, Cost, Effect, Hold, Impact, Item, Key, Plan, Refusal, Step};
+use brokerkeeper_core::plan::{Change, Cost, Effect, Estimate, Hold, Impact, Item, Key, Plan, Refusal, Step};
 use brokerkeeper_core::text::time;
 use jiff::{SignedDuration, Timestamp};
 
@@ -55,10 +55,16 @@ impl Observation<'_> {
         if side == Side::First { self.secret.as_ref() } else { self.second.as_ref() }
     }
 
-    /// Returns the login that clients are to use.
+    /// Returns the login that clients are to use. If the third secret is lost, that is the one with the newer password.
     fn live(&self) -> Side {
-        let names_second = self.current.as_ref().is_some_and(|current| current.origin().starts_with('B'));
-        if names_second { Side::Second } else { Side::First }
+        let is_second = match (&self.current, &self.secret, &self.second) {
+            (Some(current), ..) => current.origin().starts_with('B'),
+            (None, Some(first), Some(second)) => {
+                !is_retired(second) && (is_retired(first) || second.written > first.written)
+            }
+            _ => false,
+        };
+        if is_second { Side::Second } else { Side::First }
     }
 
     /// Returns whether a rotation is under way, so that the plan needs the times at which the secrets were written.
@@ -66,8 +72,11 @@ impl Observation<'_> {
         [&self.secret, &self.second].iter().all(|login| login.as_ref().is_some_and(|login| !is_retired(login)))
     }
 
-    pub(super) fn has_working_login(&self) -> bool {
-        self.current.as_ref().is_some_and(|current| !current.is_deleted) && self.is_attached(self.login(self.live()))
+    /// Returns whether the secret that the manifest has its clients read holds a login that MSK has been given.
+    pub(super) fn has_working_login(&self, scram: &Scram) -> bool {
+        let is_published = self.current.as_ref().is_some_and(|current| !current.is_deleted);
+        let is_read = if scram.overlap.is_some() { is_published } else { self.live() == Side::First };
+        is_read && self.is_attached(self.login(self.live()))
     }
 }
 
@@ -136,14 +145,14 @@ impl Planner<'_> {
             if is_outdated || !is_usable || scram.overlap.is_none() {
                 live = live.other();
                 steps.extend(self.rotate(scram, live, &origin, password, has_current));
+                let ends_at_once = is_usable && scram.overlap.is_some_and(|overlap| overlap.is_zero());
+                steps.extend(ends_at_once.then(|| self.retire(scram, live.other())));
             } else if let Some(idle) = seen.login(live.other()).filter(|idle| !is_retired(idle)) {
                 match self.end_of_overlap(scram, idle) {
                     None => steps.push(self.retire(scram, live.other())),
                     Some(end) => plan.notices.push(format!(
-                        "Clients are to use the login {0}{1}. The old password of {0}{2} works until the first sync after {3}.",
-                        scram.name,
-                        live.suffix(),
-                        live.other().suffix(),
+                        "Clients must read the secret {} again. The old password works until the first sync after {}.",
+                        self.secret_name(CURRENT),
                         time(end)
                     )),
                 }
@@ -199,7 +208,10 @@ impl Planner<'_> {
         let password = Password { user: scram.name.clone() + to.suffix(), token, ..password };
         let call = idle.map(|idle| SecretCall::Put { arn: idle.arn.clone(), password });
         let because = vec!["It follows the new password by ten minutes, which MSK can take to know one.".to_owned()];
-        vec![write.aiming_at(Key::of(turn)).showing(naming(name)).sending(call), Step { because, ..publish }]
+        vec![
+            write.aiming_at(Key::of(turn)).showing(naming(name)).sending(call),
+            Step { because, ..publish.taking(Estimate::minutes(10)) },
+        ]
     }
 
     fn publish(&self, scram: &Scram, side: Side, has_current: bool) -> Step {

@@ -9,6 +9,7 @@ use super::{Form, KIND, KafkaUser, Secret, names_in};
 use crate::msk::contents::record::{Edits, Entry, Subject};
 use crate::msk::contents::{Gates, RecordedClaim};
 use crate::msk::life_cycle::LifeCycle;
+use crate::msk::secret_names::SECOND;
 use crate::msk::tags;
 
 pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
@@ -45,7 +46,10 @@ pub fn plan(user: &KafkaUser, seen: &Observation, context: &Context) -> Plan {
     }
     let is_ours = |secret: &Secret| ownership::is_ours(&secret.tags, &user.header, context.owner);
     let is_ours = secret.map_or_else(|| planner.claim_for(user).is_some_and(|claim| claim.is_ours()), is_ours);
-    plan.facts.has_working_login = is_ours && published.is_some() && seen.has_working_login();
+    if context.goal == Goal::Present {
+        plan.facts.has_working_login = is_ours && user.scram().is_some_and(|scram| seen.has_working_login(scram));
+        planner.refuse_lapsed_rules(is_ours, &mut plan);
+    }
     // A refusal must not tell a stranger what the cluster has.
     if !is_ours && planner.tenant().is_err() {
         plan.facts = Facts { team: plan.facts.team, ..Facts::default() };
@@ -121,6 +125,16 @@ impl Planner<'_> {
             return Ok(());
         };
         let (owner, manifest) = (secret.tags.get(OWNER), secret.tags.get(RESOURCE).map_or("", String::as_str));
+        if self.seen.secrets.contains_key(&format!("{}{SECOND}", secret.name)) {
+            let reason =
+                format!("The SCRAM user of the manifest {manifest} has a second login, which would keep its ACLs.");
+            return Err(Refusal::new(
+                Cause::NotOurs,
+                "spec.principal",
+                reason,
+                "Sync that user without overlap first, or delete it.",
+            ));
+        }
         let id = ResourceId::from_path(KIND.name, manifest);
         let Some(owner) = owner.filter(|owner| *owner != self.context.owner || self.context.peers.declares(&id)) else {
             return Ok(());
@@ -217,7 +231,7 @@ impl Planner<'_> {
                 let mut steps = self.keep_second_login(scram);
                 steps.extend(self.quota_step(&principal, &self.wanted_quotas()));
                 if has_acls {
-                    steps.extend(self.acl_steps(&principal, &self.user.rules, Edits::default())?);
+                    steps.extend(self.acl_steps(&principal, &self.wanted_acls(&principal), Edits::default())?);
                 }
                 // It was a `principal` before, or had ACLs written for it, and the secret's tags now say whose it is.
                 let is_replaced = claim.entry().is_some_and(|entry| entry.owner.as_deref() == Some(self.context.owner))
@@ -234,8 +248,8 @@ impl Planner<'_> {
         }
         plan.steps.extend(claim.guard_removal_step().filter(|_| matches!(self.user.form, Form::Principal(_))));
         plan.busy = for_password.filter(|_| plan.steps.is_empty());
-        let holds = [hold, tenant.and_then(|tenant| tenant.hold(self.context))];
-        plan.steps.iter_mut().for_each(|step| step.holds.extend(holds.iter().flatten().cloned()));
+        plan.steps.iter_mut().for_each(|step| step.holds.extend(hold.clone()));
+        tenant.into_iter().for_each(|tenant| tenant.hold(&mut plan.steps, self.context));
         Ok(())
     }
 
@@ -262,7 +276,7 @@ impl Planner<'_> {
         let (is_match, wanted) = (self.check_principal(claim, principal)?, self.wanted_entry(self.user));
         claim.check_guards_are_stored(plan);
         let edits = Edits { before: vec![claim.edit(Some(wanted.clone()))], after: Vec::new() };
-        let steps = self.acl_steps(principal, &self.user.rules, edits)?;
+        let steps = self.acl_steps(principal, &self.wanted_acls(principal), edits)?;
         let quotas = self.quota_step(principal, &self.wanted_quotas());
         // The claim on a new principal goes with its first ACLs.
         let is_new =

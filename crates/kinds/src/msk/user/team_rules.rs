@@ -1,20 +1,20 @@
 //! Holds a tenant's user to its team: its own name, its own resources, and the topics that are shared with it.
 
+use std::collections::BTreeSet;
+
 use brokerkeeper_core::plan::{Cause, Hold, Plan, Refusal, Standing};
 use brokerkeeper_core::resource::Resource;
 
 use super::KafkaUser;
-use super::acl::{ANY, Acl, GROUP, TOPIC, TRANSACTION};
+use super::acl::{ANY, Acl, TOPIC};
 use super::observation::Planner;
 use crate::msk::contents::record::{Edit, Subject};
-use crate::msk::contents::terms::Terms;
 use crate::msk::team::tenancy::Tenant;
 
 const MOST_REFUSALS: usize = 5;
 
-/// Returns whether the ACL can match only what is under the team's prefixes.
-pub(super) fn is_the_teams(acl: &Acl, terms: &Terms) -> bool {
-    [TOPIC, GROUP, TRANSACTION].contains(&acl.thing) && terms.has_name(&acl.name)
+fn can_be_shared(acl: &Acl) -> bool {
+    acl.thing == TOPIC && !acl.is_prefix && acl.name != ANY && acl.is_allowed
 }
 
 /// What a grant on other teams' topics depends on.
@@ -52,8 +52,8 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn check_terms(&self, tenant: &Tenant, plan: &mut Plan) {
-        let rules = self.user.rules.iter().filter_map(|acl| self.check_rule(acl, tenant).err());
-        plan.refusals.extend(rules.take(MOST_REFUSALS));
+        let rules = self.user.rules.iter().filter(|acl| !self.has_lapsed(acl, tenant));
+        plan.refusals.extend(rules.filter_map(|acl| self.check_rule(acl, tenant).err()).take(MOST_REFUSALS));
         self.check_ceilings(tenant, plan);
         if self.context.is_operator && self.user.scram().is_some_and(|scram| scram.source.is_some()) {
             let reason =
@@ -62,13 +62,47 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Returns whether the rule is refused because another team has taken its share back, or deleted the topic.
+    fn has_lapsed(&self, acl: &Acl, tenant: &Tenant) -> bool {
+        let was_shared = || match self.seen.record.get(&Subject::Topic(acl.name.clone())) {
+            Some(entry) => entry.shared_with.contains_key(tenant.name),
+            None => self.teams.all().any(|team| team.terms.has_name(&acl.name)),
+        };
+        can_be_shared(acl) && !acl.is_under(tenant.terms) && was_shared() && self.check_rule(acl, tenant).is_err()
+    }
+
+    /// Returns the ACLs to have, which are the declared ones without those that have lapsed.
+    pub(super) fn wanted_acls(&self, principal: &str) -> BTreeSet<Acl> {
+        let tenant = self.tenant().ok().flatten();
+        let has_lapsed = |acl: &Acl| tenant.is_some_and(|tenant| self.has_lapsed(acl, tenant));
+        let (lapsed, mut wanted): (BTreeSet<_>, BTreeSet<_>) = self.user.rules.iter().cloned().partition(has_lapsed);
+        // A topic that is not on record may be a typo, which must not cost the rule that it replaces.
+        if lapsed.iter().any(|acl| self.seen.record.get(&Subject::Topic(acl.name.clone())).is_none()) {
+            wanted.extend(self.acls_of(principal).into_iter().filter(can_be_shared));
+        }
+        wanted
+    }
+
+    /// Refuses the lapsed rules only after the other steps, so that another team's edit holds no rotation or revocation.
+    pub(super) fn refuse_lapsed_rules(&self, is_ours: bool, plan: &mut Plan) {
+        let Some(tenant) = self.tenant().ok().flatten().filter(|_| plan.busy.is_none()) else { return };
+        let lapsed = self.user.rules.iter().filter(|acl| self.has_lapsed(acl, tenant));
+        let refusals = Vec::from_iter(lapsed.filter_map(|acl| self.check_rule(acl, tenant).err()).take(MOST_REFUSALS));
+        let goes_on = is_ours && !refusals.is_empty() && plan.refusals.is_empty() && !plan.steps.is_empty();
+        plan.refusals.extend(refusals);
+        if goes_on {
+            let steps = std::mem::take(&mut plan.steps);
+            plan.put_off_refusals("its other steps are done", steps);
+        }
+    }
+
     /// Returns the hold of a rule whose share is yet to be stored.
     fn check_rule(&self, acl: &Acl, tenant: &Tenant) -> Result<Option<Hold>, Refusal> {
         let refuse =
             |why: &str, advice: &str| Err(tenant.refusal("spec.acl", format!("The rule \"{acl}\" {why}."), advice));
-        if is_the_teams(acl, tenant.terms) {
+        if acl.is_under(tenant.terms) {
             return Ok(None);
-        } else if acl.thing != TOPIC || acl.is_prefix || acl.name == ANY || !acl.is_allowed {
+        } else if !can_be_shared(acl) {
             return refuse(&format!("reaches beyond {}", tenant.prefixes()), "Keep it within them");
         }
         let entry = self.seen.record.get(&Subject::Topic(acl.name.clone()));
@@ -94,15 +128,9 @@ impl<'a> Planner<'a> {
         let (Ok(Some(tenant)), mut shared) = (self.tenant(), SharedTopics::default()) else {
             return SharedTopics::default();
         };
-        for acl in granted.iter().filter(|acl| !is_the_teams(acl, tenant.terms)) {
+        for acl in granted.iter().filter(|acl| !acl.is_under(tenant.terms)) {
             shared.holds.extend(self.check_rule(acl, tenant).ok().flatten());
-            if self.is_first_of_one_in_use(acl) {
-                let reason = format!(
-                    "the owner of {} to give its own clients an ACL, or this one would shut them out",
-                    acl.name
-                );
-                shared.holds.push(Hold::for_recovery(reason));
-            }
+            shared.holds.extend(self.while_it_would_close(acl));
             let subject = Subject::Topic(acl.name.clone());
             shared.checks.push(self.seen.record.edit(&subject, self.seen.record.get(&subject).cloned()));
         }
@@ -114,7 +142,7 @@ impl<'a> Planner<'a> {
         self.teams.tenant(&other.header).is_ok_and(|tenant| {
             tenant.is_none_or(|tenant| {
                 let is_its_user = other.principal().is_some_and(|principal| tenant.terms.has_principal(&principal));
-                is_its_user && is_the_teams(acl, tenant.terms) && tenant.hold(self.context).is_none()
+                is_its_user && acl.is_under(tenant.terms) && tenant.pending.is_none()
             })
         })
     }
