@@ -35,6 +35,12 @@ fn an_application_gets_its_topic_and_a_secret_with_its_login() {
     assert_eq!(in_secret("password"), aws.password_of("billing"));
     assert!(!kubernetes.kubectl("get kafkausers,events -o json").contains(&in_secret("password")));
 
+    let watcher = user("billing").annotated(READ_ONLY, "true").annotated("brokerkeeper.dev/connection-secret", "seen");
+    kubernetes.converge(&aws.by_arn(watcher).in_namespace("other"));
+    let seen = kubernetes.get("secret/seen -n other")["data"].take();
+    assert!(seen["username"].is_string() && seen["password"].is_null());
+    kubernetes.kubectl("delete kafkauser/billing -n other");
+
     kubernetes.apply(&topic("foreign").with("clusterRef.from.namespace", "other"));
     kubernetes.wait_for_message("topic/foreign", "is not among the manifests");
     kubernetes.kubectl("delete kafkauser/billing topic/events topic/foreign replicator/copy");

@@ -67,7 +67,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Counts what exists, and what the topics before this one by name will add, so that two cannot both take the last room.
+    /// Counts what exists and what the topics before this one by name will add, so two cannot both take the last room.
     fn check_partitions(&self, tenant: &Tenant) -> Result<(), Refusal> {
         let (Topic { header, name, link, partitions, .. }, all, peers) =
             (self.topic, &self.seen.all, self.context.peers);

@@ -81,7 +81,7 @@ impl Observation<'_> {
 }
 
 impl Planner<'_> {
-    /// Returns whether a new password goes to the idle login. Without `overlap`, that is how clients get back to the first.
+    /// Returns whether a new password goes to the idle login. Without `overlap`, it leads back to the first.
     pub(super) fn takes_turns(&self, scram: &Scram) -> bool {
         scram.overlap.is_some() || self.seen.live() == Side::Second
     }
