@@ -139,9 +139,6 @@ fn three_tenants_onboard_themselves_and_none_can_disturb_another() {
         login("shipping") == ["shipping.app+b".to_owned(), aws.password_of("shipping.app+b")]
     });
 
-    kubernetes.kubectl("patch secret chosen -n audit -p {\"stringData\":{\"password\":\"chosen-again\"}}");
-    kubernetes.wait_for("the new password", || aws.password_of("audit.app") == "chosen-again");
-    assert!(!kubernetes.kubectl("get kafkausers,events -A -o json").contains("chosen-"));
     kubernetes.kubectl("delete --as billing -n billing topics,kafkausers,mqttbrokers --field-selector metadata.name!=billing.app,metadata.name!=billing.events");
 
     for running in &mut producers {
@@ -151,6 +148,12 @@ fn three_tenants_onboard_themselves_and_none_can_disturb_another() {
         assert!(!running.has_ended() && !running.stdout().contains("producer_send_error"), "{}", running.stdout());
         eprintln!("{} records were acknowledged, and no send failed", acknowledged(running));
     }
+
+    // This comes last because audit has no overlap, so its own producer can open no further connection.
+    kubernetes.kubectl("patch secret chosen -n audit -p {\"stringData\":{\"password\":\"chosen-again\"}}");
+    kubernetes.wait_for("the new password", || aws.password_of("audit.app") == "chosen-again");
+    assert!(!kubernetes.kubectl("get kafkausers,events -A -o json").contains("chosen-"));
+    wait_for_outcome(aws, &["audit.app", "chosen-again"].map(String::from), "audit.events", "producer_send_success");
 }
 
 #[test]
