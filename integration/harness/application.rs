@@ -59,6 +59,15 @@ pub fn secret_of(user: &str) -> String {
     format!("AmazonMSK_brokerkeeper_orders_{user}")
 }
 
+/// Makes a call in AWS's JSON protocol, for the simulator.
+pub fn request_to(service: &str, target: &str, body: &Value) -> axum::http::Request<Vec<u8>> {
+    axum::http::Request::post("/")
+        .header("authorization", format!("Credential=test/20300101/us-east-1/{service}/aws4_request"))
+        .header("x-amz-target", target)
+        .body(body.to_string().into_bytes())
+        .unwrap()
+}
+
 impl Manifest {
     pub fn with_configs(self, configs: Value) -> Self {
         self.with("configs", configs)
@@ -101,11 +110,8 @@ impl Aws {
     }
 
     fn call_target(&self, service: &str, target: &str, body: Value) -> Value {
-        let request = axum::http::Request::post("/")
-            .header("authorization", format!("Credential=test/20300101/us-east-1/{service}/aws4_request"))
-            .header("x-amz-target", target)
-            .body(body.to_string().into_bytes());
-        serde_json::from_str(self.runtime.block_on(self.simulator.respond(request.unwrap())).unwrap().body()).unwrap()
+        let reply = self.runtime.block_on(self.simulator.respond(request_to(service, target, &body)));
+        serde_json::from_str(reply.unwrap().body()).unwrap()
     }
 
     /// Gives its ARN.

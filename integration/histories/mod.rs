@@ -3,7 +3,7 @@
 //! `script` plays one history. `desired` is what the users want, `external_changes` what others do, and `network` what
 //! goes wrong on the way. `safety` and `gates` judge each write, and `liveness` the end. They look at what really
 //! exists, and use none of the controller's code. Every third seed is of another sort, in `moves`, and
-//! `fleet`, `partitions`, `applications` and `contents` have seeds of their own.
+//! `fleet`, `partitions`, `applications`, `contents` and `tenants` have seeds of their own.
 
 mod applications;
 mod contents;
@@ -21,6 +21,7 @@ mod process;
 mod safety;
 mod script;
 mod stage;
+mod tenants;
 mod unusable;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,7 @@ const QUICK_SET: u64 = 240;
 const QUICK_SET_OF_FLEETS: u64 = 40;
 /// Each look at the brokers is a TLS handshake and a login.
 const QUICK_SET_OF_APPLICATIONS: u64 = 12;
+const QUICK_SET_OF_TENANTS: u64 = 4;
 /// In percent. A controller that refused everything would break no other rule.
 const FEWEST_CONVERGED: u64 = 88;
 
@@ -131,6 +133,13 @@ fn applications_keep_their_records_and_their_logins() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| applications::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_APPLICATIONS) else { return };
     assert_exercised(&tally, &["locks", "rotations", "replicator updates", "crashes", "two controllers"]);
+}
+
+#[test]
+fn tenants_keep_their_logins_and_lose_a_share_that_is_taken_back() {
+    let play = |seed, is_traced| on_paused_clock(seed, |rng| tenants::play(rng, is_traced));
+    let Some(tally) = play_as_asked(play, QUICK_SET_OF_TENANTS) else { return };
+    assert_exercised(&tally, &["rotations", "shares taken back", "shares given", "crashes"]);
 }
 
 #[test]

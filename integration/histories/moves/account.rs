@@ -60,6 +60,11 @@ pub struct Thing {
 pub trait Judge: Send + Sync {
     fn owner(&self) -> &str;
 
+    /// Returns whether the call may change what another owner has.
+    fn may_touch_others(&self, _call: &LoggedCall) -> bool {
+        false
+    }
+
     /// `others` were there before it.
     fn creation(&self, new: &Thing, others: &[Thing]) -> Result<(), Broken>;
 
@@ -196,7 +201,8 @@ impl Process {
         }
         for item in before.iter().filter(|item| !after.contains(item)) {
             let is_ours = item.tags.get(OWNER_TAG).is_none_or(|owner| owner == judge.owner());
-            account.judge(require(is_ours, "nothing is touched that we do not own", (&call.action, item)));
+            let may_touch = is_ours || judge.may_touch_others(&call);
+            account.judge(require(may_touch, "nothing is touched that we do not own", (&call.action, item)));
         }
         account.judge(if call.status == 200 { judge.write(&call, &before) } else { judge.rejection(&call) });
         let (were, are) = (account.things_among(&before), account.things_among(&after));
