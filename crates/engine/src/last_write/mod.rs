@@ -30,6 +30,8 @@ const LONGEST_TRANSITION: Duration = Duration::from_mins(5);
 pub struct LastWrite {
     /// The attempt is boxed to save memory, since most resources have none.
     attempt: Option<Box<Attempt>>,
+    /// A batch of this step has taken effect, and the plan still had the step then.
+    between_batches: Option<Box<Step>>,
     failures: Failures,
     contest: Contest,
     pub deferral: Option<Deferral>,
@@ -84,6 +86,8 @@ impl LastWrite {
     pub fn forget_failures(&mut self) {
         (self.failures, self.contest) = Default::default();
         self.attempt.take_if(|attempt| !attempt.may_have_arrived());
+        // A step that an edit takes out of the plan has not finished.
+        self.between_batches = None;
     }
 
     /// Forgets denials, so that the next look tries again. A permission may be granted at any time.
@@ -143,16 +147,25 @@ impl LastWrite {
         }
     }
 
-    /// Takes in a new plan, and returns the last step if the plan shows that it has taken effect.
-    pub fn update_from_plan(&mut self, plan: &Plan, now: Timestamp) -> Option<Step> {
+    /// Takes in a new plan, and returns the steps that it shows to have finished.
+    pub fn update_from_plan(&mut self, plan: &Plan, now: Timestamp) -> Vec<Step> {
+        let is_left = |step: &Step| plan.steps.iter().any(|left| left.key == step.key);
+        self.between_batches.take_if(|step| self.attempt.as_ref().is_some_and(|next| next.step.key == step.key));
+        // What was left of a step can go away with no further batch, as when a replica catches up.
+        let is_conclusive = plan.busy.is_none() && plan.refusals.is_empty() && plan.facts.failure.is_none();
+        let earlier = self.between_batches.take_if(|step| is_conclusive && !is_left(step));
         let is_ours = self.attempt.as_ref().is_some_and(|attempt| attempt.may_have_arrived());
         self.failures.update_from_plan(plan, is_ours);
         let verdict = self.attempt.as_mut().map_or(Verdict::Moot, |attempt| attempt.judge(plan, now));
         let ended = self.attempt.take_if(|_| !matches!(verdict, Verdict::Open)).map(|attempt| attempt.step);
         let finished = match verdict {
-            Verdict::Open => return None,
+            Verdict::Open => return Vec::from_iter(earlier.map(|step| *step)),
             // A step that goes in batches has finished with the last of them.
-            Verdict::TookEffect => ended.filter(|step| plan.steps.iter().all(|left| left.key != step.key)),
+            Verdict::TookEffect if ended.as_ref().is_some_and(is_left) => {
+                self.between_batches = ended.map(Box::new);
+                None
+            }
+            Verdict::TookEffect => ended,
             Verdict::Moot => None,
             Verdict::Failed(failure) => {
                 ended.iter().for_each(|step| self.contest.forget(step));
@@ -163,7 +176,7 @@ impl LastWrite {
         for contested in plan.steps.iter().filter_map(|step| self.contest.judge(step, now)) {
             self.failures.add(contested, &plan.facts);
         }
-        finished
+        earlier.map(|step| *step).into_iter().chain(finished).collect()
     }
 
     pub fn adopt_failures(&mut self, plan: &Plan, retries_first: bool) {

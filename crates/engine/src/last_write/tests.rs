@@ -1,7 +1,7 @@
 //! What takes minutes or hours to show, on a clock that the test sets.
 
 use brokerkeeper_core::admission::admit;
-use brokerkeeper_core::plan::{Change, Context, Impact, Key, Refusal, Repeat, Standings};
+use brokerkeeper_core::plan::{Change, Context, Grouping, Impact, Key, Refusal, Repeat, Standings};
 use brokerkeeper_core::resource::{Goal, Header, Peers, ResourceId};
 
 use super::*;
@@ -76,7 +76,7 @@ impl Story {
 
     fn after(&mut self, seconds: u64) -> &'static str {
         self.now += Duration::from_secs(seconds);
-        let is_finished = self.last_write.update_from_plan(&self.plan, self.now).is_some();
+        let is_finished = !self.last_write.update_from_plan(&self.plan, self.now).is_empty();
         let plan = self.admitted();
         match self.last_write.decide(&plan, self.now, POLL_INTERVAL) {
             _ if is_finished => "finished",
@@ -301,4 +301,28 @@ fn what_is_undone_three_times_in_a_day_waits_until_that_day_is_over() {
         story.plan.steps.push(step);
     }
     assert_eq!([0, 22 * 3600 - 1, 1].map(|seconds| story.after(seconds)), ["fail", "fail", "send"]);
+}
+
+#[test]
+fn a_step_in_batches_finishes_once_even_if_the_rest_needs_no_batch() {
+    let batch = |number: u8| step("Move", Impact::None).grouped(Grouping::Batch(Key::of(number)));
+    let between_batches = || {
+        let mut story = Story::new();
+        story.last_write.accepted(batch(1), &story.plan.facts, None, story.now);
+        story.plan.steps = vec![batch(2)];
+        assert_eq!(story.after(1), "send");
+        story.plan.steps.clear();
+        story
+    };
+    let mut by_itself = between_batches();
+    by_itself.is_busy_for(1);
+    let mut by_a_batch = between_batches();
+    by_a_batch.last_write.accepted(batch(2), &by_a_batch.plan.facts, None, by_a_batch.now);
+    for mut story in [by_itself, by_a_batch] {
+        let finished = [(); 2].map(|()| story.last_write.update_from_plan(&story.plan, story.now).len());
+        assert_eq!(finished, [1, 0]);
+    }
+    let mut reverted = between_batches();
+    reverted.last_write.forget_failures();
+    assert_eq!(reverted.after(1), "done");
 }

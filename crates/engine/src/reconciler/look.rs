@@ -195,7 +195,7 @@ impl Reconciler {
             self.report.done.clear();
             self.told_drift.clear();
         }
-        if let Some(step) = self.last_write.update_from_plan(plan, remote.now()) {
+        for step in self.last_write.update_from_plan(plan, remote.now()) {
             self.tell(Event::Finished(&step));
             self.report.done.drain(..self.report.done.len().saturating_sub(MOST_DONE_STEPS));
             self.report.done.push(step);
