@@ -59,7 +59,7 @@ pub fn secret_of(user: &str) -> String {
     format!("AmazonMSK_brokerkeeper_orders_{user}")
 }
 
-/// Makes a call in AWS's JSON protocol, for the simulator.
+/// Builds a request in AWS's JSON protocol, for the simulator.
 pub fn request_to(service: &str, target: &str, body: &Value) -> axum::http::Request<Vec<u8>> {
     axum::http::Request::post("/")
         .header("authorization", format!("Credential=test/20300101/us-east-1/{service}/aws4_request"))

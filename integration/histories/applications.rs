@@ -91,10 +91,6 @@ impl Judge for Site {
         require(others.iter().all(|other| other.name != new.name), "no cluster is made twice", new)
     }
 
-    fn deletion(&self, gone: &Thing) -> Result<(), Broken> {
-        require(false, "no cluster is deleted", gone)
-    }
-
     fn write(&self, call: &LoggedCall, before: &[Item]) -> Result<(), Broken> {
         require(
             call.service == "ssm" || !(call.action.starts_with("Delete") || call.action.contains("Disassociate")),

@@ -11,7 +11,7 @@ use brokerkeeper_sim::Item;
 use fastrand::Rng;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::moves::account::{Account, IN_FLIGHT, Judge, Thing};
+use super::moves::account::{Account, IN_FLIGHT, Judge};
 use super::process::{Process, declare};
 use super::script::Outcome;
 use super::stage::{Broken, OWNER, require};
@@ -41,14 +41,6 @@ struct Site {
 impl Judge for Site {
     fn owner(&self) -> &str {
         OWNER
-    }
-
-    fn creation(&self, new: &Thing, others: &[Thing]) -> Result<(), Broken> {
-        require(others.is_empty(), "there is one cluster", new)
-    }
-
-    fn deletion(&self, gone: &Thing) -> Result<(), Broken> {
-        require(false, "no cluster is deleted", gone)
     }
 
     fn write(&self, call: &LoggedCall, before: &[Item]) -> Result<(), Broken> {

@@ -10,7 +10,7 @@ use brokerkeeper_engine::rules::Rules;
 use fastrand::Rng;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::moves::account::{Account, IN_FLIGHT, Judge, Thing};
+use super::moves::account::{Account, IN_FLIGHT, Judge};
 use super::process::{Process, declare};
 use super::script::Outcome;
 use super::stage::{Broken, require};
@@ -19,9 +19,9 @@ use crate::harness::*;
 const LONG_ENOUGH: Duration = Duration::from_hours(6);
 const OVERLAP: Duration = Duration::from_mins(15);
 /// How long MSK may take to know a new password.
-const SPREAD: Duration = Duration::from_mins(10);
+const PROPAGATION_TIME: Duration = Duration::from_mins(10);
 /// How often the client reads its secret, which is also how far its times can be off.
-const GLANCE: Duration = Duration::from_secs(10);
+const READ_INTERVAL: Duration = Duration::from_secs(10);
 const READER: &str = "shipping.labels";
 const TOPIC: &str = "billing.invoices";
 
@@ -35,14 +35,6 @@ impl Judge for Owner {
     fn may_touch_others(&self, call: &LoggedCall) -> bool {
         // A tenant attaches its own secrets to the platform's cluster.
         call.action == "BatchAssociateScramSecret"
-    }
-
-    fn creation(&self, new: &Thing, others: &[Thing]) -> Result<(), Broken> {
-        require(others.is_empty(), "no cluster is made twice", new)
-    }
-
-    fn deletion(&self, gone: &Thing) -> Result<(), Broken> {
-        require(false, "no cluster is deleted", gone)
     }
 }
 
@@ -108,13 +100,13 @@ async fn watch_logins(account: &Account) -> Result<(), Broken> {
         if last_current.insert(current.clone(), now).is_none() && last_current.len() > 1 {
             account.count("rotations");
             let age = now - first_stored[&current];
-            require(age + GLANCE >= SPREAD, "clients move only once MSK knows the password", age)?;
+            require(age + READ_INTERVAL >= PROPAGATION_TIME, "clients move only once MSK knows the password", age)?;
         }
         for (login, seen) in &last_current {
             let works = stored.iter().flatten().any(|one| one == login);
             require(works || now - *seen >= OVERLAP, "a login works for the whole overlap", now - *seen)?;
         }
-        sleep(GLANCE).await;
+        sleep(READ_INTERVAL).await;
     }
 }
 
@@ -185,7 +177,7 @@ async fn live(mut site: Site, mut rng: Rng) -> Result<(), Broken> {
     // One rotation may be under way, and another behind it. Each waits for MSK and then for the overlap.
     for _ in 0..5 {
         site.sync("shipping").await?;
-        sleep(OVERLAP + GLANCE).await;
+        sleep(OVERLAP + READ_INTERVAL).await;
     }
     site.check_share()?;
     let seen = lock(&account.state).tally.get("rotations").copied().unwrap_or(0);

@@ -28,7 +28,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::controller::IDLE_INTERVAL;
-use super::moves::account::{Account, IN_FLIGHT, Judge, Thing};
+use super::moves::account::{Account, IN_FLIGHT, Judge};
 use super::process::engine;
 use super::script::Outcome;
 use super::stage::{Broken, OWNER, require};
@@ -52,14 +52,6 @@ struct Owner(&'static str);
 impl Judge for Owner {
     fn owner(&self) -> &str {
         self.0
-    }
-
-    fn creation(&self, new: &Thing, others: &[Thing]) -> Result<(), Broken> {
-        require(others.is_empty(), "no cluster is made twice", new)
-    }
-
-    fn deletion(&self, gone: &Thing) -> Result<(), Broken> {
-        require(false, "no cluster is deleted", gone)
     }
 }
 

@@ -65,10 +65,14 @@ pub trait Judge: Send + Sync {
         false
     }
 
-    /// `others` were there before it.
-    fn creation(&self, new: &Thing, others: &[Thing]) -> Result<(), Broken>;
+    /// `others` were there before it. The default suits a history of one cluster.
+    fn creation(&self, new: &Thing, others: &[Thing]) -> Result<(), Broken> {
+        require(others.is_empty(), "no cluster is made twice", new)
+    }
 
-    fn deletion(&self, gone: &Thing) -> Result<(), Broken>;
+    fn deletion(&self, gone: &Thing) -> Result<(), Broken> {
+        require(false, "no cluster is deleted", gone)
+    }
 
     /// Of any write that AWS has accepted.
     fn write(&self, _call: &LoggedCall, _before: &[Item]) -> Result<(), Broken> {

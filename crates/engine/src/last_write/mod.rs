@@ -30,7 +30,7 @@ const LONGEST_TRANSITION: Duration = Duration::from_mins(5);
 pub struct LastWrite {
     /// The attempt is boxed to save memory, since most resources have none.
     attempt: Option<Box<Attempt>>,
-    /// A batch of this step has taken effect, and the plan still had the step then.
+    /// The step whose latest batch has taken effect, while the plan still lists more of it.
     between_batches: Option<Box<Step>>,
     failures: Failures,
     contest: Contest,
@@ -150,16 +150,17 @@ impl LastWrite {
     /// Takes in a new plan, and returns the steps that it shows to have finished.
     pub fn update_from_plan(&mut self, plan: &Plan, now: Timestamp) -> Vec<Step> {
         let is_left = |step: &Step| plan.steps.iter().any(|left| left.key == step.key);
+        // Once the next batch is sent, its attempt tells when the step has finished.
         self.between_batches.take_if(|step| self.attempt.as_ref().is_some_and(|next| next.step.key == step.key));
-        // What was left of a step can go away with no further batch, as when a replica catches up.
+        // A step can also leave the plan with no further batch sent.
         let is_conclusive = plan.busy.is_none() && plan.refusals.is_empty() && plan.facts.failure.is_none();
-        let earlier = self.between_batches.take_if(|step| is_conclusive && !is_left(step));
+        let earlier = self.between_batches.take_if(|step| is_conclusive && !is_left(step)).map(|step| *step);
         let is_ours = self.attempt.as_ref().is_some_and(|attempt| attempt.may_have_arrived());
         self.failures.update_from_plan(plan, is_ours);
         let verdict = self.attempt.as_mut().map_or(Verdict::Moot, |attempt| attempt.judge(plan, now));
         let ended = self.attempt.take_if(|_| !matches!(verdict, Verdict::Open)).map(|attempt| attempt.step);
         let finished = match verdict {
-            Verdict::Open => return Vec::from_iter(earlier.map(|step| *step)),
+            Verdict::Open => return Vec::from_iter(earlier),
             // A step that goes in batches has finished with the last of them.
             Verdict::TookEffect if ended.as_ref().is_some_and(is_left) => {
                 self.between_batches = ended.map(Box::new);
@@ -176,7 +177,7 @@ impl LastWrite {
         for contested in plan.steps.iter().filter_map(|step| self.contest.judge(step, now)) {
             self.failures.add(contested, &plan.facts);
         }
-        earlier.map(|step| *step).into_iter().chain(finished).collect()
+        earlier.into_iter().chain(finished).collect()
     }
 
     pub fn adopt_failures(&mut self, plan: &Plan, retries_first: bool) {
