@@ -81,10 +81,10 @@ fn a_token_of_the_first_release_no_longer_approves_and_the_wait_says_so() {
 }
 
 #[test]
-fn the_token_that_plan_prints_for_a_new_user_carries_the_whole_rollout() {
+fn the_token_that_plan_prints_for_an_upgrade_with_a_new_user_carries_the_whole_rollout() {
     for broker in [telemetry(), telemetry().with_volume()] {
         let aws = Aws::having(&broker);
-        let edit = broker.with_user("dashboard").asking("required");
+        let edit = broker.with_user("dashboard").with("version", "2.0.21").asking("required");
         let (planned, approved) = (aws.plan(&edit).remove(0), aws.approved("plan", &edit));
         aws.inject(Fault::new("DescribeInstanceAttribute", Effect::Deny).sometimes(100));
         let synced = aws.run("sync -o json --timeout 30s", &approved).succeeds().reports().remove(0);

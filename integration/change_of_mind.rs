@@ -53,7 +53,7 @@ fn the_instance_that_still_has_the_elastic_ip_outlives_a_second_edit() {
     cut_short(&aws, "AssociateAddress", "sync", &telemetry().with("version", "2.0.21"));
     aws.control(Control::ClearLog);
     aws.sync(&telemetry().with("version", "2.0.22")).succeeds();
-    assert_eq!(aws.writes()[..3], ["AssociateAddress", "TerminateInstances", "RunInstances"]);
+    assert_eq!(aws.writes()[..4], ["AssociateAddress", "TerminateInstances", "CreateSecret", "RunInstances"]);
 }
 
 #[test]

@@ -55,6 +55,8 @@ fn quiet_brokers_are_read_in_batches() {
     aws.run("plan --exit-code", &brokers[..]).succeeds();
     let mut calls: Vec<_> = aws.simulator.calls().iter().map(label).collect();
     calls.sort();
+    // A listing lags too far to show which credentials a broker has been sent.
+    assert_eq!(calls.extract_if(.., |call| call == "DescribeSecret").count(), brokers.len());
     assert_eq!(
         calls,
         [
@@ -153,7 +155,7 @@ fn two_tasks_at_once_double_nothing() {
     let before = aws.estate();
     // Here an operation can end before the slower task has read the edit, and it would undo that.
     aws.inject(Fault::new("*", Effect::Throttle).sometimes(100));
-    aws.declare(&manifests("num.partitions=6", 6, telemetry().with_user("dashboard"))[..]);
+    aws.declare(&manifests("num.partitions=6", 6, telemetry().with_user("dashboard").with("version", "2.0.21"))[..]);
     wait_until("both have the edit", || tasks.iter().all(|task| task.logged("manifests loaded").len() == 2));
     aws.control(Control::ClearFaults);
     wait_until("the edit", || accepted(&aws, "UpdateBrokerCount") == 5 && accepted(&aws, "TerminateInstances") > 0);
@@ -163,7 +165,7 @@ fn two_tasks_at_once_double_nothing() {
     assert_eq!(
         ["CreateClusterV2", "UpdateClusterConfiguration", "UpdateBrokerCount", "CreateSecret"]
             .map(|action| accepted(&aws, action)),
-        [5, 5, 5, 3]
+        [5, 5, 5, 6]
     );
     assert_eq!(elements(&aws.ec2("DescribeInstances"), "instanceId").len(), 2);
     assert_eq!((before.addresses.len(), before.volumes.len()), (1, 1));

@@ -263,7 +263,8 @@ fn each_field_of_a_broker_is_applied_or_refused_by_name() {
             }
             "authentication.jwt.jwksURL" | "authentication.http.url" => edited.with(&path, "https://example.com/a"),
             "authentication.jwt.issuer" | "authentication.jwt.audience" => edited.with(&path, "other"),
-            "extraConfigFrom" => edited.with(&path, [secret("other")]),
+            "sessions.queueSize" => edited.with(&path, 16),
+            "extraConfigFrom" | "usersFrom" => edited.with(&path, [secret("other")]),
             "metrics.port" => edited.with(&path, 9884),
             "ec2.rootVolumeSize" => edited.with(&path, 20),
             "ec2.monitoringIngress" => edited.with(&path, json!([{"cidr": "10.0.0.0/8"}])),

@@ -149,7 +149,7 @@ fn a_removed_user_does_not_queue_behind_other_rollouts() {
         holds(&reports[0]).concat().into_iter().filter(|code| *code != "pending").map(str::to_owned).collect::<Vec<_>>()
     };
     assert_eq!(planned(telemetry()), [""; 0]);
-    assert!(planned(telemetry().with_user("joiner")).contains(&"wave".to_owned()));
+    assert!(planned(telemetry().with("version", "2.0.21")).contains(&"wave".to_owned()));
 }
 
 #[test]

@@ -26,7 +26,8 @@ fn one_edit_cannot_remove_an_approval_and_make_the_change_that_it_guarded() {
         aws.control(Control::ClearLog);
         aws.run("plan", &after[..]).says(LIFT).says("brokerkeeper.dev/approval");
         aws.run("sync --exit-when-held", &after[..]).exits(3).says("approved-plan=");
-        assert_eq!(aws.all_writes(), [""; 0], "{}", after[0].0);
+        // A broker's next revision is stored ahead, which changes nothing for its clients.
+        assert!(aws.all_writes().iter().all(|write| write == "CreateSecret"), "{}", after[0].0);
 
         after[0] = after[0].clone().annotated(APPROVED, &aws.token("plan", &after[..]));
         aws.sync(&after[..]).succeeds();

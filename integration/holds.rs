@@ -67,7 +67,7 @@ fn a_dead_instance_is_replaced_while_the_removal_of_ingress_awaits_approval() {
 fn a_launch_at_the_end_of_the_window_leaves_the_handover_to_the_next_window() {
     for broker in [telemetry(), telemetry().with_volume()] {
         let aws = Aws::having(&broker);
-        let (before, edit) = (aws.estate(), broker.with_user("dashboard").annotated(WINDOW, "Sat 02:00-06:00 UTC"));
+        let (before, edit) = (aws.estate(), broker.with("version", "2.0.21").annotated(WINDOW, "Sat 02:00-06:00 UTC"));
         aws.set_clock("2030-01-05T05:58:00Z");
         aws.slow_down();
         aws.run("sync --no-wait", &edit).exits(3);

@@ -113,7 +113,7 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
         acls("num.partitions=3"),
         grown.with(SECRETS, json!([])).with(VERSION, "3.9.x"),
         connection("clients"),
-        broker().with_user("dashboard").with("ec2.elasticIP", false),
+        broker().with_user("dashboard").with("version", "2.0.21").with("ec2.elasticIP", false),
     ];
 
     let aws = Aws::new();

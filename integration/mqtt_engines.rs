@@ -182,7 +182,7 @@ fn what_an_engine_lacks_is_refused_by_name() {
     for (manifest, message) in [
         (listener(nanomq(), "clientCertificates", clients.clone()), "clientCertificates, which nanomq cannot"),
         (listener(nanomq(), "tlsVersions", json!(["TLSv1.3"])), "tlsVersions, which nanomq cannot"),
-        (listener(emqx(), "clientCertificates", revoking), "revocationList, which emqx cannot"),
+        (listener(emqx(), "clientCertificates", revoking), "for something else, which emqx cannot"),
         (listener(anybody, "clientCertificates", clients.clone()), "cannot be combined with users"),
         (listener(telemetry(), "tlsVersions", json!(["TLSv1.2"])), "without TLSv1.3, which mosquitto cannot"),
         (

@@ -42,7 +42,12 @@ pub fn rendering_of(manifest: &Manifest) -> String {
     let aws = Aws::new();
     aws.control(Control::Assume { arn: "key".into(), properties: String::new() });
     aws.sync(manifest).succeeds();
-    let bundle = &revision_in(&aws.user_data())["bundle"];
+    let mut bundle = revision_in(&aws.user_data())["bundle"].take();
+    let files = bundle["files"].as_object_mut().unwrap();
+    files.remove(".trial.conf");
+    let acl = aws.credentials().map(|mut stored| stored["acl"]["files"].take()).unwrap_or_default();
+    files.extend(acl.as_object().into_iter().flatten().map(|(name, text)| (name.clone(), json!([text]))));
+    files.sort_keys();
     let text = |pieces: &Value| {
         pieces
             .as_array()

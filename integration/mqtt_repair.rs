@@ -19,7 +19,7 @@ fn ingress_tags_and_the_volume_change_in_place() {
 fn the_old_port_stays_open_until_the_old_instance_is_gone() {
     let aws = Aws::having(&telemetry());
     aws.sync(&telemetry().with("listeners", json!([{"port": 1884}]))).succeeds();
-    let writes = aws.writes();
+    let writes = Vec::from_iter(aws.writes().into_iter().filter(|write| write != "DeleteSecret"));
     assert_eq!(
         (writes[0].as_str(), writes.last().unwrap().as_str()),
         ("AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress")
@@ -91,7 +91,7 @@ fn a_private_broker_keeps_its_address_too() {
     let private = || telemetry().with("ec2.elasticIP", false);
     let aws = Aws::having(&private());
     let before = aws.run("status -o json", &private()).reports()[0]["endpoints"].clone();
-    aws.sync(&private().with_user("dashboard")).succeeds();
+    aws.sync(&private().with("version", "2.0.21")).succeeds();
     let address = aws.calls("AssignPrivateIpAddresses")[0].body["PrivateIpAddress.1"].clone();
     assert_eq!(before, json!({"private": format!("tcp://{}:1883", address.as_str().unwrap())}));
     assert!(aws.estate().addresses.is_empty());
@@ -141,7 +141,18 @@ fn while_a_revision_has_failed_an_instance_that_dies_is_replaced_by_the_last_goo
         }
         aws.control(Control::ClearLog);
         aws.sync(&good).succeeds();
-        assert_eq!(aws.writes(), ["DeleteTags", "DeleteSecret", "TagResource", "DeleteSecret"]);
+        assert_eq!(
+            aws.writes(),
+            [
+                "PutSecretValue",
+                "CreateTags",
+                "TagResource",
+                "DeleteSecret",
+                "DeleteTags",
+                "DeleteSecret",
+                "DeleteSecret"
+            ]
+        );
     }
 }
 
@@ -160,15 +171,17 @@ fn generated_passwords_stay_for_as_long_as_the_data_volume() {
     let manifest = telemetry().with_volume();
     let aws = Aws::having(&manifest);
     let password = aws.password("vehicle");
+    let passwords_deleted =
+        || aws.calls("DeleteSecret").iter().filter(|call| call.resource.contains("/users/")).count();
     aws.run("delete --yes", &manifest).succeeds();
     aws.advance(HOUR);
     aws.run("sync --prune --owner default", &orders()).succeeds().never_says("telemetry");
-    assert_eq!((aws.password("vehicle"), aws.calls("DeleteSecret").len()), (password, 0));
+    assert_eq!((aws.password("vehicle"), passwords_deleted()), (password, 0));
 
     aws.ec2(&format!("DeleteVolume&VolumeId={}", aws.estate().volumes[0]));
     aws.advance(HOUR);
     aws.run("sync --prune --owner default", &orders()).succeeds();
-    assert_eq!(aws.calls("DeleteSecret").len(), 2);
+    assert_eq!(passwords_deleted(), 2);
 }
 
 #[test]

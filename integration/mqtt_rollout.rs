@@ -9,15 +9,15 @@ fn cannot_start(action: &str) -> Fault {
 }
 
 #[test]
-fn a_new_user_is_a_new_instance_behind_the_same_addresses() {
+fn an_upgrade_is_a_new_instance_behind_the_same_addresses() {
     let aws = Aws::having(&telemetry());
-    let (before, edited) = (aws.estate(), telemetry().with_user("dashboard"));
+    let (before, edited) = (aws.estate(), telemetry().with("version", "2.0.21"));
     let endpoints = || aws.run("status -o json", &edited).reports()[0]["endpoints"].clone();
     let endpoints_before = endpoints();
     let planned = &aws.plan(&edited)[0];
-    assert_eq!(planned["steps"][1]["because"], json!(["It replaces the instance: user `dashboard` added."]));
+    assert_eq!(planned["steps"][1]["because"], json!(["It replaces the instance: spec.image changed."]));
 
-    aws.sync(&edited).succeeds().never_says(&aws.password("dashboard"));
+    aws.sync(&edited).succeeds();
     assert_eq!(
         aws.writes(),
         [
@@ -27,7 +27,8 @@ fn a_new_user_is_a_new_instance_behind_the_same_addresses() {
             "CreateTags",
             "AssignPrivateIpAddresses",
             "AssociateAddress",
-            "TerminateInstances"
+            "TerminateInstances",
+            "DeleteSecret"
         ]
     );
     assert_eq!(aws.writes(), steps(planned));
@@ -105,6 +106,8 @@ fn a_rotated_or_missing_secret_is_noticed() {
     let aws = Aws::having(&telemetry());
     aws.rotate("vehicle", "rotated");
     aws.run("plan", &telemetry()).says("password of user `vehicle` changed").never_says("rotated");
+    aws.sync(&telemetry()).succeeds();
+    aws.control(Control::ClearLog);
     aws.assert_refused(
         &telemetry().plus("users", json!({"name": "other", "passwordFrom": {"secretsManager": "missing"}})),
         "spec.users.other",
@@ -128,7 +131,7 @@ fn a_revision_that_fails_is_removed_and_not_launched_again() {
         .says("did not start: it failed while checking the broker")
         .says("| Unknown configuration variable")
         .says("goes on serving");
-    assert_eq!(aws.writes(), ["RunInstances", "CreateTags", "TerminateInstances", "CreateSecret"]);
+    assert_eq!(aws.writes(), ["CreateSecret", "RunInstances", "CreateTags", "TerminateInstances", "CreateSecret"]);
     assert_eq!(aws.estate(), before);
 
     aws.advance(48 * HOUR);
@@ -146,6 +149,7 @@ fn a_revision_that_fails_on_the_volume_gives_it_back() {
     assert_eq!(
         aws.writes(),
         [
+            "CreateSecret",
             "RunInstances",
             "StopInstances",
             "DetachVolume",
@@ -183,7 +187,7 @@ fn an_edit_that_is_taken_back_in_mid_rollout_leaves_the_old_instance() {
 }
 
 /// Kills the sync while AWS holds back the reply to its first call, then to its second, and so on.
-fn kill_after_each_call(start: Option<Manifest>, edited: Manifest) {
+fn kill_after_each_call(start: Option<Manifest>, edited: Manifest, launches: usize) {
     for survived in 0.. {
         // With instant operations there is no polling, so each run makes the same calls.
         let aws = Aws::with_timing(|timing| timing.operation = std::time::Duration::ZERO);
@@ -194,12 +198,21 @@ fn kill_after_each_call(start: Option<Manifest>, edited: Manifest) {
         let sync = aws.start("sync", &edited);
         wait_until("the held call", || aws.simulator.calls().len() > survived as usize || !sync.stdout().is_empty());
         if aws.simulator.calls().len() <= survived as usize {
-            assert!(survived > 30, "a rollout has more calls than {survived}");
+            assert!(survived > 30, "it has more calls than {survived}");
             return;
         }
         drop(sync);
         aws.sync(&edited).succeeds();
-        assert_eq!(aws.calls("RunInstances").len(), 1, "killed after call {survived}");
+        assert_eq!(aws.calls("RunInstances").len(), launches, "killed after call {survived}");
+        let users = edited.0["spec"]["users"].as_array().into_iter().flatten();
+        let declared = users.map(|user| format!("spec.users.{}", user["name"].as_str().unwrap()));
+        let secrets = aws.items("secret");
+        let live = Vec::from_iter(secrets.iter().filter(|secret| secret.state.is_empty()));
+        let stored = live.iter().find(|secret| secret.id.contains("/credentials-")).unwrap();
+        let stored = aws.secrets_manager("GetSecretValue", json!({"SecretId": stored.id}))["SecretString"].take();
+        let stored: Value = serde_json::from_str(&unzipped(stored.as_str().unwrap())).unwrap();
+        assert!(stored["secrets"].as_object().unwrap().keys().cloned().eq(declared), "killed after call {survived}");
+        assert_eq!(live.len(), 2 + stored["secrets"].as_object().unwrap().len(), "killed after call {survived}");
         let after = aws.estate();
         assert_eq!((after.addresses.len(), after.volumes.len()), (1, 1), "killed after call {survived}");
         after.assert_succeeds(if start.is_some() { &before } else { &after });
@@ -209,7 +222,13 @@ fn kill_after_each_call(start: Option<Manifest>, edited: Manifest) {
 #[test]
 fn a_rollout_that_is_killed_after_any_call_ends_with_one_instance_one_address_and_the_same_volume() {
     let one_user = || telemetry().with_volume().with("users", json!([{"name": "vehicle"}])).with("acl", Value::Null);
-    kill_after_each_call(Some(one_user()), one_user().with("version", "2.0.21"));
+    kill_after_each_call(Some(one_user()), one_user().with("version", "2.0.21"), 1);
+}
+
+#[test]
+fn a_reload_that_is_killed_after_any_call_ends_with_the_declared_users_on_the_same_instance() {
+    let with = |user: &str| telemetry().with_volume().with("users", json!([{"name": user}])).with("acl", Value::Null);
+    kill_after_each_call(Some(with("old")), with("new"), 0);
 }
 
 #[test]
@@ -217,6 +236,7 @@ fn a_first_sync_that_is_killed_after_any_call_makes_nothing_twice() {
     kill_after_each_call(
         None,
         telemetry().with_volume().with("users", Value::Null).with("acl", Value::Null).with("allowAnonymous", true),
+        1,
     );
 }
 
@@ -225,6 +245,7 @@ fn lagging_reads_and_lost_replies_make_nothing_twice() {
     let aws = Aws::with_timing(|timing| timing.read_lag = timing.operation * 3);
     for action in [
         "CreateSecret",
+        "PutSecretValue",
         "CreateSecurityGroup",
         "AllocateAddress",
         "CreateVolume",
@@ -236,7 +257,7 @@ fn lagging_reads_and_lost_replies_make_nothing_twice() {
     aws.sync(&telemetry().with_volume()).succeeds();
     let before = aws.estate();
     assert_eq!((before.running.len(), before.idle.len(), before.addresses.len(), before.volumes.len()), (1, 0, 1, 1));
-    aws.sync(&telemetry().with_volume().with_user("dashboard")).succeeds();
+    aws.sync(&telemetry().with_volume().with_user("dashboard").with("version", "2.0.21")).succeeds();
     aws.estate().assert_succeeds(&before);
 }
 
@@ -251,7 +272,7 @@ fn a_replacement_waits_for_the_window_and_ingress_and_tags_do_not() {
     aws.run("sync --no-wait", &edited.with("tags.team", "fleet")).exits(3).says("the maintenance window");
     assert_eq!(
         aws.writes(),
-        ["CreateTags", "CreateTags", "CreateTags", "AuthorizeSecurityGroupIngress", "CreateSecret"]
+        ["CreateTags", "CreateTags", "CreateTags", "AuthorizeSecurityGroupIngress", "CreateSecret", "CreateSecret"]
     );
 }
 

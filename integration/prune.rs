@@ -141,7 +141,9 @@ fn a_password_that_another_broker_names_outlives_its_own() {
     let new_owner = new_owner.with("users", json!([{"name": "vehicle", "passwordFrom": {"secretsManager": name}}]));
     let aws = Aws::having(&telemetry());
     let password = aws.password("vehicle");
-    let without_the_user = telemetry().with("acl", Value::Null).with("users", json!([{"name": "ingest"}]));
+    let without_the_user = telemetry()
+        .with("acl", json!([{"allow": "subscribe", "topics": ["#"]}]))
+        .with("users", json!([{"name": "ingest"}]));
     aws.sync(&[without_the_user, new_owner.clone()]).succeeds().says("stays, since MqttBroker next refers to it");
     aws.run(PRUNE, &new_owner).succeeds();
     aws.run(&format!("{PRUNE} --max-deletes 0"), &new_owner)
@@ -149,7 +151,7 @@ fn a_password_that_another_broker_names_outlives_its_own() {
         .says("stays since MqttBroker next refers to it");
     assert_eq!(
         (aws.password("vehicle"), aws.estate().running.len(), aws.calls("DeleteSecret").len()),
-        (password, 1, 1)
+        (password, 1, 3)
     );
 }
 

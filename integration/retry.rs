@@ -69,7 +69,7 @@ fn an_edit_to_another_step_earns_no_try_and_one_to_that_step_does() {
 #[test]
 fn retry_launches_a_failed_revision_of_a_broker_once_more() {
     let (aws, edited) =
-        (Aws::having(&telemetry()), |retry: &str| telemetry().with_user("added").annotated(RETRY, retry));
+        (Aws::having(&telemetry()), |retry: &str| telemetry().with("version", "2.0.21").annotated(RETRY, retry));
     aws.inject(Fault::new("RunInstances", Effect::FailOperation { message: "It does not start".into() }).times(2));
     for (retry, launches) in [("1", 1), ("1", 1), ("2", 2), ("2", 2)] {
         aws.sync(&edited(retry)).exits(1).says("brokerkeeper.dev/retry");

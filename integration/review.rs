@@ -35,7 +35,7 @@ fn every_kind_has_its_price_and_a_delete_gives_it_back() {
         (cluster("express").on_express().annotated(REGION, "eu-west-1"), 893.52),
         // 0.75 x 730.
         (serverless("events"), 547.5),
-        // 0.0168 x 730 + 0.005 x 730 + 10 x 0.08 + 0.40.
+        // 0.0168 x 730 + 0.005 x 730 + 10 x 0.08 + 0.40 each for the password, the agent and the credentials.
         (
             telemetry()
                 .with_volume()
@@ -43,7 +43,7 @@ fn every_kind_has_its_price_and_a_delete_gives_it_back() {
                 .with("ec2.instanceType", "t4g.small")
                 .with("acl", Value::Null)
                 .with("users", json!([{"name": "one"}])),
-            17.11,
+            17.91,
         ),
     ] {
         let created = totals(&aws, "", &manifest);

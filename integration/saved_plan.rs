@@ -109,7 +109,7 @@ fn it_goes_on_after_any_step_for_every_kind() {
 
 #[test]
 fn a_rollout_that_fails_is_cleared_up_although_no_plan_had_those_steps() {
-    let (aws, edited) = (Aws::having(&telemetry().with_volume()), telemetry().with_volume().with_user("added"));
+    let (aws, edited) = (Aws::having(&telemetry().with_volume()), telemetry().with_volume().with("version", "2.0.21"));
     let serving = aws.estate().running;
     save(&aws, &edited);
     aws.inject(Fault::new("RunInstances", Effect::FailOperation { message: "It does not start".into() }));
@@ -171,7 +171,7 @@ fn a_saved_plan_rolls_out_a_broker_whose_every_step_needs_approval() {
     let guarded = telemetry().annotated("brokerkeeper.dev/approval", "always");
     let aws = Aws::having(&telemetry());
     aws.sync(&guarded).succeeds();
-    let edit = aws.approved("plan", &guarded.with_user("dashboard"));
+    let edit = aws.approved("plan", &guarded.with_user("dashboard").with("version", "2.0.21"));
     save(&aws, &edit);
     aws.run(APPLY, &edit).succeeds();
     aws.assert_converged(&edit);

@@ -156,7 +156,7 @@ fn a_step_that_waits_for_a_person_takes_no_place_and_holds_later_waves() {
 fn brokers_roll_by_wave_and_within_the_limit_and_a_bad_revision_stops_them() {
     let fleet = || [("a", 1), ("b", 1), ("c", 2)].map(|(name, wave)| telemetry().called(name).in_wave(wave));
     let aws = Aws::having(&fleet());
-    aws.run("sync --max-disruptions 1", &fleet().map(|broker| broker.with_user("added"))).succeeds();
+    aws.run("sync --max-disruptions 1", &fleet().map(|broker| broker.with("version", "2.0.21"))).succeeds();
     let writes = aws
         .simulator
         .calls()
@@ -169,7 +169,7 @@ fn brokers_roll_by_wave_and_within_the_limit_and_a_bad_revision_stops_them() {
 
     aws.control(Control::ClearLog);
     aws.inject(Fault::new("RunInstances", Effect::FailOperation { message: "It does not start".into() }).times(9));
-    aws.sync(&fleet().map(|broker| broker.with_user("other")))
+    aws.sync(&fleet().map(|broker| broker.with("version", "2.0.22")))
         .exits(1)
         .says("MqttBroker c: failed")
         .says("of wave 1, which is refused");

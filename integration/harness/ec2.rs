@@ -71,6 +71,13 @@ impl Aws {
         Estate::read(|action| self.ec2(action))
     }
 
+    /// The stored credentials of the last launch, if its revision reloads them.
+    pub fn credentials(&self) -> Option<Value> {
+        let name = self.user_data().split_once(r#""credentialsIn":""#)?.1.split('"').next()?.to_owned();
+        let stored = self.secrets_manager("GetSecretValue", json!({"SecretId": name}));
+        serde_json::from_str(&unzipped(stored["SecretString"].as_str()?)).ok()
+    }
+
     /// The script of the last launch, unzipped.
     pub fn user_data(&self) -> String {
         unzipped(self.calls("RunInstances").last().unwrap().body["UserData"].as_str().unwrap())

@@ -179,8 +179,9 @@ pub fn policy(account: &str) -> String {
 
 pub const TELEMETRY: &str = include_str!("../../manifests/examples/telemetry.yaml");
 
+/// The example, without its volume.
 pub fn telemetry() -> Manifest {
-    Manifest::parse(TELEMETRY)
+    Manifest::parse(TELEMETRY).with("ec2.dataVolume", Value::Null)
 }
 
 impl Manifest {

@@ -20,6 +20,11 @@ pub fn ec2(stage: &Stage, query: &str) -> String {
     call(stage, "ec2", Request::post(format!("/?Action={query}")), &Value::Null)
 }
 
+pub fn secret_value(stage: &Stage, id: &str) -> String {
+    let request = Request::post("/").header("x-amz-target", "secretsmanager.GetSecretValue");
+    call(stage, "secretsmanager", request, &json!({"SecretId": id}))
+}
+
 fn kafka(stage: &Stage, method: &str, path: &str, body: &Value) {
     call(stage, "kafka", Request::builder().method(method).uri(path), body);
 }

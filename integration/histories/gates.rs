@@ -138,8 +138,7 @@ fn is_approved(call: &LoggedCall, now: &Desired, Approval { calls, of: seen, .. 
     match call.action.as_str() {
         // One approval covers a whole rollout, even a launch that has to be repeated.
         "RunInstances" | "StopInstances" | "AssignPrivateIpAddresses" | "CreateSecurityGroup" => {
-            (&seen.users, seen.instance_type, seen.volume.is_some())
-                == (&now.users, now.instance_type, now.volume.is_some())
+            (seen.instance_type, seen.volume.is_some()) == (now.instance_type, now.volume.is_some())
         }
         "UpdateBrokerType" => was_shown && call.body["targetInstanceType"] == seen.kafka_type,
         "UpdateBrokerCount" => was_shown && call.body["targetNumberOfBrokerNodes"] == seen.brokers,

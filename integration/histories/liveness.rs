@@ -1,9 +1,7 @@
 //! What must be true once the faults have stopped and the controller has come to rest.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::plan::{Cause, FailureCause, Hold, State};
 use brokerkeeper_engine::report::Report;
 use brokerkeeper_sim::Item;
@@ -216,23 +214,23 @@ fn expect_broker(
     let address = all("security-group").find_map(|group| group.tags.get(PRIVATE_ADDRESS));
     require(details["addresses"].as_array().unwrap().contains(&json!(address)), AS_DECLARED, (address, details))?;
 
-    let booted = booted_with(stage, &instance.id);
-    expect(booted["bundle"]["users"].clone(), json!(desired.users))?;
-    let pinned = booted["secrets"].as_object().unwrap().values().map(|pin| pin["version"].clone());
-    let (copies, passwords): (Vec<_>, Vec<_>) = all("secret").partition(|secret| secret.id.contains("/last-good-"));
-    let is_of_the_instance = |copy: &&Item| copy.id.contains(&instance.tags["brokerkeeper.dev/revision"]);
-    require(copies.iter().all(is_of_the_instance), NOTHING_LEFT, &copies)?;
-    expect(pinned.collect(), passwords.iter().map(|secret| secret.details["version"].clone()).collect())
+    let of = |part: &'static str| all("secret").filter(move |secret| secret.id.contains(part));
+    let is_of_the_instance = |secret: &Item| secret.id.contains(&instance.tags["brokerkeeper.dev/revision"]);
+    require(
+        of("/last-good-").chain(of("/credentials-")).all(is_of_the_instance),
+        NOTHING_LEFT,
+        Vec::from_iter(all("secret")),
+    )?;
+    let Some(stored) = of("/credentials-").next() else { return require(false, AS_DECLARED, "no credentials") };
+    let enforced = format!("true enforces:{}", stored.details["version"].as_str().unwrap());
+    expect(json!(instance.tags["brokerkeeper.dev/checked"]), json!(enforced))?;
+    let pins = credentials_in(stage, &stored.id)["secrets"].as_object().unwrap().clone();
+    expect(pins.keys().map(|field| field.trim_start_matches("spec.users.")).collect(), json!(desired.users))?;
+    let pinned = pins.values().map(|pin| pin["version"].clone());
+    expect(pinned.collect(), of("/users/").map(|secret| secret.details["version"].clone()).collect())
 }
 
-/// The document that the boot script carries.
-fn booted_with(stage: &Stage, instance: &str) -> Value {
-    let unzip_between = |text: &str, start: &str, end: &str| {
-        let packed = BASE64_STANDARD.decode(text.split_once(start).unwrap().1.split_once(end).unwrap().0).unwrap();
-        let mut unzipped = String::new();
-        flate2::read::GzDecoder::new(packed.as_slice()).read_to_string(&mut unzipped).unwrap();
-        unzipped
-    };
-    let reply = external_changes::ec2(stage, &format!("DescribeInstanceAttribute&InstanceId={instance}"));
-    serde_json::from_str(&unzip_between(&unzip_between(&reply, "<value>", "<"), "\"packed\":\"", "\"")).unwrap()
+fn credentials_in(stage: &Stage, secret: &str) -> Value {
+    let stored: Value = serde_json::from_str(&external_changes::secret_value(stage, secret)).unwrap();
+    serde_json::from_str(&crate::harness::unzipped(stored["SecretString"].as_str().unwrap())).unwrap()
 }

@@ -73,3 +73,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, resource: default/orders}
             exp_annotations: {summary: Cluster default/orders has a disk that will be full within a week.}
+  - name: a broker drops messages, and then stops dropping them
+    interval: 1m
+    input_series:
+      - {series: 'mosquitto_publish_messages_dropped{instance="a:9883"}', values: 0x10 5x30}
+      - {series: 'emqx_delivery_dropped_queue_full{instance="b:9883"}', values: 7x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: BrokerkeeperMqttMessagesDropped}
+      - eval_time: 12m
+        alertname: BrokerkeeperMqttMessagesDropped
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "a:9883"}
+            exp_annotations: {summary: "The MQTT broker at a:9883 drops messages, since a session's queue is full. Bring its consumer back, or raise sessions.queueSize."}
+      - {eval_time: 30m, alertname: BrokerkeeperMqttMessagesDropped}

@@ -10,6 +10,7 @@ fn agent(aws: &Aws, bundle: &Value, secrets: &Value) -> Command {
     aws.write("launch.json", "{}");
     aws.write("bundle.json", bundle.to_string());
     aws.write("secrets.json", secrets.to_string());
+    aws.write("credentials.json", json!({"pins": {}, "values": secrets}).to_string());
     let mut command = aws.program(installed("bin/python"));
     command.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/crates/kinds/src/mqtt/agent/agent.py"), "."]);
     command.env("SCRATCH_PATIENCE", "1");
@@ -47,19 +48,21 @@ fn emqx_gets_exactly_the_declared_users_and_a_plugin_that_has_failed_fails_the_c
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.83.1:18083")).unwrap();
     runtime.spawn(async { axum::serve(listener, api).await });
 
-    let bundle = json!({"engine": "emqx", "users": ["added", "vehicle"], "allowAnonymous": false, "plugins": [{"name": "broken-1.0"}]});
+    let bundle = json!({"engine": "emqx", "allowAnonymous": false, "plugins": [{"name": "broken-1.0"}]});
     let secrets = json!({"api": "key", "spec.users.added": "first", "spec.users.vehicle": "new"});
     run(agent(&aws, &bundle, &secrets).arg("prove").env("SCRATCH_ADDRESS", "127.0.83.1"))
         .exits(1)
         .says("EMQX's plugins: broken-1.0 does not run");
     assert_eq!(
-        requests.lock().unwrap()[..5],
+        requests.lock().unwrap()[..4],
         [
             "GET /api/v5/nodes ",
             "GET /users ",
-            r#"POST /users {"user_id": "added", "password": "first", "is_superuser": false}"#,
             "DELETE /users/removed%2Fuser ",
-            r#"PUT /users/vehicle {"password": "new", "is_superuser": false}"#,
+            concat!(
+                r#"POST /import_users [{"user_id": "added", "password": "first", "is_superuser": false}, "#,
+                r#"{"user_id": "vehicle", "password": "new", "is_superuser": false}]"#
+            ),
         ]
     );
 }
@@ -89,4 +92,38 @@ fn on_an_instance_emqx_is_told_to_keep_its_cluster_ports_on_loopback() {
         .succeeds()
         .says("EMQX_RPC__LISTEN_ADDRESS=127.0.0.1")
         .says("inet_dist_use_interface {127,0,0,1}");
+}
+
+#[test]
+#[ignore = "needs Python: run integration/run"]
+fn logins_are_read_as_people_save_them_and_a_bad_line_is_named_but_not_quoted() {
+    let (aws, hash) = (Aws::new(), format!("$7$101${}${}==", "s".repeat(16), "h".repeat(86)));
+    let read = |engine: &str, text: &str| {
+        agent(&aws, &json!({"engine": engine}), &json!({}));
+        let script = "import sys, json, logins, stores, home
+try: print(json.dumps(logins.read({'here': stores.fetch('spec.usersFrom', {'value': sys.argv[2]})})))
+except home.Failure as failure: print(failure)";
+        let mut python = aws.program(installed("bin/python"));
+        python.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/crates/kinds/src/mqtt/agent"));
+        run(python.args(["-B", "-c", script, ".", text])).succeeds().stdout.trim().to_owned()
+    };
+    for text in ["a:1\nPump 7:x:y z", "\u{feff}# devices\r\n\r\n a : 1 \r\nPump 7:x:y z\r\na:1\r\n"] {
+        assert_eq!(read("emqx", text), r#"{"a": "1", "Pump 7": "x:y z"}"#);
+    }
+    assert!(read("mosquitto", &format!("a:{hash}")).contains(&hash));
+    for line in [
+        "secret",
+        "b,secret",
+        "b:",
+        ":secret",
+        "b/c:secret",
+        "$b:secret",
+        "b:se\tcret",
+        "a:secret",
+        "b:$2b$secret",
+        &format!("b:{hash}"),
+    ] {
+        let said = read("emqx", &format!("a:1\n{line}"));
+        assert!(said.starts_with("line 2 of here ") && !said.contains("cret"), "{line}: {said}");
+    }
 }

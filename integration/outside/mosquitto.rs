@@ -181,7 +181,7 @@ fn a_device_that_takes_a_consumers_id_wipes_no_queue_and_nor_does_the_check_of_a
 
     let thief = "-p 8883 --cafile devices.crt --insecure --cert car-1.crt --key car-1.key -i ingest -t a -m 1";
     broker.client("mosquitto_pub", "any", "any", &Vec::from_iter(thief.split(' '))).finish().succeeds();
-    broker.sync(&manifest.with_user("added")).succeeds();
+    broker.sync(&manifest.with_user("added").with("version", "2.0.21")).succeeds();
     assert_eq!(consume(&["-C", "50", "-W", "10"]).stdout.lines().count(), 50);
 }
 

@@ -60,7 +60,7 @@ fn outputs(aws: &Aws, items: &mut Items) {
             .with(BROKERS, 6)
             .annotated(window, "Sat 02:00-06:00 UTC"),
         cluster("fixed").with(SUBNETS, ["subnet-a", "subnet-b", "subnet-d"]),
-        telemetry().with_user("added").with("ec2.ingress", json!([])),
+        telemetry().with_user("added").with("version", "2.0.21").with("ec2.ingress", json!([])),
     ];
     let mut note = |command: &str, manifests: &str| {
         let finished = aws.run(&format!("{command} -o json"), manifests);

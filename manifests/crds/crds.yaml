@@ -1755,8 +1755,8 @@ spec:
       openAPIV3Schema:
         type: object
         description: >-
-          An MQTT broker. A change to anything that it reads at start replaces it with a
-          checked new one.
+          An MQTT broker. Users, rules and certificates are reloaded. Any other change
+          replaces it with a checked new one.
         properties:
           spec:
             type: object
@@ -1820,8 +1820,8 @@ spec:
                           type: string
                         revocationList:
                           description: >-
-                            The name of the file with a revocation list, in PEM, from each authority. Only
-                            on Mosquitto.
+                            The name of the file with a revocation list, in PEM, from each authority. On
+                            EMQX, only for `tls`.
                           type: string
                         checkCertificate:
                           description: >-
@@ -1891,6 +1891,31 @@ spec:
                           description: "When the value is a JSON object: the key to take."
                           type: string
                 description: Who may connect.
+              usersFrom:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    secretsManager:
+                      description: The name or ARN of a secret in Secrets Manager.
+                      type: string
+                    parameter:
+                      description: The name of an SSM parameter, in place of `secretsManager`.
+                      type: string
+                    secretKeyRef:
+                      description: On Kubernetes, in place of both.
+                      type: object
+                      properties:
+                        name:
+                          description: A Secret of the manifest's own namespace.
+                          type: string
+                        key:
+                          description: One of its keys.
+                          type: string
+                    jsonKey:
+                      description: "When the value is a JSON object: the key to take."
+                      type: string
+                description: Secrets with `NAME:PASSWORD` on each line, up to 100,000 in all. Not on NanoMQ.
               authentication:
                 type: object
                 properties:
@@ -1950,8 +1975,8 @@ spec:
                   properties:
                     user:
                       description: >-
-                        One of `users`, or a name that a certificate or `authentication` gives. By
-                        default the rule is for every client.
+                        One of `users`, or a name that `usersFrom`, a certificate or `authentication`
+                        gives. By default the rule is for every client.
                       type: string
                     allow:
                       description: This or `deny` is required.
@@ -2040,6 +2065,16 @@ spec:
                           description: "When the value is a JSON object: the key to take."
                           type: string
                 description: More files, which the broker finds in `/etc/brokerkeeper/`.
+              sessions:
+                type: object
+                properties:
+                  queueSize:
+                    type: integer
+                    maximum: 2047
+                    minimum: 1
+                    description: >-
+                      MiB of messages that one session may have waiting. By default 128, or an eighth
+                      of the broker's memory if that is less. Not on NanoMQ.
               metrics:
                 type: object
                 properties:
@@ -2282,6 +2317,12 @@ spec:
                   agentImage:
                     type: string
                     description: An image with `sh` and Python 3, which renders the files and checks the broker.
+                  agentResources:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: >-
+                      As in a container, for the two that run that image. By default they request 10m
+                      and 32Mi, and are limited to 1 CPU and 256Mi.
                   resources:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -2328,8 +2369,8 @@ spec:
                   type: string
                 description: "On EC2: tags of the instance, its security group, its address and its volume."
             description: >-
-              An MQTT broker. A change to anything that it reads at start replaces it with a
-              checked new one.
+              An MQTT broker. Users, rules and certificates are reloaded. Any other change
+              replaces it with a checked new one.
           status:
             type: object
             description: Conditions, the steps to come, what they wait for, and what AWS reports.

@@ -313,6 +313,11 @@ Resources:
           - secretsmanager:RestoreSecret
           - secretsmanager:TagResource
           Resource: arn:*:secretsmanager:*:*:secret:brokerkeeper/*
+        - Sid: UpdateCredentials
+          Effect: Allow
+          Action:
+          - secretsmanager:PutSecretValue
+          Resource: arn:*:secretsmanager:*:*:secret:brokerkeeper/*/bundles/credentials-*
         - Sid: KeepUsersSecrets
           Effect: Allow
           Action:

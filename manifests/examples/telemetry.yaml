@@ -24,6 +24,7 @@ spec:
     instanceType: t4g.small
     subnetID: subnet-0a11111111111111a
     instanceProfile: mqtt-broker
+    dataVolume: {size: 10} # keeps sessions and retained messages
     elasticIP: true
     ingress:
       - cidr: 203.0.113.0/24

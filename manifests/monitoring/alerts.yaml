@@ -35,6 +35,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "MqttBroker {{ $labels.resource }}: {{ $labels.file }} has expired, so devices cannot connect."
+      - alert: BrokerkeeperMqttMessagesDropped
+        # These are the broker's own metrics, from its `metrics.port`.
+        expr: increase(mosquitto_publish_messages_dropped[10m]) > 0 or increase(emqx_delivery_dropped_queue_full[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The MQTT broker at {{ $labels.instance }} drops messages, since a session's queue is full. Bring its consumer back, or raise sessions.queueSize."
       - alert: BrokerkeeperKafkaBrokerDown
         # A rolling restart always has one broker down.
         expr: max by (resource) (brokerkeeper_cluster_brokers_down) > 0 unless on (resource) brokerkeeper_cluster_updating == 1

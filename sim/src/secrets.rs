@@ -34,6 +34,10 @@ impl Secrets {
         self.secrets.values().find(|secret| secret.arn == arn)?.versions.last().map(|(_, value)| value.as_str())
     }
 
+    pub fn current_version(&self, name: &str) -> Option<&str> {
+        self.secrets.get(name).filter(|secret| secret.deleted_at.is_none())?.versions.last().map(|(id, _)| id.as_str())
+    }
+
     /// Why MSK cannot take it, if the secret is known here.
     pub fn fault_for_msk(&self, arn: &str, now: jiff::Timestamp) -> Option<&'static str> {
         let is_real = |secret: &&Secret| !secret.versions.iter().any(|(_, value)| value == "assumed");

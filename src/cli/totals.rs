@@ -57,7 +57,8 @@ fn harm_to_clients(step: &Step) -> Option<Harm> {
         Impact::Outage => Some(Harm::Outage),
         Impact::Restart => Some(Harm::Restart),
         Impact::Disconnect => Some(Harm::Disconnect),
-        // Data loss is counted among the steps that cannot be undone.
+        Impact::DataLoss if step.takes_brokers_down() => Some(Harm::Restart),
+        // Other data loss is counted among the steps that cannot be undone.
         Impact::Tag | Impact::None | Impact::Repair | Impact::DataLoss => None,
     }
 }

@@ -12,7 +12,7 @@ use brokerkeeper_engine::password::new_password;
 use brokerkeeper_engine::permit::Permit;
 use brokerkeeper_kinds::mqtt;
 use brokerkeeper_kinds::mqtt::kubernetes::{
-    BROKER_LABEL, Call, KubernetesBroker, Live, ObjectKind, Observation, TRIAL_LABEL, plan,
+    AGENT_CONTAINER, BROKER_LABEL, Call, KubernetesBroker, Live, ObjectKind, Observation, TRIAL_LABEL, plan,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -26,6 +26,8 @@ use tokio::time::Instant;
 
 use crate::client::{Kube, Objects, secret_data};
 use crate::error::KubeError;
+
+const LOG_LINES: i64 = 50;
 
 pub struct OnKubernetes {
     pub kube: Kube,
@@ -79,6 +81,7 @@ impl OnKubernetes {
             config_maps: self.config_maps().await?,
             claims: self.kube.typed(&self.id().namespace).labelled(BROKER_LABEL, name).await?,
             rejections: BTreeMap::new(),
+            logs: BTreeMap::new(),
             own_secrets,
             named_secrets,
             headless_service: self.live(ObjectKind::Service, &self.broker.headless_name()).await?,
@@ -90,6 +93,12 @@ impl OnKubernetes {
             pods: pods.labelled(BROKER_LABEL, name).await?,
         };
         seen.rejections = self.rejections(&seen).await?;
+        // A log comes from its node. One that cannot be reached must not keep the other pods from being looked after.
+        let read = async |name: String| {
+            let log = pods.log(&name, AGENT_CONTAINER, LOG_LINES).await;
+            (name, log.map_err(|error| error.message))
+        };
+        seen.logs = futures::future::join_all(seen.reloading_pods().into_iter().map(read)).await.into_iter().collect();
         Ok(seen)
     }
 
@@ -183,9 +192,9 @@ impl Remote for OnKubernetes {
         Box::pin(async { Ok(None) })
     }
 
-    /// Asks for frequent looks, since nothing tells us of a changed Secret or of a pod that has failed.
+    /// Asks for a look at each poll, since nothing tells us of a Secret that revokes access or of a pod that has failed.
     fn polls_between_looks(&self) -> Option<u32> {
-        Some(2)
+        Some(1)
     }
 
     fn now(&self) -> Timestamp {

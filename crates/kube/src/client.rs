@@ -6,10 +6,11 @@ use std::time::Duration;
 use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::manifest::Kind;
 use brokerkeeper_kinds::mqtt::kubernetes::MANAGER;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::{ByteString, ClusterResourceScope, NamespaceResourceScope};
 use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch, PatchParams,
-    PostParams, Preconditions,
+    Api, ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, LogParams, Patch,
+    PatchParams, PostParams, Preconditions,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -99,6 +100,15 @@ pub(crate) fn secret_data<C: FromIterator<(String, ByteString)>>(
 
 fn as_manager() -> PatchParams {
     PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+impl Objects<Pod> {
+    /// Reads the last lines of a container's log.
+    pub async fn log(&self, name: &str, container: &str, lines: i64) -> Result<String, KubeError> {
+        let params =
+            LogParams { container: Some(container.to_owned()), tail_lines: Some(lines), ..LogParams::default() };
+        self.call("read the log of", name, self.api.logs(name, &params)).await
+    }
 }
 
 impl<K: Clone + Debug + Serialize + DeserializeOwned> Objects<K> {

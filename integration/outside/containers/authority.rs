@@ -6,28 +6,46 @@ use crate::outside::installed;
 /// Of those that a broker gets.
 pub const FILES: [&str; 6] = ["server.crt", "server.key", "devices.crt", "devices.crl", "check.crt", "check.key"];
 
+fn openssl<'a>(aws: &Aws, arguments: impl IntoIterator<Item = &'a str>) {
+    run(aws.program(installed("bin/openssl")).args(arguments)).succeeds();
+}
+
+fn request(aws: &Aws, name: &str, signing: &str) {
+    let named = [format!("/CN={name}"), format!("{name}.key"), format!("{name}.crt")];
+    let usual = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split(' ');
+    openssl(
+        aws,
+        usual.chain(["-subj", &named[0], "-keyout", &named[1], "-out", &named[2]]).chain(signing.split_whitespace()),
+    );
+}
+
+/// Makes `NAME.crt` and `NAME.key`, in place of any earlier ones, and gives the name.
+pub fn issue(aws: &Aws, name: &str) -> String {
+    request(aws, name, "-CA devices.crt -CAkey devices.key -addext basicConstraints=CA:FALSE");
+    name.to_owned()
+}
+
+/// Adds `NAME.crt` to `devices.crl`.
+pub fn revoke(aws: &Aws, name: &str) {
+    for task in [&format!("-revoke {name}.crt"), "-gencrl -out devices.crl"] {
+        openssl(aws, format!("ca -config ca.conf -cert devices.crt -keyfile devices.key {task}").split(' '));
+    }
+}
+
 /// Makes `NAME.crt` and `NAME.key` for the server, `check`, `car-1`, `revoked`, and `stranger`, whom nobody has signed.
 pub fn issue_certificates(aws: &Aws) {
-    let openssl = |line: String| run(aws.program(installed("bin/openssl")).args(line.split(' '))).succeeds();
-    let request = |name: &str| {
-        format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.crt"
-        )
-    };
     for name in ["devices", "stranger"] {
-        openssl(request(name));
+        request(aws, name, "");
     }
     for name in ["server", "check", "car-1", "revoked"] {
-        openssl(request(name) + " -CA devices.crt -CAkey devices.key -addext basicConstraints=CA:FALSE");
+        issue(aws, name);
     }
     aws.write("index", "");
     aws.write(
         "ca.conf",
         "[ca]\ndefault_ca = own\n[own]\ndatabase = index\ndefault_md = sha256\ndefault_crl_days = 2\n",
     );
-    for task in ["-revoke revoked.crt", "-gencrl -out devices.crl"] {
-        openssl(format!("ca -config ca.conf -cert devices.crt -keyfile devices.key {task}"));
-    }
+    revoke(aws, "revoked");
 }
 
 pub fn read(aws: &Aws, name: &str) -> String {

@@ -33,7 +33,7 @@ fn a_retained_message_survives_a_reboot_a_crash_a_hang_and_a_move_of_the_volume(
         }
 
         // The two share one network here, so the old one stops sooner than it would.
-        aws.sync(&manifest.with_user("dashboard")).succeeds();
+        aws.sync(&manifest.annotated("brokerkeeper.dev/rollout", "1")).succeeds();
         first.stop();
         let second = Instance::launch(&aws, "mosquitto");
         second.wait_for_status("ready");
@@ -73,7 +73,7 @@ fn an_acl_that_is_not_in_force_fails_the_check() {
         aws.sync(&telemetry()).succeeds();
         let mut instance = Instance::launch(&aws, "mosquitto");
         instance.wait_for_status("healthy");
-        instance.run("sed -i /acl_file/d opt/brokerkeeper/config/mosquitto.conf; docker restart broker");
+        instance.run("sed -i /include_dir/d opt/brokerkeeper/config/mosquitto.conf; docker restart broker");
         let said = instance.run("python3 opt/brokerkeeper/agent.py opt/brokerkeeper prove");
         assert_eq!(said, "port 1883 lets ingest use brokerkeeper-check, which the ACL denies");
     });

@@ -6,7 +6,7 @@ use super::node_with_operator::{EDGE, Node};
 use crate::harness::*;
 use crate::outside::kubernetes::brokers::{on_kubernetes, secret_text};
 
-const NODES: &str = "import sys; sys.argv = ['', '/rendered']; sys.path.insert(0, '/revision'); import emqx; print(*sorted(emqx.nodes().values()))";
+const NODES: &str = "import sys; sys.argv = ['', '/rendered']; sys.path.insert(0, '/revision'); import emqx_api; print(*sorted(emqx_api.nodes().values()))";
 
 /// The user `app` has a password of that round, and one more user exists in it alone.
 fn cluster(node: &Node, round: u64, has_storage: bool) -> Manifest {

@@ -85,9 +85,12 @@ class Http(BaseHTTPRequestHandler):
         elif path[-1] == "force_leave":
             write("nodes", path[-2], None)
         elif self.command == "GET":
-            reply = {"data": [{"user_id": user} for user in state["users"]]}
+            reply = {"data": [{"user_id": user} for user in state["users"] if path[-1] == "users"]}
+        elif path[-1] == "import_users":
+            for user in body:
+                write("users", user["user_id"], user["password"])
         else:
-            write("users", body["user_id"] if self.command == "POST" else path[-1], body and body["password"])
+            write("users", path[-1], None)
         self.send_response(200)
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())

@@ -5,9 +5,11 @@ mod client;
 mod devices;
 mod docker;
 mod emqx;
+mod fleet;
 mod instance;
 mod node_with_operator;
 mod pods;
+mod reloads;
 
 use std::process::Command;
 
@@ -23,7 +25,8 @@ fn contained(test: impl FnOnce()) {
         return test();
     }
     let name = std::any::type_name_of_val(&test).trim_start_matches("integration::").trim_end_matches("::{{closure}}");
-    let set_up = r#"hostname node && ip link set lo up && mount -t tmpfs tmpfs /run && "$@"; exit"#;
+    let set_up =
+        r#"ulimit -n "$(ulimit -Hn)" && hostname node && ip link set lo up && mount -t tmpfs tmpfs /run && "$@"; exit"#;
     let inside = Command::new("unshare")
         .args([
             "--net",

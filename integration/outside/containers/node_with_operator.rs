@@ -29,8 +29,17 @@ impl Node {
         Self::in_domain(engine, "cluster.local")
     }
 
-    /// `POLL_SECONDS` gives the operator another interval, such as its default.
     pub fn in_domain(engine: &str, domain: &str) -> Self {
+        Self::with(engine, domain, "3s")
+    }
+
+    /// Its kubelet refreshes a pod's volumes as rarely as a real one does.
+    pub fn with_usual_refresh(engine: &str) -> Self {
+        Self::with(engine, "cluster.local", "1m")
+    }
+
+    /// `POLL_SECONDS` gives the operator another interval, such as its default.
+    fn with(engine: &str, domain: &str, sync_frequency: &str) -> Self {
         shell(
             "ip link add pods type bridge; ip address add 10.244.0.1/24 dev pods; ip link set pods up
             ip route add 10.96.0.0/24 dev pods; echo 1 >/proc/sys/net/ipv4/ip_forward",
@@ -39,15 +48,19 @@ impl Node {
         let kubernetes =
             Kubernetes::at("10.244.0.1", |_| (), &format!("--set replicas=1,extraArgs={{--poll-interval={poll}s}}"));
         let mut node = script(&kubernetes.aws, "node");
-        node.env("CLUSTER_DOMAIN", domain).arg(installed("images/pods.tar")).arg(image_archive(engine));
+        node.env("CLUSTER_DOMAIN", domain)
+            .env("SYNC_FREQUENCY", sync_frequency)
+            .arg(installed("images/pods.tar"))
+            .arg(image_archive(engine));
         let this = Self { kubelet: Running::start(&mut node, ""), kubernetes };
         this.kubectl("wait --namespace brokerkeeper --for condition=Available deployment/brokerkeeper --timeout 200s");
         this
     }
 
-    /// Volumes that claims can bind, of a class that lets them grow.
+    /// Volumes that claims can bind, of the default class, which lets them grow.
     pub fn add_volumes(&self, count: usize) {
-        let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "local"},
+        let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", 
+            "metadata": {"name": "local", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
             "provisioner": "example.com/local", "allowVolumeExpansion": true});
         self.apply(&class.to_string()[..]);
         for index in 0..count {

@@ -174,6 +174,7 @@ fn a_container_that_restarts_is_not_ready_until_the_broker_has_been_checked_agai
 fn the_manuals_first_broker_serves_its_generated_password() {
     contained(|| {
         let node = Node::start("mosquitto");
+        node.add_volumes(1);
         node.apply(include_str!("../../../manifests/examples/mqtt/sandbox.yaml"));
         node.wait_until_ready("mqttbroker/sandbox");
         let app = node.client("sandbox").as_user("app", &secret_text(&node, "sandbox-generated", "app"));

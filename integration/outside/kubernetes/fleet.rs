@@ -47,7 +47,7 @@ fn pods_that_do_not_come_up_keep_their_place_and_hold_the_next_wave() {
     ["a", "b", "c"].into_iter().for_each(|name| roll_out(&kubernetes, name));
     let generations = || kubernetes.kubectl("get statefulsets a b c -o jsonpath={.items[*].metadata.generation}");
 
-    kubernetes.apply(&brokers.map(|broker| broker.with_user("added")));
+    kubernetes.apply(&brokers.map(|broker| broker.with("version", "2.0.21")));
     kubernetes.wait_for("the first broker", || {
         kubelet(&kubernetes, |_| false);
         generations() == "2 1 1"

@@ -167,7 +167,10 @@ fn an_approver_reads_words_and_a_removed_users_password_does_not_come_back() {
     assert!(steps.contains("Take its guard off") && steps.contains("users.guest removed"), "{steps}");
 
     let token = message.split_once("approved-plan=").unwrap().1.split([' ', '.']).next().unwrap();
-    roll(&edge.clone().annotated(APPROVED, token));
-    roll(&edge.with_user("guest"));
+    // With no kubelet here, the pod never reports on a reload.
+    kubernetes.apply(&edge.clone().annotated(APPROVED, token));
+    kubernetes.wait_for_message("mqttbroker/edge", "edge-0 to reload the credentials");
+    kubernetes.apply(&edge.with_user("guest"));
+    kubernetes.wait_for("the password", || kubernetes.get("secret/edge-generated")["data"]["guest"].is_string());
     assert_ne!(password(), old);
 }

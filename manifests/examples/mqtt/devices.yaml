@@ -35,4 +35,5 @@ spec:
     - secretKeyRef: {name: devices, key: bridge.conf}
   metrics:
     port: 9883
-  kubernetes: {}
+  kubernetes:
+    storage: 10Gi

@@ -14,6 +14,7 @@ spec:
     license: {secretKeyRef: {name: emqx, key: license}}
   kubernetes:
     replicas: 2
+    storage: 10Gi
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

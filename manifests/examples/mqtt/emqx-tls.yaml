@@ -1,4 +1,4 @@
-# TLS from a Secret of the type kubernetes.io/tls. A renewed certificate is a new revision.
+# TLS from a Secret of the type kubernetes.io/tls. A renewed certificate is reloaded.
 apiVersion: brokerkeeper.dev/v1alpha1
 kind: MqttBroker
 metadata:
@@ -20,4 +20,5 @@ spec:
     license: {secretKeyRef: {name: emqx, key: license}}
   kubernetes:
     replicas: 2
+    storage: 10Gi
     serviceType: LoadBalancer

@@ -7,15 +7,18 @@ metadata:
     brokerkeeper.dev/approval: required # the address moves only when you say so
 spec:
   engine: nanomq
-  version: 0.23.10
+  version: 0.25.6-full
   users:
     - {name: car, passwordFrom: {secretsManager: pit-wall, jsonKey: car}}
     - {name: backend, passwordFrom: {secretsManager: pit-wall, jsonKey: backend}}
+  extraConfig: |
+    sqlite {mounted_file_path = "/var/lib/nanomq/"}
   ec2:
     instanceType: t4g.small
     subnetID: subnet-0a11111111111111a
     instanceProfile: mqtt-broker
     rootVolumeSize: 20
+    dataVolume: {size: 10}
     elasticIPAllocationID: eipalloc-0e55555555555555e
     ingress:
       - cidr: 0.0.0.0/0 # cars are on mobile networks

@@ -9,4 +9,4 @@ spec:
   users:
     - name: app
   kubernetes:
-    replicas: 1
+    storage: 1Gi

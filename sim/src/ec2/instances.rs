@@ -1,5 +1,6 @@
 //! Instances, their types and their images.
 
+use std::io::Read;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Ec2, Phase, check, error, named, required};
 use crate::Item;
+use crate::secrets::Secrets;
 use crate::wire::{Answer, Refusal};
 use crate::world::{Call, after};
 
@@ -155,7 +157,24 @@ pub fn describe_user_data(ec2: &Ec2, call: &mut Call) -> Answer {
     Ok(json!({"instanceId": id, "userData": {"value": BASE64_STANDARD.encode(&instance.user_data)}}))
 }
 
-pub fn console(ec2: &Ec2, call: &mut Call) -> Answer {
+/// An instance that is not really booted takes every version of the secret that its user data names as its credentials.
+fn report_on_credentials(instance: &Instance, secrets: &Secrets) -> Option<String> {
+    let script = String::from_utf8(instance.script()).ok()?;
+    let name = script.split_once(r#""credentialsIn":""#)?.1.split('"').next()?;
+    let report = json!({"id": secrets.current_version(name)?, "failed": [], "reason": "", "dates": ""});
+    Some(format!("brokerkeeper-credentials: {report}\r\n"))
+}
+
+impl Instance {
+    /// Its user data, unzipped as cloud-init does it.
+    pub fn script(&self) -> Vec<u8> {
+        let mut unzipped = Vec::new();
+        let is_zipped = flate2::read::GzDecoder::new(self.user_data.as_slice()).read_to_end(&mut unzipped).is_ok();
+        if is_zipped { unzipped } else { self.user_data.clone() }
+    }
+}
+
+pub fn console(ec2: &Ec2, secrets: &Secrets, call: &mut Call) -> Answer {
     let (id, instance) = asked_for(ec2, call)?;
     let output = match (call.machines, &instance.failure) {
         _ if instance.phase.name == "pending" => Vec::new(),
@@ -164,7 +183,10 @@ pub fn console(ec2: &Ec2, call: &mut Call) -> Answer {
             format!("Booting.\r\n| {failure}\r\nbrokerkeeper-status: failed while checking the broker: {failure}\r\n")
                 .into_bytes()
         }
-        (None, None) => b"Booting.\r\nbrokerkeeper-status: healthy\r\nlogin: ".to_vec(),
+        (None, None) => {
+            let report = report_on_credentials(instance, secrets).unwrap_or_default();
+            format!("Booting.\r\n{report}brokerkeeper-status: healthy\r\nlogin: ").into_bytes()
+        }
     };
     let last_words = if instance.phase.name == "stopped" { instance.last_words.as_str() } else { "" };
     Ok(json!({"instanceId": id, "output": BASE64_STANDARD.encode([output, last_words.into()].concat())}))

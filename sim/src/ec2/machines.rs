@@ -3,7 +3,7 @@
 //! `stand_ins.sh` plays Docker and the system's tools. The broker and the AWS CLI come from `PATH`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read};
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
@@ -19,8 +19,19 @@ use tokio::task::JoinHandle;
 use super::LaggingEc2;
 use super::instances::Instance;
 
-const STAND_INS: [&str; 10] =
-    ["docker", "dnf", "systemctl", "systemd-run", "ip", "blkid", "mkfs.ext4", "mount", "mountpoint", "chown"];
+const STAND_INS: [&str; 11] = [
+    "docker",
+    "dnf",
+    "systemctl",
+    "systemd-run",
+    "ip",
+    "blkid",
+    "mkfs.ext4",
+    "mount",
+    "mountpoint",
+    "chown",
+    "mosquitto",
+];
 
 pub struct Machines {
     scratch: tempfile::TempDir,
@@ -156,9 +167,7 @@ impl Machines {
         } else {
             r#"bash "$SCRATCH_ROOT/user-data""#
         };
-        let mut unzipped = Vec::new();
-        let is_zipped = flate2::read::GzDecoder::new(instance.user_data.as_slice()).read_to_end(&mut unzipped).is_ok();
-        fs::write(&user_data, if is_zipped { &unzipped } else { &instance.user_data })?;
+        fs::write(&user_data, instance.script())?;
         // The shell stays, so that its process group is still ours when it is time to end that.
         let child = self
             .command("bash", id)

@@ -86,6 +86,8 @@ impl Phase {
 enum Handler {
     Read(fn(&Ec2, &mut Call) -> Answer),
     Write(fn(&mut Ec2, &mut Call) -> Answer),
+    /// What an instance prints depends on the secrets that it reads.
+    Console,
 }
 
 fn handler(action: &str) -> Option<Handler> {
@@ -102,7 +104,7 @@ fn handler(action: &str) -> Option<Handler> {
         "DescribeImages" => Read(instances::describe_images),
         "DescribeInstances" => Read(instances::describe),
         "DescribeInstanceAttribute" => Read(instances::describe_user_data),
-        "GetConsoleOutput" => Read(instances::console),
+        "GetConsoleOutput" => Handler::Console,
         "RunInstances" => Write(instances::run),
         "StartInstances" => Write(instances::start),
         "StopInstances" => Write(instances::stop),
@@ -135,6 +137,9 @@ pub fn route(request: &Request) -> Option<Route> {
 fn dispatch(region: &mut Region, call: &mut Call) -> Answer {
     let LaggingEc2 { current, earlier } = &mut region.ec2;
     match handler(required(call.request, "Action")?) {
+        Some(Handler::Console) => {
+            instances::console(earlier.front().map_or(current, |(_, state)| state), &region.secrets, call)
+        }
         Some(Handler::Read(read)) => read(earlier.front().map_or(current, |(_, state)| state), call),
         Some(Handler::Write(write)) => {
             if !call.timing.read_lag.is_zero() {

@@ -6,18 +6,17 @@ set -euo pipefail
 container=$SCRATCH_ROOT/container
 last=${*: -1}
 
-# Copies the mounted configuration, with the container's paths and 0.0.0.0 made this instance's.
+# Copies the configuration file that the command names, with the container's paths and addresses made this instance's.
+# The other files stay where they are, so that the broker sees changes to them, as it does through a mount.
 run_container() {
-  local edits=(-e "s|0\.0\.0\.0|$SCRATCH_ADDRESS|g") source target command=() word
+  local edits=(-e "s|0\.0\.0\.0|$SCRATCH_ADDRESS|g" -e "/^listener\|ip_addr/s|127\.0\.0\.1|$SCRATCH_ADDRESS|")
+  local source target command=() word
   rm -rf "$container" && mkdir -p "$container"
   while [[ $1 == -* ]]; do
     case $1 in
     --mount=*)
       source=${1#*source=} && source=${source%%,*} && target=${1##*target=}
       [[ -e $source ]]
-      if [[ $target == /etc/* ]]; then
-        cp -r "$source" "$container/etc" && source=$container/etc
-      fi
       edits+=(-e "s|$target|$source|g")
       ;;
     --detach | --*=*) ;;
@@ -26,14 +25,19 @@ run_container() {
     shift
   done
   shift # the image
-  find "$container/etc" -name '*.conf' -exec sed -i "${edits[@]}" {} +
-  # Started as root, Mosquitto would become a user that cannot read these files.
-  [[ $1 != mosquitto ]] || echo "user $(id -un)" >>"$container/etc/mosquitto.conf"
-  for word in "$@"; do command+=("$(sed "${edits[@]}" <<<"$word")"); done
+  for word in "$@"; do
+    word=$(sed "${edits[@]}" <<<"$word")
+    if [[ $word == *.conf ]]; then
+      sed "${edits[@]}" "$word" >"$container/${word##*/}" && word=$container/${word##*/}
+    fi
+    command+=("$word")
+  done
   (
-    "${command[@]}" >"$container/log" 2>&1 &
+    # The end of a container's first process ends all the others.
+    setsid "${command[@]}" >"$container/log" 2>&1 &
     echo $! >"$container/pid"
     wait $! || true
+    kill -KILL -- "-$!" || true
     rm -f "$container/pid"
   ) &
 }
@@ -44,6 +48,17 @@ case $(basename "$0")\ ${1:-} in
 "docker stop")
   kill "$(cat "$container/pid")"
   for _ in {1..200}; do [[ -e $container/pid ]] && sleep 0.05; done || true
+  [[ ! -e $container/pid ]] || kill -KILL "$(cat "$container/pid")"
+  ;;
+systemd-run*)
+  while [[ $1 == --* ]]; do shift; done
+  # The other services would restart containers, resize disks and open ports.
+  [[ $last != follow ]] || while ! "$@"; do sleep 1; done &
+  ;;
+mosquitto*)
+  # Started as root, Mosquitto would become a user that cannot read these files.
+  echo "user $(id -un)" >>"$last"
+  exec "$(type -ap mosquitto | sed -n 2p)" "$@"
   ;;
 blkid*) [[ -d $last/fs ]] || exit 2 ;;
 mkfs.ext4*) rm -rf "${last:?}/fs" && mkdir "$last/fs" ;;

@@ -1,12 +1,13 @@
 //! Reads `spec.acl` into rules that suit every engine, and refuses those that the chosen engine cannot express.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use brokerkeeper_core::manifest::Document;
 
-use super::acl_rule::{CLIENT_ID, Rule, USERNAME};
+use super::acl_rule::{CLIENT_ID, Clients, Rule, USERNAME};
 use super::broker::Broker;
 use super::bundle::Denial;
+use super::extra_config::look_up;
 use super::fields::word;
 use super::filters::{Effort, Filter, Filters, covers, shared_topics};
 use super::spec::{Access, Engine, RuleSpec};
@@ -28,7 +29,7 @@ pub fn read(document: &mut Document, specs: Vec<RuleSpec>, broker: &Broker) -> V
     for (index, RuleSpec { user, allow, deny, topics }) in specs.into_iter().enumerate() {
         let (field, topics) = (format!("spec.acl[{index}]"), topics.unwrap_or_default());
         match user.as_ref().filter(|user| !broker.users.contains_key(*user)) {
-            Some(_) if has_other_users => drop(word(document, &format!("{field}.user"), user.clone(), "._@:-", 64)),
+            Some(user) if has_other_users => check_other_user(document, &format!("{field}.user"), user),
             Some(user) => document.problem(
                 &format!("{field}.user"),
                 format!("{user:?} is not one of spec.users"),
@@ -60,32 +61,43 @@ pub fn read(document: &mut Document, specs: Vec<RuleSpec>, broker: &Broker) -> V
             topics: topics.into_iter().collect(),
         });
     }
-    let users = named_users(broker, &rules);
+    let known = clients_of(broker);
+    let users = known.named(&rules);
     if !fits(document, &rules, engine, users.len()) {
         return Vec::new();
     }
     let others = [broker.allow_anonymous.then_some(None), has_other_users.then_some(Some(ANYBODY_ELSE))];
     let clients: Vec<_> = users.into_iter().map(Some).chain(others.into_iter().flatten()).collect();
     check_expressible(document, &rules, engine, &clients);
-    if engine == Engine::Mosquitto && needs_patterns(broker, &rules) {
+    if engine == Engine::Mosquitto && known.need_patterns(&rules) {
         check_patterns(document, &rules);
     }
     rules
 }
 
-pub fn named_users<'a>(broker: &'a Broker, rules: &'a [Rule]) -> BTreeSet<&'a str> {
-    broker.users.keys().chain(rules.iter().flat_map(|rule| &rule.user)).map(String::as_str).collect()
+pub fn clients_of(broker: &Broker) -> Clients {
+    Clients {
+        engine: broker.engine,
+        allow_anonymous: broker.allow_anonymous,
+        has_unlisted: broker.has_unlisted_clients(),
+        has_other_rules: broker.engine == Engine::Emqx && look_up(broker, "authorization.sources").may_be_set(),
+        users: broker.users.keys().cloned().collect(),
+        has_login_sources: !broker.login_sources.is_empty(),
+    }
 }
 
-/// Returns whether Mosquitto needs the rules for every client as `pattern` lines, which rank below a user's own lines.
-pub fn needs_patterns(broker: &Broker, rules: &[Rule]) -> bool {
-    broker.has_other_users() || rules.iter().any(Rule::has_placeholder)
+/// Checks a name that a certificate or another source gives. Every engine's ACL takes spaces inside one.
+fn check_other_user(document: &mut Document, field: &str, name: &str) {
+    word(document, field, Some(name.to_owned()), "._@: -", 128);
+    if name.ends_with(' ') {
+        document.problem(field, "ends with a space", "Remove the space.");
+    }
 }
 
 fn check_patterns(document: &mut Document, rules: &[Rule]) {
     let last_own_allow = rules.iter().rposition(|rule| rule.allows && rule.user.is_some());
     for (index, rule) in rules.iter().enumerate() {
-        let has = |text: &str| rule.topics.iter().any(|topic| topic.contains(text));
+        let has = |text: &str| rule.has(text);
         let reason = match rule.user {
             Some(_) if has(CLIENT_ID) => "only a rule for every client can have ${clientid}",
             None if has(CLIENT_ID) && !rule.allows && last_own_allow > Some(index) => {
@@ -103,18 +115,18 @@ fn check_patterns(document: &mut Document, rules: &[Rule]) {
 }
 
 /// Finds a topic that the ACL denies, so that the boot check can test enforcement. Returns `None` if it finds none.
-pub fn denial(broker: &Broker) -> Option<Denial> {
+pub fn denial(known: &Clients, acl: &[Rule]) -> Option<Denial> {
     const LEVEL: &str = "brokerkeeper-check";
-    let publishes = broker.engine == Engine::Mosquitto;
+    let publishes = known.engine == Engine::Mosquitto;
     let access = if publishes { Access::Publish } else { Access::Subscribe };
-    let rules = || broker.acl.iter().filter(|rule| [Access::All, access].contains(&rule.access));
+    let rules = || acl.iter().filter(|rule| [Access::All, access].contains(&rule.access));
     let is_allowed = |client: Option<&str>, topic: &str| {
         let as_client = |filter: &String| filter.replace(USERNAME, client.unwrap_or(USERNAME));
         let matches =
             |rule: &&Rule| rule.is_for(client) && rule.topics.iter().any(|filter| covers(&as_client(filter), topic));
-        rules().find(matches).map_or(broker.acl.is_empty(), |rule| rule.allows)
+        rules().find(matches).map_or(acl.is_empty(), |rule| rule.allows)
     };
-    let clients = || broker.users.keys().map(|user| Some(user.as_str())).chain(broker.allow_anonymous.then_some(None));
+    let clients = || known.users.iter().map(|user| Some(user.as_str())).chain(known.allow_anonymous.then_some(None));
     let denied = rules().filter(|rule| !rule.allows).flat_map(|rule| {
         let client = clients().find(|client| rule.is_for(*client));
         client.zip(rule.widened().topics.first().map(|filter| filter.replace(['+', '#'], LEVEL)))

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::spec::Access;
+use serde::{Deserialize, Serialize};
+
+use super::spec::{Access, Engine};
 
 pub const USERNAME: &str = "${username}";
 
 pub const CLIENT_ID: &str = "${clientid}";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Rule {
     /// The rule applies to this user, or to every client if it is `None`.
     pub user: Option<String>,
@@ -17,9 +19,47 @@ pub struct Rule {
     pub topics: BTreeSet<String>,
 }
 
+/// What an ACL's rendering depends on, besides its rules. It is stored, to render a new ACL for an older revision.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Clients {
+    pub engine: Engine,
+    pub allow_anonymous: bool,
+    /// A certificate, a token or a login server lets in users that no list has.
+    pub has_unlisted: bool,
+    /// `extraConfig` may give EMQX sources of rules of its own.
+    pub has_other_rules: bool,
+    #[serde(skip)]
+    pub users: BTreeSet<String>,
+    #[serde(skip)]
+    pub has_login_sources: bool,
+}
+
+impl Clients {
+    /// Returns the declared users, and those that a rule names.
+    pub fn named<'a>(&'a self, rules: &'a [Rule]) -> BTreeSet<&'a str> {
+        self.users.iter().chain(rules.iter().flat_map(|rule| &rule.user)).map(String::as_str).collect()
+    }
+
+    /// Returns whether Mosquitto needs the rules for every client as `pattern` lines, which rank below a user's own.
+    pub fn need_patterns(&self, rules: &[Rule]) -> bool {
+        self.has_unlisted || self.has_login_sources || rules.iter().any(Rule::has_placeholder)
+    }
+}
+
 impl Rule {
     pub fn has_placeholder(&self) -> bool {
-        self.topics.iter().any(|topic| topic.contains("${"))
+        self.has("${")
+    }
+
+    pub fn has(&self, text: &str) -> bool {
+        self.topics.iter().any(|topic| topic.contains(text))
+    }
+
+    /// Returns the rule as a revision's input, whose spelling may never change.
+    pub fn in_words(&self) -> String {
+        let (action, topics) = (self.action(["publish", "subscribe", "all"]), serde_json::json!(self.topics));
+        format!("{} {action} for {} on {topics}", self.verdict(), self.user.as_deref().unwrap_or("every client"))
     }
 
     /// Returns the rule with each placeholder replaced by `+`, so that it matches whatever the placeholder could.

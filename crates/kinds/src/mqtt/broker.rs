@@ -8,6 +8,11 @@ use serde::Serialize;
 use super::acl_rule::Rule;
 use super::spec::{Engine, Protocol, TlsVersion};
 
+/// These prefixes start the fields of users, their sources, files and rules, in inputs and in stored documents.
+pub const USERS: &str = "spec.users.";
+pub const SOURCES: &str = "spec.usersFrom";
+pub const FILES: &str = "spec.files.";
+pub const ACL: &str = "spec.acl[";
 pub const DASHBOARD_PORT: u16 = 18083;
 pub const DASHBOARD_FIELD: &str = "spec.emqx.dashboard.passwordFrom";
 pub const JWT_SECRET_FIELD: &str = "spec.authentication.jwt.secretFrom";
@@ -20,6 +25,8 @@ pub struct Broker {
     /// The listeners are keyed by port.
     pub listeners: BTreeMap<u16, Listener>,
     pub users: BTreeMap<String, Secret>,
+    /// The sources of `usersFrom`, keyed by a field that names the source, so that their order does not matter.
+    pub login_sources: BTreeMap<String, Secret>,
     pub jwt: Option<Jwt>,
     /// The URL of the HTTP server that authenticates clients.
     pub login_url: Option<String>,
@@ -35,6 +42,22 @@ pub struct Broker {
     pub rollout: Option<String>,
     pub has_volume: bool,
     pub weaknesses: Vec<Weakness>,
+    pub queue: Queue,
+    /// Whether the running broker takes new credentials. Otherwise they are part of its revision.
+    pub reloads: bool,
+}
+
+/// The limit of each session's queue.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Queue {
+    pub mebibytes: u32,
+    pub is_declared: bool,
+}
+
+impl Queue {
+    pub fn bytes(self) -> u64 {
+        u64::from(self.mebibytes) << 20
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -148,6 +171,11 @@ impl Broker {
 
     /// Returns whether a client can log in as a user that the manifest does not list.
     pub fn has_other_users(&self) -> bool {
+        self.has_unlisted_clients() || !self.login_sources.is_empty()
+    }
+
+    /// Returns whether a client can log in without a password that the broker has.
+    pub fn has_unlisted_clients(&self) -> bool {
         self.checks_logins_elsewhere() || self.client_certificates().next().is_some()
     }
 
@@ -167,7 +195,7 @@ impl Broker {
     }
 
     pub fn has_rule_with(&self, placeholder: &str) -> bool {
-        self.acl.iter().flat_map(|rule| &rule.topics).any(|topic| topic.contains(placeholder))
+        self.acl.iter().any(|rule| rule.has(placeholder))
     }
 
     pub fn checks_logins_elsewhere(&self) -> bool {
@@ -207,6 +235,7 @@ impl Broker {
             (JWT_SECRET_FIELD, jwt),
         ];
         users
+            .chain(self.login_sources.iter().map(|(field, secret)| (field.clone(), secret)))
             .chain(files)
             .chain(config)
             .chain(single.into_iter().filter_map(|(field, secret)| Some((field.to_owned(), secret?))))

@@ -1,12 +1,13 @@
-//! The bundle, which is everything that a broker reads at start, and the inputs whose hash names a revision.
+//! The bundle, which is what a broker reads only at start, and the inputs whose hash names a revision.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::plan::Change;
 use brokerkeeper_core::text::{digest, joined};
 use serde::{Deserialize, Serialize};
 
-use super::broker::{Broker, ClientCertificates, Content, Jwt, JwtKey, Listener, Plugin, Secret, Store};
+use super::acl_rule::Rule;
+use super::broker::{ACL, Broker, ClientCertificates, Content, Jwt, JwtKey, Listener, Plugin, Secret, Store};
 use super::spec::{Engine, Protocol};
 use super::validity::Dated;
 
@@ -33,17 +34,50 @@ pub struct Bundle {
     pub placed_files: BTreeMap<&'static str, &'static str>,
     pub files: BTreeMap<String, Vec<Piece>>,
     pub plugins: Vec<Plugin>,
-    /// The boot check connects to each of these ports, with its protocol, as each of `users`.
+    /// The boot check connects to each of these ports, with its protocol, as each user.
     pub listeners: BTreeMap<u16, Protocol>,
-    pub users: Vec<String>,
     pub allow_anonymous: bool,
+    pub checks_logins_elsewhere: bool,
+    /// A bundle that reloads has its denial in its credentials, with the ACL.
     pub denial: Option<Denial>,
+    #[serde(flatten)]
+    pub reloading: Option<Reloading>,
+    /// The names of the files that the agent writes from the credentials.
+    #[serde(skip)]
+    pub other_files: BTreeSet<String>,
     /// The further checks for each port. A listener that needs none has no entry.
     pub demands: BTreeMap<u16, Demands>,
     pub metrics: Option<Metrics>,
     /// The certificates and revocation lists, which expire, keyed by file name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub dated: BTreeMap<String, Dated>,
+}
+
+/// What the agent needs to reload the credentials.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reloading {
+    pub reloads: bool,
+    /// The agent reaches the broker on this loopback port: by MQTT on Mosquitto, and by HTTP on NanoMQ.
+    pub agent_port: u16,
+    /// Maps the port of each listener that a trial broker has to its port there.
+    pub trial_ports: BTreeMap<u16, u16>,
+    pub tls_files: BTreeMap<u16, TlsFiles>,
+    /// The files of a group have to change together.
+    pub file_groups: BTreeSet<Vec<String>>,
+    pub revocation_lists: BTreeSet<String>,
+    /// The agent finds and disconnects Mosquitto's clients whose certificates are revoked.
+    pub finds_holders: bool,
+    /// A reload of Mosquitto 2.0 takes their rules from some offline sessions.
+    pub loses_rules_of_sessions: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TlsFiles {
+    /// The names of the certificate file and the key file.
+    pub pair: (String, String),
+    /// The names of the file with the authorities and of the revocation list, where the listener has them.
+    pub trusted: Vec<String>,
 }
 
 /// What the boot check verifies on a listener, besides that users can log in.
@@ -68,7 +102,7 @@ pub struct Metrics {
 }
 
 /// An action that the ACL forbids. The boot check tries it, to confirm that the ACL is enforced.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Denial {
     /// The check logs in as this user, or anonymously if it is `None`.
     pub user: Option<String>,
@@ -78,6 +112,10 @@ pub struct Denial {
 }
 
 impl Bundle {
+    pub fn has_file(&self, name: &str) -> bool {
+        self.files.contains_key(name) || self.other_files.contains(name)
+    }
+
     /// Estimates the bytes of memory that the bundle's files take.
     pub fn size(&self) -> usize {
         let size = |piece: &Piece| size_of::<Piece>() + if let Piece::Text(text) = piece { text.len() } else { 64 };
@@ -109,7 +147,6 @@ pub enum Encoding {
     Json,
     /// The value is put in double quotes without escaping, for a parser that knows no escapes.
     Quoted,
-    MosquittoHash,
 }
 
 /// Identifies one version of one secret, so that a changed secret makes a new revision.
@@ -137,6 +174,7 @@ impl Inputs {
             allow_anonymous,
             listeners,
             users: _,
+            login_sources: _,
             jwt,
             login_url,
             acl,
@@ -150,6 +188,8 @@ impl Inputs {
             rollout,
             has_volume: _,
             weaknesses: _,
+            queue,
+            reloads: _,
         } = broker;
         let mut inputs = Self::default();
         inputs.set("spec.engine", Some(engine));
@@ -170,18 +210,14 @@ impl Inputs {
         }
         inputs.set("spec.authentication.http", login_url.as_ref());
         inputs.set("spec.metrics.port", *metrics_port);
+        inputs.set("spec.sessions.queueSize", queue.is_declared.then_some(queue.mebibytes));
         for (field, Secret { store, json_key }) in broker.secrets() {
             let pin = pins
                 .get(store)
                 .map_or_else(|| "a new password".to_owned(), |pin| format!("version {} of {}", pin.version, pin.id));
             inputs.set(&field, Some(json_key.as_ref().map_or(pin.clone(), |key| format!("{key} in {pin}"))));
         }
-        for (index, rule) in acl.iter().enumerate() {
-            let (action, topics) = (rule.action(["publish", "subscribe", "all"]), serde_json::json!(rule.topics));
-            let user = rule.user.as_deref().unwrap_or("every client");
-            let value = format!("{} {action} for {user} on {topics}", rule.verdict());
-            inputs.set(&format!("spec.acl[{index}]"), Some(value));
-        }
+        inputs.set_acl(acl);
         for (name, content) in files {
             if let Content::Text(text) = content {
                 inputs.set(&format!("spec.files.{name}"), Some(format!("text {}", digest(text))));
@@ -199,12 +235,16 @@ impl Inputs {
         self.0.extend(value.map(|value| (field.to_owned(), value.to_string())));
     }
 
+    pub fn set_acl(&mut self, rules: &[Rule]) {
+        self.0.extend(rules.iter().enumerate().map(|(index, rule)| (format!("{ACL}{index}]"), rule.in_words())));
+    }
+
     pub fn revision(&self) -> String {
         digest(serde_json::json!(self).to_string())
     }
 
     pub fn changes_from(&self, earlier: &Self) -> Vec<Change> {
-        let fields: std::collections::BTreeSet<&String> = earlier.0.keys().chain(self.0.keys()).collect();
+        let fields: BTreeSet<&String> = earlier.0.keys().chain(self.0.keys()).collect();
         let changes = fields
             .into_iter()
             .map(|field| Change::new(field, earlier.0.get(field).cloned(), self.0.get(field).cloned()));

@@ -1,16 +1,18 @@
 //! Compares the inputs of two revisions, and marks the steps of the rollout with what the difference means.
 
+use std::collections::BTreeSet;
+
 use brokerkeeper_core::plan::{Change, Effect, Key, Step};
-use brokerkeeper_core::text::joined;
+use brokerkeeper_core::text::{joined, some_of};
 use serde_json::Value;
 
-use super::broker::Broker;
+use super::broker::{ACL, Broker, FILES, SOURCES, USERS};
 use super::bundle::{CLIENT_IDS, Inputs};
+use super::restarts::{self, RELOADS};
 
-const ACL: &str = "spec.acl[";
-const USERS: &str = "spec.users.";
 /// Inputs with these prefixes hold hashes or versions, which are not worth showing to a person.
-const OPAQUE: [&str; 6] = [USERS, "spec.files.", "spec.extraConfig", "spec.kubernetes.", "spec.emqx.license", "the "];
+const OPAQUE: [&str; 7] = [USERS, SOURCES, FILES, "spec.extraConfig", "spec.kubernetes.", "spec.emqx.license", "the "];
+const FROM_NOW_ON: &str = "The running revision cannot reload credentials. The new one can.";
 const ONE_CONNECTION: Effect = Effect::new(
     "binds-client-ids",
     "each user gets one connection, with its name as the client id, and sessions under other ids stay behind; \
@@ -22,16 +24,34 @@ const ONE_CONNECTION: Effect = Effect::new(
 pub struct Edits {
     pub changes: Vec<Change>,
     only_revoke: bool,
+    /// These sentences say why credentials that have changed are not reloaded.
+    restart_reasons: BTreeSet<&'static str>,
     /// Each port that starts to force client ids, with whether the manifest asks for that explicitly.
     newly_bound: Vec<(u16, bool)>,
 }
 
 impl Edits {
+    /// Compares two revisions. `all` has the credentials too, which count if the earlier revision does not reload them.
+    pub fn of_rollout(earlier: &Inputs, all: &Inputs, broker: &Broker) -> Self {
+        let reloads = earlier.0.contains_key(RELOADS);
+        let (mut earlier, mut now) = (earlier.clone(), all.clone());
+        if reloads {
+            now = restarts::of_revision(broker, all);
+            [&mut earlier, &mut now].into_iter().for_each(|inputs| _ = inputs.0.remove(RELOADS));
+        }
+        let edits = Self::between(&earlier, &now, broker);
+        let reason = |change: &Change| {
+            let is_too_old = !reloads && restarts::is_credential(broker, &change.field);
+            restarts::reason(broker, &change.field).or(is_too_old.then_some(FROM_NOW_ON))
+        };
+        Self { restart_reasons: edits.changes.iter().filter_map(reason).collect(), ..edits }
+    }
+
     pub fn between(earlier: &Inputs, now: &Inputs, broker: &Broker) -> Self {
         let changes = now.changes_from(earlier);
         let is_list =
             |name: &str| broker.client_certificates().any(|clients| clients.revocation_list.as_deref() == Some(name));
-        let revokes = |change: &Change| match change.field.strip_prefix("spec.files.") {
+        let revokes = |change: &Change| match change.field.strip_prefix(FILES) {
             Some(name) => is_list(name),
             None if change.field.starts_with(ACL) => is_narrower(now, earlier),
             None => change.field.starts_with(USERS) && !change.from.is_null(),
@@ -55,7 +75,9 @@ impl Edits {
 
     /// Summarises the changes, as in "user `ingest` added, spec.image changed".
     pub fn in_words(&self) -> Option<String> {
-        (!self.changes.is_empty()).then(|| joined(self.changes.iter().map(in_words)))
+        let mut said: Vec<String> = self.changes.iter().map(in_words).collect();
+        said.dedup();
+        (!said.is_empty()).then(|| some_of(&said))
     }
 
     /// Returns the changes as `plan` shows them, with "added", "removed" or "changed" in place of each hash.
@@ -90,6 +112,10 @@ impl Edits {
         self.changes.iter().map(key).collect()
     }
 
+    pub fn changes_engine(&self) -> bool {
+        self.changes.iter().any(|change| change.field == "spec.engine")
+    }
+
     pub fn needs_consent(&self) -> bool {
         self.newly_bound.iter().any(|(_, is_declared)| !is_declared)
     }
@@ -98,6 +124,9 @@ impl Edits {
     pub fn mark(&self, step: &mut Step) {
         (step.spread.values, step.gating.revokes) = (self.values(), self.only_revoke);
         step.gating.needs_consent |= self.needs_consent();
+        if !step.effects.is_empty() {
+            step.because.extend(self.restart_reasons.iter().map(|reason| (*reason).to_owned()));
+        }
         if !self.newly_bound.is_empty() && !step.effects.is_empty() {
             let ports = joined(self.newly_bound.iter().map(|(port, _)| port));
             let asks =
@@ -135,6 +164,8 @@ fn verb(change: &Change) -> &'static str {
 
 fn in_words(change: &Change) -> String {
     match (change.field.trim_start_matches("spec.").split_once('.'), verb(change)) {
+        _ if change.field.starts_with(ACL) => "the ACL changed".to_owned(),
+        (_, verb) if change.field.starts_with(SOURCES) => format!("{} {verb}", change.field),
         (Some(("users", name)), "changed") => format!("password of user `{name}` changed"),
         (Some((list @ ("users" | "files" | "listeners"), name)), verb) => {
             format!("{} `{name}` {verb}", list.trim_end_matches('s'))

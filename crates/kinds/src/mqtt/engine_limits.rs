@@ -13,6 +13,8 @@ const PORTS_OF_EMQX: [u16; 3] = [DASHBOARD_PORT, 4370, 5369];
 const OLDEST_WITH_USERS: [u32; 3] = [5, 7, 2];
 /// From this version on, a cluster needs a licence, and passwords are checked as soon as the listeners open.
 pub const EMQX_5_9: [u32; 3] = [5, 9, 0];
+/// Before this version, Mosquitto leaves WebSockets to a library that is not given the revocation list.
+pub const MOSQUITTO_2_1: [u32; 3] = [2, 1, 0];
 
 /// Reports a problem for each unsupported setting, and returns notices about settings that may surprise.
 /// `volume` is the manifest field that declares a data volume, if there is one.
@@ -52,6 +54,7 @@ fn loss_on_a_volume(broker: &Broker) -> Option<&'static str> {
         Engine::Nanomq if !broker.image.ends_with("-full") && !broker.image.ends_with("-slim") => {
             Some("NanoMQ's plain image has no SQLite, so it keeps nothing there; end the version with -full")
         }
+        Engine::Nanomq => Some("NanoMQ keeps retained messages there, but no subscriptions"),
         Engine::Emqx if value("retainer.backend.storage_type").as_deref() == Some("ram") => {
             Some("EMQX keeps no retained message there while extraConfig sets storage_type to ram")
         }
@@ -63,7 +66,10 @@ fn loss_on_a_volume(broker: &Broker) -> Option<&'static str> {
 }
 
 fn check_logins(document: &mut Document, broker: &Broker) {
-    let has_logins = !broker.users.is_empty() || broker.allow_anonymous || broker.checks_logins_elsewhere();
+    let has_logins = !broker.users.is_empty()
+        || !broker.login_sources.is_empty()
+        || broker.allow_anonymous
+        || broker.checks_logins_elsewhere();
     if !has_logins && broker.listeners.values().any(|listener| listener.client_certificates.is_none()) {
         let help = "Add a user, ask for clientCertificates on every listener, or write allowAnonymous: true.";
         document.problem("spec.users", "is empty, so nobody could connect", help);
@@ -93,7 +99,10 @@ fn check_features(document: &mut Document, broker: &Broker) {
     use Engine::{Emqx, Mosquitto, Nanomq};
     let any = |has: fn(&Listener) -> bool| broker.listeners.values().any(has);
     let has_certificates = broker.client_certificates().next().is_some();
-    let revokes = broker.client_certificates().any(|clients| clients.revocation_list.is_some());
+    let revokes_on_websockets = any(|listener| {
+        let clients = listener.client_certificates.as_ref().filter(|_| listener.protocol == Protocol::Wss);
+        clients.is_some_and(|clients| clients.revocation_list.is_some())
+    });
     let limits_versions = any(|listener| !listener.tls_versions.is_empty());
     let has_ceiling = any(|listener| listener.tls_versions.last() == Some(&TlsVersion::V1_2));
     let binds_ids = any(|listener| listener.binds_client_ids.value);
@@ -106,12 +115,14 @@ fn check_features(document: &mut Document, broker: &Broker) {
         (Nanomq, binds_ids, listeners, "clientIDs: user", "It has no such setting."),
         (Nanomq, broker.takes_ipv6(), listeners, "ipv6", "It has one address for each protocol."),
         (
-            Emqx,
-            revokes,
-            listeners,
-            "a revocationList",
-            "It only fetches the lists that certificates name: set ssl_options.enable_crl_check in extraConfig.",
+            Nanomq,
+            !broker.login_sources.is_empty(),
+            "spec.usersFrom",
+            "a source of logins",
+            "Use users, or another engine.",
         ),
+        (Nanomq, broker.queue.is_declared, "spec.sessions.queueSize", "a limit in bytes", "It has no such setting."),
+        (Emqx, revokes_on_websockets, listeners, "a revocationList on wss", "Use protocol: tls."),
         (Mosquitto, has_ceiling, listeners, "tlsVersions without TLSv1.3", "It takes only a lowest version."),
         (Mosquitto, broker.jwt.is_some(), "spec.authentication.jwt", "JWT", "Use emqx."),
         (Nanomq, broker.jwt.is_some(), "spec.authentication.jwt", "JWT", "Use emqx."),
@@ -147,9 +158,9 @@ fn check_nanomq(document: &mut Document, broker: &Broker) {
     }
 }
 
-/// Returns the version in the tag of an official EMQX or Mosquitto image. Other images' tags could mean anything.
+/// Returns the version in the tag of an official image. Other images' tags could mean anything.
 pub fn official_version(image: &str) -> Option<[u32; 3]> {
-    let tag = ["emqx/emqx:", "emqx/emqx-enterprise:", "eclipse-mosquitto:"]
+    let tag = ["emqx/emqx:", "emqx/emqx-enterprise:", "eclipse-mosquitto:", "emqx/nanomq:"]
         .iter()
         .find_map(|name| Some(image.split_once(name)?.1))?;
     let mut numbers = tag.split(['.', '-', '@']).map(|number| number.parse().ok());
@@ -161,7 +172,8 @@ fn check_emqx(document: &mut Document, broker: &Broker, nodes: u32) {
         document.problem("spec.listeners", format!("has port {port}, which EMQX uses itself"), "Choose another port.");
     }
     let Some(version) = official_version(&broker.image) else { return };
-    if version[0] < 5 || (!broker.users.is_empty() && version < OLDEST_WITH_USERS) {
+    if version[0] < 5 || ((!broker.users.is_empty() || !broker.login_sources.is_empty()) && version < OLDEST_WITH_USERS)
+    {
         document.problem(
             "spec.version",
             "is too old for the files that brokerkeeper writes",

@@ -29,7 +29,7 @@ pub fn fill_in_defaults(broker: &mut Broker) {
     let has_certificates = broker.client_certificates().next().is_some();
     let devices_have_passwords = broker.has_rule_with(USERNAME)
         && !broker.allow_anonymous
-        && (!has_certificates || broker.checks_logins_elsewhere());
+        && (!has_certificates || broker.checks_logins_elsewhere() || !broker.login_sources.is_empty());
     for listener in broker.listeners.values_mut() {
         listener.is_exposed.default_to(listener.protocol.is_encrypted() || !has_tls);
         listener.binds_client_ids.default_to(listener.client_certificates.is_some() || devices_have_passwords);

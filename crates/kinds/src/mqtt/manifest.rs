@@ -8,17 +8,21 @@ use brokerkeeper_core::manifest::Document;
 use brokerkeeper_core::resource::Resource;
 
 use super::broker::{
-    Broker, Content, DASHBOARD_FIELD, Listener, Plugin, ROLLOUT, Secret, Store, secret_config_field, secret_key_of,
+    Broker, Content, DASHBOARD_FIELD, Listener, Plugin, Queue, ROLLOUT, SOURCES, Secret, Store, secret_config_field,
+    secret_key_of,
 };
 use super::fields::{insert_once, limited, read_secret, word};
 use super::spec::{
-    AuthenticationSpec, DashboardSpec, EmqxSpec, Engine, FileSpec, MetricsSpec, MqttBrokerSpec, PluginSpec, UserSpec,
+    AuthenticationSpec, DashboardSpec, EmqxSpec, Engine, FileSpec, MetricsSpec, MqttBrokerSpec, PluginSpec, SecretSpec,
+    SessionsSpec, UserSpec,
 };
 use super::validity::Dates;
-use super::{acl, authentication, ec2, engine_limits, extra_config, listeners, render, weaknesses};
+use super::{acl, authentication, ec2, engine_limits, extra_config, listeners, render, restarts, weaknesses};
 
 /// An estimate of a broker's fixed memory, most of it in `BTreeMap` nodes, which have room for eleven entries each.
 const BYTES_IN_A_BROKER: usize = 4096;
+/// This many MiB hold five minutes of 200 messages a second, at 2 KiB each.
+const LARGEST_DEFAULT_QUEUE: u32 = 128;
 
 /// Reads the manifest. The spec is destructured without `..`, so that a new field does not build until it is read.
 pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
@@ -29,11 +33,13 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
         allow_anonymous,
         listeners,
         users,
+        users_from,
         authentication: AuthenticationSpec { jwt, http },
         acl,
         extra_config,
         extra_config_from,
         files,
+        sessions: SessionsSpec { queue_size },
         metrics: MetricsSpec { port: metrics_port },
         emqx,
         ec2,
@@ -62,7 +68,14 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     ];
     let volume = volumes.into_iter().flatten().next();
     let secret_config = limited(document, "spec.extraConfigFrom", extra_config_from).into_iter().enumerate();
+    let memory =
+        ec2.as_ref().and_then(ec2::small_memory).or(kubernetes.as_ref().and_then(super::kubernetes::memory_limit));
+    let default_queue =
+        memory.map_or(LARGEST_DEFAULT_QUEUE, |mebibytes| (mebibytes / 8).clamp(1, LARGEST_DEFAULT_QUEUE));
     let mut broker = Broker {
+        login_sources: read_login_sources(document, users_from),
+        queue: Queue { mebibytes: queue_size.unwrap_or(default_queue), is_declared: queue_size.is_some() },
+        reloads: false,
         secret_config: secret_config
             .map(|(index, spec)| read_secret(document, &secret_config_field(index), spec))
             .collect(),
@@ -87,6 +100,8 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     broker.acl = acl::read(document, rules, &broker);
     listeners::fill_in_defaults(&mut broker);
     weaknesses::find(document, &mut broker);
+    broker.reloads = restarts::of_engine(&broker).is_none();
+    check_lists_are_reloaded(document, &broker);
     // Only `validate` acts on this check, so the local clock will do. The planners repeat it with their own clock.
     let now = jiff::Timestamp::now();
     if let Err(refusal) = Dates::of_inline_files(&broker, now).check(now) {
@@ -104,12 +119,12 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     let mounts: Vec<_> = mounts.filter_map(|mount| mount.0["mountPath"].as_str()).collect();
     header.notices.extend(extra_config::check(document, &broker, &bundle, &mounts));
     check_stores(document, &broker, kubernetes.is_some());
-    document.keeps(2 * bundle.size() + BYTES_IN_A_BROKER);
+    let topics_size: usize = broker.acl.iter().flat_map(|rule| &rule.topics).map(|topic| topic.len() + 32).sum();
+    document.keeps(2 * (bundle.size() + topics_size) + BYTES_IN_A_BROKER);
     check_password_keys(document, &broker, kubernetes.is_some() || header.connection_secret.is_some());
-    let engine_files =
-        render::bundle(&Broker { engine, dashboard_password: broker.dashboard_password.clone(), ..Broker::default() })
-            .files;
-    for name in broker.files.keys().filter(|name| engine_files.contains_key(*name)) {
+    let of_engine =
+        render::bundle(&Broker { engine, dashboard_password: broker.dashboard_password.clone(), ..Broker::default() });
+    for name in broker.files.keys().filter(|name| of_engine.has_file(name)) {
         document.problem("spec.files", format!("has {name}, which brokerkeeper writes itself"), "Choose another name.");
     }
     match (ec2, kubernetes) {
@@ -206,6 +221,33 @@ fn read_users(document: &mut Document, specs: Option<Vec<UserSpec>>) -> BTreeMap
         insert_once(document, &field("name"), &mut users, name, password);
     }
     users
+}
+
+fn read_login_sources(document: &mut Document, specs: Option<Vec<SecretSpec>>) -> BTreeMap<String, Secret> {
+    let mut sources = BTreeMap::new();
+    for (index, spec) in limited(document, SOURCES, specs).into_iter().enumerate() {
+        let field = format!("{SOURCES}[{index}]");
+        let source = read_secret(document, &field, spec);
+        let place = match &source.store {
+            Store::Kubernetes { name, key } => format!("{name}/{key}"),
+            Store::SecretsManager(name) | Store::Parameter(name) | Store::Generated(name) | Store::Inline(name) => {
+                name.clone()
+            }
+        };
+        let key = source.json_key.as_ref().map(|key| format!("{key} in ")).unwrap_or_default();
+        insert_once(document, &field, &mut sources, format!("{SOURCES}[{key}{place}]"), source);
+    }
+    sources
+}
+
+/// EMQX gets its revocation lists from the agent, which gives it only those that are reloaded.
+fn check_lists_are_reloaded(document: &mut Document, broker: &Broker) {
+    let lists = broker.client_certificates().flat_map(|clients| &clients.revocation_list);
+    let reloaded = restarts::reloaded_files(broker);
+    for list in lists.filter(|list| broker.engine == Engine::Emqx && !reloaded.contains(list)) {
+        let message = format!("has {list} as a revocation list and for something else, which emqx cannot do");
+        document.problem("spec.listeners", message, "Give the list a file of its own.");
+    }
 }
 
 fn read_files(document: &mut Document, specs: Option<Vec<FileSpec>>) -> BTreeMap<String, Content> {

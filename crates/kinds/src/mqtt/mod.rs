@@ -1,14 +1,17 @@
 //! The kind `MqttBroker`.
 //!
-//! `manifest` checks a spec and makes a `Broker` of it. `render` turns that into a `Bundle`: everything that
-//! the engine reads at start, with placeholders for secrets. `ec2` or `kubernetes` plans how to run it.
+//! `manifest` checks a spec and makes a `Broker` of it. `render` turns that into a `Bundle`: what the engine reads
+//! only at start, with placeholders for secrets. What it can reload is in `credentials`. `ec2` or `kubernetes` plans
+//! how to run it.
 
 mod acl;
+mod acl_edits;
 mod acl_rule;
 mod agent;
 mod authentication;
 pub mod broker;
 pub mod bundle;
+mod credentials;
 pub mod ec2;
 mod edits;
 mod engine_limits;
@@ -18,11 +21,15 @@ mod filters;
 mod inline_secrets;
 pub mod kubernetes;
 mod listeners;
+mod losses;
 mod manifest;
+mod packing;
+pub mod reloading;
 mod render;
 #[cfg(any(test, fuzzing))]
 mod rendering_check;
 mod reporting;
+mod restarts;
 mod spec;
 #[cfg(test)]
 mod tests;

@@ -6,8 +6,10 @@ use brokerkeeper_core::manifest::Source;
 use serde_json::json;
 
 use super::acl_rule::{CLIENT_ID, USERNAME};
+use super::broker::Broker;
 use super::bundle::Piece;
 use super::ec2::Ec2Broker;
+use super::render;
 use crate::load;
 
 const PLAIN: &str = "plainmarker";
@@ -88,7 +90,9 @@ fn render(engine: &str, field: usize, text: &str) -> Option<String> {
     let manifest =
         json!({"apiVersion": super::KIND.api_version, "kind": super::KIND.name, "metadata": metadata, "spec": spec});
     let resource = load([Source::decode("input", manifest.to_string().as_bytes())]).ok()?.resources.pop()?;
-    let files = &(resource.as_ref() as &dyn Any).downcast_ref::<Ec2Broker>()?.bundle.files;
+    let broker = &(resource.as_ref() as &dyn Any).downcast_ref::<Ec2Broker>()?.broker;
+    // Without reloads, the bundle has the ACL's files too.
+    let files = &render::bundle(&Broker { reloads: false, ..broker.clone() }).files;
     let pieces = files.iter().filter(|(name, _)| !names.contains(&name.as_str())).flat_map(|(_, file)| file);
     Some(pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "SECRET" }).collect())
 }

@@ -58,7 +58,7 @@ pub struct FreeForm(pub serde_json::Value);
 pub const MOST_REPLICAS: u32 = 100;
 
 spec_types! {
-    /// An MQTT broker. A change to anything that it reads at start replaces it with a checked new one.
+    /// An MQTT broker. Users, rules and certificates are reloaded. Any other change replaces it with a checked new one.
     pub struct MqttBrokerSpec {
         /// Required.
         pub engine: Option<Engine>,
@@ -72,6 +72,8 @@ spec_types! {
         pub listeners: Option<Vec<ListenerSpec>>,
         /// Who may connect.
         pub users: Option<Vec<UserSpec>>,
+        /// Secrets with `NAME:PASSWORD` on each line, up to 100,000 in all. Not on NanoMQ.
+        pub users_from: Option<Vec<SecretSpec>>,
         /// Lets in clients that are not among `users`.
         pub authentication: AuthenticationSpec,
         /// The first rule that matches decides. With no rule all is allowed; with any, what matches none is denied.
@@ -82,6 +84,7 @@ spec_types! {
         pub extra_config_from: Option<Vec<SecretSpec>>,
         /// More files, which the broker finds in `/etc/brokerkeeper/`.
         pub files: Option<Vec<FileSpec>>,
+        pub sessions: SessionsSpec,
         pub metrics: MetricsSpec,
         pub emqx: EmqxSpec,
         /// Places it on EC2. This or `kubernetes` is required.
@@ -118,7 +121,7 @@ spec_types! {
     pub struct ClientCertificatesSpec {
         /// The name of the file with the authorities that sign them. Required.
         pub ca: Option<String>,
-        /// The name of the file with a revocation list, in PEM, from each authority. Only on Mosquitto.
+        /// The name of the file with a revocation list, in PEM, from each authority. On EMQX, only for `tls`.
         pub revocation_list: Option<String>,
         /// The name of the file with one valid certificate, with which the check at boot logs in.
         pub check_certificate: Option<String>,
@@ -154,6 +157,12 @@ spec_types! {
     pub struct HttpSpec {
         /// It is posted `username`, `password` and `clientid` as JSON, and answers 200 with `{"result": "allow"}`, or 403. Required.
         pub url: Option<String>,
+    }
+
+    pub struct SessionsSpec {
+        /// MiB of messages that one session may have waiting. By default 128, or an eighth of the broker's memory if that is less. Not on NanoMQ.
+        #[schemars(range(min = 1, max = 2047))]
+        pub queue_size: Option<u32>,
     }
 
     pub struct MetricsSpec {
@@ -206,6 +215,8 @@ spec_types! {
         pub cluster_domain: Option<String>,
         /// An image with `sh` and Python 3, which renders the files and checks the broker.
         pub agent_image: Option<String>,
+        /// As in a container, for the two that run that image. By default they request 10m and 32Mi, and are limited to 1 CPU and 256Mi.
+        pub agent_resources: Option<FreeForm>,
         /// As in a container.
         pub resources: Option<FreeForm>,
         /// As in a pod.
@@ -254,7 +265,7 @@ spec_types! {
     }
 
     pub struct RuleSpec {
-        /// One of `users`, or a name that a certificate or `authentication` gives. By default the rule is for every client.
+        /// One of `users`, or a name that `usersFrom`, a certificate or `authentication` gives. By default the rule is for every client.
         pub user: Option<String>,
         /// This or `deny` is required.
         pub allow: Option<Access>,

@@ -6,8 +6,9 @@ use super::broker::Broker;
 use super::bundle::{Inputs, Pins};
 use super::ec2::Ec2Broker;
 use super::edits::Edits;
+use super::losses::{Peers, Replacement};
 use super::validity::{Dated, Dates, Validity};
-use super::weaknesses;
+use super::{restarts, weaknesses};
 use crate::planning::{Run, assert_text, at, certificate, findings, manifest};
 
 const MOSQUITTO: &str = "engine: mosquitto, version: 2.0.20";
@@ -34,6 +35,12 @@ fn on_ec2(engine: &str, spec: &str) -> String {
     )
 }
 
+/// What an agent prints of an update.
+pub fn report(id: &str, failed: &[&str]) -> String {
+    let report = serde_json::json!({"id": id, "failed": failed, "reason": "it is bad", "dates": ""});
+    format!("brokerkeeper-credentials: {report}\n")
+}
+
 fn model(engine: &str, spec: &str) -> Broker {
     Run::sync().with(&on_ec2(engine, spec), |broker: &Ec2Broker, _| broker.broker.clone())
 }
@@ -53,7 +60,7 @@ fn an_acl_that_an_engine_would_apply_differently_is_refused() {
         (EMQX, "USERS, acl: [{user: c, allow: all, deny: all}]"),
         (
             EMQX,
-            "authentication: {http: {url: 'http://a'}}, acl: [{user: 'c:d', allow: all, topics: [a]}, {user: 'c d', allow: all, topics: [a]}]"
+            "authentication: {http: {url: 'http://a'}}, acl: [{user: 'c:d', allow: all, topics: [a]}, {user: 'c d', allow: all, topics: [a]}, {user: 'c ', allow: all, topics: [a]}, {user: c/d, allow: all, topics: [a]}]"
         ),
         (
             EMQX,
@@ -189,6 +196,14 @@ fn what_an_engine_cannot_do_is_refused_and_what_may_surprise_is_said() {
         (EMQX, "USERS, kubernetes: {storage: 1Gi}, extraConfig: 'retainer.backend.storage_type = ram'"),
         (EMQX, "allowAnonymous: true, authentication: {http: {url: 'http://a'}}"),
         (EMQX, "FILES, listeners: [{TLS, clientCertificates: {ca: pem, revocationList: list}}]"),
+        (
+            EMQX,
+            "FILES, listeners: [{protocol: wss, certificate: pem, key: pem, clientCertificates: {ca: pem, revocationList: list}}]"
+        ),
+        (EMQX, "FILES, listeners: [{TLS, clientCertificates: {ca: list, revocationList: list}}]"),
+        (EMQX, "usersFrom: [{parameter: /a}, {parameter: /a, jsonKey: b}, {parameter: /a}]"),
+        (EMQX, "USERS, sessions: {queueSize: 1}, extraConfig: 'mqtt.max_mqueue_len = 5'"),
+        (NANOMQ, "usersFrom: [{parameter: /a}], sessions: {queueSize: 1}"),
         (EMQX, "USERS, listeners: [{port: 4370}], metrics: {port: 5369}"),
         (EMQX, "USERS, kubernetes: {replicas: 2}"),
         (EMQX, "USERS, kubernetes: {replicas: 2}, emqx: {licenseKey: a}"),
@@ -206,7 +221,9 @@ fn what_an_engine_cannot_do_is_refused_and_what_may_surprise_is_said() {
 #[test]
 fn the_boot_check_tries_something_that_the_acl_denies() {
     let denial = |engine, spec: &str| {
-        super::acl::denial(&model(engine, spec)).map(|denial| (denial.user, denial.topic, denial.publishes))
+        let broker = model(engine, spec);
+        super::acl::denial(&super::acl::clients_of(&broker), &broker.acl)
+            .map(|denial| (denial.user, denial.topic, denial.publishes))
     };
     let of = |user: &str, topic: &str, publishes| Some((Some(user.to_owned()), topic.to_owned(), publishes));
     assert_eq!(denial(EMQX, "USERS"), None);
@@ -254,6 +271,80 @@ fn binding_client_ids_by_default_needs_consent_and_a_new_revocation_list_only_re
     let listed = format!("{FILES}, listeners: [{{TLS, clientCertificates: {{ca: pem, revocationList: list}}}}]");
     assert!(marked(&listed, &listed.replace("list, content: a", "list, content: b")).2);
     assert!(!marked(&listed, &listed.replace("pem, content: a", "pem, content: b")).2);
+}
+
+#[test]
+fn a_credential_that_is_not_reloaded_has_a_reason() {
+    let files = "files: [{name: pem, content: a}, {name: ca, content: a}, {name: list, content: a}]";
+    let devices = "clientCertificates: {ca: ca, revocationList: list}";
+    let cases = [
+        (MOSQUITTO, format!("listeners: [{{TLS, {devices}}}]")),
+        (MOSQUITTO, format!("listeners: [{{TLS, {devices}, clientIDs: any}}]")),
+        (MOSQUITTO, "listeners: [{TLS}], extraConfig: 'bridge_certfile /etc/brokerkeeper/pem'".to_owned()),
+        (MOSQUITTO, "listeners: [{protocol: wss, certificate: pem, key: pem}]".to_owned()),
+        (
+            MOSQUITTO,
+            "listeners: [{protocol: wss, certificate: pem, key: pem, clientCertificates: {ca: ca}}]".to_owned(),
+        ),
+        (
+            "engine: mosquitto, version: 2.1.2",
+            format!("listeners: [{{protocol: wss, certificate: pem, key: pem, {devices}}}]"),
+        ),
+        (EMQX, format!("listeners: [{{TLS, {devices}, clientIDs: any}}]")),
+        (NANOMQ, "listeners: [{}]".to_owned()),
+        ("engine: nanomq, version: 0.25.6", "listeners: [{}, {TLS}]".to_owned()),
+    ];
+    let describe = |(engine, spec): (&str, String)| {
+        let broker = model(engine, &format!("USERS, acl: [{{allow: all, topics: [a]}}], {files}, {spec}"));
+        let fields = ["spec.users.a", "spec.acl[0]", "spec.files.pem", "spec.files.list", "spec.files.ca"];
+        let in_revision = restarts::of_revision(&broker, &Inputs::of(&broker, &Pins::new()));
+        let line = |field| {
+            let reason = restarts::reason(&broker, field);
+            assert_eq!(in_revision.0.contains_key(field), reason.is_some(), "{field} with {spec}");
+            format!("\n  {field}: {}", reason.unwrap_or("reloaded"))
+        };
+        format!("{engine}, {spec}{}", fields.map(line).concat())
+    };
+    assert_text!(cases.map(describe).join("\n"));
+}
+
+#[test]
+fn the_default_queue_suits_the_brokers_memory_and_leaves_the_users_own_limit_alone() {
+    let limits = |spec: &str| {
+        let manifest = on_ec2(MOSQUITTO, &format!("USERS, {spec}"));
+        let resource = crate::planning::read(&manifest.replace("instanceType: a", "instanceType: t4g.nano"));
+        let any = resource.as_ref() as &dyn std::any::Any;
+        let on_ec2 = any.downcast_ref::<Ec2Broker>().map(|broker| broker.broker.clone());
+        let broker =
+            on_ec2.unwrap_or_else(|| any.downcast_ref::<super::kubernetes::KubernetesBroker>().unwrap().broker.clone());
+        let text =
+            serde_json::json!(super::render::bundle(&broker).files["mosquitto.conf"])[0].as_str().unwrap().to_owned();
+        Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("max_queued_")).map(str::to_owned)).join(", ")
+    };
+    assert_eq!(limits("kubernetes: {}"), "bytes 134217728, messages 524288");
+    assert_eq!(limits("kubernetes: {resources: {limits: {memory: 16Gi}}}"), "bytes 134217728, messages 524288");
+    assert_eq!(limits("kubernetes: {resources: {limits: {memory: 128Mi}}}"), "bytes 16777216, messages 65536");
+    assert_eq!(limits(""), "bytes 67108864, messages 262144");
+    assert_eq!(limits("sessions: {queueSize: 1024}"), "bytes 1073741824, messages 4194304");
+    assert_eq!(limits("extraConfig: 'max_queued_messages 0'"), "messages 0");
+}
+
+#[test]
+fn a_restart_is_a_loss_of_data_unless_the_sessions_and_retained_messages_are_kept() {
+    let loss = |engine, more: &str, keeps_volume, peers| {
+        let broker = model(engine, &format!("USERS, extraConfig: '{more}'"));
+        Replacement { keeps_volume, changes_engine: false, peers }.loss(&broker).map_or("", |effect| effect.code)
+    };
+    let (durable, in_memory) =
+        ("durable_sessions.enable = true", "durable_sessions.enable = true, retainer.backend.storage_type = ram");
+    assert_eq!([true, false].map(|volume| loss(MOSQUITTO, "", volume, Peers::None)), ["", "fresh-state"]);
+    assert_eq!(loss(MOSQUITTO, "persistence  false", true, Peers::None), "fresh-state");
+    assert_eq!(["", "sqlite = 1"].map(|more| loss(NANOMQ, more, true, Peers::None)), ["fresh-state", "loses-sessions"]);
+    assert_eq!(
+        ["", durable, in_memory].map(|more| loss(EMQX, more, true, Peers::None)),
+        ["loses-sessions", "", "loses-retained"]
+    );
+    assert_eq!([Peers::Running, Peers::TakeSessions].map(|peers| loss(EMQX, "", false, peers)), ["loses-sessions", ""]);
 }
 
 #[test]

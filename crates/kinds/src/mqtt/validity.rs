@@ -94,6 +94,12 @@ impl Dates {
         Self::read(&dated_files(broker), now, |name| broker.files.get(name)?.text().map(str::to_owned))
     }
 
+    /// Returns the files that have expired or are not valid yet.
+    pub fn invalid(self, now: Timestamp) -> Vec<String> {
+        let is_invalid = |validity: &Validity| validity.until <= now || validity.from.duration_since(now) > SKEW;
+        self.0.into_iter().filter(|(_, validity)| is_invalid(validity)).map(|(file, _)| file).collect()
+    }
+
     /// Refuses to roll out a revision with a file that has expired or is not valid yet.
     pub fn check(&self, now: Timestamp) -> Result<(), Refusal> {
         for (file, validity) in &self.0 {

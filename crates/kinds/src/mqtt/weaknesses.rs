@@ -8,15 +8,13 @@ use brokerkeeper_core::plan::{Change, Plan, Refusal};
 
 use super::acl_rule::CLIENT_ID;
 use super::broker::{Broker, Listener, Weakness};
-use super::engine_limits::{EMQX_5_9, official_version};
+use super::engine_limits::{EMQX_5_9, MOSQUITTO_2_1, official_version};
 use super::spec::{Engine, Protocol};
 
 annotations! {
     /// `true` accepts an EMQX before 5.9, which takes any password for up to a second at each start.
     pub ALLOW_OPEN_START = "brokerkeeper.dev/allow-open-start" ["true", "false"];
 }
-/// Before this version, Mosquitto leaves WebSockets to a library that is not given the revocation list.
-const MOSQUITTO_2_1: [u32; 3] = [2, 1, 0];
 
 pub fn find(document: &mut Document, broker: &mut Broker) {
     let allows_open_start = document.annotation(&ALLOW_OPEN_START).as_deref() == Some("true");

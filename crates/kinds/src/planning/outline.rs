@@ -69,9 +69,13 @@ pub fn outlines(plans: &[(impl AsRef<str>, Plan)]) -> String {
         lines.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()));
     }
     let text = lines.join("\n").replace(":us-east-1:123456789012:", ":").replace("brokerkeeper.dev/", "");
-    // A rendering's hash changes with each edit of the agent.
-    let parts = text.split("rendering: ").zip(0..).map(|(part, at)| if at == 0 { part } else { &part[16..] });
-    parts.collect::<Vec<_>>().join("rendering").replace("arn:aws:", "").replace("1970-01-01T", "")
+    // These hashes change with each edit of the agent.
+    let without_hash = |text: String, (before, shown): (&str, &str)| {
+        let parts = text.split(before).zip(0..).map(|(part, at)| if at == 0 { part } else { &part[16..] });
+        parts.collect::<Vec<_>>().join(shown)
+    };
+    let text = [("rendering: ", "rendering"), ("bundles/agent-", "bundles/agent")].into_iter().fold(text, without_hash);
+    text.replace("arn:aws:", "").replace("1970-01-01T", "")
 }
 
 fn start_of(sentence: &str) -> String {
@@ -87,7 +91,10 @@ fn facts(facts: &Facts) -> String {
 
 /// Shortens `Debug` output, and leaves out texts as long as a script.
 fn tidy(debug: &str) -> String {
-    let parts = debug.split('"').zip(0..).map(|(part, at)| if at % 2 == 1 && part.len() > 400 { "…" } else { part });
+    let parts = debug
+        .split('"')
+        .zip(0..)
+        .map(|(part, at)| if at % 2 == 1 && (part.len() > 400 || part.starts_with("H4sI")) { "…" } else { part });
     let text = parts.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ");
     text.replace("Some(", "(").replace("( ", "(").replace(", )", ")").replace(", }", " }").replace("String(", "(")
 }
@@ -162,7 +169,12 @@ fn action(action: &dyn Action) -> String {
             format!("{keys:?}, of which {restored:?}, to {version:?}")
         }
         Some(Call::Create(secret)) => {
-            let keys = secret.data.iter().flatten().map(|(key, _)| key).filter(|key| !key.ends_with(".py"));
+            let keys = secret
+                .data
+                .iter()
+                .flatten()
+                .map(|(key, _)| key)
+                .filter(|key| key.ends_with(".json") || !key.contains(['.', '-']));
             format!("{} with {} owners: {}", json!(secret.metadata.name), owners(&secret.metadata), joined(keys))
         }
         Some(Call::Apply(applied)) => {
@@ -178,6 +190,7 @@ fn action(action: &dyn Action) -> String {
                 joined(summary)
             )
         }
+        Some(Call::Patch { name, .. }) if name.ends_with("-credentials") => name.clone(),
         Some(Call::Patch { name, patch, .. }) => format!("{name} {patch}"),
         Some(Call::Delete { name, uid, .. }) => format!("{name} {uid:?}"),
     };

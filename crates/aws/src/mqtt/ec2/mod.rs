@@ -32,7 +32,11 @@ impl ManagedKind for Ec2Broker {
         plan(self, seen, context)
     }
 
-    fn detail(&self, _: &Observation, draft: &Plan, _: &Look) -> Detail {
+    fn detail(&self, seen: &Observation, draft: &Plan, look: &Look) -> Detail {
+        // No listing shows that an instance has reported on a reload.
+        if !seen.reloading(self, look.context().owner).is_empty() {
+            return Detail::Needed;
+        }
         Detail::UnlessParked.only_if(!draft.steps.is_empty() || !draft.refusals.is_empty())
     }
 

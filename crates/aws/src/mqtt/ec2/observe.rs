@@ -6,10 +6,11 @@ use aws_sdk_ec2::types::InstanceAttributeName;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::resource::{Goal, Resource};
 use brokerkeeper_engine::driver::Look;
+use brokerkeeper_kinds::mqtt::bundle::Pin;
 use brokerkeeper_kinds::mqtt::ec2::inventory::Holdings;
-use brokerkeeper_kinds::mqtt::ec2::observation::{LastGood, Observation};
+use brokerkeeper_kinds::mqtt::ec2::observation::{LastGood, Observation, Stored};
 use brokerkeeper_kinds::mqtt::ec2::user_data::{self, Payload};
-use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, bundle_secret};
+use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, secrets_of_launch};
 
 use super::inventory::{inventory, named_address};
 use super::secrets;
@@ -31,6 +32,11 @@ pub async fn listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Result<O
     if context.goal != Goal::Present {
         return Ok(seen);
     }
+    // The listing lags by minutes, in which a revert would seem to be done already.
+    if let Some(serving) = seen.serving().filter(|serving| serving.enforces().is_some()) {
+        let name = broker.credentials_name(context.owner, serving.revision());
+        describe(aws, name, look, &mut seen).await?;
+    }
     if let Some(id) = &broker.machine.allocation {
         seen.named_address = named_address(aws, id).await?;
         let holder = seen.named_address.as_ref().and_then(|address| address.instance.as_ref());
@@ -49,6 +55,33 @@ pub async fn listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Result<O
     Ok(seen)
 }
 
+async fn describe(aws: &Aws, name: String, look: &Look<'_>, seen: &mut Observation) -> Result<(), AwsError> {
+    let listed = seen.own_secrets.remove(&name);
+    seen.own_secrets.extend(secrets::own(aws, &name, listed.as_ref(), look).await?.map(|stored| (name, stored)));
+    Ok(())
+}
+
+/// Reads the credentials of the revisions that serve. They hold no secret values, only where those are kept.
+async fn read_credentials(
+    broker: &Ec2Broker,
+    aws: &Aws,
+    look: &Look<'_>,
+    seen: &mut Observation,
+) -> Result<(), AwsError> {
+    for revision in Vec::from_iter(seen.serving_revisions().into_iter().map(str::to_owned)) {
+        let name = broker.credentials_name(look.context().owner, &revision);
+        if !seen.own_secrets.contains_key(&name) {
+            describe(aws, name.clone(), look, seen).await?;
+        }
+        if let Some(Pin { id, version }) = seen.own_secrets.get(&name).and_then(Stored::pin) {
+            let packed = crate::secrets::value(aws, &id, Some(&version)).await?;
+            seen.credentials
+                .extend(packed.as_deref().and_then(user_data::unpack_credentials).map(|read| (revision, read)));
+        }
+    }
+    Ok(())
+}
+
 /// Makes the further reads that a write depends on.
 pub async fn detail(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>, seen: &mut Observation) -> Result<(), AwsError> {
     let (context, listed) = (look.context(), std::mem::take(&mut seen.own_secrets));
@@ -59,21 +92,24 @@ pub async fn detail(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>, seen: &mut O
     if context.goal != Goal::Present {
         return Ok(());
     }
-    if let Some(name) = bundle_secret(broker, seen, &context).filter(|name| !listed.contains_key(name)) {
+    for name in secrets_of_launch(broker, seen, &context).into_iter().filter(|name| !listed.contains_key(name)) {
         seen.own_secrets.extend(secrets::own(aws, &name, None, look).await?.map(|stored| (name, stored)));
     }
     let newest_first = || seen.holdings.instances.iter().rev();
     let on_trial = newest_first().filter(|instance| !instance.is_checked() && instance.state != "pending").take(2);
     let stopped = newest_first().filter(|instance| instance.is_checked() && instance.state.starts_with("stop"));
-    for instance in on_trial.chain(stopped) {
+    let reloading = seen.reloading(broker, context.owner).into_iter().map(|(instance, _)| instance);
+    let mut consoles = Vec::new();
+    for instance in on_trial.chain(stopped).chain(reloading) {
         let request = aws.ec2().get_console_output().instance_id(&instance.id).latest(instance.state == "running");
         let output =
             if_found(aws.read("ec2:GetConsoleOutput", || request.clone().send()).await)?.and_then(|reply| reply.output);
         let bytes = BASE64_STANDARD
             .decode(output.unwrap_or_default().split_whitespace().collect::<String>())
             .unwrap_or_default();
-        seen.consoles.insert(instance.id.clone(), String::from_utf8_lossy(&bytes).into_owned());
+        consoles.push((instance.id.clone(), String::from_utf8_lossy(&bytes).into_owned()));
     }
+    seen.consoles.extend(consoles);
     if let Some((id, revision)) = seen.serving().map(|serving| (serving.id.clone(), serving.revision().to_owned())) {
         // No rollout depends on this read, so a failure is ignored.
         let packed = aws.shared::<Memo<String, Option<String>>>().get(id.clone(), || packed_of(aws, &id)).await;
@@ -90,6 +126,7 @@ pub async fn detail(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>, seen: &mut O
         seen.last_good = document.as_ref().and_then(|document| LastGood::read(&name, document));
         seen.serving_document = seen.serving_document.take().or(document);
     }
+    read_credentials(broker, aws, look, seen).await?;
     seen.serving_inputs = seen.serving_document.as_ref().and_then(user_data::inputs_in);
     Ok(())
 }

@@ -25,6 +25,8 @@ fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Receipt
     match call {
         Call::GeneratePassword { name: id, .. }
         | Call::StoreBundle { name: id, .. }
+        | Call::StoreCredentials { name: id, .. }
+        | Call::UpdateCredentials { arn: id, .. }
         | Call::RestoreSecret { arn: id }
         | Call::TagSecret { arn: id, .. }
         | Call::PurgeSecret { arn: id }
@@ -36,6 +38,14 @@ fn send<'a>(call: &'a Call, aws: &'a Writer<'a>) -> BoxFuture<'a, Result<Receipt
             Box::pin(async move { create_secret(aws, name, &password()?, tags).await })
         }
         Call::StoreBundle { name, packed, tags } => Box::pin(create_secret(aws, name, packed, tags)),
+        Call::StoreCredentials { name, id, packed, tags } => {
+            let request = aws.secrets_manager().create_secret().name(name).client_request_token(id);
+            write!("secretsmanager:CreateSecret", request.secret_string(packed).set_tags(to_sdk(tags)))
+        }
+        Call::UpdateCredentials { arn, id, packed } => write!(
+            "secretsmanager:PutSecretValue",
+            aws.secrets_manager().put_secret_value().secret_id(arn).client_request_token(id).secret_string(packed)
+        ),
         Call::RestoreSecret { arn } => Box::pin(restore(aws, arn)),
         Call::DeleteSecret { arn } => Box::pin(delete(aws, arn)),
         Call::TagSecret { arn, tags } => Box::pin(tag(aws, arn, tags)),

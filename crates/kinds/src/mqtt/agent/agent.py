@@ -7,11 +7,12 @@ from home import HOME, Failure
 
 # Each placement has only the modules that it needs.
 MODULES = {
-    **dict.fromkeys(["unpack", "render", "redact"], "files"),
-    **dict.fromkeys(["align_users", "prove"], "check"),
+    **dict.fromkeys(["render", "redact"], "files"),
+    **dict.fromkeys(["unpack", "check_dates", "print_dates", "align", "prove"], "boot"),
+    "follow": "reloads",
     "serve_metrics": "metrics",
-    "check_dates": "dates",
     **dict.fromkeys(["prepare", "vouch"], "pod"),
+    "evacuate": "cluster",
 }
 
 if __name__ == "__main__":

@@ -7,10 +7,12 @@ import secrets
 import socket
 import ssl
 import struct
+from contextlib import closing
+from pathlib import Path
 
-from home import CONFIG, HOST, PERIOD
+from home import HOST, PERIOD
 
-CONNECT, CONNACK, PUBLISH_ONCE, SUBSCRIBE, DISCONNECT = 0x10, 0x20, 0x32, 0x82, 0xE0
+CONNECT, CONNACK, PUBLISH_ONCE, SUBSCRIBE, UNSUBSCRIBE, DISCONNECT = 0x10, 0x20, 0x32, 0x82, 0xA2, 0xE0
 TLS_VERSIONS = {"tlsv1.2": ssl.TLSVersion.TLSv1_2, "tlsv1.3": ssl.TLSVersion.TLSv1_3}
 
 
@@ -18,12 +20,12 @@ def prefixed(text: str) -> bytes:
     return struct.pack(">H", len(text.encode())) + text.encode()
 
 
-def tls_context(certificate: list[str] | None = None, version: str | None = None) -> ssl.SSLContext:
+def tls_context(certificate: list[Path] | None = None, version: str | None = None) -> ssl.SSLContext:
     """The certificate names the address that clients use, which a new broker does not have yet."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if certificate:
-        context.load_cert_chain(CONFIG / certificate[0], CONFIG / certificate[1])
+        context.load_cert_chain(certificate[0], certificate[1], password="")
     if version:
         context.minimum_version = context.maximum_version = TLS_VERSIONS[version]
     return context
@@ -109,11 +111,13 @@ class Client:
         except ConnectionError:
             return DISCONNECT, b""
 
-    def log_in(self, login: list[str], level: int = 4, is_clean: bool = True) -> bool:
-        """`login` is a user and a password, or nothing. Level 4 is MQTT 3.1.1."""
+    def log_in(self, login: list[str], properties: bytes | None = None, is_clean: bool = True, id: str = "") -> bool:
+        """`login` is a user and a password, or nothing. With `properties` it speaks MQTT 5, and otherwise 3.1.1."""
         flags = (0xC0 if login else 0) | (0x02 if is_clean else 0)
-        head = prefixed("MQTT") + bytes([level, flags, 0, 60]) + (b"\0" if level == 5 else b"")
-        kind, answer = self.ask(CONNECT, head + b"".join(map(prefixed, [f"check{secrets.token_hex(8)}", *login])))
+        head = prefixed("MQTT") + bytes([4 if properties is None else 5, flags, 0, 60])
+        head += b"" if properties is None else bytes([len(properties)]) + properties
+        names = [id or f"check{secrets.token_hex(8)}", *login]
+        kind, answer = self.ask(CONNECT, head + b"".join(map(prefixed, names)))
         return kind == CONNACK and answer[1] == 0
 
     def may_publish(self, topic: str) -> bool:
@@ -127,3 +131,12 @@ class Client:
 
     def close(self) -> None:
         self.stream.close()
+
+
+def take_over(port: int, protocol: str, login: list[str], id: str, expiry: int) -> None:
+    """Disconnects a client by resuming its session, which then waits `expiry` seconds for it with its queue."""
+    # With a receive maximum of one, the broker sends one message at most, and sends it again to the next client.
+    properties = b"\x11" + struct.pack(">I", expiry) + b"\x21\0\1"
+    with closing(Client(port, protocol)) as client:
+        if not client.log_in(login, properties, is_clean=False, id=id):
+            raise OSError("a session cannot be resumed")

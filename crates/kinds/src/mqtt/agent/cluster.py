@@ -8,10 +8,13 @@ from __future__ import annotations
 import json
 import re
 import socket
+import time
+import urllib.error
+from contextlib import suppress
 from pathlib import Path
 
-import emqx
-from home import LAUNCH
+import emqx_api
+from home import CONFIG, LAUNCH
 
 ERLANG_PORT = 4370
 # The operator writes this.
@@ -49,7 +52,7 @@ def check_joined() -> None:
     if not pods.intersection(own):
         raise OSError("DNS does not list this pod yet")
     peers = sum(map(may_be_running, pods.difference(own)))
-    members = sum(emqx.nodes().values())
+    members = sum(emqx_api.nodes().values())
     if 2 * members <= peers + 1:
         raise OSError(f"its cluster has {members} of {peers + 1} nodes; they need ports {ERLANG_PORT} and 5369")
 
@@ -57,10 +60,10 @@ def check_joined() -> None:
 def remove_departed() -> None:
     """The count can be a minute old, so DNS has to agree."""
     count = json.loads(MEMBERS.read_text())["count"]
-    for node, is_running in emqx.nodes().items():
+    for node, is_running in emqx_api.nodes().items():
         ordinal = re.match(r"[^.]*-(\d+)\.", node)
         if ordinal and int(ordinal[1]) >= count and not is_running and not is_in_dns(node.split("@")[1]):
-            emqx.call("DELETE", f"cluster/{node}/force_leave")
+            emqx_api.call("DELETE", f"cluster/{node}/force_leave")
             print(f"removed {node} from the cluster", flush=True)
 
 
@@ -80,3 +83,22 @@ def is_in_dns(name: str) -> bool:
     except socket.gaierror as error:
         return error.errno != socket.EAI_NONAME
     return True
+
+
+def evacuate() -> None:
+    """Moves the node's clients and sessions to its peers before it stops. The broker's container waits for the file."""
+    with suppress(OSError):
+        own = emqx_api.own_node()
+        if peers := [node for node, is_running in emqx_api.nodes().items() if is_running and node != own]:
+            pace = {"wait_health_check": "1s", "conn_evict_rate": 1000, "wait_takeover": "10s", "sess_evict_rate": 1000}
+            emqx_api.call("POST", f"load_rebalance/{own}/evacuation/start", {**pace, "migrate_to": peers})
+            while emqx_api.call("GET", "load_rebalance/status").get("state") not in ("prohibiting", None):
+                time.sleep(1)
+    (CONFIG / ".evacuated").touch()
+
+
+def end_evacuation() -> None:
+    """A node with a volume goes on refusing clients after a restart. It is an error to stop what has not started."""
+    if LAUNCH["cluster"].get("evacuates"):
+        with suppress(urllib.error.HTTPError):
+            emqx_api.call("POST", f"load_rebalance/{emqx_api.own_node()}/evacuation/stop")

@@ -1,34 +1,38 @@
-"""The dates of an instance's certificates and revocation lists. The controller cannot read those that are secrets."""
+"""The dates of certificates and revocation lists. On EC2 the controller cannot read those that are secrets."""
 
 from __future__ import annotations
 
-import re
-import ssl
-import subprocess
 import time
 
-from home import CONFIG, LAUNCH, Failure, load
+import x509
+from home import Failure, load
 
 # The issuer's clock may be ahead of ours.
 SKEW = 300
 
 
-def dates_of(item: str) -> list[int]:
-    arguments = ["crl", "-lastupdate", "-nextupdate"] if "X509 CRL" in item else ["x509", "-startdate", "-enddate"]
-    said = subprocess.run(["openssl", *arguments, "-noout"], input=item, capture_output=True, text=True, check=False)
-    return [int(ssl.cert_time_to_seconds(date)) for date in re.findall("=(.* GMT)", said.stdout)]
-
-
-def check_dates() -> None:
-    """Prints `FILE=FROM-UNTIL` for each file, the first to end first. A repair goes on with what has expired."""
-    now, found = time.time(), []
+def spans(texts: dict[str, str]) -> dict[str, tuple[int, int]]:
+    """Gives the end and the start of each dated file among `texts`."""
+    now, found = time.time(), {}
     for name, role in load("bundle").get("dated", {}).items():
-        items = re.findall("(?s)-----BEGIN (?:CERTIFICATE|X509 CRL)-.*?-----END [^-]*-----", (CONFIG / name).read_text())
-        spans = [(dates[1], dates[0]) for dates in map(dates_of, items) if len(dates) == 2]
-        if spans:
-            current = [span for span in spans if role != "authorities" or span[1] <= now < span[0]]
-            until, since = min(current, default=max(spans))
-            if not (since - SKEW <= now < until or LAUNCH.get("isRepair")):
-                raise Failure(f"{name} {'has expired' if until <= now else 'is not valid yet'}")
-            found.append((until, f"{name}={since}-{until}"))
-    print(*(text for _, text in sorted(found)))
+        text = texts.get(name, "")
+        try:
+            items = [item.dates for item in x509.certificates(text)] + [item.dates for item in x509.lists(text)]
+        except (ValueError, IndexError):
+            raise Failure(f"{name} is damaged") from None
+        if all_spans := [(dates[1], dates[0]) for dates in items if len(dates) == 2]:
+            current = [span for span in all_spans if role != "authorities" or span[1] <= now < span[0]]
+            found[name] = min(current, default=max(all_spans))
+    return found
+
+
+def check(texts: dict[str, str]) -> None:
+    for name, (until, since) in spans(texts).items():
+        if not since - SKEW <= time.time() < until:
+            raise Failure(f"{name} {'has expired' if until <= time.time() else 'is not valid yet'}")
+
+
+def in_words(texts: dict[str, str]) -> str:
+    """Gives `FILE=FROM-UNTIL` for each file, the first to end first."""
+    by_end = sorted(spans(texts).items(), key=lambda item: item[1])
+    return " ".join(f"{name}={since}-{until}" for name, (until, since) in by_end)

@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 
 from check import silence
-from home import BRIDGES_HELD, CONFIG, LAUNCH, LONGEST_SILENCE, PATIENCE, PERIOD, Failure, fetch_nearby, load
+from credentials import is_reloaded
+from home import BRIDGES_HELD, CONFIG, HOME, LAUNCH, LONGEST_SILENCE, PATIENCE, PERIOD, Failure, fetch_nearby, load
 
 EMQX_ON_ONE_NODE = [
     # The image would name the node after its address, and the data directory is tied to that name.
@@ -19,13 +20,15 @@ EMQX_ON_ONE_NODE = [
 
 def docker_arguments(data: str) -> None:
     bundle = load("bundle")
+    (HOME / "data-directory").write_text(data)
     mounts = {str(CONFIG): "/etc/brokerkeeper", data: bundle["dataDirectory"]}
     mounts.update({str(CONFIG / name): target for name, target in bundle["placedFiles"].items()})
     # Unlike --volume, --mount fails when the data volume is not there, and makes no empty directory.
     arguments = [f"--mount=type=bind,source={source},target={target}" for source, target in mounts.items()]
     arguments += EMQX_ON_ONE_NODE if bundle["engine"] == "emqx" else []
     command = (BRIDGES_HELD.exists() and bundle.get("trialCommand")) or bundle["command"]
-    print("\n".join([*arguments, bundle["image"], *command]))
+    wrapper = ["sh", "/etc/brokerkeeper/.start"] if is_reloaded() else []
+    print("\n".join([*arguments, bundle["image"], *wrapper, *command]))
 
 
 def get(key: str) -> None:

@@ -1,15 +1,39 @@
-//! The Python agent that runs beside the broker. It fills in the secrets, runs the boot check and watches the broker.
+//! The Python agent that runs beside the broker. It fills in the secrets, proves the broker, and reloads its credentials.
 
 macro_rules! modules {
-    ($($name:literal),*) => { &[$(($name, include_str!($name))),*] };
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!($name))),*] };
 }
 
 /// Each module is a file name and its source text.
 type Modules = &'static [(&'static str, &'static str)];
 
-const SHARED: Modules =
-    modules!["agent.py", "home.py", "files.py", "client.py", "check.py", "emqx.py", "bridges.py", "metrics.py"];
-const ON_EC2: Modules = modules!["instance.py", "dates.py"];
+const SHARED: Modules = modules![
+    "agent.py",
+    "boot.py",
+    "bridges.py",
+    "certificates.erl",
+    "check.py",
+    "client.py",
+    "container.py",
+    "credentials.py",
+    "dates.py",
+    "emqx.py",
+    "emqx_api.py",
+    "files.py",
+    "holders.py",
+    "home.py",
+    "logins.py",
+    "metrics.py",
+    "mosquitto.py",
+    "nanomq.py",
+    "reloads.py",
+    "rules.py",
+    "sessions.py",
+    "start.sh",
+    "stores.py",
+    "x509.py",
+];
+const ON_EC2: Modules = modules!["instance.py"];
 const IN_A_POD: Modules = modules!["pod.py", "cluster.py"];
 
 pub fn on_ec2() -> impl Iterator<Item = (&'static str, &'static str)> {

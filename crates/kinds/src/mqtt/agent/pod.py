@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 import threading
 import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
 
 import cluster
-from check import prove, silence
-from files import unpack
+from boot import prove, take_correction, unpack
+from check import silence
+from credentials import is_reloaded
 from home import CONFIG, HOME, LAUNCH, LONGEST_SILENCE, PERIOD, eventually, load
 from metrics import serve_metrics
+from reloads import follow
 
 IS_FIRST_LAYOUT = not Path("/state").is_dir()
 # It is touched at each answer of the broker. A container is ready only if that was after its own start.
@@ -26,6 +30,7 @@ MISSES_WHILE_READY = 3
 
 def prepare(role: str = "member") -> None:
     unpack(role)
+    (HOME / "data-directory").write_text("/data")
     if "cluster" in LAUNCH and role == "member":
         cluster.set_aside_if_removed()
 
@@ -38,18 +43,32 @@ def vouch(role: str = "member") -> None:
     is_member = "cluster" in LAUNCH and role == "member"
     if "cluster" in LAUNCH and role == "trial":
         eventually("its peers", cluster.check_domain)
-    while True:
-        if (STATE / "proved").exists():
-            wait_for_answer()
+    # Once only. A newer pod may have changed the cluster's users since, and they must not be changed back.
+    if not (STATE / "proved").exists():
+        take_correction()
         if is_member:
             eventually("it has not joined", cluster.check_joined)
-        # Once only. A newer pod may have changed the cluster's users since, and they must not be changed back.
-        if not (STATE / "proved").exists():
-            prove(role)
-            (STATE / "proved").touch()
+            cluster.end_evacuation()
+        prove(role)
+        (STATE / "proved").touch()
+    if is_reloaded():
+        threading.Thread(target=follow_or_exit, daemon=True).start()
+    while True:
+        wait_for_answer()
+        if is_member:
+            eventually("it has not joined", cluster.check_joined)
         READY.touch()
         watch(is_member)
         READY.unlink()
+
+
+def follow_or_exit() -> None:
+    """The kubelet starts the container again. A thread that only ended would leave the broker with old credentials."""
+    try:
+        follow()
+    finally:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def watch(is_member: bool) -> None:

@@ -16,7 +16,7 @@ explain() {
   set +e
   # The broker's own words may quote a secret, and must not pass for a report.
   { tail -n 8 "$home/boot.log" && timeout 20 docker logs --tail 15 broker; } 2>&1 | agent redact | sed 's/^/| /' >>"$root/dev/console"
-  report "$1: $(cat "$home/reason" 2>/dev/null || echo "see the console")"
+  report "$1: $({ cat "$home/reason" 2>/dev/null || echo "see the console"; } | xargs -d '\n')"
 }
 
 fail() {
@@ -33,8 +33,26 @@ watch() {
   done
 }
 
+launched() { python3 -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]])' "$1" <"$home/launch.json"; }
+
+# The agent is too large for user data. Its hash is not, so whoever may write the secret cannot change it.
+fetch_agent() {
+  AWS_MAX_ATTEMPTS=8 aws --region "$(launched region)" --output text --query SecretString \
+    secretsmanager get-secret-value --secret-id="$(launched agentIn)" 2>"$home/reason" >"$home/agent.packed"
+  echo "the secret holds another agent" >"$home/reason"
+  base64 --decode "$home/agent.packed" | gunzip >"$home/agent.sh"
+  sha256sum --check <<<"$(launched agentSha256)  $home/agent.sh"
+  rm "$home/reason"
+  (cd "$home" && bash agent.sh)
+}
+
+service=(systemd-run --quiet --property=Restart=on-failure --property=RestartSec=5)
+
+start_reloads() {
+  [[ -z $(agent get credentialsIn) ]] || "${service[@]}" python3 "$home/agent.py" "$home" follow
+}
+
 start_services() {
-  local service=(systemd-run --quiet --property=Restart=on-failure --property=RestartSec=5)
   "${service[@]}" "$installed" watch
   [[ -z $(agent get metrics) ]] || "${service[@]}" python3 "$home/agent.py" "$home" serve-metrics
 }
@@ -74,7 +92,6 @@ if [[ ${1:-} == watch ]]; then
   watch
   exit 1
 fi
-# @AGENT@
 cat >"$home/launch.json" <<'END_OF_LAUNCH'
 @LAUNCH@
 END_OF_LAUNCH
@@ -83,13 +100,15 @@ trap fail EXIT
 if [[ -e $home/checked ]]; then
   start_services
 else
+  stage="fetching its agent"
+  fetch_agent
   stage="installing Docker"
   command -v docker || retry dnf install --assumeyes --quiet docker
   systemctl enable --now docker
   stage="fetching its bundle and secrets"
   agent unpack trial
   stage="checking its certificates"
-  agent check-dates >"$home/dates"
+  agent check-dates
   stage="pulling the image"
   retry docker pull --quiet "$(agent get image)"
 fi
@@ -119,14 +138,15 @@ fi
 if [[ ! -e $home/checked ]]; then
   stage="checking the broker"
   if [[ -n $volume || $(agent get isRepair) == True ]]; then agent prove member; else agent prove; fi
-  printf '\nbrokerkeeper-dates: %s\n' "$(cat "$home/dates")" >>"$root/dev/console"
+  printf '\nbrokerkeeper-dates: %s\n' "$(agent print-dates)" >>"$root/dev/console"
   install -D -m 700 "$0" "$installed"
   touch "$home/checked"
   start_services
 else
   # Another revision may have had the volume.
-  agent align-users
+  agent align
 fi
+start_reloads
 trap - EXIT
 report healthy
 if [[ -e $home/bridges-held ]]; then

@@ -61,7 +61,7 @@ impl<'a> Planner<'a> {
         };
         let reason = format!("{prefix}{reason}");
         let reason: String = reason.replace(|c: char| !c.is_ascii() || !is_tag_text(c.encode_utf8(&mut [0; 4])), "");
-        let failure = format!("{} {} {reason:.220}", self.revision, self.context.now.as_second());
+        let failure = format!("{} {} {reason:.200}", self.attempt(), self.context.now.as_second());
         let tags = [(tag::FAILURE, failure.trim_end().to_owned()), (tag::LAUNCH, instance.launch().to_string())]
             .map(|(key, value)| (key.to_owned(), value));
         // Store the current value of the retry annotation, so that only a new value asks for another try.
@@ -76,6 +76,11 @@ impl<'a> Planner<'a> {
             self.roll(teardown::terminate("Terminate an instance that is not wanted", instance, Impact::Repair));
         }
         self.refusal(&reason)
+    }
+
+    /// Names what a launch tries. Bad credentials fail it too, so correcting them is a reason to try again.
+    fn attempt(&self) -> String {
+        if self.reloads() { format!("{}/{}", self.revision, self.wanted.content) } else { self.revision.clone() }
     }
 
     pub fn failure_of_wanted(&self) -> Option<(&'a str, Timestamp)> {
@@ -95,7 +100,7 @@ impl<'a> Planner<'a> {
         let (time, reason) = rest.split_once(' ')?;
         let failed_at = Timestamp::from_second(time.parse().ok()?).ok()?;
         let is_asked_to = self.broker.header.retry.is_some_and(|value| tags.get(RETRIED) != Some(&value.to_string()));
-        (revision == self.revision && !is_asked_to).then_some((reason, failed_at))
+        (revision == self.attempt() && !is_asked_to).then_some((reason, failed_at))
     }
 
     pub fn recorded_failure(&mut self) -> Option<Refusal> {

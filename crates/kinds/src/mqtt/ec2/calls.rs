@@ -16,6 +16,8 @@ use super::inventory::Rule;
 pub enum Call {
     GeneratePassword { name: String, tags: Tags },
     StoreBundle { name: String, packed: String, tags: Tags },
+    StoreCredentials { name: String, id: String, packed: String, tags: Tags },
+    UpdateCredentials { arn: String, id: String, packed: String },
     RestoreSecret { arn: String },
     DeleteSecret { arn: String },
     TagSecret { arn: String, tags: Tags },

@@ -7,6 +7,9 @@ use jiff::Timestamp;
 
 use super::tag;
 
+/// This prefix starts the item of the `checked` tag that names an update of the credentials.
+pub const ENFORCES: &str = "enforces:";
+
 /// The EC2 resources that carry the ownership tags of one broker.
 #[derive(Clone, Default)]
 pub struct Holdings {
@@ -116,6 +119,11 @@ impl Instance {
 
     pub fn is_checked(&self) -> bool {
         self.tags.contains_key(tag::CHECKED)
+    }
+
+    /// Returns the id of the update of its credentials that it was last seen to enforce.
+    pub fn enforces(&self) -> Option<&str> {
+        self.tags.get(tag::CHECKED)?.split(' ').find_map(|item| item.strip_prefix(ENFORCES))
     }
 
     pub fn launch(&self) -> u64 {

@@ -100,7 +100,7 @@ impl Planner<'_> {
     pub fn fall_back(&mut self) -> Option<Refusal> {
         let last_good = self.seen.last_good.as_ref().filter(|_| self.seen.working().is_none())?;
         let Some((reason, _)) = self.failure_of_wanted() else {
-            let is_due = last_good.revision != self.revision && self.is_edit_held() && !self.has_approved_failed();
+            let is_due = !self.is_declared(&last_good.revision) && self.is_edit_held() && !self.has_approved_failed();
             self.fallback = is_due.then_some(last_good);
             return None;
         };

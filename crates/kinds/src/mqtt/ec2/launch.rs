@@ -13,23 +13,32 @@ use super::user_data::{self, Launch, Payload};
 use crate::mqtt::reporting::RECONNECT;
 
 const LAUNCH_AND_CHECK: Estimate = Estimate::minutes(5);
-const FRESH_STATE: Effect =
-    Effect::new("fresh-state", "without a data volume, sessions and retained messages stay behind");
 
 impl Planner<'_> {
     pub fn launch(&mut self, number: u64, serving: Option<&Instance>) {
         let payload = match (self.fallback, self.packed()) {
             (Some(last_good), _) => Payload::Secret(last_good.secret.clone()),
             (None, packed) if user_data::fits_inline(&packed) => Payload::Inline(packed),
-            (None, packed) => self.store(packed),
+            (None, packed) => Payload::Secret(self.store("the bundle", self.bundle_name(), || packed)),
         };
+        let agent_in = self.store("the agent", self.agent_name(), || user_data::gzip_base64(&user_data::AGENT));
+        if self.fallback.is_none() {
+            self.store_credentials();
+        }
+        let credentials = self.broker.credentials_name(self.context.owner, self.target());
+        let reloads = self.fallback.map_or(self.reloads(), |_| self.seen.own_secrets.contains_key(&credentials));
+        let last = self.seen.holdings.instances.iter().rfind(|instance| instance.revision() == self.target());
+        let is_same = |last: &str| last == self.target() || (self.fallback.is_none() && self.is_declared(last));
         let volume = self.seen.volume().filter(|_| self.has_volume());
         let launch = Launch {
             region: self.context.region,
             private_address: self.seen.private_address(),
             volume: volume.map(|volume| volume.id.as_str()),
             may_format: volume.is_some_and(|volume| !volume.tags.contains_key(tag::CHECKED)),
-            is_repair: self.seen.last_revision() == Some(self.target()),
+            is_repair: self.seen.last_revision().is_some_and(is_same),
+            agent_in: &agent_in,
+            credentials_in: reloads.then_some(&credentials),
+            proved: last.and_then(Instance::enforces),
         };
         let machine = &self.broker.machine;
         let (image, profile, rendering) = match self.fallback {
@@ -76,7 +85,7 @@ impl Planner<'_> {
             Some(old) if let Some(cause) = self.seen.cause_of_death(old) => {
                 format!("The broker on {} is dead: {cause:.300}.", old.id)
             }
-            Some(old) if old.revision() == self.revision => {
+            Some(old) if self.is_declared(old.revision()) => {
                 format!("The type or the security group of {} was changed outside the manifest.", old.id)
             }
             Some(_) => match self.edits.in_words() {
@@ -92,7 +101,7 @@ impl Planner<'_> {
         let (impact, mut effects) = match serving {
             _ if self.is_down() => (Impact::Repair, Vec::new()),
             Some(_) if self.has_volume() => (Impact::Outage, vec![RECONNECT, OUTAGE]),
-            Some(_) => (Impact::Restart, vec![RECONNECT, FRESH_STATE]),
+            Some(_) => (Impact::Restart, vec![RECONNECT]),
             None => (Impact::None, Vec::new()),
         };
         let had_address = |old: &Instance| old.tags.contains_key(tag::ALLOCATION) || self.public_address().is_some();
@@ -100,8 +109,7 @@ impl Planner<'_> {
             serving.is_some_and(|old| had_address(old) && old.tags.get(tag::ALLOCATION) != allocation);
         effects.extend(changes_address.then_some(Effect::CUTS_OFF_CLIENTS));
         let mut step = Step::new("Launch an instance", "RunInstances", impact, (self.rollout_key, number), Vec::new());
-        step.gating.carries_edit =
-            self.is_down() && self.seen.last_revision().is_some_and(|last| last != self.target());
+        step.gating.carries_edit = self.is_down() && self.seen.last_revision().is_some_and(|last| !is_same(last));
         self.rollout.join(&self.groundwork);
         self.roll(Step {
             because: vec![because],
@@ -112,23 +120,22 @@ impl Planner<'_> {
         });
     }
 
-    /// Stores the bundle in a secret. Its name is not in the step's key, since it depends on passwords yet to be made.
-    fn store(&mut self, packed: String) -> Payload {
-        let name = self.bundle_name();
+    /// Stores what is too large for user data. The name is not in the step's key, as it may depend on new passwords.
+    fn store(&mut self, what: &str, name: String, packed: impl FnOnce() -> String) -> String {
         let (title, action, call) = match self.seen.own_secrets.get(&name) {
             Some(stored) if stored.is_deleted => {
-                ("Restore the bundle", "RestoreSecret", Call::RestoreSecret { arn: stored.arn.clone() })
+                (format!("Restore {what}"), "RestoreSecret", Call::RestoreSecret { arn: stored.arn.clone() })
             }
-            Some(_) => return Payload::Secret(name),
+            Some(_) => return name,
             None => (
-                "Store the bundle, which is too large for user data",
+                format!("Store {what}, which is too large for user data"),
                 "CreateSecret",
-                Call::StoreBundle { name: name.clone(), packed, tags: self.secret_tags() },
+                Call::StoreBundle { name: name.clone(), packed: packed(), tags: self.secret_tags() },
             ),
         };
         let shown = Change::setting("secret", name.as_str());
-        let step = self.location.step(title, action, Impact::None, self.rollout_key, shown);
+        let step = self.location.step(&title, action, Impact::None, (self.rollout_key, what), shown);
         self.prepare(step.costing(Cost::of(Item::Secret, 1)).sending(Some(call)));
-        Payload::Secret(name)
+        name
     }
 }

@@ -86,6 +86,11 @@ pub fn read(
     Arc::new(Ec2Broker { header, broker, bundle, machine, tags })
 }
 
+/// Returns the MiB of memory of the smallest instance types. Every other type has at least a GiB.
+pub fn small_memory(spec: &Ec2Spec) -> Option<u32> {
+    spec.instance_type.as_ref()?.ends_with(".nano").then_some(512)
+}
+
 fn notices(broker: &Broker, machine: &Machine) -> impl Iterator<Item = String> {
     let takes_ipv6 = broker.takes_ipv6();
     let ipv6 = |sources: &BTreeSet<String>| sources.iter().find(|source| source.contains(':')).cloned();

@@ -5,6 +5,7 @@
 
 mod boot_check;
 pub mod calls;
+mod credentials;
 mod dates;
 mod elastic_ip;
 mod handover;
@@ -31,8 +32,8 @@ use std::collections::BTreeSet;
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::resource::{Header, Peers, Resource};
 
-pub(super) use manifest::read;
-pub use plan::{bundle_secret, plan};
+pub(super) use manifest::{read, small_memory};
+pub use plan::{plan, secrets_of_launch};
 
 use super::broker::Broker;
 use super::bundle::Bundle;
@@ -48,7 +49,8 @@ mod tag {
     pub const RENDERING: &str = "brokerkeeper.dev/rendering";
     /// An instance has its launch number here. The group has the highest launch number whose outcome is settled.
     pub const LAUNCH: &str = "brokerkeeper.dev/launch";
-    /// Marks an instance that passed its check, with its certificates' dates, or a volume that must not be formatted.
+    /// Marks a volume that must not be formatted, or an instance that passed its check, with the update of the
+    /// credentials that it enforces and its certificates' dates.
     pub const CHECKED: &str = "brokerkeeper.dev/checked";
     /// An instance has the id of the data volume that it needs here.
     pub const VOLUME: &str = "brokerkeeper.dev/volume";

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::inventory::{Address, Attachment, Group, Holdings, Instance, Volume, launch_number};
 use super::tag;
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
+use crate::mqtt::credentials::Credentials;
 
 #[derive(Default)]
 pub struct Observation {
@@ -27,13 +28,15 @@ pub struct Observation {
     pub last_address_holder: Option<(i64, (String, String))>,
     /// The site is `None` when the broker is to be deleted.
     pub site: Option<Result<Arc<Site>, Refusal>>,
-    /// The console output of the instances that are unchecked or stopped, keyed by instance id.
+    /// The console output of the instances that are unchecked, stopped or reloading, keyed by instance id.
     pub consoles: BTreeMap<String, String>,
     /// The inputs of the revision that serves or served last, if they could be read.
     pub serving_inputs: Option<Inputs>,
     /// The whole unpacked document of that revision, if it could be read.
     pub serving_document: Option<Value>,
-    /// Whether the three fields above were read. A plan made without them only shows whether they are needed.
+    /// The stored credentials of the revisions that serve, keyed by revision.
+    pub credentials: BTreeMap<String, Credentials>,
+    /// Whether the four fields above were read. A plan made without them only shows whether they are needed.
     pub is_detailed: bool,
     /// The stored copy of the last good revision, which is read only if it may have to be launched.
     pub last_good: Option<LastGood>,

@@ -1,7 +1,7 @@
 //! The steps for the secrets that we create, which hold generated passwords and bundles.
 
 use brokerkeeper_core::ownership::{self, Tags};
-use brokerkeeper_core::plan::{Change, Context, Cost, Impact, Item, Refusal, Step};
+use brokerkeeper_core::plan::{Chain, Change, Context, Cost, Impact, Item, Refusal, Step};
 
 use super::calls::Call;
 use super::observation::Stored;
@@ -24,8 +24,20 @@ impl Planner<'_> {
     /// Returns whether the serving instance was given this secret, or `None` if that is unknown.
     fn is_in_service(&self, name: &str) -> Option<bool> {
         let field = format!("spec.users.{}", name.rsplit('/').next()?);
-        let document = self.seen.serving_document.as_ref()?;
-        Some(document["secrets"][field]["id"].as_str().is_some_and(|id| id.contains(name)))
+        let pin = match self.seen.last_revision().and_then(|revision| self.seen.credentials.get(revision)) {
+            Some(credentials) => credentials.secrets.get(&field),
+            None => self.seen.serving_document.as_ref()?["secrets"].get(&field),
+        };
+        Some(pin.and_then(|pin| pin["id"].as_str()).is_some_and(|id| id.contains(name)))
+    }
+
+    /// Returns whether this user has no generated password yet, or only that of a removed user of the same name.
+    pub fn needs_a_password(&self, user: &str) -> bool {
+        let name = self.broker.password_name(self.context.owner, user);
+        self.seen.own_secrets.get(&name).is_none_or(|stored| {
+            !ownership::is_ours(&stored.tags, &self.broker.header, self.context.owner)
+                || self.is_of_removed_user(&name, stored)
+        })
     }
 
     /// A removed user's secret normally has the `removed` tag. One that is deleted and not in service counts too.
@@ -87,22 +99,34 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Deletes the secrets that are no longer needed. They go after the rollout, as the old instance boots from them.
-    pub fn delete_unused_secrets(&mut self) {
-        let prefix = self.broker.secret_prefix(self.context.owner);
-        let (passwords, bundle) = (self.password_names(), format!("{prefix}bundles/{}-", self.revision));
-        let copies = self.broker.last_good_name(self.context.owner, "");
-        for (name, stored) in &self.seen.own_secrets {
-            let is_copy = name.starts_with(&copies);
-            // The manifest may now name a generated secret in `passwordFrom`, and then it has to stay.
-            let is_referenced = self.seen.referenced.values().any(|pin| pin.id == stored.arn);
-            if passwords.contains(name) || name.starts_with(&bundle) || is_referenced || (is_copy && self.is_guarded())
-            {
+    /// Returns whether every revision that serves drops a removed user by a reload.
+    fn drops_users_at_once(&self) -> bool {
+        let names =
+            self.seen.serving_revisions().into_iter().map(|one| self.broker.credentials_name(self.context.owner, one));
+        names.map(|name| self.seen.own_secrets.contains_key(&name)).min() == Some(true)
+    }
+
+    /// Deletes removed users' passwords right after the reload, or a new user of that name would get one.
+    pub fn delete_removed_passwords(&mut self) {
+        if self.drops_users_at_once() {
+            self.delete_passwords(self.reloading.clone());
+        }
+    }
+
+    /// The manifest may name a generated secret in `passwordFrom`, and then it has to stay.
+    fn is_referenced(&self, stored: &Stored) -> bool {
+        self.seen.referenced.values().any(|pin| pin.id == stored.arn)
+    }
+
+    fn delete_passwords(&mut self, after: Chain) {
+        let (prefix, passwords) = (self.broker.password_name(self.context.owner, ""), self.password_names());
+        for (name, stored) in self.seen.own_secrets.iter().filter(|(name, _)| name.starts_with(&prefix)) {
+            let is_needed = passwords.contains(name) || self.is_referenced(stored);
+            let Some(delete) = delete_secret(name, stored, self.broker, self.context).filter(|_| !is_needed) else {
                 continue;
-            }
-            let Some(delete) = delete_secret(name, stored, self.broker, self.context) else { continue };
-            let mut chain = self.rollout.clone();
-            if name.starts_with(&format!("{prefix}users/")) && !stored.tags.contains_key(tag::REMOVED) {
+            };
+            let mut chain = after.clone();
+            if !stored.tags.contains_key(tag::REMOVED) {
                 let shown = Change::setting("secret", name.as_str());
                 let title = "Mark a removed user's password";
                 let mark = self.location.step(title, "TagResource", Impact::Tag, &stored.arn, shown);
@@ -112,11 +136,41 @@ impl Planner<'_> {
                 };
                 self.plan.push(&mut chain, mark.sending(Some(call)).bookkeeping());
             }
+            self.plan.push(&mut chain, delete);
+        }
+    }
+
+    /// Deletes the secrets that are no longer needed. They go after the rollout, as the old instance boots from them.
+    pub fn delete_unused_secrets(&mut self) {
+        if !self.drops_users_at_once() {
+            self.delete_passwords(self.rollout.clone());
+        }
+        let (owner, agent) = (self.context.owner, self.agent_name());
+        let (prefix, copies) = (self.broker.secret_prefix(owner), self.broker.last_good_name(owner, ""));
+        let is_launching = self.plan.steps.iter().any(|step| step.call == "RunInstances");
+        let kept = [
+            self.broker.password_name(owner, ""),
+            format!("{prefix}bundles/{}-", self.revision),
+            self.broker.credentials_name(owner, &self.revision),
+            // An earlier release's agent stays until a launch replaces it, so that an upgrade alone writes nothing.
+            if is_launching || self.seen.own_secrets.contains_key(&agent) {
+                agent
+            } else {
+                format!("{prefix}bundles/agent-")
+            },
+        ];
+        for (name, stored) in &self.seen.own_secrets {
+            let is_copy = name.starts_with(&copies);
+            if kept.iter().any(|kept| name.starts_with(kept))
+                || self.is_referenced(stored)
+                || (is_copy && self.is_guarded())
+            {
+                continue;
+            }
+            let Some(delete) = delete_secret(name, stored, self.broker, self.context) else { continue };
             // A saved plan cannot foresee the deletion of a last good copy, so that step counts as bookkeeping.
-            self.plan.push(
-                &mut chain,
-                if is_copy { Step { impact: Impact::Repair, ..delete }.bookkeeping() } else { delete },
-            );
+            let delete = if is_copy { Step { impact: Impact::Repair, ..delete }.bookkeeping() } else { delete };
+            self.plan.push(&mut self.rollout.clone(), delete);
         }
     }
 }

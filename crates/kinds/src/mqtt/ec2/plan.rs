@@ -1,6 +1,6 @@
 //! The planner of a broker on EC2. It does no I/O.
 //!
-//! Each lasting part has a file: `passwords`, `security_group`, `elastic_ip`, `volume` and `tags`. `rollout` plans
+//! Each lasting part has a file: `passwords`, `credentials`, `security_group`, `elastic_ip`, `volume` and `tags`. `rollout` plans
 //! the instances, and `teardown` the delete. Only the first step is ever sent, so later steps may lack ids that do
 //! not exist yet. Step keys therefore name a part by its role, and a new instance by its launch number.
 
@@ -11,15 +11,17 @@ use brokerkeeper_core::plan::{
 };
 use brokerkeeper_core::resource::{Approval, Goal};
 
-use super::inventory::Group;
+use super::inventory::{Group, Instance};
 use super::observation::{Observation, Site};
 use super::planner::{BrokerLocation, Planner};
-use super::{Ec2Broker, tags, teardown, user_data};
+use super::{Ec2Broker, tag, tags, teardown, user_data};
 use crate::mqtt::broker::Store;
 use crate::mqtt::bundle::{Inputs, Pins};
 use crate::mqtt::edits::Edits;
+use crate::mqtt::losses::{Peers, Replacement};
+use crate::mqtt::reloading::Wanted;
 use crate::mqtt::reporting::say_if_down;
-use crate::mqtt::weaknesses;
+use crate::mqtt::{restarts, weaknesses};
 
 pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
     let plan = Plan { facts: facts(broker, seen, context), ..Plan::default() };
@@ -43,10 +45,13 @@ pub fn plan(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Plan {
     plan
 }
 
-/// Returns the name of the secret for the wanted revision's bundle, if the bundle is too large for user data.
-pub fn bundle_secret(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Option<String> {
-    let planner = Planner::new(broker, seen, context, seen.site.as_ref()?.as_ref().ok()?);
-    (!user_data::fits_inline(&planner.packed())).then(|| planner.bundle_name())
+/// Returns the names of the secrets that a launch of the wanted revision needs, besides the passwords.
+pub fn secrets_of_launch(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Vec<String> {
+    let Some(Ok(site)) = &seen.site else { return Vec::new() };
+    let planner = Planner::new(broker, seen, context, site);
+    let bundle = (!user_data::fits_inline(&planner.packed())).then(|| planner.bundle_name());
+    let credentials = planner.reloads().then(|| broker.credentials_name(context.owner, &planner.revision));
+    [bundle, credentials, Some(planner.agent_name())].into_iter().flatten().collect()
 }
 
 fn facts(broker: &Ec2Broker, seen: &Observation, context: &Context) -> Facts {
@@ -106,12 +111,23 @@ fn inputs(broker: &Ec2Broker, pins: &Pins, volume: Option<&str>) -> Inputs {
     inputs
 }
 
-/// Compares `inputs` with the last revision. A large bundle is stored without inputs, so only its listeners count.
-fn edits(broker: &Ec2Broker, seen: &Observation, inputs: &Inputs) -> Edits {
-    if seen.last_revision().is_none_or(|last| last == inputs.revision()) {
+/// Returns whether an instance from before credentials were reloaded matches the manifest, and so has to stay.
+fn runs_whole(broker: &Ec2Broker, seen: &Observation, whole: &str, split: &str) -> bool {
+    let is_fit = |instance: &Instance| {
+        instance.revision() == whole
+            && instance.instance_type == broker.machine.instance_type
+            && seen.group().is_some_and(|group| instance.groups.contains(&group.id))
+            && seen.cause_of_death(instance).is_none()
+    };
+    seen.live().any(is_fit) && seen.live().all(|instance| instance.revision() != split)
+}
+
+/// Compares `all` with the last revision. A large bundle is stored without inputs, so only its listeners count.
+fn edits(broker: &Ec2Broker, seen: &Observation, all: &Inputs, names: [&str; 2]) -> Edits {
+    if seen.last_revision().is_none_or(|last| names.contains(&last)) {
         return Edits::default();
     } else if let Some(earlier) = &seen.serving_inputs {
-        return Edits::between(earlier, inputs, &broker.broker);
+        return Edits::of_rollout(earlier, all, &broker.broker);
     }
     let bundle = seen.serving_document.as_ref().map(|document| &document["bundle"]);
     Edits::binding(&broker.broker, |port| {
@@ -129,18 +145,27 @@ impl<'a> Planner<'a> {
         }
         let any_volume = (seen.volume().is_some() || broker.machine.volume.is_some()).then_some("a new volume");
         // These omit the passwords' versions and the volume's id, which appear mid-rollout and would change its key.
-        let declared = inputs(broker, &seen.referenced, any_volume);
-        let inputs = inputs(broker, &pins, seen.volume().map(|volume| volume.id.as_str()).or(any_volume));
-        let location = BrokerLocation::of(broker, context);
-        Self {
+        let mut declared = inputs(broker, &seen.referenced, any_volume);
+        if seen.serving().is_some_and(|serving| serving.enforces().is_some()) {
+            // A new user must not void the approval of a rollout that waits for its window.
+            declared = restarts::of_revision(&broker.broker, &declared);
+        }
+        let all = inputs(broker, &pins, seen.volume().map(|volume| volume.id.as_str()).or(any_volume));
+        let inputs = restarts::of_revision(&broker.broker, &all);
+        let (whole, split, location) = (all.revision(), inputs.revision(), BrokerLocation::of(broker, context));
+        let mut planner = Self {
             broker,
             seen,
             context,
             site,
             location,
             pins,
-            revision: inputs.revision(),
-            edits: edits(broker, seen, &inputs),
+            edits: edits(broker, seen, &all, [&whole, &split]),
+            revision: if runs_whole(broker, seen, &whole, &split) { whole.clone() } else { split },
+            whole_revision: whole,
+            wanted: Wanted::default(),
+            reload_failure: None,
+            reloading: Chain::default(),
             fallback: None,
             is_refused: false,
             inputs,
@@ -150,7 +175,9 @@ impl<'a> Planner<'a> {
             ingress: Chain::default(),
             allocation: Chain::default(),
             rollout: Chain::default(),
-        }
+        };
+        planner.wanted = planner.declared_credentials();
+        planner
     }
 
     fn converge(&mut self) -> Result<(), Refusal> {
@@ -159,19 +186,30 @@ impl<'a> Planner<'a> {
             self.repair_before_refusing(refusal);
             return Ok(());
         }
+        self.reload_credentials();
+        self.delete_removed_passwords();
         let failure = self.instances();
         if self.fallback.is_some() {
             // The held edit is not in this plan, so the stored approval that guards it must not be removed.
             self.plan.steps.retain(|step| step.gating.removed_approval.is_none());
         }
         let is_noticed = |step: &&mut Step| step.gating.approval == self.rollout_key && step.impact.is_disruptive();
-        self.plan.steps.iter_mut().filter(is_noticed).for_each(|step| self.edits.mark(step));
+        let replacement = Replacement {
+            keeps_volume: self.seen.serving().is_some_and(|serving| serving.tags.contains_key(tag::VOLUME)),
+            changes_engine: self.edits.changes_engine(),
+            peers: Peers::None,
+        };
+        for step in self.plan.steps.iter_mut().filter(is_noticed) {
+            self.edits.mark(step);
+            replacement.mark(&self.broker.broker, step);
+        }
         if failure.is_none() && self.fallback.is_none() {
             self.close_old_ports();
             self.release_unwanted_addresses();
             self.record_named_address();
             self.delete_unused_secrets();
         }
+        let failure = failure.or(self.reload_failure.take());
         let Some(failure) = failure.or(lockout.filter(|_| self.plan.steps.is_empty())) else { return Ok(()) };
         // A refusal stops every step, so withhold it while steps can still put the old instance back in service.
         let can_go_on = self.first_holds().is_some_and(|holds| !holds.iter().any(Hold::is_lasting));
@@ -218,7 +256,9 @@ impl<'a> Planner<'a> {
         let Ec2Broker { header, broker, machine, .. } = self.broker;
         let is_new = self.seen.private_address().is_none() && self.seen.live().next().is_none();
         weaknesses::check(broker, (!is_new).then_some(&self.edits.changes), &mut self.plan)?;
-        if !self.is_down() && self.seen.last_revision() != Some(&self.revision) {
+        let is_edited =
+            self.seen.last_revision().is_none_or(|last| !self.is_declared(last)) || self.has_new_credentials();
+        if !self.is_down() && is_edited {
             self.inline_dates().check(self.context.now)?;
         }
         if self.seen.group().is_none() {
@@ -243,6 +283,10 @@ impl<'a> Planner<'a> {
 
     pub fn packed(&self) -> String {
         user_data::pack(&self.broker.broker, &self.broker.bundle, &self.inputs, &self.pins)
+    }
+
+    pub fn agent_name(&self) -> String {
+        format!("{}bundles/agent-{:.16}", self.broker.secret_prefix(self.context.owner), *user_data::AGENT_SHA256)
     }
 
     pub fn bundle_name(&self) -> String {

@@ -1,7 +1,7 @@
 //! The state that the parts of the planner share while they make one plan.
 
 use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::{Chain, Change, Context, Hold, Impact, Key, Plan, Step};
+use brokerkeeper_core::plan::{Chain, Change, Context, Hold, Impact, Key, Plan, Refusal, Step};
 use serde::Serialize;
 
 use super::calls::Call;
@@ -10,6 +10,7 @@ use super::observation::{LastGood, Observation, Site};
 use super::{Ec2Broker, tag};
 use crate::mqtt::bundle::{Inputs, Pins};
 use crate::mqtt::edits::Edits;
+use crate::mqtt::reloading::Wanted;
 
 pub struct Planner<'a> {
     pub broker: &'a Ec2Broker,
@@ -18,8 +19,16 @@ pub struct Planner<'a> {
     pub site: &'a Site,
     pub location: BrokerLocation,
     pub pins: Pins,
+    /// The inputs that name the wanted revision.
     pub inputs: Inputs,
     pub revision: String,
+    /// The name that the manifest's revision has if its credentials are part of it, as they are up to format 2.
+    pub whole_revision: String,
+    pub wanted: Wanted,
+    /// The reason that a running broker does not enforce the stored credentials, if it has failed to.
+    pub reload_failure: Option<Refusal>,
+    /// The steps that update the credentials of the revisions that serve.
+    pub reloading: Chain,
     /// The differences between the serving revision and the wanted one.
     pub edits: Edits,
     /// The last good revision, if it is to be launched because the wanted one has failed, is held or is refused.
@@ -36,6 +45,18 @@ pub struct Planner<'a> {
     pub allocation: Chain,
     /// The steps that launch, check, hand over and terminate instances.
     pub rollout: Chain,
+}
+
+impl Planner<'_> {
+    /// Returns whether the manifest declares this revision, under either of its names.
+    pub fn is_declared(&self, revision: &str) -> bool {
+        revision == self.revision || revision == self.whole_revision
+    }
+
+    /// Returns whether the wanted revision reloads its credentials. One that an earlier release launched does not.
+    pub fn reloads(&self) -> bool {
+        self.revision != self.whole_revision
+    }
 }
 
 /// Identifies the broker in the keys of its steps.

@@ -99,6 +99,9 @@ impl<'a> Planner<'a> {
                 self.try_out(successor);
             }
             Phase::OnTrial(instance) => {
+                if self.fallback.is_none() {
+                    self.store_credentials();
+                }
                 self.keep_reachable_until(instance);
                 self.try_out(instance.into());
             }

@@ -2,6 +2,7 @@
 
 mod gates;
 mod parts;
+mod reloads;
 mod rollout;
 
 use std::any::Any;
@@ -14,6 +15,7 @@ use super::inventory::{Address, Attachment, Group, Instance, Rule, Volume};
 use super::observation::{LastGood, Observation, Site, Stored};
 use super::user_data::Payload;
 use super::*;
+use crate::mqtt::tests::report;
 use crate::planning::*;
 
 const ADDRESS: &str = "10.0.0.7";
@@ -40,6 +42,8 @@ struct Account {
     packed: std::collections::BTreeMap<String, String>,
     /// A new instance reports this at once.
     report: &'static str,
+    /// An instance reports on a reload at once, that it did not take these fields. With `None` it says nothing.
+    refused: Option<&'static [&'static str]>,
     /// The first step of each plan that has been followed.
     story: Vec<(String, Plan)>,
 }
@@ -54,7 +58,14 @@ impl Account {
             root_size: 14,
         };
         let seen = Observation { site: Some(Ok(Arc::new(site))), is_detailed: true, ..Observation::default() };
-        Self { seen, run: Run::sync(), packed: Default::default(), report: "healthy", story: Vec::new() }
+        Self {
+            seen,
+            run: Run::sync(),
+            packed: Default::default(),
+            report: "healthy",
+            refused: Some(&[]),
+            story: Vec::new(),
+        }
     }
 
     fn serving(annotations: &str, edits: &[Edit]) -> Self {
@@ -99,6 +110,18 @@ impl Account {
             seen.serving_document =
                 seen.serving().and_then(|instance| document(&instance.id)).or(copy.map(|(_, copy)| copy));
             seen.serving_inputs = seen.serving_document.as_ref().and_then(user_data::inputs_in);
+            for revision in Vec::from_iter(seen.serving_revisions().into_iter().map(str::to_owned)) {
+                let name = broker.credentials_name("us", &revision);
+                let stored = seen.own_secrets.get(&name).and_then(Stored::pin).map(|_| &packed[&name]);
+                seen.credentials.remove(&revision);
+                seen.credentials
+                    .extend(stored.map(|stored| (revision, user_data::unpack_credentials(stored).unwrap())));
+            }
+            let due = Vec::from_iter(seen.reloading(broker, "us").into_iter().map(|(one, id)| (one.id.clone(), id)));
+            for (instance, id) in due.into_iter().filter(|_| self.refused.is_some()) {
+                let report = report(&id.to_string(), self.refused.unwrap_or_default());
+                seen.consoles.entry(instance).or_default().push_str(&report);
+            }
             plan(broker, seen, context)
         })
     }
@@ -145,6 +168,15 @@ impl Account {
             Call::GeneratePassword { name, tags } => _ = own_secrets.insert(name.clone(), stored(name, tags)),
             Call::StoreBundle { name, packed, tags } => {
                 own_secrets.insert(name.clone(), stored(name, tags));
+                self.packed.insert(name.clone(), packed.clone());
+            }
+            Call::StoreCredentials { name, id, packed, tags } => {
+                own_secrets.insert(name.clone(), Stored { version: Some(id.clone()), ..stored(name, tags) });
+                self.packed.insert(name.clone(), packed.clone());
+            }
+            Call::UpdateCredentials { arn, id, packed } => {
+                let (name, secret) = own_secrets.iter_mut().find(|(_, one)| one.arn == *arn).unwrap();
+                secret.version = Some(id.clone());
                 self.packed.insert(name.clone(), packed.clone());
             }
             Call::RestoreSecret { arn } | Call::DeleteSecret { arn } | Call::TagSecret { arn, .. } => {

@@ -42,7 +42,7 @@ impl Files<'_> {
 
     fn lacks(&self, key: &str, value: &str) -> bool {
         if let Some(name) = value.strip_prefix(CONFIG_DIRECTORY).filter(|rest| rest.len() > 1) {
-            return !self.bundle.files.contains_key(name.trim_start_matches('/'));
+            return !self.bundle.has_file(name.trim_start_matches('/'));
         }
         // A key named just `file` is a log's destination, and the image supplies the certificates in `/etc/ssl/`.
         let reads_a_file = key == "include"

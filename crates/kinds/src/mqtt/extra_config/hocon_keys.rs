@@ -107,7 +107,8 @@ impl Guard<'_> {
             (Engine::Nanomq, [first, ..]) => ["auth", "listeners"].contains(first),
             (_, ["authentication", ..] | ["listeners", _, _, "authentication", ..]) => true,
             (_, ["authorization", "cache" | "deny_action", ..]) => false,
-            (_, ["retainer", "backend", "storage_type"]) => false,
+            (_, ["retainer", "backend", "storage_type"] | ["force_shutdown", "max_heap_size"]) => false,
+            (_, ["mqtt", "max_mqueue_len"]) => self.broker.queue.is_declared,
             (_, ["authorization", ..]) => has_acl,
             (_, ["listeners", _, _, "enable_authn"]) => has_users && value != "true",
 

@@ -61,6 +61,7 @@ pub fn check(document: &mut Document, broker: &Broker, files: &Files) -> BTreeSe
         let value = words.next().unwrap_or_default();
         files.check_key(document, key, value);
         let is_declared = (last.client_certificates.is_some() && OF_CLIENT_CERTIFICATES.contains(&key))
+            || (key == "max_queued_bytes" && broker.queue.is_declared)
             || (key == "tls_version" && !last.tls_versions.is_empty())
             || (key == "use_username_as_clientid" && last.binds_client_ids.value && value != "true");
         if key == "allow_anonymous" && value == broker.allow_anonymous.to_string() {

@@ -31,11 +31,13 @@ impl Source {
 }
 
 /// A version of the pod template. Changing one would restart pods, so they get a new layout with their next rollout.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Layout {
     First,
     /// In this layout, the revision also covers the whole pod template and the content that it mounts.
     Second,
+    /// In this layout, the pods reload their credentials, and the agent's containers have limits.
+    Third,
 }
 
 #[derive(Clone)]

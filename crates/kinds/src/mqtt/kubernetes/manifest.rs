@@ -72,6 +72,11 @@ pub fn read(
     Arc::new(KubernetesBroker { header, broker, bundle, spec, tries_revisions })
 }
 
+/// Returns the MiB of memory to which the broker's container is limited.
+pub fn memory_limit(spec: &KubernetesSpec) -> Option<u32> {
+    Some((drift::quantity(&spec.resources.as_ref()?.0["limits"]["memory"])? / f64::from(1 << 20)) as u32)
+}
+
 pub(super) fn check_pod_template(document: &mut Document, template: &PodTemplateSpec) {
     let field = |name: &str| format!("spec.kubernetes.podTemplate.{name}");
     let names = |items: &Option<Vec<FreeForm>>| {

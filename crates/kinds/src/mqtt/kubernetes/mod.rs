@@ -3,6 +3,7 @@
 mod approval;
 mod calls;
 mod claims;
+mod credentials;
 mod dates;
 mod drift;
 mod exposure;
@@ -17,6 +18,7 @@ mod owner;
 mod plan;
 mod planner;
 mod pods;
+mod reload;
 mod revision;
 mod secrets;
 mod services;
@@ -33,10 +35,11 @@ use k8s_openapi::api::core::v1::Secret;
 
 pub use calls::Call;
 pub use labels::{BROKER_LABEL, MANAGER, TRIAL_LABEL};
-pub(super) use manifest::read;
+pub(super) use manifest::{memory_limit, read};
 pub use objects::{Applied, ObjectKind};
 pub use observation::{Live, Observation, secret_text};
 pub use plan::plan;
+pub use template::AGENT_CONTAINER;
 pub(super) use trial::TRIAL;
 
 use super::broker::{Broker, Store, secret_key_of};
@@ -46,7 +49,7 @@ use exposure::Exposure;
 
 pub struct KubernetesBroker {
     header: Header,
-    broker: Broker,
+    pub(super) broker: Broker,
     bundle: Bundle,
     spec: KubernetesSpec,
     tries_revisions: bool,

@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::KubernetesBroker;
-use super::labels::{APPLIED, BROKER_LABEL, MANAGER, REVISION_LABEL, TRIAL_LABEL};
+use super::labels::{APPLIED, BROKER_LABEL, MANAGER, REFRESH, REVISION_LABEL, TRIAL_LABEL};
 use super::layout::Template;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -135,9 +135,11 @@ impl KubernetesBroker {
     }
 
     /// Builds the trial. As a StatefulSet, it needs no further permission and passes the same admission as the broker.
-    pub(super) fn trial_set(&self, template: &Template) -> Applied {
+    pub(super) fn trial_set(&self, template: &Template, credentials: Option<&String>) -> Applied {
         let (name, mut pod) = (self.trial_name(), self.trial_template(template));
         pod["metadata"]["annotations"][Annotation::RETRY.key] = json!(self.header.retry);
+        // Bad credentials fail a trial too, so correcting them starts a new one.
+        pod["metadata"]["annotations"][REFRESH] = json!(credentials);
         let selector = json!({"matchLabels": {TRIAL_LABEL: self.header.id.name}});
         let spec = json!({"replicas": 1, "serviceName": name, "selector": selector, "template": pod});
         self.applied(ObjectKind::StatefulSet, &name, spec)

@@ -28,6 +28,8 @@ pub struct Observation {
     /// The Secrets that carry the broker's label.
     pub own_secrets: Vec<Secret>,
     pub pods: Vec<Pod>,
+    /// The end of the agent's log, or why it cannot be read, for each pod that is reloading. It is keyed by name.
+    pub logs: BTreeMap<String, Result<String, String>>,
     pub trial: Option<Live<StatefulSet>>,
     pub trial_pods: Vec<Pod>,
     /// The ConfigMaps that the broker mounts, keyed by name.

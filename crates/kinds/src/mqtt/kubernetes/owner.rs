@@ -28,7 +28,7 @@ impl Planner<'_> {
 
     /// Sets the owner reference of an object that is about to be written.
     pub fn own(&self, object: &mut ObjectMeta) {
-        object.owner_references = self.owner().filter(|_| self.layout == Layout::Second).map(|owner| vec![owner]);
+        object.owner_references = self.owner().filter(|_| self.layout > Layout::First).map(|owner| vec![owner]);
     }
 
     /// Corrects the owner references of existing objects. An object that has none gets one only if `may_add` is set.

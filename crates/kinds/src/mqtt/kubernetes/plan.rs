@@ -1,6 +1,7 @@
 //! The planner of a broker on Kubernetes. It does no I/O.
 //!
 //! `revision` decides what runs, `secrets` stores it, `trial` tests it, `pods` rolls it out, `services` routes to it.
+//! `reload` updates the credentials of the pods that run.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Cause, Change, Context, Estimate, Facts, Health, Impact, Key, Plan, Refusal, Step};
@@ -21,13 +22,26 @@ use super::revision::Revision;
 use super::trial::Verdict;
 use super::{Call, KubernetesBroker, services};
 use crate::mqtt::broker::ROLLOUT;
+use crate::mqtt::reloading::Wanted;
 use crate::mqtt::reporting::say_if_down;
 use crate::mqtt::weaknesses;
 
 pub fn plan(broker: &KubernetesBroker, seen: &Observation, context: &Context) -> Plan {
-    let (plan, rollout) = Default::default();
-    let mut planner =
-        Planner { broker, seen, context, plan, rollout, layout: Layout::First, failure: None, wait: None };
+    let (plan, rollout, failure, wait, reload_failure, reload_wait) = Default::default();
+    let (layout, credentials) = (Layout::First, &seen.credentials());
+    let mut planner = Planner {
+        broker,
+        seen,
+        context,
+        plan,
+        rollout,
+        layout,
+        failure,
+        wait,
+        reload_failure,
+        reload_wait,
+        credentials,
+    };
     planner.plan.facts = planner.facts();
     if context.goal != Goal::Present {
         return planner.teardown();
@@ -153,25 +167,15 @@ impl<'a> Planner<'a> {
         if is_new {
             ownership::check_may_create(&self.broker.header)?;
         }
-        let lockout = self.report_dates();
-        self.check_claims()?;
-        let revision = self.revision()?;
-        self.layout = revision.template.layout;
+        let (lockout, wanted) = (self.report_dates(), self.declared_credentials(false));
+        let revision = match self.checked_revision(&wanted) {
+            Ok(revision) => revision,
+            Err(refusal) => return self.reload_before_refusing(refusal),
+        };
         let is_running = self.seen.revision() == Some(revision.name());
-        let has_run = !is_new || self.seen.own_secret(&self.broker.revision_name(revision.name())).is_some();
-        let edits = if is_running { &[][..] } else { &revision.edits.changes };
-        weaknesses::check(&self.broker.broker, has_run.then_some(edits), &mut self.plan)?;
-        let is_coming_back = is_new && has_run;
-        if !is_running && !is_coming_back {
-            self.check_dates(&revision)?;
-        }
         self.store_approval();
-        self.align_owners(is_running && self.layout == Layout::Second && !self.broker.header.read_only);
-        self.store(&revision);
-        if is_running {
-            // Do this before old revisions are deleted, since they show which keys were generated passwords.
-            self.remove_old_passwords();
-        }
+        self.align_owners(is_running && self.layout > Layout::First && !self.broker.header.read_only);
+        self.store(&revision, &wanted)?;
         if is_new {
             // The Services come first, because EMQX's pods look each other up in DNS as they start.
             self.services(&revision);
@@ -183,12 +187,12 @@ impl<'a> Planner<'a> {
         }
         if is_running {
             self.note_what_is_left_alone(&revision);
-            self.failure = self.failure.take().or(lockout);
+            self.failure = self.failure.take().or(self.reload_failure.take()).or(lockout);
         }
         if self.failure.as_ref().is_some_and(|failure| failure.cause == Cause::RevisionFailed) {
             self.plan.facts.failed_to_set = revision.edits.values();
         }
-        if self.layout == Layout::Second {
+        if self.layout > Layout::First {
             self.publish_members();
         }
         if admission::first_holds(&self.plan.steps, &self.broker.header, self.context)
@@ -196,9 +200,52 @@ impl<'a> Planner<'a> {
         {
             return Ok(());
         }
-        self.plan.busy =
-            self.wait.take().filter(|_| self.failure.is_none() && (is_running || self.plan.steps.is_empty()));
-        self.failure.take().map_or(Ok(()), Err)
+        if self.reload_wait.is_some() {
+            // Any failure is told after the reload, which ends within minutes, and may mend what has expired.
+            self.plan.busy = self.reload_wait.take();
+            return Ok(());
+        }
+        let failure = self.failure.take().or(self.reload_failure.take());
+        self.plan.busy = self.wait.take().filter(|_| failure.is_none() && (is_running || self.plan.steps.is_empty()));
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn checked_revision(&mut self, wanted: &Wanted) -> Result<Revision, Refusal> {
+        self.check_claims()?;
+        let revision = self.revision(wanted)?;
+        self.layout = revision.template.layout;
+        let (is_new, is_running) = (self.seen.stateful_set.is_none(), self.seen.revision() == Some(revision.name()));
+        let has_run = !is_new || self.seen.own_secret(&self.broker.revision_name(revision.name())).is_some();
+        let edits = if is_running { &[][..] } else { &revision.edits.changes };
+        weaknesses::check(&self.broker.broker, has_run.then_some(edits), &mut self.plan)?;
+        let has_new_credentials =
+            self.credentials.contains_key(revision.name()) && !self.is_stored(revision.name(), wanted);
+        let is_coming_back = is_new && has_run;
+        if has_new_credentials || (!is_running && !is_coming_back) {
+            self.dates_of(&revision.values).check(self.context.now)?;
+        }
+        Ok(revision)
+    }
+
+    /// Plans only reloads, since a mistake elsewhere in the manifest must not keep a removed user in.
+    fn reload_before_refusing(&mut self, refusal: Refusal) -> Result<(), Refusal> {
+        if self.broker.header.read_only {
+            return Err(refusal);
+        }
+        self.layout = Layout::Third;
+        // The stored approval holds for the reload even if this edit removes it, so its step has to be in the plan.
+        self.store_approval();
+        let reloads = self.reload_credentials(&self.declared_credentials(true))?;
+        self.remove_old_passwords(reloads, false);
+        let has_reloads = self.plan.steps.iter().any(|step| step.gating.removed_approval.is_none());
+        let holds = admission::first_holds(&self.plan.steps, &self.broker.header, self.context);
+        if !has_reloads || holds.is_none_or(|holds| !holds.is_empty()) {
+            return Err(refusal);
+        }
+        let steps = std::mem::take(&mut self.plan.steps);
+        self.plan.refusals.push(refusal);
+        self.plan.put_off_refusals("the rest of the credentials are reloaded", steps);
+        Ok(())
     }
 
     fn note_what_is_left_alone(&mut self, revision: &Revision) {
@@ -214,9 +261,9 @@ impl<'a> Planner<'a> {
                 .notices
                 .push(format!("{who} has changed {} of the StatefulSet, and that stands.", difference.path));
         }
-        if self.layout == Layout::First {
+        if self.layout < Layout::Third {
             self.plan.notices.push(format!(
-                "This release of brokerkeeper has newer pods, which watch the broker and follow what it mounts. They come with the next rollout; a new value for the annotation {} starts one.",
+                "This release of brokerkeeper has newer pods, which reload credentials and have longer queues. They come with the next rollout; a new value for the annotation {} starts one.",
                 ROLLOUT.key
             ));
         }

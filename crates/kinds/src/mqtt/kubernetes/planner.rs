@@ -1,5 +1,7 @@
 //! The state that the parts of the planner share while they make one plan.
 
+use std::collections::BTreeMap;
+
 use brokerkeeper_core::plan::{Chain, Change, Context, Impact, Plan, Refusal, Step, Wait};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -7,6 +9,7 @@ use super::layout::Layout;
 use super::objects::ObjectKind;
 use super::observation::Observation;
 use super::{Call, KubernetesBroker};
+use crate::mqtt::credentials::Credentials;
 
 pub(super) struct Planner<'a> {
     pub broker: &'a KubernetesBroker,
@@ -20,6 +23,10 @@ pub(super) struct Planner<'a> {
     /// A failure or a wait would stop every step, so they enter the plan only once no step can be sent.
     pub failure: Option<Refusal>,
     pub wait: Option<Wait>,
+    pub reload_failure: Option<Refusal>,
+    pub reload_wait: Option<Wait>,
+    /// The stored credentials, keyed by revision.
+    pub credentials: &'a BTreeMap<String, Credentials>,
 }
 
 pub fn delete(title: &str, impact: Impact, kind: ObjectKind, object: &ObjectMeta) -> Step {

@@ -18,6 +18,7 @@ use super::planner::{Planner, delete};
 use super::revision::{Revision, UNFINISHED};
 use super::symptoms::Tolerance;
 use super::{Call, drift};
+use crate::mqtt::losses::{Peers, Replacement};
 use crate::mqtt::reporting::RECONNECT;
 
 const FEWER_PODS: Effect = Effect::new("removes-brokers", "the clients of the pods that go must reconnect");
@@ -105,7 +106,8 @@ impl<'a> Planner<'a> {
             }
             step = step.keeping_aim().showing(revision.edits.for_people());
         }
-        let step = self.in_rollout(revision, step.with(RECONNECT));
+        let mut step = self.in_rollout(revision, step.with(RECONNECT));
+        self.replacement(revision).mark(&self.broker.broker, &mut step);
         let trial = if self.broker.tries_revisions && self.seen.revision() != Some(revision.name()) {
             self.try_out(revision)
         } else {
@@ -155,7 +157,23 @@ impl<'a> Planner<'a> {
         let hold = (!may_go).then(|| Hold::Pending("all pods to be ready, before one goes".to_owned()));
         let shown = vec![Change::new("spec.kubernetes.replicas", left + 1, left)];
         let step = Step { estimate: Estimate::minutes(1), ..step.keeping_aim().showing(shown) };
-        Some(self.as_edit(step.with(FEWER_PODS).held(hold)))
+        let mut step = self.as_edit(step.with(FEWER_PODS).held(hold));
+        // The volume of a pod that goes is not used again.
+        let removal = Replacement { keeps_volume: false, changes_engine: false, ..self.replacement(revision) };
+        removal.mark(&self.broker.broker, &mut step);
+        Some(step)
+    }
+
+    fn replacement(&self, revision: &Revision) -> Replacement {
+        let hook =
+            self.seen.stateful_set.as_ref().map(|live| &live.spec["template"]["spec"]["containers"][1]["lifecycle"]);
+        let peers = match self.seen.replicas() {
+            None | Some(..=1) => Peers::None,
+            _ if hook.is_some_and(|hook| hook["preStop"].is_object()) => Peers::TakeSessions,
+            _ => Peers::Running,
+        };
+        let changes_engine = self.seen.revision() != Some(revision.name()) && revision.edits.changes_engine();
+        Replacement { keeps_volume: self.broker.spec.storage.is_some(), changes_engine, peers }
     }
 
     /// Watches the pods once the StatefulSet has the right template, and deletes old revisions when they have settled.

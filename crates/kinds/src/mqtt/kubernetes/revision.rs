@@ -11,19 +11,24 @@ use super::observation::{Live, label, secret_text};
 use super::planner::Planner;
 use crate::mqtt::broker::{Store, secret_key_of};
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
+use crate::mqtt::credentials::Secrets;
 use crate::mqtt::edits::Edits;
+use crate::mqtt::reloading::Wanted;
+use crate::mqtt::restarts;
 use crate::mqtt::spec::{Engine, KubernetesSpec, MOST_REPLICAS};
 
 /// This annotation holds `DECLARED-HASH START` during a scale-down, so that one approval covers all of its steps.
 pub const UNFINISHED: &str = "brokerkeeper.dev/unfinished";
-/// Every revision of the second layout has an input with this key.
+/// Every revision after the first layout has an input with this key.
 pub const LAYOUT: &str = "the layout of the pods";
 
 pub struct Revision {
     pub template: Template,
     pub inputs: Inputs,
     /// The value of each secret, keyed by manifest field, to be stored for the pods.
-    pub values: Value,
+    pub values: Secrets,
+    /// Identifies the credentials that the manifest declares.
+    pub credentials: Option<String>,
     pub copies: Vec<Copy>,
     /// Hashes the StatefulSet's starting state and its declared state. Generating the passwords does not change it.
     pub rollout_key: Key,
@@ -40,23 +45,29 @@ impl Revision {
 }
 
 impl Planner<'_> {
-    pub fn revision(&mut self) -> Result<Revision, Refusal> {
-        let (mut pins, values) = self.pins()?;
-        let mut inputs = Inputs::of(&self.broker.broker, &pins);
-        self.keep_versions_of_restored(&values, &mut inputs);
+    pub fn revision(&mut self, wanted: &Wanted) -> Result<Revision, Refusal> {
+        let (broker, (mut pins, values)) = (&self.broker.broker, self.pins());
+        self.check_secrets(&pins)?;
+        let mut all = Inputs::of(broker, &pins);
+        self.keep_versions_of_restored(&values, &mut all);
         pins.retain(|store, _| !matches!(store, Store::Generated(_)));
-        let mut declared = Inputs::of(&self.broker.broker, &pins);
+        let mut declared = Inputs::of(broker, &pins);
 
-        let mut template = Template { revision: inputs.revision(), layout: Layout::First, copied: Vec::new() };
-        let mut copies = Vec::new();
+        let mut template = Template { revision: all.revision(), layout: Layout::First, copied: Vec::new() };
+        let (mut inputs, mut copies) = (all.clone(), Vec::new());
         if !self.runs(&template) {
-            copies = self.copies()?;
-            let internal = (self.broker.broker.engine == Engine::Emqx).then(|| self.internal_values());
-            inputs.set("the cookie and the keys of EMQX", internal.map(|values| digest(values.to_string())));
-            self.keep_direct_mounts(&inputs, &mut copies);
-            [&mut inputs, &mut declared].into_iter().for_each(|inputs| self.add_pod_inputs(inputs, &copies));
+            let internal = (broker.engine == Engine::Emqx).then(|| self.internal_values());
+            all.set("the cookie and the keys of EMQX", internal.map(|values| digest(values.to_string())));
+            let layout;
+            (layout, copies) = self.layout_and_copies(&all)?;
+            [&mut all, &mut declared].into_iter().for_each(|inputs| self.add_pod_inputs(inputs, &copies, layout));
+            inputs = if layout == Layout::Third { restarts::of_revision(broker, &all) } else { all.clone() };
+            if self.seen.revision().is_some_and(|running| self.credentials.contains_key(running)) {
+                // A new user must not void the approval of a rollout that waits for its window.
+                declared = restarts::of_revision(broker, &declared);
+            }
             let copied = copies.iter().map(|copy| copy.source.clone()).collect();
-            template = Template { revision: inputs.revision(), layout: Layout::Second, copied };
+            template = Template { revision: inputs.revision(), layout, copied };
         }
 
         let declared = Template { revision: declared.revision(), ..template.clone() };
@@ -66,10 +77,18 @@ impl Planner<'_> {
         let start = unfinished
             .map_or_else(|| live.map_or_else(|| self.location(), Live::last_apply).to_string(), str::to_owned);
         let (rollout_key, progress) = (Key::of((&start, &declared)), format!("{declared} {start}"));
-        let edits = self
-            .earlier_inputs(&template.revision)
-            .map(|earlier| Edits::between(&earlier, &inputs, &self.broker.broker));
-        Ok(Revision { template, inputs, values, copies, rollout_key, progress, edits: edits.unwrap_or_default() })
+        let edits = self.earlier_inputs(&template.revision).map(|earlier| Edits::of_rollout(&earlier, &all, broker));
+        let credentials = broker.reloads.then(|| wanted.content.clone());
+        Ok(Revision {
+            template,
+            inputs,
+            values,
+            credentials,
+            copies,
+            rollout_key,
+            progress,
+            edits: edits.unwrap_or_default(),
+        })
     }
 
     /// Returns the previous revision's inputs. They can still be read, since its Secret stays until no pod uses it.
@@ -78,15 +97,17 @@ impl Planner<'_> {
         self.inputs_of(self.seen.revision().into_iter().chain(stored).find(|name| *name != wanted)?)
     }
 
-    /// Skips copying what running pods mount directly, until their next rollout, so that none restarts for a copy.
-    fn keep_direct_mounts(&self, inputs: &Inputs, copies: &mut Vec<Copy>) {
-        let Some(running) = (!copies.is_empty()).then(|| self.running_inputs()).flatten() else { return };
+    /// Keeps the second layout for as long as its pods match the manifest, with what they mount directly uncopied.
+    fn layout_and_copies(&self, inputs: &Inputs) -> Result<(Layout, Vec<Copy>), Refusal> {
+        let (copies, running) = (self.copies()?, self.running_inputs());
         let (mut as_before, mut inputs) = (copies.clone(), inputs.clone());
-        as_before.retain(|copy| running.0.contains_key(&copy.source.field()));
-        self.add_pod_inputs(&mut inputs, &as_before);
-        if inputs == running {
-            *copies = as_before;
-        }
+        as_before.retain(|copy| running.as_ref().is_none_or(|running| running.0.contains_key(&copy.source.field())));
+        self.add_pod_inputs(&mut inputs, &as_before, Layout::Second);
+        let is_running = match self.seen.revision() {
+            Some(running) => running == inputs.revision(),
+            None => self.seen.own_secret(&self.broker.revision_name(&inputs.revision())).is_some(),
+        };
+        Ok(if is_running { (Layout::Second, as_before) } else { (Layout::Third, copies) })
     }
 
     /// Returns whether `template` is the one applied. The stored hash includes the replicas, so each count is tried.
@@ -102,7 +123,7 @@ impl Planner<'_> {
     }
 
     /// Adds the pod settings to the inputs. As in [`Inputs`], a field that is left out must add no key.
-    fn add_pod_inputs(&self, inputs: &mut Inputs, copies: &[Copy]) {
+    fn add_pod_inputs(&self, inputs: &mut Inputs, copies: &[Copy], layout: Layout) {
         let KubernetesSpec {
             replicas: _,
             storage: _,
@@ -112,6 +133,7 @@ impl Planner<'_> {
             pod_template,
             cluster_domain,
             agent_image,
+            agent_resources,
             resources,
             node_selector,
             tolerations,
@@ -123,6 +145,7 @@ impl Planner<'_> {
         let fields = [
             ("clusterDomain", json!(cluster_domain)),
             ("agentImage", json!(agent_image)),
+            ("agentResources", json!(agent_resources)),
             ("resources", json!(resources)),
             ("nodeSelector", json!(node_selector)),
             ("tolerations", json!(tolerations)),
@@ -139,12 +162,12 @@ impl Planner<'_> {
             inputs.set(&format!("spec.kubernetes.{field}"), Some(digest(value.to_string())));
         }
         copies.iter().for_each(|copy| inputs.set(&copy.source.field(), Some(&copy.version)));
-        inputs.set(LAYOUT, Some(2));
+        inputs.set(LAYOUT, Some(if layout == Layout::Third { 3 } else { 2 }));
     }
 
-    /// Returns each secret's version and value. The version is a hash salted with the Secret's uid, to hide the value.
-    fn pins(&self) -> Result<(Pins, Value), Refusal> {
-        let (mut pins, mut values) = (Pins::new(), json!({}));
+    /// Returns the version and value of each secret that exists. A version is salted with the Secret's uid.
+    pub fn pins(&self) -> (Pins, Secrets) {
+        let (mut pins, mut values) = (Pins::new(), Secrets::new());
         for (field, secret) in self.broker.broker.secrets() {
             let found = match &secret.store {
                 Store::Inline(text) => Some(("the manifest".to_owned(), String::new(), text.clone())),
@@ -153,31 +176,30 @@ impl Planner<'_> {
                     Some((format!("{name}/{key}"), json!(live.metadata.uid).to_string(), secret_text(live, &key)?))
                 }),
             };
-            match found {
-                Some((id, salt, value)) => {
-                    pins.insert(secret.store.clone(), Pin { id, version: digest(salt + &value) });
-                    values[&field] = json!({"value": value, "jsonKey": secret.json_key});
-                }
-                None if matches!(secret.store, Store::Generated(_)) => {}
-                None => {
-                    return Err(Refusal::invalid(
-                        field,
-                        "The Secret that it names is not in this namespace, or has no such key.",
-                        "Create it, or correct the name.",
-                    ));
-                }
+            if let Some((id, salt, value)) = found {
+                pins.insert(secret.store.clone(), Pin { id, version: digest(salt + &value) });
+                values.insert(field, json!({"value": value, "jsonKey": secret.json_key}));
             }
         }
-        Ok((pins, values))
+        (pins, values)
+    }
+
+    fn check_secrets(&self, pins: &Pins) -> Result<(), Refusal> {
+        let is_missing = |store: &Store| !matches!(store, Store::Generated(_)) && !pins.contains_key(store);
+        let Some((field, _)) = self.broker.broker.secrets().find(|(_, secret)| is_missing(&secret.store)) else {
+            return Ok(());
+        };
+        let reason = "The Secret that it names is not in this namespace, or has no such key.";
+        Err(Refusal::invalid(field, reason, "Create it, or correct the name."))
     }
 
     /// Keeps the versions of unchanged passwords, so that recreating their Secret with a new uid restarts no pod.
-    fn keep_versions_of_restored(&self, values: &Value, inputs: &mut Inputs) {
+    fn keep_versions_of_restored(&self, values: &Secrets, inputs: &mut Inputs) {
         let Some(running) = self.running_launch().map(|mut launch| launch["revision"].take()) else { return };
         for user in self.broker.broker.generated_users() {
             let (field, place) = (format!("spec.users.{user}"), self.place_of_generated(user));
             let pin = running["inputs"][&field].as_str().filter(|pin| pin.ends_with(&place));
-            let is_same = values[&field].is_object() && running["secrets"][&field] == values[&field];
+            let is_same = values.get(&field).is_some_and(|value| running["secrets"][&field] == *value);
             inputs.set(&field, pin.filter(|_| is_same));
         }
     }

@@ -2,21 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use brokerkeeper_core::plan::{Change, Impact, Step};
+use brokerkeeper_core::plan::{Chain, Change, Impact, Refusal, Step};
 use brokerkeeper_core::text::joined;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::labels::{MANAGER, REVISION_LABEL};
+use super::layout::Layout;
 use super::objects::ObjectKind;
 use super::observation::{label, secret_text};
 use super::planner::Planner;
 use super::revision::Revision;
 use super::{Call, KubernetesBroker};
-use crate::mqtt::agent;
-use crate::mqtt::broker::secret_key_of;
+use crate::mqtt::broker::{Broker, USERS, secret_key_of};
+use crate::mqtt::credentials::Credentials;
+use crate::mqtt::losses::can_evacuate;
+use crate::mqtt::reloading::Wanted;
 use crate::mqtt::spec::Engine;
+use crate::mqtt::{agent, render, restarts};
 
 /// The keys of the generated values that the engine uses internally. All pods and revisions must agree on them.
 const INTERNAL_KEYS: [&str; 3] = ["_api", "_cookie", "_dashboard"];
@@ -43,21 +47,40 @@ impl Planner<'_> {
     /// Returns the generated values that the running pods have, keyed as in the generated Secret.
     fn running_passwords(&self) -> BTreeMap<String, String> {
         let launch = self.running_launch().unwrap_or_default();
-        let of_user = |user: &String| {
-            let (field, revision) = (format!("spec.users.{user}"), &launch["revision"]);
-            revision["inputs"][&field].as_str().filter(|pin| pin.ends_with(&self.place_of_generated(user)))?;
-            Some((secret_key_of(user), revision["secrets"][&field]["value"].as_str()?.to_owned()))
-        };
+        let mut of_users = self.seen.revision().map(|running| self.generated_in(running)).unwrap_or_default();
+        of_users.retain(|key, _| self.broker.broker.generated_users().any(|user| secret_key_of(user) == *key));
         let internal = |key: &&str| Some(((*key).to_owned(), launch["generated"][&key[1..]].as_str()?.to_owned()));
-        let of_users = self.broker.broker.generated_users().filter_map(of_user);
-        of_users.chain(INTERNAL_KEYS.iter().filter_map(internal)).collect()
+        of_users.into_iter().chain(INTERNAL_KEYS.iter().filter_map(internal)).collect()
     }
 
-    /// Generates the values that are missing, and stores the revision.
-    pub fn store(&mut self, revision: &Revision) {
+    /// Returns the users' passwords that a revision has from the generated Secret, by their keys there.
+    fn generated_in(&self, revision: &str) -> BTreeMap<String, String> {
+        let launch = self.launch_of(revision).unwrap_or_default();
+        let (stored, place) = (&launch["revision"], format!("{}/", self.broker.generated_name()));
+        let fixed =
+            stored["secrets"].as_object().into_iter().flatten().filter_map(|(field, secret)| {
+                Some((field, stored["inputs"][field].as_str()?.rsplit(' ').next()?, secret))
+            });
+        let reloaded = self.credentials.get(revision).into_iter().flat_map(|stored| &stored.secrets);
+        let all = fixed.chain(reloaded.filter_map(|(field, secret)| Some((field, secret["id"].as_str()?, secret))));
+        let password = |(_, id, secret): (_, &str, &Value)| {
+            Some((id.strip_prefix(&place)?.to_owned(), secret["value"].as_str()?.to_owned()))
+        };
+        all.filter(|(field, ..)| field.starts_with(USERS)).filter_map(password).collect()
+    }
+
+    /// Generates the values that are missing, reloads the credentials, and stores the revision.
+    pub fn store(&mut self, revision: &Revision, wanted: &Wanted) -> Result<(), Refusal> {
         let is_needed_now = self.is_beyond_repair() || self.seen.revision() == Some(revision.name());
         let impact = if is_needed_now { Impact::Repair } else { Impact::None };
         self.generate(revision, impact);
+        let (reloads, is_running) = (self.reload_credentials(wanted)?, self.seen.revision() == Some(revision.name()));
+        if !is_running {
+            // The new revision must not take access away that the serving one is not yet allowed to.
+            self.rollout.join(&reloads);
+        }
+        // Do this before old revisions are deleted, since they show which keys were generated passwords.
+        self.remove_old_passwords(reloads, is_running);
 
         let copies = revision.copies.iter().filter_map(|copy| {
             let name = self.broker.copy_name(&revision.template, &copy.source)?;
@@ -75,12 +98,15 @@ impl Planner<'_> {
                 self.plan.push(&mut self.rollout, step.sending(Some(Call::Create(secret))));
             }
         }
+        self.store_credentials(revision, wanted, impact)
     }
 
-    /// Deletes removed users' passwords as soon as the template drops them, or a new user of that name would get one.
-    pub fn remove_old_passwords(&mut self) {
+    /// Deletes removed users' passwords once a reload or the template drops them, or a new user would get one.
+    pub fn remove_old_passwords(&mut self, mut reloads: Chain, is_running: bool) {
         let name = self.broker.generated_name();
-        let Some(secret) = self.seen.named_secrets.get(&name) else { return };
+        let is_dropped =
+            is_running || self.seen.revision().is_some_and(|running| self.credentials.contains_key(running));
+        let Some(secret) = self.seen.named_secrets.get(&name).filter(|_| is_dropped) else { return };
         let peers = self.context.peers.all::<KubernetesBroker>();
         let neighbours = peers.filter(|other| other.header.id.namespace == self.broker.header.id.namespace);
         let is_named_by = |broker: &KubernetesBroker, key: &String| {
@@ -97,7 +123,7 @@ impl Planner<'_> {
         let patch = json!({"metadata": {"resourceVersion": secret.metadata.resource_version}, "data": data});
         let changes = vec![Change::removing(&name, json!(keys))];
         let step = Step::new("Delete removed users' passwords", "Patch", Impact::Repair, &secret.metadata.uid, changes);
-        self.plan.steps.push(step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })).independent());
+        self.plan.push(&mut reloads, step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })));
     }
 
     /// Returns whether we generated this key. A person may keep keys of their own in the Secret, or edit one of ours.
@@ -106,22 +132,29 @@ impl Planner<'_> {
             secret.metadata.managed_fields.iter().flatten().filter(|entry| entry.manager.as_deref() == Some(MANAGER));
         let is_ours =
             ours.flat_map(|entry| &entry.fields_v1).any(|fields| fields.0["f:data"][format!("f:{key}")].is_object());
-        let stored =
-            self.seen.own_secrets.iter().filter_map(|secret| self.inputs_of(label(&secret.metadata, REVISION_LABEL)?));
-        let place = format!(" of {}/{key}", self.broker.generated_name());
-        let is_password = |(field, pin): (String, String)| field.starts_with("spec.users.") && pin.ends_with(&place);
-        is_ours || stored.flat_map(|inputs| inputs.0).any(is_password)
+        let mut stored = self.seen.own_secrets.iter().filter_map(|secret| label(&secret.metadata, REVISION_LABEL));
+        let was_dropped = |credentials: &Credentials| {
+            credentials.dropped.contains(&format!("{}/{key}", self.broker.generated_name()))
+        };
+        is_ours
+            || stored.any(|revision| self.generated_in(revision).contains_key(key))
+            || self.credentials.values().any(was_dropped)
     }
 
     fn files_of(&self, revision: &Revision) -> BTreeMap<String, ByteString> {
         let broker = self.broker;
+        // Pods of an earlier layout mount no credentials, so a revision that is stored again for them includes those.
+        let model = Broker { reloads: broker.broker.reloads && self.layout == Layout::Third, ..broker.broker.clone() };
+        let mut secrets = revision.values.clone();
+        secrets.retain(|field, _| !restarts::is_credential(&model, field));
         let mut launch = json!({
-            "revision": {"bundle": broker.bundle, "secrets": revision.values, "inputs": revision.inputs},
+            "revision": {"bundle": render::bundle(&model), "secrets": secrets, "inputs": revision.inputs},
             "generated": self.internal_values(),
+            "mountsCredentials": model.reloads,
         });
         if broker.broker.engine == Engine::Emqx {
             let [service, pods] = [&broker.header.id.name, &broker.headless_name()].map(|name| broker.host_name(name));
-            launch["cluster"] = json!({"service": service, "pods": pods});
+            launch["cluster"] = json!({"service": service, "pods": pods, "evacuates": can_evacuate(&model)});
         }
         let modules = agent::in_a_pod().map(|(name, text)| (name, text.to_owned()));
         let files = modules.chain([("launch.json", launch.to_string())]);
@@ -154,7 +187,13 @@ impl Planner<'_> {
             ("Generate passwords", impact, BTreeMap::new())
         };
         let changes = vec![Change::setting(name, keys.clone())];
-        let step = Step::new(title, "Patch", impact, revision.rollout_key, changes);
+        // A user may be removed and added again with no rollout between, and each time is a step of its own.
+        let update = self
+            .seen
+            .revision()
+            .and_then(|running| self.seen.stored_credentials(running))
+            .map(|stored| stored.index.id);
+        let step = Step::new(title, "Patch", impact, (revision.rollout_key, update), changes);
         let version = live.and_then(|live| live.metadata.resource_version.clone());
         let call = Call::Generate { secret: self.broker.generated_secret(), keys, restored, version };
         self.plan.push(&mut self.rollout, step.approved_as(revision.rollout_key).sending(Some(call)));

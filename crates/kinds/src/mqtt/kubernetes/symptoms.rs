@@ -136,7 +136,10 @@ impl Planner<'_> {
     /// Returns the texts to hide in a log, longest first: each line of each secret, both plain and JSON-escaped.
     fn secrets_of(&self, revision: &str) -> Option<Vec<String>> {
         let launch = self.launch_of(revision)?;
-        let named = || launch["revision"]["secrets"].as_object().into_iter().flatten();
+        let reloaded = || {
+            self.credentials.get(revision).into_iter().flat_map(|stored| stored.secrets.iter().chain(&stored.earlier))
+        };
+        let named = || launch["revision"]["secrets"].as_object().into_iter().flatten().chain(reloaded());
         let generated = launch["generated"].as_object().into_iter().flat_map(|values| values.values());
         let mounted = self.broker.mounted_secrets().into_iter().filter_map(|name| self.seen.named_secrets.get(&name));
         let mounted = mounted.flat_map(|secret| secret.data.iter().flatten());

@@ -2,13 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::KubernetesBroker;
 use super::labels::{BROKER_LABEL, REVISION_LABEL, TRIAL_LABEL};
 use super::layout::{Layout, Template};
+use super::{KubernetesBroker, credentials};
 use crate::mqtt::bundle::CONFIG_DIRECTORY;
+use crate::mqtt::losses::can_evacuate;
 use crate::mqtt::spec::{Engine, FreeForm, PodTemplateSpec};
 
-pub const OWN_VOLUMES: [&str; 5] = ["revision", "rendered", "data", STATE, CLUSTER];
+pub const OWN_VOLUMES: [&str; 6] = ["revision", "rendered", "data", STATE, CLUSTER, CREDENTIALS];
+pub const AGENT_CONTAINER: &str = "check";
+const CREDENTIALS: &str = "brokerkeeper-credentials";
+/// An EMQX node has this many seconds to hand over its sessions and stop.
+const GRACE_TO_EVACUATE: u32 = 120;
 pub const OWN_CONTAINERS: [&str; 3] = ["broker", "check", "render"];
 const STATE: &str = "brokerkeeper-state";
 const CLUSTER: &str = "brokerkeeper-cluster";
@@ -36,8 +41,11 @@ impl KubernetesBroker {
     /// Builds the template. It names both the revision and the user's mounts, so that the two always change together.
     pub(super) fn pod_template(&self, template: &Template) -> Value {
         let mut pod = self.first_layout(&template.revision);
-        if template.layout == Layout::Second {
+        if template.layout >= Layout::Second {
             self.extend_to_second_layout(&mut pod, template);
+        }
+        if template.layout >= Layout::Third {
+            self.extend_to_third_layout(&mut pod, template);
         }
         let labels = json!({BROKER_LABEL: self.header.id.name, REVISION_LABEL: template.revision});
         let mut whole = json!({"metadata": {"labels": labels}, "spec": pod});
@@ -62,7 +70,9 @@ impl KubernetesBroker {
         let pod = &mut whole["spec"];
         pod["imagePullSecrets"] = json!(image_pull_secrets);
         pod["priorityClassName"] = json!(priority_class_name);
-        pod["terminationGracePeriodSeconds"] = json!(termination_grace_period_seconds);
+        let evacuates = pod["containers"][1]["lifecycle"].is_object();
+        pod["terminationGracePeriodSeconds"] =
+            json!(termination_grace_period_seconds.or(evacuates.then_some(GRACE_TO_EVACUATE)));
         if let Some(account) = service_account_name {
             // The API server fills in each field from the other, so we must own both to be able to remove them.
             (pod["serviceAccountName"], pod["serviceAccount"]) = (json!(account), json!(account));
@@ -89,7 +99,10 @@ impl KubernetesBroker {
         pod["affinity"].get_mut("podAntiAffinity").map(Value::take);
         pod["containers"][1]["command"][2] = json!(format!("{VOUCH} trial"));
         if let Some(command) = &self.bundle.trial_command {
-            pod["containers"][0]["args"] = json!(command);
+            pod["containers"][0]["args"] = self.under_agent(command);
+        }
+        for container in pod["containers"].as_array_mut().into_iter().flatten().take(2) {
+            container["lifecycle"].take();
         }
         if let Some(variables) =
             pod["containers"][0]["env"].as_array_mut().filter(|_| self.broker.engine == Engine::Emqx)
@@ -158,6 +171,48 @@ impl KubernetesBroker {
         }
     }
 
+    /// Returns a broker's command, behind the script through which the agent reloads it.
+    fn under_agent(&self, command: &[String]) -> Value {
+        let wrapper = ["sh".to_owned(), format!("{CONFIG_DIRECTORY}/.start")];
+        wrapper.iter().filter(|_| self.broker.reloads).chain(command).cloned().collect()
+    }
+
+    fn extend_to_third_layout(&self, pod: &mut Value, template: &Template) {
+        // A namespace with a quota on limits admits no container that lacks them.
+        let usual = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}});
+        let resources = self.spec.agent_resources.as_ref().map_or(usual, |declared| declared.0.clone());
+        pod["initContainers"][0]["resources"] = resources.clone();
+        pod["containers"][1]["resources"] = resources;
+        pod["containers"][0]["args"] = self.under_agent(&self.bundle.command);
+        if self.broker.reloads {
+            let (main, spares) = credentials::names(&self.revision_name(&template.revision));
+            let spares = spares.map(|name| json!({"secret": {"name": name, "optional": true}}));
+            let sources: Value = [json!({"secret": {"name": main}})].into_iter().chain(spares).collect();
+            push(&mut pod["volumes"], json!({"name": CREDENTIALS, "projected": {"sources": sources}}));
+            let mount = json!({"name": CREDENTIALS, "mountPath": "/credentials"});
+            push(&mut pod["initContainers"][0]["volumeMounts"], mount.clone());
+            push(&mut pod["containers"][1]["volumeMounts"], mount);
+        }
+        if self.broker.engine == Engine::Mosquitto {
+            push(
+                &mut pod["containers"][1]["volumeMounts"],
+                json!({"name": "data", "mountPath": "/data", "readOnly": true}),
+            );
+        }
+        if can_evacuate(&self.broker) {
+            let before_stop = |script: String| json!({"preStop": {"exec": {"command": ["sh", "-c", script]}}});
+            let [restart, hung, evacuated] =
+                [".restart", ".hung", ".evacuated"].map(|name| format!("{CONFIG_DIRECTORY}/{name}"));
+            // The kubelet runs the hook before it restarts a hung broker too, and nobody evacuates that one.
+            pod["containers"][0]["livenessProbe"]["exec"]["command"][2] =
+                json!(format!("! mv {restart} {hung} 2>/dev/null"));
+            pod["containers"][0]["lifecycle"] =
+                before_stop(format!("rm {hung} 2>/dev/null || until [ -e {evacuated} ]; do sleep 1; done"));
+            pod["containers"][1]["lifecycle"] =
+                before_stop("exec python3 /revision/agent.py /rendered evacuate".to_owned());
+        }
+    }
+
     /// Returns the fully qualified DNS name of one of the broker's Services.
     pub(super) fn host_name(&self, service: &str) -> String {
         let domain = self.spec.cluster_domain.as_deref().unwrap_or("cluster.local");
@@ -181,7 +236,7 @@ impl KubernetesBroker {
                 "volumeMounts": [{"name": "revision", "mountPath": "/revision"}, {"name": "rendered", "mountPath": "/rendered"}],
             })
         };
-        let mut check = agent("check", VOUCH);
+        let mut check = agent(AGENT_CONTAINER, VOUCH);
         check["readinessProbe"] = json!({"exec": {"command": ["test", "-e", "/rendered/checked"]}, "periodSeconds": 5});
 
         let mut mounts = vec![

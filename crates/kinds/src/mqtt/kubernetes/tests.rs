@@ -2,6 +2,7 @@
 
 mod objects;
 mod pods;
+mod reloads;
 mod rollout;
 mod secrets;
 
@@ -57,6 +58,18 @@ fn take_first_step(plan: &Plan, seen: &mut Observation) {
             for (key, value) in patch["metadata"]["annotations"].as_object().unwrap() {
                 annotations.insert(key.clone(), value.as_str().unwrap_or_default().to_owned());
             }
+        }
+        Call::Patch { kind: ObjectKind::Secret, name, patch } if name.ends_with("-credentials") => {
+            let secret = seen.own_secrets.iter_mut().find(|secret| secret.metadata.name.as_ref() == Some(name));
+            let data = secret.unwrap().data.as_mut().unwrap();
+            for (key, value) in patch["data"].as_object().unwrap() {
+                data.remove(key);
+                data.extend(serde_json::from_value(value.clone()).ok().map(|value| (key.clone(), value)));
+            }
+        }
+        Call::Patch { kind: ObjectKind::Pod, name, patch } => {
+            let pod = seen.pods.iter_mut().find(|pod| pod.metadata.name.as_ref() == Some(name)).unwrap();
+            pod.metadata.annotations = serde_json::from_value(patch["metadata"]["annotations"].clone()).unwrap();
         }
         Call::Patch { kind: ObjectKind::Secret, name, patch } if patch["data"].is_object() => seen
             .named_secrets
@@ -123,9 +136,20 @@ fn crashed(log: &str) -> Value {
 }
 
 fn serving() -> Observation {
-    let mut seen = Observation::default();
+    started("", &[])
+}
+
+/// The pods that the release a52008c made for the usual manifest. Their revision's Secret is then stored again.
+fn in_the_second_layout() -> Observation {
+    let name = Some("edge-a322d551fcc50636".to_owned());
+    let stored = Secret { metadata: ObjectMeta { name, ..ObjectMeta::default() }, ..Secret::default() };
+    let mut seen = started_from(
+        Observation { named_secrets: serving().named_secrets, own_secrets: vec![stored], ..Observation::default() },
+        "",
+        &[],
+    );
+    seen.own_secrets.clear();
     go_on(&mut seen, "", &[]);
-    settle(&mut seen);
     seen
 }
 
@@ -144,6 +168,7 @@ fn started(annotations: &str, edits: &[Edit]) -> Observation {
 fn started_from(mut seen: Observation, annotations: &str, edits: &[Edit]) -> Observation {
     go_on(&mut seen, annotations, edits);
     settle(&mut seen);
+    go_on(&mut seen, annotations, edits);
     seen
 }
 

@@ -28,7 +28,7 @@ pub enum Verdict {
 impl Planner<'_> {
     /// Adds the steps that start the trial, and returns the hold that the rollout has until the trial passes.
     pub fn try_out(&mut self, revision: &Revision) -> Option<Hold> {
-        let mut wanted = self.broker.trial_set(&revision.template);
+        let mut wanted = self.broker.trial_set(&revision.template, revision.credentials.as_ref());
         let live = self.seen.trial.as_ref().filter(|live| live.applied_hash() == Some(&wanted.hash()));
         if live.is_none() {
             // Delete any earlier trial, because Kubernetes does not replace a pod that is not ready.
@@ -37,8 +37,13 @@ impl Planner<'_> {
             }
             self.own(&mut wanted.metadata);
             // The trial is held as the rollout is, because it already runs the revision that a wave or approval guards.
+            let update = self
+                .seen
+                .revision()
+                .and_then(|running| self.seen.stored_credentials(running))
+                .map(|stored| stored.index.id);
             let title = "Try the revision in a pod of its own";
-            let step = Step::new(title, "Apply", Impact::Restart, (revision.rollout_key, "trial"), Vec::new())
+            let step = Step::new(title, "Apply", Impact::Restart, (revision.rollout_key, "trial", update), Vec::new())
                 .showing(vec![Change::setting("revision", revision.name())])
                 .taking(Estimate::minutes(1))
                 .approved_as(revision.rollout_key)

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use brokerkeeper_core::text::joined;
 
-use super::file::{File, files, path, quoted_list};
-use crate::mqtt::acl_rule::{CLIENT_ID, USERNAME};
+use super::file::{ACL_SETTINGS, File, files, path, quoted_list};
+use crate::mqtt::acl_rule::{CLIENT_ID, Clients, Rule, USERNAME};
 use crate::mqtt::broker::{Broker, DASHBOARD_FIELD, DASHBOARD_PORT, JWT_SECRET_FIELD, Jwt, JwtKey, Listener};
 use crate::mqtt::bundle::{Bundle, Encoding, Metrics, Piece};
-use crate::mqtt::extra_config::look_up;
 use crate::mqtt::spec::Protocol;
 
 const DATA_DIRECTORY: &str = "/opt/emqx/data";
@@ -16,12 +15,14 @@ const PROGRAM: &str = "/opt/emqx/bin/emqx";
 const MAIN_FILE: &str = "/opt/emqx/etc/emqx.conf";
 /// These settings make EMQX verify a server's certificate. By default it would trust any server.
 const VERIFIED: &str = "ssl {enable = true, verify = verify_peer, cacertfile = \"/etc/ssl/certs/ca-certificates.crt\"}";
+/// EMQX limits a queue only by the number of messages, so each is taken to have this size.
+const BYTES_IN_A_MESSAGE: u64 = 1024;
 
 pub fn bundle(broker: &Broker) -> Bundle {
     // The agent sets the users through the API.
     let mut api_key = File::default();
     api_key.text("brokerkeeper:").piece(Piece::Random { random: "api" }).line("");
-    let mut files = files([("emqx.conf", config(broker)), ("acl.conf", acl(broker)), ("api-key", api_key)]);
+    let mut files = files([("emqx.conf", config(broker)), ("api-key", api_key)]);
     if broker.dashboard_password.is_some() {
         files.insert(
             "dashboard-password".to_owned(),
@@ -71,10 +72,11 @@ fn config(broker: &Broker) -> File {
     dashboard(broker, &mut file);
     listeners(broker, &mut file);
     authentication(broker, &mut file);
-    // Some versions' `{allow, all}` misses `$` topics, so allow by default, unless the user's own sources need a deny.
-    let allows_all = broker.acl.is_empty() && !look_up(broker, "authorization.sources").may_be_set();
-    file.line(format!("authorization.no_match = {}", if allows_all { "allow" } else { "deny" }));
-    // `extraConfig` comes later in the file, so the user can override this value.
+    file.line(format!("include \"{}\"", path(ACL_SETTINGS)));
+    // `extraConfig` comes later in the file, so the user can override these values.
+    file.line(format!("mqtt.max_mqueue_len = {}", broker.queue.bytes() / BYTES_IN_A_MESSAGE));
+    // EMQX ends a session whose process outgrows this limit, and its default is less than a full queue.
+    file.line(format!("force_shutdown.max_heap_size = {}MB", (4 * broker.queue.mebibytes).max(32)));
     if broker.has_volume {
         file.line("retainer.backend.storage_type = disc");
     }
@@ -197,25 +199,29 @@ fn settings_of(port: u16, listener: &Listener, broker: &Broker) -> Vec<(&'static
             ("ssl_options.verify", "verify_peer".to_owned()),
             ("ssl_options.fail_if_no_peer_cert", true.to_string()),
         ]);
+        settings.extend(clients.revocation_list.as_ref().map(|_| ("ssl_options.enable_crl_check", true.to_string())));
     }
     settings.extend(zone_of(listener).map(|(zone, _)| ("zone", zone.to_owned())));
     settings
 }
 
 /// Renders the ACL file, which consists of Erlang terms.
-fn acl(broker: &Broker) -> File {
+pub fn acl(clients: &Clients, rules: &[Rule]) -> Vec<(&'static str, File)> {
     let mut file = File::default();
     for (placeholder, field) in [(USERNAME, "username"), (CLIENT_ID, "clientid")] {
         // EMQX would treat `+` or `#` in a name as a wildcard in the filter. Mosquitto rejects such clients by itself.
-        if broker.has_rule_with(placeholder) {
+        if rules.iter().any(|rule| rule.has(placeholder)) {
             file.line(format!("{{deny, {{{field}, {{re, \"[+#]\"}}}}, all, [\"#\"]}}."));
         }
     }
-    for rule in &broker.acl {
+    for rule in rules {
         let who = rule.user.as_ref().map_or_else(|| "all".to_owned(), |user| format!("{{username, \"{user}\"}}"));
         let action = rule.action(["publish", "subscribe", "all"]);
         file.line(format!("{{{}, {who}, {action}, {}}}.", rule.verdict(), quoted_list(&rule.topics)));
     }
-    file.line(if broker.acl.is_empty() { "{allow, all}." } else { "{deny, all}." });
-    file
+    file.line(if rules.is_empty() { "{allow, all}." } else { "{deny, all}." });
+    // Some versions' `{allow, all}` misses `$` topics, so allow by default, unless the user's own sources need a deny.
+    let (mut settings, allows_all) = (File::default(), rules.is_empty() && !clients.has_other_rules);
+    settings.line(format!("authorization.no_match = {}", if allows_all { "allow" } else { "deny" }));
+    vec![("acl.conf", file), (ACL_SETTINGS, settings)]
 }

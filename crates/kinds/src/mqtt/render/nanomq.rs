@@ -1,18 +1,40 @@
 //! Renders the files of NanoMQ. Its defaults are permissive, so every access setting is written out.
 
-use super::file::{File, files, path, quoted_list};
+use std::collections::BTreeMap;
+
+use super::file::{self, File, TRIAL, agent_port, files, path, quoted_list};
+use crate::mqtt::acl_rule::Rule;
 use crate::mqtt::broker::Broker;
 use crate::mqtt::bundle::{Bundle, Encoding, Metrics};
 use crate::mqtt::spec::{Access, Protocol};
 
 pub fn bundle(broker: &Broker) -> Bundle {
-    let mut passwords = File::default();
-    for user in broker.users.keys() {
-        passwords.text(format!("\"{user}\": ")).password(user, Encoding::Quoted).line("");
+    let mut files = files([("nanomq.conf", config(broker)), (TRIAL, trial_config(broker))]);
+    files.retain(|name, _| broker.reloads || name != TRIAL);
+    Bundle {
+        command: vec!["nanomq".into(), "start".into(), "--conf".into(), path("nanomq.conf")],
+        uid: 1000,
+        data_directory: "/var/lib/nanomq",
+        files,
+        other_files: ["passwords.conf".to_owned()].into(),
+        metrics: broker.metrics_port.map(|port| Metrics { port, source: agent_port(broker) }),
+        ..Bundle::default()
     }
+}
+
+/// A trial broker has only the `tcp` listener, since NanoMQ reloads no certificate.
+pub fn trial_ports(broker: &Broker) -> BTreeMap<u16, u16> {
+    let plain = broker.listeners.iter().filter(|(_, listener)| listener.protocol == Protocol::Tcp);
+    file::trial_ports(broker, plain.map(|(port, _)| port))
+}
+
+pub fn acl(rules: &[Rule]) -> Vec<(&'static str, File)> {
     let mut acl = File::default();
     acl.line("rules = [");
-    for rule in &broker.acl {
+    if rules.is_empty() {
+        acl.line(r#"  {"permit": "allow"}"#);
+    }
+    for rule in rules {
         let (user, action) = (rule.user.as_deref().unwrap_or("#"), rule.action(["publish", "subscribe", "pubsub"]));
         let mut write = |action: &str, topics: String| {
             let permit = rule.verdict();
@@ -27,23 +49,22 @@ pub fn bundle(broker: &Broker) -> Bundle {
         }
     }
     acl.line("]");
-    let metrics = broker.metrics_port.map(|port| Metrics { port, source: broker.spare_port(18084) });
-    Bundle {
-        command: vec!["nanomq".into(), "start".into(), "--conf".into(), path("nanomq.conf")],
-        uid: 1000,
-        data_directory: "/var/lib/nanomq",
-        files: files([
-            ("nanomq.conf", config(broker, metrics.as_ref())),
-            ("passwords.conf", passwords),
-            ("acl.conf", acl),
-        ]),
-        metrics,
-        ..Bundle::default()
-    }
+    vec![("acl.conf", acl)]
 }
 
-/// Renders the main file. The HTTP API stays off unless the metrics need an `http_server` block.
-fn config(broker: &Broker, metrics: Option<&Metrics>) -> File {
+fn trial_config(broker: &Broker) -> File {
+    let mut file = File::default();
+    for at in trial_ports(broker).values() {
+        file.line(format!("listeners.tcp {{\n  bind = \"127.0.0.1:{at}\"\n}}"));
+    }
+    // The trial must not take the socket through which the real broker is reloaded.
+    file.line("system {\n  enable_ipc_internal = false\n}");
+    access(broker, &mut file);
+    file
+}
+
+/// Renders the main file. The HTTP API stays off unless the agent needs it, for the metrics or the list of clients.
+fn config(broker: &Broker) -> File {
     let mut file = File::default();
     for (port, listener) in &broker.listeners {
         let (name, suffix) = match listener.protocol {
@@ -66,18 +87,25 @@ fn config(broker: &Broker, metrics: Option<&Metrics>) -> File {
         let port = broker.spare_port(8086);
         file.line(format!("listeners.wss {{\n  bind = \"127.0.0.1:{port}/mqtt\"\n}}"));
     }
-    if let Some(Metrics { source, .. }) = metrics {
+    if broker.reloads || broker.metrics_port.is_some() {
+        let source = agent_port(broker);
         file.line(format!("http_server {{\n  ip_addr = \"127.0.0.1\"\n  port = {source}\n  auth_type = basic"));
         file.text("  username = brokerkeeper\n  password = ").secret("api", Encoding::Quoted).line("\n}");
     }
+    access(broker, &mut file);
+    file.users_own(broker);
+    file
+}
+
+fn access(broker: &Broker, file: &mut File) {
     file.line("log {\n  to = [console]\n  level = warn\n}");
     file.line("auth {").line(format!("  allow_anonymous = {}", broker.allow_anonymous));
-    file.line(format!("  no_match = {}", if broker.acl.is_empty() { "allow" } else { "deny" }))
-        .line("  deny_action = ignore");
+    let has_acl = broker.reloads || !broker.acl.is_empty();
+    file.line(format!("  no_match = {}", if has_acl { "deny" } else { "allow" })).line("  deny_action = ignore");
     if !broker.users.is_empty() {
         file.line(format!("  password = {{include \"{}\"}}", path("passwords.conf")));
     }
-    if !broker.acl.is_empty() {
+    if has_acl {
         file.line(format!("  acl = {{include \"{}\"}}", path("acl.conf")));
     }
     if let Some(url) = &broker.login_url {
@@ -86,6 +114,5 @@ fn config(broker: &Broker, metrics: Option<&Metrics>) -> File {
         file.line("      params = {clientid = \"%c\", username = \"%u\", password = \"%P\"}\n    }");
         file.line("    timeout = 5s\n    connect_timeout = 5s\n  }");
     }
-    file.line("}").users_own(broker);
-    file
+    file.line("}");
 }

@@ -15,7 +15,7 @@ fn planned(annotations: &str, adjust: impl FnOnce(&mut Observation, Instance)) -
           engine: mosquitto, version: 2.0.20, allowAnonymous: true,
           ec2: {{instanceType: t3.small, subnetID: subnet-a, instanceProfile: p, dataVolume: {{size: 10}}}}}}}}"
     );
-    plan_of(&manifest, |broker: &Ec2Broker, context| {
+    let mut plan = plan_of(&manifest, |broker: &Ec2Broker, context| {
         let owned = wanted_tags(&broker.tags, &broker.header, context.owner);
         let tags: Tags = owned.clone().into_iter().filter(|(key, _)| key != APPROVAL).collect();
         let instance = |id: &str, more: &[(&str, &str)]| Instance {
@@ -60,10 +60,12 @@ fn planned(annotations: &str, adjust: impl FnOnce(&mut Observation, Instance)) -
         };
         let mut seen =
             Observation { holdings, site: Some(Ok(Arc::new(site))), is_detailed: true, ..Observation::default() };
-        let revision = plan(broker, &seen, context).steps[0].changes[0].to.as_str().unwrap().to_owned();
+        let revision = plan(broker, &seen, context).steps[2].changes[0].to.as_str().unwrap().to_owned();
         adjust(&mut seen, instance("i-new", &[(tag::LAUNCH, "2"), (tag::REVISION, &revision)]));
         plan(broker, &seen, context)
-    })
+    });
+    plan.steps.retain(|step| step.call != "CreateSecret");
+    plan
 }
 
 fn launched(seen: &mut Observation, new: Instance) {

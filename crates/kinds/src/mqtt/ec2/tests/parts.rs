@@ -121,7 +121,7 @@ fn a_users_elastic_ip_is_taken_from_another_broker_only_with_consent() {
     }
     let holdings = serving().seen.holdings;
     assert_eq!(["eipalloc-own", "eipalloc-o"].map(|id| holdings.took_address_at(id)), [Some(0), None]);
-    assert_eq!(serving().synced("", &[]).titles().last(), Some(&"Forget the Elastic IP"));
+    assert!(serving().synced("", &[]).titles().contains(&"Forget the Elastic IP"));
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn the_instance_reports_when_its_certificates_expire() {
             .synced("", &edits)
     };
     let dated = || reporting("healthy\nbrokerkeeper-dates: pem=0-900 nonsense");
-    assert_eq!(dated().seen.holdings.instances[0].tags[tag::CHECKED], "true pem=0-900");
+    assert!(dated().seen.holdings.instances[0].tags[tag::CHECKED].ends_with("-initial pem=0-900"));
     assert_plans! {
         "not reported" => reporting("healthy").plan("", &edits),
         "due" => dated().in_run(Run::sync().at(600)).plan("", &edits),

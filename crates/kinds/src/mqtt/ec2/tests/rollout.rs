@@ -150,7 +150,8 @@ fn a_revert_during_the_rollout_ends_the_new_instance_and_gives_the_volume_back()
             "Record the launch",
             "Terminate an instance that is not wanted",
             "Attach the data volume",
-            "Start the instance"
+            "Start the instance",
+            "Delete a secret, in seven days"
         ]
     );
 }
@@ -181,7 +182,7 @@ fn only_a_volume_that_never_served_may_be_formatted() {
         flate2::read::GzDecoder::new(&BASE64_STANDARD.decode(&new.user_data).unwrap()[..])
             .read_to_string(&mut script)
             .unwrap();
-        assert!(script.starts_with("#!/bin/bash\nset") && !script.contains("\n\n") && script.contains("\nimport "));
+        assert!(script.starts_with("#!/bin/bash\n") && script.contains(&*user_data::AGENT_SHA256));
         [r#""mayFormat":true"#, r#""isRepair":true"#].map(|value| script.contains(value))
     };
     assert_eq!(launch_values(Account::empty(), &[VOLUME]), [true, false]);
@@ -193,12 +194,13 @@ fn only_a_volume_that_never_served_may_be_formatted() {
 fn a_bundle_that_is_too_large_for_user_data_goes_into_a_secret() {
     let mut rng = fastrand::Rng::with_seed(1);
     let file =
-        format!("files: [{{name: a, content: {}}}], engine", String::from_iter((0..9000).map(|_| rng.alphabetic())));
+        format!("files: [{{name: a, content: {}}}], engine", String::from_iter((0..20_000).map(|_| rng.alphabetic())));
     let large = [("engine", file.as_str())];
     let stored = Account::serving("", &[]).synced("", &large);
-    assert_eq!(stored.titles()[..2], ["Store the bundle, which is too large for user data", "Launch an instance"]);
-    let name =
-        Run::sync().with(&edge("", &large), |broker, context| bundle_secret(broker, &stored.seen, context)).unwrap();
+    assert_eq!(stored.titles()[0], "Store the bundle, which is too large for user data");
+    let name = Run::sync()
+        .with(&edge("", &large), |broker, context| secrets_of_launch(broker, &stored.seen, context))
+        .remove(0);
     assert!(!stored.seen.own_secrets[&name].is_deleted);
     assert_eq!(stored.synced("", &[]).plan("", &large).steps[0].title, "Restore the bundle");
 }

@@ -48,7 +48,7 @@ fn only_the_objects_of_an_unguarded_broker_are_collected_with_it() {
         let plan = planned(&serving(), annotations, &[]);
         plan.steps.iter().filter(|step| step.title.starts_with("Set the owner")).count()
     };
-    assert_eq!(["", REQUIRED, ALWAYS, RETAINED, PROTECTED].map(owned), [0, 0, 5, 5, 5]);
+    assert_eq!(["", REQUIRED, ALWAYS, RETAINED, PROTECTED].map(owned), [0, 0, 6, 6, 6]);
     let others = json!([{"apiVersion": "v1", "kind": "MqttBroker", "name": "a", "uid": "a"}, {"apiVersion": "brokerkeeper.dev/v1alpha1", "kind": "Topic", "name": "b", "uid": "b"}]);
     let unowned = |seen: &mut Observation| set_live(&mut seen.budget, json!({"metadata/ownerReferences": others}));
     assert_plans! {

@@ -14,7 +14,7 @@ fn a_new_port_a_new_type_and_fewer_pods_all_wait() {
     assert_eq!(outside_the_window(&[("ClusterIP", "NodePort")]), ["Apply the Service edge [window]"]);
     assert_eq!(outside_the_window(&[("replicas: 5", "replicas: 1")]), ["Apply the StatefulSet edge [window]"]);
     assert_eq!(outside_the_window(&[("replicas: 5,", "")]), ["Apply the StatefulSet edge [window]"]);
-    assert_eq!(outside_the_window(&[NEW_PORT]), ["Store the revision", TRY, REPLACE]);
+    assert_eq!(outside_the_window(&[NEW_PORT]), ["Store the revision", "Store the credentials", TRY, REPLACE]);
 }
 
 #[test]
@@ -23,7 +23,7 @@ fn more_pods_do_not_wait_and_take_no_new_template_along() {
     assert_eq!(outside_the_window(&[more]), ["Apply the StatefulSet edge"]);
     assert_eq!(
         outside_the_window(&[more, (", nodeSelector: {pool: a}", "")]),
-        ["Store the revision", "Add pods", TRY, REPLACE]
+        ["Store the revision", "Store the credentials", "Add pods", TRY, REPLACE]
     );
 }
 
@@ -140,17 +140,17 @@ fn a_drain_ships_no_edit_and_pods_that_crash_pass_the_window_but_not_the_approva
 
 #[test]
 fn an_approval_that_goes_with_an_edit_holds_for_it_and_the_approver_reads_words() {
-    let (mut seen, edit) = (serving(), [("{name: app}", "{name: app}, {name: new}"), ("5.8.6", "5.8.7")]);
+    let (mut seen, edit) = (in_the_second_layout(), [("{name: app}", "{name: app}, {name: new}"), ("5.8.6", "5.8.7")]);
     go_on(&mut seen, REQUIRED, &[]);
     let plan = go_on(&mut seen, "", &edit);
     assert_eq!(lines(&plan)[..2], ["Take its guard off [approval]", "Try the revision in a pod of its own [approval]"]);
     let words = plan.steps[2].in_words();
-    assert!(words.contains("(image emqx/emqx:5.8.6 -> emqx/emqx:5.8.7, users.new added)"), "{words}");
+    assert!(words.contains("(image emqx/emqx:5.8.6 -> emqx/emqx:5.8.7, users.new added, "), "{words}");
 }
 
 #[test]
-fn a_removed_users_password_goes_with_the_rollout_and_somebody_elses_key_stays() {
-    let (mut seen, edit) = (serving(), [("{name: app}", "{name: other}")]);
+fn where_nothing_is_reloaded_a_removed_users_password_goes_with_the_rollout_and_somebody_elses_key_stays() {
+    let (mut seen, edit) = (in_the_second_layout(), [("{name: app}", "{name: other}")]);
     seen.named_secrets
         .get_mut("edge-generated")
         .unwrap()
@@ -191,8 +191,11 @@ fn plaintext_beside_tls_stays_off_a_load_balancer_and_leaves_a_running_one_only_
 
 /// A release that changes this restarts every broker. It needs a further layout instead.
 #[test]
-fn the_second_layout_does_not_change() {
-    let seen = serving();
-    let set = seen.stateful_set.as_ref().unwrap();
-    assert_eq!((seen.revision().unwrap(), set.applied_hash().unwrap()), ("a322d551fcc50636", "8566a91b0600f3d1"));
+fn a_released_layout_does_not_change() {
+    let names = |seen: Observation| {
+        assert!(planned(&seen, "", &[]).is_in_sync());
+        format!("{} {}", seen.revision().unwrap(), seen.stateful_set.as_ref().unwrap().applied_hash().unwrap())
+    };
+    assert_eq!(names(in_the_second_layout()), "a322d551fcc50636 8566a91b0600f3d1");
+    assert_eq!(names(serving()), "5b07859015c55d52 a932fe59598e901f");
 }
