@@ -78,6 +78,7 @@ fn in_a_pod_a_device_has_its_own_topics_and_only_the_revision_that_serves_has_a_
     contained(|| {
         let node = Node::start("mosquitto");
         let (aws, upstream) = (&node.aws, upstream(&node.aws, "10.244.0.1"));
+        node.add_volumes(1);
         issue_certificates(aws);
         let store = |bridge: String| {
             let files = FILES.map(|name| (name, read(aws, name))).into_iter().chain([("bridge.conf", bridge)]);

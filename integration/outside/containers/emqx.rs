@@ -8,12 +8,13 @@ use crate::outside::kubernetes::brokers::{on_kubernetes, secret_text};
 
 const NODES: &str = "import sys; sys.argv = ['', '/rendered']; sys.path.insert(0, '/revision'); import emqx_api; print(*sorted(emqx_api.nodes().values()))";
 
-/// The user `app` has a password of that round, and one more user exists in it alone.
+/// The user `app` has a password of that round, and one more user exists in it alone. Each odd round is also a rollout.
 fn cluster(node: &Node, round: u64, has_storage: bool) -> Manifest {
     node.put("Secret", &format!("round-{round}"), json!({"password": format!("password-{round}")}));
     let from = json!({"secretKeyRef": {"name": format!("round-{round}"), "key": "password"}});
     let users = ["app", &format!("guest-{round}")].map(|name| json!({"name": name, "passwordFrom": from}));
     (on_kubernetes("edge").on_emqx_5_8().with("version", "5.8.9").with("acl", Value::Null).with("users", users))
+        .annotated("brokerkeeper.dev/rollout", &round.div_ceil(2).to_string())
         .with("kubernetes.replicas", 3)
         .with("kubernetes.storage", has_storage.then_some("1Gi"))
         .with("kubernetes.storageClassName", has_storage.then_some("local"))
@@ -41,11 +42,14 @@ fn roll_out(node: &Node, manifest: impl Fn(u64) -> Manifest) -> u64 {
     node.converge(&manifest(0));
     node.wait_for("one cluster", || members(node) == "True True True");
     node.wait_for("the Service", || node.client("edge").as_user("app", "password-0").publish("kept", "42").is_empty());
-    let rounds = setting("ROLLOUTS").unwrap_or(1);
+    let rounds = 2 * setting("ROLLOUTS").unwrap_or(1);
+    let pods = || node.kubectl("get pods -l brokerkeeper.dev/broker -o jsonpath={.items[*].metadata.uid}");
     for round in 1..=rounds {
+        let before = pods();
         node.converge(&manifest(round));
         assert_serves(node, round, 3);
-        println!("rollout {round} has taken effect");
+        assert_eq!(pods() == before, round % 2 == 0, "in round {round}");
+        println!("round {round} has taken effect");
     }
     rounds
 }
