@@ -8,7 +8,6 @@ use fastrand::Rng;
 
 use super::installed;
 use crate::harness::*;
-use crate::mqtt_manifests::revision_in;
 
 const USERS: [&str; 2] = ["vehicle", "ingest"];
 const FILTERS: [&str; 12] = ["#", "+", "a", "a/#", "a/+", "a/b", "+/b", "+/+", "b/#", "a/b/#", "$x/#", "$x/b"];
@@ -177,7 +176,7 @@ fn rendered(rules: &[Rule]) -> Option<String> {
         sync.exits(2).says("cannot be expressed in mosquitto");
         return None;
     }
-    Some(revision_in(&aws.user_data())["bundle"]["files"]["acl"][0].as_str().unwrap().to_owned())
+    Some(aws.credentials().unwrap()["acl"]["files"]["acl"].as_str().unwrap().to_owned())
 }
 
 #[test]

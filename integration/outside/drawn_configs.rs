@@ -72,7 +72,10 @@ fn serves_as_declared(home: &Aws, draw: &Draw, manifest: &Manifest, more: &str) 
         "mosquitto.conf",
         config.replace("/etc/brokerkeeper", here).replace("/mosquitto/data", here).replace("0.0.0.0", HOST),
     );
-    home.write("acl", files["acl"][0].as_str().unwrap());
+    std::fs::create_dir_all(home.directory.path().join(".access")).unwrap();
+    for (name, text) in aws.credentials().unwrap()["acl"]["files"].as_object().unwrap() {
+        home.write(name, text.as_str().unwrap().replace("/etc/brokerkeeper", here));
+    }
     let mut broker = Running::start(home.program(installed("sbin/mosquitto")).args(["-c", "mosquitto.conf"]), "");
     wait_until("its start or its end", || broker.has_ended() || broker.stderr().contains(" running"));
 

@@ -63,7 +63,7 @@ fn a_client_stays_connected_through_every_bad_revision_and_each_reason_shows() {
         assert_eq!(subscriber.stdout().matches("sending CONNECT").count(), 1);
         assert_eq!(node.get("pod/edge-0")["metadata"]["uid"], pod);
         assert_eq!(node.kubectl("get statefulsets -o name"), "statefulset.apps/edge\n");
-        assert_eq!(node.kubectl("get secrets -l brokerkeeper.dev/revision -o name").lines().count(), 1);
+        assert_eq!(node.kubectl("get secrets -l brokerkeeper.dev/revision -o name").lines().count(), 2);
     });
 }
 

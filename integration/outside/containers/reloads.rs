@@ -214,6 +214,12 @@ fn bad_files_never_open_the_broker_keep_no_user_in_and_do_not_stop_a_new_pod() {
         ["devices.crl", "server.key"].iter().for_each(|name| _ = site.store_file(name));
         site.store("units", &logins(0..3));
         node.wait_for_message("mqttbroker/edge", "It matches its manifest.");
+
+        // These are edits, and not the fight with another controller that stops after three rounds.
+        for count in [2, 3].repeat(4) {
+            site.store("units", &logins(0..count));
+            wait_until("the edit", || fleet.accepts(&unit(2)) == (count == 3));
+        }
     });
 }
 

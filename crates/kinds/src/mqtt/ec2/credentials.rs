@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brokerkeeper_core::plan::{Change, Cost, Hold, Impact, Item, Step};
+use brokerkeeper_core::plan::{Change, Cost, Hold, Impact, Item, Key, Step};
 use serde_json::{Value, json};
 
 use super::calls::Call;
@@ -129,6 +129,7 @@ impl Planner<'_> {
                 Change::setting("secret", &*name),
             );
             let call = self.storing(&name, self.wanted.credentials.clone(), is_new);
+            let step = step.aiming_at(Key::of((&name, &self.wanted.content)));
             self.prepare(step.costing(Cost::of(Item::Secret, i64::from(is_new))).sending(call));
         }
     }

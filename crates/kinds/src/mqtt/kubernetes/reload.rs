@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brokerkeeper_core::plan::{Chain, Change, Impact, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Chain, Change, Impact, Key, Refusal, Step, Wait};
 use brokerkeeper_core::text::some_of;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Pod, Secret};
@@ -154,7 +154,9 @@ impl Planner<'_> {
         };
         let needed = index.parts.iter().chain(stored.iter().flat_map(|stored| &stored.index.parts));
         self.delete_parts(revision, &needed.collect(), chain);
-        self.store_parts(revision, parts.split_off(1), chain);
+        // A Secret that is edited back and forth is no contest, so each update that it replaces makes a new aim.
+        let aim = Key::of((revision, stored.as_ref().map(|stored| &stored.index.id)));
+        self.store_parts(revision, parts.split_off(1), aim, chain);
         parts.push((INDEX_KEY.to_owned(), ByteString(json!(index).to_string().into())));
         let name = credentials::names(&self.broker.revision_name(revision)).0;
         let call = match self.seen.own_secret(&name) {
@@ -166,7 +168,7 @@ impl Planner<'_> {
             }
             None => Call::Create(self.secret_with(&name, revision, parts)),
         };
-        self.plan.push(chain, step.sending(Some(call)));
+        self.plan.push(chain, step.aiming_at(aim).sending(Some(call)));
         Ok(())
     }
 
@@ -193,7 +195,7 @@ impl Planner<'_> {
         }
     }
 
-    fn store_parts(&mut self, revision: &str, mut parts: Vec<(String, ByteString)>, chain: &mut Chain) {
+    fn store_parts(&mut self, revision: &str, mut parts: Vec<(String, ByteString)>, aim: Key, chain: &mut Chain) {
         let spares = self.spare_secrets(revision);
         let has = |key: &String| {
             spares.iter().filter_map(|(_, secret)| (*secret)?.data.as_ref()).any(|data| data.contains_key(key))
@@ -203,7 +205,7 @@ impl Planner<'_> {
         let step = |part: (String, ByteString)| {
             let step =
                 Step::new("Store a part of the credentials", "Create", Impact::Tag, (revision, &part.0), Vec::new());
-            step.bookkeeping()
+            (step.aiming_at(Key::of((aim, &part.0))).bookkeeping())
                 .sending(free.next().map(|name| Call::Create(self.secret_with(name, revision, vec![part]))))
         };
         for step in parts.into_iter().map(step).collect::<Vec<_>>() {
