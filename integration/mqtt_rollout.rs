@@ -38,6 +38,35 @@ fn an_upgrade_is_a_new_instance_behind_the_same_addresses() {
 }
 
 #[test]
+fn a_mistyped_secret_neither_deletes_the_password_that_works_nor_keeps_a_dead_broker_down() {
+    let (aws, mut mistyped) = (Aws::having(&telemetry()), telemetry());
+    let password = aws.password("vehicle");
+    mistyped.0["spec"]["users"][0] = json!({"name": "vehicle", "passwordFrom": {"secretsManager": "nowhere"}});
+    aws.sync(&mistyped).exits(1).says("does not exist");
+    aws.ec2(&format!("TerminateInstances&InstanceId.1={}", aws.estate().running[0]));
+    aws.sync(&mistyped).exits(1).says("does not exist");
+    assert_eq!((aws.estate().running.len(), aws.password("vehicle")), (1, password));
+
+    aws.secrets_manager("CreateSecret", json!({"Name": "nowhere", "SecretString": "another"}));
+    let planned = &aws.plan(&mistyped)[0];
+    aws.sync(&mistyped).succeeds();
+    assert_eq!(steps(planned), ["PutSecretValue", "CreateTags", "TagResource", "DeleteSecret"]);
+    aws.assert_converged(&mistyped);
+}
+
+#[test]
+fn a_source_that_is_renamed_in_a_held_rollout_gets_a_warning() {
+    let aws = Aws::new();
+    let with_source = |name: &str| {
+        aws.secrets_manager("CreateSecret", json!({"Name": name, "SecretString": "a:b"}));
+        telemetry().with("usersFrom", json!([{"secretsManager": name}]))
+    };
+    aws.sync(&with_source("old")).succeeds();
+    let edited = with_source("new").with("listeners", json!([{"protocol": "tcp"}, {"protocol": "ws"}]));
+    aws.run("plan", &edited).says("WARNING: The running broker uses spec.usersFrom[old] until");
+}
+
+#[test]
 fn a_launch_is_locked_down_and_holds_no_secret() {
     let aws = Aws::new();
     aws.sync(&telemetry().with_volume()).succeeds();

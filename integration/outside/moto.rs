@@ -75,7 +75,6 @@ fn a_broker_is_created_replaced_repaired_and_deleted() {
     first.assert_succeeds(&first);
 
     let edited = manifest
-        .with_user("dashboard")
         .with("version", "2.0.21")
         .with("ec2.dataVolume", json!({"size": 20, "retain": false}))
         .with("ec2.ingress", json!([{"cidr": "198.51.100.0/24"}]));

@@ -26,7 +26,11 @@ rules:
     verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, delete]
+    verbs: [list, patch, delete]
+  # A broker's agent says in its log which credentials the broker enforces.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   # To copy those that brokers mount into their revisions.
   - apiGroups: [""]
     resources: [configmaps]

@@ -44,6 +44,7 @@ impl Fleet {
             missing if missing == 0 => Ok(()),
             missing => Err(format!("{missing} messages to reach {id}")),
         });
+        assert_ne!(self.ask(json!(["received", id])), 0);
     }
 }
 
@@ -73,6 +74,10 @@ pub fn engine() -> (String, String) {
     (given("ENGINE", "mosquitto"), given("VERSION", "2.0.20"))
 }
 
+fn replicas() -> usize {
+    setting("REPLICAS").unwrap_or(1) as usize
+}
+
 pub enum Site {
     Pods(Box<Node>),
     /// The simulator, whose instances really boot or only seem to.
@@ -82,7 +87,7 @@ pub enum Site {
 impl Site {
     pub fn pods() -> Self {
         let node = Node::with_usual_refresh(&engine().0);
-        node.add_volumes(1);
+        node.add_volumes(replicas());
         Self::Pods(Box::new(node))
     }
 
@@ -126,6 +131,7 @@ impl Site {
         let mut manifest = telemetry().called(name).with("engine", &*engine).with("version", version).with_volume();
         if let Self::Pods(_) = self {
             manifest = manifest.with("ec2", Value::Null).with("tags", Value::Null).with("kubernetes.storage", "1Gi");
+            manifest = manifest.with("kubernetes.replicas", replicas());
         }
         let rules = json!([{"user": "ingest", "allow": "subscribe", "topics": ["units/#"]}, {"allow": "publish", "topics": ["units/${username}/#"]}]);
         manifest = manifest.annotated("brokerkeeper.dev/allow-open-start", "true").with("acl", rules);

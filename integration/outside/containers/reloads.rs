@@ -215,11 +215,60 @@ fn bad_files_never_open_the_broker_keep_no_user_in_and_do_not_stop_a_new_pod() {
         site.store("units", &logins(0..3));
         node.wait_for_message("mqttbroker/edge", "It matches its manifest.");
 
+        let (mut moved, generated) = (good.clone(), site.login("vehicle"));
+        moved.0["spec"]["users"][0]["passwordFrom"] = site.store("vehicle", "two\nlines");
+        site.assert_fails(&moved, "has a line break");
+        site.apply(&good);
+        assert!(site.login("vehicle") == generated && fleet.accepts(&generated));
+        site.store("vehicle", "mine");
+        site.apply(&moved);
+        node.wait_for("the old password to go", || node.get("secret/edge-generated")["data"]["vehicle"].is_null());
+
         // These are edits, and not the fight with another controller that stops after three rounds.
         for count in [2, 3].repeat(4) {
             site.store("units", &logins(0..count));
             wait_until("the edit", || fleet.accepts(&unit(2)) == (count == 3));
         }
+    });
+}
+
+#[test]
+#[ignore = "needs Mosquitto: run integration/run"]
+fn a_mistake_that_is_taken_back_costs_no_queue_password_connection_or_revocation() {
+    contained(|| {
+        let site = Site::booted();
+        let (aws, sources) = (site.aws(), [site.store("old", &logins(0..2)), site.store("new", &logins(2..3))]);
+        let good = site.broker().with("usersFrom", json!(sources));
+        site.apply(&good);
+        let (fleet, mut ingest) = (site.fleet(), subscribing(site.login("ingest"), "units/#"));
+        fleet.connect(&[ingest.clone(), unit(0)]);
+        fleet.ask(json!(["leave", "ingest"]));
+        fleet.ask(json!(["publish", "unit-0", "units/unit-0/speed", 5, 10, 0]));
+        let mut mistyped = good.clone();
+        mistyped.0["spec"]["acl"][0]["topics"] = json!(["unitz/#"]);
+        site.apply(&mistyped);
+
+        // A login moves to another source, beside a password that cannot be used.
+        let mut moved = good.clone().with("usersFrom", json!([sources[1]]));
+        moved.0["spec"]["users"][0]["passwordFrom"] = site.store("vehicle", "two\nlines");
+        let generated = site.login(moved.0["spec"]["users"][0]["name"].as_str().unwrap());
+        site.store("new", "no colon");
+        site.assert_fails(&moved, "the logins of spec.usersFrom[old] stay");
+        site.store("new", &logins(0..1));
+        site.assert_fails(&moved, "has a line break");
+        assert!(fleet.accepts(&generated) && !fleet.accepts(&unit(1)));
+
+        let older = read(aws, "devices.crl");
+        revoke(aws, "car-1");
+        site.store_file("devices.crl");
+        site.apply(&good);
+        site.store("devices.crl", &older);
+        site.assert_fails(&good, "is older than the list in force");
+        assert!(fleet.accepts(&generated) && !fleet.accepts(&by_certificate("car-1")));
+        ingest["topics"] = json!([]);
+        fleet.connect(&[ingest]);
+        fleet.wait_for_every_message("ingest");
+        assert_eq!((fleet.ask(json!(["received", "ingest"])), fleet.ask(json!(["dropped"]))), (json!(5), json!([])));
     });
 }
 
@@ -263,6 +312,24 @@ fn a_pod_under_a_quota_takes_the_most_logins_and_queues_five_minutes_of_messages
             "{}",
             node.tool("kubectl", "exec -i edge-0 -c check -- sh", "grep VmHWM /proc/1/status").finish().stdout
         );
+    });
+}
+
+#[test]
+#[ignore = "needs Mosquitto: run integration/run"]
+fn an_instance_takes_fifty_thousand_logins() {
+    contained(|| {
+        let site = Site::booted();
+        let part = |part: usize| site.store(&format!("part-{part}"), &logins((part * 2000..).take(2000)));
+        let manifest = site.broker().with("usersFrom", Vec::from_iter((0..25).map(part)));
+        site.apply(&manifest);
+        let fleet = site.fleet();
+        fleet.connect(&[unit(0), unit(49_998), unit(49_999)]);
+        cut_off(&site, &fleet, "unit-49999", || {
+            site.store("part-24", &logins(48_000..49_999));
+            manifest
+        });
+        assert_eq!(fleet.ask(json!(["dropped"])), json!(["unit-49999"]));
     });
 }
 

@@ -116,7 +116,7 @@ fn config_and_mounts_change_together_and_an_old_revision_stays_while_a_pod_uses_
 
 #[test]
 #[ignore = "needs Kubernetes: run integration/run"]
-fn a_stuck_rollout_recovers_a_changed_secret_rolls_out_and_only_peoples_edits_are_undone() {
+fn a_stuck_rollout_recovers_and_only_peoples_edits_are_undone() {
     let kubernetes = Kubernetes::start();
     let _operator = kubernetes.operator("");
     let manifest = on_kubernetes("edge")
@@ -135,14 +135,6 @@ fn a_stuck_rollout_recovers_a_changed_secret_rolls_out_and_only_peoples_edits_ar
     kubernetes.apply(&manifest.with("version", "2.0.21"));
     kubernetes.wait_for("the mended pod", || {
         kubelet(&kubernetes, |pod| pod["spec"]["containers"][0]["image"] == "eclipse-mosquitto:2.0.21") == 1
-    });
-    roll_out(&kubernetes, "edge");
-
-    kubernetes.kubectl(r#"patch secret app -p {"stringData":{"password":"second"}}"#);
-    after_the_trial(&kubernetes, "the new password", || {
-        pods(&kubernetes)
-            .iter()
-            .any(|pod| secret_text(&kubernetes, revision_of(&pod["spec"]), "launch.json").contains("\"second\""))
     });
     roll_out(&kubernetes, "edge");
 
@@ -195,6 +187,7 @@ fn each_field_reaches_the_objects_or_is_refused_by_name() {
             "clusterDomain" => (json!("changed.example"), "changed"),
             "agentImage" => (json!("changed:1"), "changed"),
             "resources" => (json!({"limits": {"cpu": 3}}), "\"cpu\":\"3\""),
+            "agentResources" => (json!({"limits": {"cpu": 7}}), "\"cpu\":\"7\""),
             "nodeSelector" => (json!({"pool": "changed"}), "changed"),
             "tolerations" => (json!([{"key": "changed", "operator": "Exists"}]), "changed"),
             "affinity" => (
@@ -366,7 +359,7 @@ fn objects_are_owned_but_not_the_data_and_not_once_they_are_to_be_retained() {
         let (owned, others): (Vec<_>, Vec<_>) = objects.as_array().unwrap().iter().partition(|object| is_owned(object));
         (owned.len(), others.iter().map(|object| object["metadata"]["name"].clone()).collect::<Value>())
     };
-    assert_eq!(owned(), (5, json!(["edge-generated", "data-edge-0"])));
+    assert_eq!(owned(), (6, json!(["edge-generated", "data-edge-0"])));
 
     // The operator first hears of the policy when the broker is being deleted.
     drop(operator);
@@ -377,7 +370,7 @@ fn objects_are_owned_but_not_the_data_and_not_once_they_are_to_be_retained() {
     kubernetes.kubectl("annotate mqttbroker edge services.k8s.aws/deletion-policy=retain services.k8s.aws/read-only-");
     kubernetes.kubectl("wait --for delete mqttbroker/edge --timeout 120s");
     let (owned, others) = owned();
-    assert_eq!((owned, others.as_array().unwrap().len()), (0, 7));
+    assert_eq!((owned, others.as_array().unwrap().len()), (0, 8));
 }
 
 #[test]

@@ -145,6 +145,8 @@ fn a_certificate_is_alerted_on_before_its_end_and_an_expired_one_is_neither_read
     aws.advance(20 * 24 * HOUR);
     assert_now(file(), file());
     store((2090, 1, 1));
+    // These pods have no agent to report on a reload, so new ones prove the certificate.
+    kubernetes.kubectl("annotate mqttbroker edge brokerkeeper.dev/rollout=1");
     roll_out(&kubernetes, "edge");
     assert_now(None, None);
 }

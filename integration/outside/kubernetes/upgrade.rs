@@ -73,9 +73,14 @@ fn what_a_release_made_on_kubernetes_is_in_sync_with_no_write() {
         operator.wait_for_states(&["in-sync"; 3]);
         (0..5).for_each(|_| kubernetes.aws.wait_for_polls());
         // The first release left the ZooKeeper strings, and some notices, out of the status. Each is written once,
-        // some time after the page says "in sync".
+        // some time after the page says "in sync", and so is the cluster's health.
         let mut writes = kubernetes.writes();
-        for path in ["/clusters/orders/status", "/mqttbrokers/core/status", "/mqttbrokers/edge/status"] {
+        for path in [
+            "/clusters/orders/status",
+            "/clusters/orders/status",
+            "/mqttbrokers/core/status",
+            "/mqttbrokers/edge/status",
+        ] {
             if let Some(first) = writes.iter().position(|write| write.contains(path)) {
                 writes.remove(first);
             }

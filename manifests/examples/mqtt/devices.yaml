@@ -15,7 +15,7 @@ spec:
       clientCertificates:
         ca: devices.crt
         revocationList: devices.crl
-        checkCertificate: check.crt # one valid device, to prove each revision with
+        checkCertificate: check.crt # a certificate that no device has, to prove each change with
         checkKey: check.key
   users:
     - name: ingest

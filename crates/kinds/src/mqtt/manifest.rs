@@ -114,6 +114,9 @@ pub fn read(document: &mut Document) -> Option<Arc<dyn Resource>> {
     }
     let nodes = kubernetes.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
     header.notices.extend(engine_limits::check(document, &broker, nodes, volume));
+    header.notices.extend(memory.filter(|memory| queue_size > Some(memory / 2)).map(|memory| {
+        format!("spec.sessions.queueSize: one full queue would take most of the broker's {memory} MiB of memory.")
+    }));
     let bundle = render::bundle(&broker);
     let mounts = kubernetes.iter().flat_map(|spec| spec.volume_mounts.iter().flatten());
     let mounts: Vec<_> = mounts.filter_map(|mount| mount.0["mountPath"].as_str()).collect();

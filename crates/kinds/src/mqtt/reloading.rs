@@ -16,7 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::broker::{Broker, USERS};
+use super::broker::{Broker, SOURCES, USERS};
 use super::credentials::{Credentials, Proof};
 use super::edits::Edits;
 
@@ -25,7 +25,7 @@ const LONGEST_RELOAD: SignedDuration = SignedDuration::from_mins(5);
 const OPENS: Effect = Effect::new("removes-acl", "with no rule left, every client may use every topic");
 const DISCONNECTS: Effect = Effect::new(
     "disconnects-some",
-    "clients that lose their access are cut off at once, and the others stay connected",
+    "access that it takes away ends at once, even for connected clients; nobody else is disconnected",
 );
 
 /// Names one update. It is also a version's id in Secrets Manager, which needs 32 characters. This is a stored format.
@@ -83,7 +83,7 @@ pub fn failure(id: &UpdateId, report: Option<&Report>, place: &str, now: Timesta
     };
     let (field, why) = (report.failed.first()?, report.reason.trim_end_matches('.'));
     let reason = format!(
-        "{place} did not take {}: {why:.700}. It goes on as before for that, and has taken any other change.",
+        "{place} did not take {}: {why:.700}. There it keeps what it had; any other change is in force.",
         some_of(&report.failed)
     );
     Some(Refusal::new(Cause::RevisionFailed, field, reason, format!("Correct it. {retry}")))
@@ -125,6 +125,20 @@ impl Wanted {
         let is_partial =
             !self.credentials.admits_the_same_as(stored) || self.credentials.secrets.values().any(Value::is_null);
         is_partial && is_unchanged(self.credentials.update_of(stored, &Proof::None))
+    }
+
+    /// Warns of the sources and files that the manifest has dropped, and that a serving revision has to keep for now.
+    pub fn warning(&self, stored: &Credentials, broker: &Broker) -> Option<String> {
+        let has_lists = broker.client_certificates().any(|clients| clients.revocation_list.is_some());
+        let is_kept =
+            |field: &String| !self.credentials.secrets.contains_key(field) && (field.starts_with(SOURCES) || has_lists);
+        let kept = Vec::from_iter(self.credentials.update_of(stored, &Proof::None).secrets.into_keys().filter(is_kept));
+        (!kept.is_empty()).then(|| {
+            format!(
+                "WARNING: The running broker uses {} until this whole edit is applied. To take access away sooner, edit that under its old name.",
+                some_of(&kept)
+            )
+        })
     }
 
     /// Makes a failure a warning if it is of a revision that admits other clients, since the rollout may well end it.

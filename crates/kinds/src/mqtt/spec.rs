@@ -160,7 +160,7 @@ spec_types! {
     }
 
     pub struct SessionsSpec {
-        /// MiB of messages that one session may have waiting. By default 128, or an eighth of the broker's memory if that is less. Not on NanoMQ.
+        /// MiB of messages that one session may have waiting, from 1 to 2,047. By default 128, or an eighth of the broker's memory if that is less. Not on NanoMQ.
         #[schemars(range(min = 1, max = 2047))]
         pub queue_size: Option<u32>,
     }

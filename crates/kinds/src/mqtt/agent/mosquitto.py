@@ -48,10 +48,11 @@ def try_out(old: Credentials, new: Credentials) -> None:
 
 def before_install(old: Credentials, new: Credentials) -> None:
     if users := needs_stand_ins(old) & needs_stand_ins(new):
-        changed = {user for user in users if new.passwords.get(user, "") not in ("", old.passwords.get(user))}
+        known = users & old.passwords.keys() & new.passwords.keys()
+        changed = {user for user in known if new.passwords[user] != old.passwords[user]}
         for session in sessions.listed():
             # The reload would disconnect a client whose password changes, so that happens here instead.
-            if session.user in users and (not session.is_online or session.user in changed & set(old.passwords)):
+            if session.user in users and (session.needs_stand_in or (session.is_online and session.user in changed)):
                 session.resume()
 
 
@@ -74,7 +75,7 @@ def reload(old: Credentials, new: Credentials) -> None:
     # This finds the sessions that have just gone offline, and those of users who had no rules of their own.
     if users := needs_stand_ins(new):
         for session in sessions.listed():
-            if session.user in users and not session.is_online:
+            if session.user in users and session.needs_stand_in:
                 session.resume()
 
 

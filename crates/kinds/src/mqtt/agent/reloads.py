@@ -15,9 +15,8 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
@@ -27,6 +26,7 @@ import dates
 import emqx
 import mosquitto
 import nanomq
+import sessions
 import stores
 import x509
 from credentials import ACL, FILES, SOURCES, USERS, Credentials, Update, installed, read_update, saved
@@ -101,11 +101,21 @@ def check_files(old: Credentials, new: Credentials) -> None:
     changed = {name: text for name, text in new.under(FILES).items() if before.get(name) != text}
     dates.check(changed)
     for name in set(load("bundle")["revocationLists"]).intersection(changed):
-        issuers = {one.issuer for one in x509.lists(changed[name])}
-        if not issuers:
-            raise Failure(f"{name} is not a revocation list in PEM")
-        if not issuers.issuperset(one.issuer for one in x509.lists(before[name])):
+        check_list(name, x509.lists(before[name]), x509.lists(changed[name]))
+
+
+def check_list(name: str, old: list[x509.RevocationList], new: list[x509.RevocationList]) -> None:
+    if not new:
+        raise Failure(f"{name} is not a revocation list in PEM")
+    if any((a.issuer, a.dates[0]) == (b.issuer, b.dates[0]) and a.serials != b.serials for a in new for b in new):
+        raise Failure(f"{name} has two lists of one authority and time, and the broker may use either; keep one")
+    # OpenSSL uses the latest list of each authority.
+    before, after = ({one.issuer: one for one in sorted(lists, key=lambda one: one.dates)} for lists in (old, new))
+    for issuer, was in before.items():
+        if issuer not in after:
             raise Failure(f"{name} lacks the list of an authority, whose devices could then not connect")
+        if after[issuer].dates[0] <= was.dates[0] and not set(was.serials).issubset(after[issuer].serials):
+            raise Failure(f"{name} is older than the list in force, and would let revoked devices in; issue a new one")
 
 
 def apply(fields: set[str], wanted: Credentials) -> str | None:
@@ -124,32 +134,41 @@ def apply(fields: set[str], wanted: Credentials) -> str | None:
     return None
 
 
-def parts(changed: set[str], wanted: Credentials, failures: Failures) -> Iterator[set[str]]:
-    """Divides the changed fields into those that can go without the others, with what takes access away first."""
-    yield {field for field in changed if field.startswith(USERS) or field == ACL}
-    sources = {field for field in changed if field.startswith(SOURCES)}
-    yield from ({field} for field in sorted(sources.intersection(wanted.pins)))
-    yield from ({FILES + name for name in names} & changed for names in load("bundle")["fileGroups"])
-    # A source that fails may be the new name of one that goes.
-    if not any(field.startswith(SOURCES) for field in failures):
-        yield sources.difference(wanted.pins)
+def apply_parts(wanted: Credentials, failures: Failures) -> None:
+    """Tries the largest parts first, since a login may be moving from one field to another."""
+    attempt = cache(lambda fields: apply(set(fields), wanted))
+    changed = frozenset(installed().differences(wanted))
+    files, sources = (frozenset(field for field in changed if field.startswith(start)) for start in (FILES, SOURCES))
+    removed = sources.difference(wanted.pins)
+
+    def take(fields: frozenset[str]) -> None:
+        if fields and (reason := attempt(fields)):
+            failures.update(dict.fromkeys(sorted(fields), reason))
+
+    def held() -> frozenset[str]:
+        """A source that fails may be the new place of the logins of one that goes."""
+        return removed if any(field.startswith(SOURCES) for field in failures) else frozenset()
+
+    if attempt(changed - held()):
+        if attempt(changed - files - held()):
+            for field in sorted(sources - removed):
+                take(frozenset([field]))
+            take(changed - files - sources)
+            take(removed - held())
+        for names in load("bundle")["fileGroups"]:
+            take(files.intersection(FILES + name for name in names))
+        if not failures and (reason := apply(set(), wanted)):
+            failures[ACL] = reason
+    failures.update({field: f"the logins of {field} stay until every other source works" for field in sorted(held())})
 
 
 def catch_up(update: Update) -> bool:
     """Applies what it can of the update, and reports. True if that was all of it."""
     wanted, failures = fetch(update.pins, installed())
-    changed = installed().differences(wanted)
-    if failures or (reason := apply(changed, wanted)):
-        divided = filter(None, parts(changed, wanted, failures))
-        for fields in divided:
-            is_tried = fields == changed and not failures
-            if why := reason if is_tried else apply(fields, wanted):
-                failures.update(dict.fromkeys(sorted(fields), why))
-        if not failures and (reason := apply(set(), wanted)):
-            failures[ACL] = reason
+    apply_parts(wanted, failures)
     now = installed()
     for user in now.under(USERS).keys() & now.listed.keys():
-        failures.setdefault(USERS + user, f"{user} is in usersFrom too, and the line there is ignored")
+        failures.setdefault(USERS + user, f"usersFrom has {user} too, and that line is ignored; remove one of the two")
     try:
         if (settled := saved("settled")) and settled.differences(now):
             engine().evict(settled, now)
@@ -173,9 +192,11 @@ def report(id: str, failures: Failures) -> None:
 
 def notice_start() -> None:
     started = CONFIG / ".started"
-    if engine() is emqx and started.exists():
-        emqx.after_start()
-    started.unlink(missing_ok=True)
+    if started.exists():
+        sessions.resumed.clear()
+        if engine() is emqx:
+            emqx.after_start()
+        started.unlink(missing_ok=True)
 
 
 def follow() -> None:

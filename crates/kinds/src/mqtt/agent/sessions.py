@@ -16,10 +16,12 @@ from typing import NamedTuple
 import container
 from client import take_over
 from files import texts_of_revision
-from home import HOME, eventually, load, open_of_broker
+from home import CONFIG, HOME, eventually, load, open_of_broker
 
 STAND_IN = "$away "
 CLIENT_CHUNK, FOR_EVER = 6, 0xFFFFFFFF
+# These are the ids that have been resumed since the broker started, so it has their stand-in's password.
+resumed: set[str] = set()
 
 
 class Session(NamedTuple):
@@ -27,10 +29,18 @@ class Session(NamedTuple):
     user: str
     is_online: bool
     expiry: int
+    has_stand_in: bool = False
+
+    @property
+    def needs_stand_in(self) -> bool:
+        """Resuming drops the queued messages that the ACL now denies, which would make a mistyped rule final."""
+        is_safe = self.has_stand_in and self.id in resumed and not (CONFIG / ".started").exists()
+        return not self.is_online and not is_safe
 
     def resume(self) -> None:
         login = [STAND_IN + self.user, load("secrets")["api"]]
         take_over(load("bundle")["agentPort"], "tcp", login, self.id, self.expiry)
+        resumed.add(self.id)
 
 
 def rules_by_user(acl: str) -> dict[str, list[str]]:
@@ -96,4 +106,4 @@ def session_in(chunk: bytes) -> Session:
     if ends and expiry != FOR_EVER:
         expiry = max(ends - int(time.time()), 1)
     id, user = chunk[24 : 24 + id_length].decode(), chunk[24 + id_length :].decode()
-    return Session(id, user.removeprefix(STAND_IN), port != 0, expiry)
+    return Session(id, user.removeprefix(STAND_IN), port != 0, expiry, user.startswith(STAND_IN))

@@ -59,7 +59,8 @@ impl<'a> Planner<'a> {
             (Some(_), Some(_)) => FAILED_TOO,
             (Some(_), None) => APPROVED_FAILED,
         };
-        let reason = format!("{prefix}{reason}");
+        // A tag cannot hold brackets, and without them a field would run into its key.
+        let reason = format!("{prefix}{reason}").replace('[', ".");
         let reason: String = reason.replace(|c: char| !c.is_ascii() || !is_tag_text(c.encode_utf8(&mut [0; 4])), "");
         let failure = format!("{} {} {reason:.200}", self.attempt(), self.context.now.as_second());
         let tags = [(tag::FAILURE, failure.trim_end().to_owned()), (tag::LAUNCH, instance.launch().to_string())]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brokerkeeper_core::plan::{Change, Cost, Hold, Impact, Item, Key, Step};
+use brokerkeeper_core::plan::{Chain, Change, Cost, Hold, Impact, Item, Key, Step};
 use serde_json::{Value, json};
 
 use super::calls::Call;
@@ -14,6 +14,7 @@ use crate::mqtt::broker::{FILES, USERS};
 use crate::mqtt::bundle::Inputs;
 use crate::mqtt::credentials::{Credentials, Proof};
 use crate::mqtt::reloading::{self, Report, UpdateId, Wanted};
+use crate::mqtt::restarts;
 
 /// Stands for a password that an earlier step of the plan generates.
 const TO_BE_GENERATED: &str = "to be generated";
@@ -79,6 +80,14 @@ impl Planner<'_> {
             && !self.wanted.is_stored_as(self.seen.update_in(&self.credentials_name(&self.revision)).as_ref())
     }
 
+    /// Returns whether the broker is down, and can come back with the credentials that are stored for it.
+    pub fn can_start_without(&self, field: &str) -> bool {
+        self.is_down()
+            && restarts::is_credential(&self.broker.broker, field)
+            && self.seen.serving_revisions().contains(self.revision.as_str())
+            && self.seen.update_in(&self.credentials_name(&self.revision)).is_some()
+    }
+
     /// Returns the update that a new instance has proved, by its check at boot or by its report.
     pub fn proved_by(&self, instance: &Instance) -> Option<UpdateId> {
         let id = self.seen.update_in(&self.credentials_name(instance.revision()))?;
@@ -137,13 +146,17 @@ impl Planner<'_> {
     /// Updates the credentials of every revision that serves, and records what the instances report.
     pub fn reload_credentials(&mut self) {
         let mut updated = BTreeSet::new();
+        self.enforcing = (!self.is_refused && self.seen.working().is_some()).then(Chain::default);
         for revision in self.seen.serving_revisions() {
             let name = self.credentials_name(revision);
             self.restore_credentials(&name);
+            let stored = self.seen.credentials.get(revision);
+            let warning = stored.and_then(|stored| self.wanted.warning(stored, &self.broker.broker));
+            self.plan.notices.extend(warning.filter(|warning| !self.plan.notices.contains(warning)));
             let is_stored = self.seen.own_secrets.contains_key(&name);
             let is_lost = !is_stored && revision == self.revision && self.reloads() && !self.is_refused;
             let is_current = self.wanted.is_stored_as(self.seen.update_in(&name).as_ref())
-                || self.seen.credentials.get(revision).is_some_and(|stored| self.wanted.has_nothing_for(stored));
+                || stored.is_some_and(|stored| self.wanted.has_nothing_for(stored));
             if is_lost || (is_stored && !is_current) {
                 let step = self.reload(revision, &name);
                 self.reloading.join(&self.groundwork);
@@ -151,6 +164,7 @@ impl Planner<'_> {
                 updated.insert(revision);
                 if let Some(instance) = self.seen.working().filter(|instance| instance.revision() == revision) {
                     let forecast = self.record(instance, "(that update)").sending(None::<Call>);
+                    self.enforcing.iter_mut().for_each(|chain| chain.add(&forecast));
                     self.plan.push(&mut self.reloading.clone(), forecast);
                 }
             }
@@ -201,11 +215,13 @@ impl Planner<'_> {
             let stored = self.seen.credentials.get(instance.revision());
             let failure = self.wanted.unless_expected(stored, failure, &mut self.plan);
             self.reload_failure = self.reload_failure.take().or(failure);
+            self.enforcing = None;
             return;
         }
         let dates = report.as_ref().map_or_else(|| &instance.tags[tag::CHECKED], |report| &report.dates);
         let value = super::dates::checked_tag(Some(id), dates);
         let step = self.record(instance, &value);
+        self.enforcing.iter_mut().for_each(|chain| chain.add(&step));
         let hold = (report.is_none() && !id.is_initial).then(|| format!("{} to reload its credentials", instance.id));
         self.plan.steps.push(step.held(hold.map(Hold::Pending)).independent());
     }

@@ -126,6 +126,11 @@ impl Planner<'_> {
                 continue;
             };
             let mut chain = after.clone();
+            // A user who has moved to `passwordFrom` keeps the generated password until the other one is seen to work.
+            if self.broker.broker.users.contains_key(&name[prefix.len()..]) && self.drops_users_at_once() {
+                let Some(enforcing) = &self.enforcing else { continue };
+                chain.join(enforcing);
+            }
             if !stored.tags.contains_key(tag::REMOVED) {
                 let shown = Change::setting("secret", name.as_str());
                 let title = "Mark a removed user's password";

@@ -166,6 +166,7 @@ impl<'a> Planner<'a> {
             wanted: Wanted::default(),
             reload_failure: None,
             reloading: Chain::default(),
+            enforcing: None,
             fallback: None,
             is_refused: false,
             inputs,
@@ -275,7 +276,10 @@ impl<'a> Planner<'a> {
         for (field, secret) in broker.secrets() {
             if !matches!(secret.store, Store::Generated(_)) && !self.pins.contains_key(&secret.store) {
                 let reason = "The secret or parameter that it names does not exist, or has no value.";
-                return Err(Refusal::invalid(field, reason, "Create it, or correct the name."));
+                if !self.can_start_without(&field) {
+                    return Err(Refusal::invalid(field, reason, "Create it, or correct the name."));
+                }
+                self.plan.notices.push(format!("Once the broker is repaired, this will be refused: {field}: {reason}"));
             }
         }
         Ok(())

@@ -29,6 +29,8 @@ pub struct Planner<'a> {
     pub reload_failure: Option<Refusal>,
     /// The steps that update the credentials of the revisions that serve.
     pub reloading: Chain,
+    /// The steps after which the broker enforces the manifest's credentials, or `None` if this plan does not get there.
+    pub enforcing: Option<Chain>,
     /// The differences between the serving revision and the wanted one.
     pub edits: Edits,
     /// The last good revision, if it is to be launched because the wanted one has failed, is held or is refused.

@@ -104,6 +104,8 @@ impl Planner<'_> {
             let Some((stored, old)) = self.seen.stored_credentials(revision).zip(self.credentials.get(revision)) else {
                 continue;
             };
+            let warning = wanted.warning(old, &self.broker.broker);
+            self.plan.notices.extend(warning.filter(|warning| !self.plan.notices.contains(warning)));
             if wanted.is_stored_as(Some(&stored.id)) || wanted.has_nothing_for(old) {
                 self.confirm(revision, &stored, wanted);
                 continue;

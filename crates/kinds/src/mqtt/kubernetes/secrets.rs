@@ -115,6 +115,7 @@ impl Planner<'_> {
         };
         let mut keys: Vec<&String> = secret.data.iter().flat_map(BTreeMap::keys).collect();
         keys.retain(|key| !key.starts_with('_') && !is_named_by(self.broker, key) && self.was_generated(secret, key));
+        keys.retain(|key| !self.may_be_in_use(key));
         neighbours.for_each(|other| keys.retain(|key| !is_named_by(other, key)));
         if keys.is_empty() {
             return;
@@ -124,6 +125,16 @@ impl Planner<'_> {
         let changes = vec![Change::removing(&name, json!(keys))];
         let step = Step::new("Delete removed users' passwords", "Patch", Impact::Repair, &secret.metadata.uid, changes);
         self.plan.push(&mut reloads, step.sending(Some(Call::Patch { kind: ObjectKind::Secret, name, patch })));
+    }
+
+    /// Returns whether this key's user has moved to `passwordFrom`, and the pods have not been seen to take that yet.
+    fn may_be_in_use(&self, key: &str) -> bool {
+        let is_open = |revision: &str| {
+            let is_unproved = self.seen.stored_credentials(revision).is_some_and(|stored| !stored.index.is_proved());
+            is_unproved || self.generated_in(revision).contains_key(key)
+        };
+        self.broker.broker.users.keys().any(|user| secret_key_of(user) == key)
+            && self.seen.revision().is_some_and(is_open)
     }
 
     /// Returns whether we generated this key. A person may keep keys of their own in the Secret, or edit one of ours.
