@@ -117,6 +117,8 @@ fn fleets_keep_their_waves_their_canaries_and_their_limit() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| fleet::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
     assert_exercised(&tally, &["fleet: restarts", "fleet: two controllers", "fleet: clusters stopped", "crashes"]);
+    // Here one controller retries a cluster, while the other gives its turn to the next.
+    play_all(play, &[74], 1);
 }
 
 #[test]

@@ -177,7 +177,9 @@ impl FleetState {
         let may_be_overtaken = takes_a_turn
             && later.iter().any(|other| other.status.as_ref().is_none_or(|status| status.has_disruptions_to_come()));
         let wait_after_edit = engine.poll_interval.max(SHORTEST_WAIT_AFTER_EDIT);
-        let wait_in_line = (engine.poll_interval * 3).min(LONGEST_WAIT_IN_LINE);
+        // A process that does not retry gives the turn to another resource, so a retry waits until that would show.
+        let turns = if step.earlier_failure.is_some() { 2 } else { 1 };
+        let wait_in_line = (engine.poll_interval * 3).min(LONGEST_WAIT_IN_LINE) * turns;
         let after_edit = entry.edited_at.filter(|_| follows_a_wave).map(|at| at + wait_after_edit);
         let after_line = entry.in_line_since.filter(|_| may_be_overtaken).map(|at| at + wait_in_line);
         let left = after_edit.max(after_line).map(|at| at.saturating_duration_since(Instant::now()));
