@@ -113,7 +113,7 @@ fn a_typo_stops_no_repair_and_hides_no_outage() {
     }
     let aws = Aws::having(&telemetry());
     kill(&aws);
-    aws.assert_refused(&typo(telemetry()), "the broker has no instance that serves");
+    aws.assert_refused(&telemetry().with("ec2.subnetID", "subnet-b"), "the broker has no instance that serves");
 }
 
 #[test]

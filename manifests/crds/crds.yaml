@@ -2073,8 +2073,8 @@ spec:
                     maximum: 2047
                     minimum: 1
                     description: >-
-                      MiB of messages that one session may have waiting. By default 128, or an eighth
-                      of the broker's memory if that is less. Not on NanoMQ.
+                      MiB of messages that one session may have waiting, from 1 to 2,047. By default
+                      128, or an eighth of the broker's memory if that is less. Not on NanoMQ.
               metrics:
                 type: object
                 properties:

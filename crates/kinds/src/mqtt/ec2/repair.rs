@@ -1,6 +1,6 @@
 //! Keeps the previous revision serving while the broker's manifest is refused.
 
-use brokerkeeper_core::plan::{Cause, Hold, Refusal};
+use brokerkeeper_core::plan::{Cause, Hold, Impact, Refusal};
 
 use super::planner::Planner;
 use super::tag;
@@ -25,7 +25,8 @@ impl Planner<'_> {
         }
         self.plan.refusals.push(refusal);
         if self.first_holds().is_some_and(|holds| !holds.iter().any(Hold::is_lasting)) {
-            let is_reload = self.seen.working().is_some() && self.has_new_credentials();
+            let is_reload =
+                self.seen.working().is_some() && self.plan.steps.iter().all(|step| step.impact != Impact::Repair);
             let until = if is_reload { "the rest of the credentials are reloaded" } else { "the broker is repaired" };
             let steps = std::mem::take(&mut self.plan.steps);
             self.plan.put_off_refusals(until, steps);
