@@ -18,7 +18,7 @@ fn devices() -> Manifest {
     let example = Manifest::parse(include_str!("../../../manifests/examples/mqtt/devices.yaml"));
     let mut second = example.0["spec"]["listeners"][1].clone();
     (second["port"], second["tlsVersions"], second["ipv6"]) = (json!(443), Value::Null, json!(true));
-    example.plus("listeners", second)
+    example.plus("listeners", second).with("kubernetes.storage", "1Gi")
 }
 
 fn upstream(aws: &Aws, address: &str) -> Running {
@@ -101,7 +101,8 @@ fn in_a_pod_a_device_has_its_own_topics_and_only_the_revision_that_serves_has_a_
         store(bridge("10.244.0.1").replace('\u{feff}', ""));
         let volume = json!({"name": "more", "secret": {"secretName": "devices"}});
         let mounted = (devices().with("extraConfigFrom", Value::Null).with("extraConfig", "include_dir /more"))
-            .with("kubernetes", json!({"volumes": [volume], "volumeMounts": [{"name": "more", "mountPath": "/more"}]}));
+            .with("kubernetes.volumes", [volume])
+            .with("kubernetes.volumeMounts", json!([{"name": "more", "mountPath": "/more"}]));
         node.converge(&mounted);
         wait_until("the second bridge", || bridges_seen(&upstream) >= 2);
         let pod = node.kubectl("get pod devices-0 -o jsonpath={.status.podIP}");
