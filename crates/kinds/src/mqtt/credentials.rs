@@ -17,6 +17,9 @@ use super::{acl, acl_edits, render, restarts};
 /// Says where the value of each field is kept, or has the value. A field that cannot be had is null.
 pub type Secrets = BTreeMap<String, Value>;
 
+/// Stands for a password that an earlier step of the plan generates.
+pub const TO_BE_GENERATED: &str = "to be generated";
+
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Credentials {
     /// A hash of the inputs that decide who can log in. A rule that is written for other clients may allow too much.
@@ -71,7 +74,7 @@ impl Credentials {
     fn with_rules(mut self, rules: Vec<Rule>) -> Self {
         self.clients.users =
             self.secrets.keys().filter_map(|field| field.strip_prefix(USERS)).map(str::to_owned).collect();
-        self.clients.has_login_sources = self.secrets.keys().any(|field| field.starts_with(SOURCES));
+        self.clients.has_login_sources = self.secrets.keys().any(|field| is_source(field));
         let (files, denial) = (render::acl(&self.clients, &rules), acl::denial(&self.clients, &rules));
         Self { acl: Acl { rules, files, denial }, ..self }
     }
@@ -79,6 +82,11 @@ impl Credentials {
     /// Returns what identifies the credentials. A release that only renders the ACL differently changes none of it.
     pub fn content(&self) -> impl Serialize {
         (&self.admits, &self.secrets, &self.acl.rules)
+    }
+
+    /// Returns whether a password has still to be generated, so that these credentials cannot be stored yet.
+    pub fn lacks_a_password(&self) -> bool {
+        self.secrets.values().any(|value| value == TO_BE_GENERATED)
     }
 
     pub fn admits_the_same_as(&self, other: &Self) -> bool {
@@ -94,12 +102,10 @@ impl Credentials {
             !value.is_null() && (stored.secrets.contains_key(*field) || (gives_access && !field.starts_with(FILES)))
         };
         // A source that is left out may be the new name of one that goes.
-        let lacks_a_source = self.secrets.iter().any(|field| field.0.starts_with(SOURCES) && !is_taken(&field));
+        let lacks_a_source = self.secrets.iter().any(|field| is_source(field.0) && !is_taken(&field));
         let mut secrets = stored.secrets.clone();
         secrets.retain(|field, _| {
-            self.secrets.contains_key(field)
-                || field.starts_with(FILES)
-                || (field.starts_with(SOURCES) && lacks_a_source)
+            self.secrets.contains_key(field) || field.starts_with(FILES) || (is_source(field) && lacks_a_source)
         });
         secrets.extend(self.secrets.iter().filter(is_taken).map(|(field, value)| (field.clone(), value.clone())));
         let rules =
@@ -160,7 +166,7 @@ impl Credentials {
     }
 }
 
-fn is_source(field: &str) -> bool {
+pub fn is_source(field: &str) -> bool {
     field.starts_with(SOURCES)
 }
 

@@ -16,8 +16,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::broker::{Broker, SOURCES, USERS};
-use super::credentials::{Credentials, Proof};
+use super::broker::{Broker, USERS};
+use super::credentials::{Credentials, Proof, is_source};
 use super::edits::Edits;
 
 const REPORT_PREFIX: &str = "brokerkeeper-credentials: ";
@@ -128,17 +128,26 @@ impl Wanted {
     }
 
     /// Warns of the sources and files that the manifest has dropped, and that a serving revision has to keep for now.
-    pub fn warning(&self, stored: &Credentials, broker: &Broker) -> Option<String> {
+    pub fn warn_of_kept(&self, stored: &Credentials, broker: &Broker, plan: &mut Plan) {
         let has_lists = broker.client_certificates().any(|clients| clients.revocation_list.is_some());
-        let is_kept =
-            |field: &String| !self.credentials.secrets.contains_key(field) && (field.starts_with(SOURCES) || has_lists);
-        let kept = Vec::from_iter(self.credentials.update_of(stored, &Proof::None).secrets.into_keys().filter(is_kept));
-        (!kept.is_empty()).then(|| {
-            format!(
-                "WARNING: The running broker uses {} until this whole edit is applied. To take access away sooner, edit that under its old name.",
-                some_of(&kept)
-            )
-        })
+        let is_dropped =
+            |field: &String| !self.credentials.secrets.contains_key(field) && (is_source(field) || has_lists);
+        // This runs at each poll, and an update copies every login.
+        if !stored.secrets.keys().any(is_dropped) {
+            return;
+        }
+        let update = self.credentials.update_of(stored, &Proof::None);
+        let kept = Vec::from_iter(update.secrets.into_keys().filter(is_dropped));
+        if kept.is_empty() {
+            return;
+        }
+        let warning = format!(
+            "WARNING: The running broker uses {} until this whole edit is applied. To take access away sooner, edit that under its old name.",
+            some_of(&kept)
+        );
+        if !plan.notices.contains(&warning) {
+            plan.notices.push(warning);
+        }
     }
 
     /// Makes a failure a warning if it is of a revision that admits other clients, since the rollout may well end it.

@@ -55,6 +55,7 @@ pub async fn listing(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>) -> Result<O
     Ok(seen)
 }
 
+/// Reads one of our secrets afresh, in place of what the listing has for it.
 async fn describe(aws: &Aws, name: String, look: &Look<'_>, seen: &mut Observation) -> Result<(), AwsError> {
     let listed = seen.own_secrets.remove(&name);
     seen.own_secrets.extend(secrets::own(aws, &name, listed.as_ref(), look).await?.map(|stored| (name, stored)));
@@ -93,7 +94,7 @@ pub async fn detail(broker: &Ec2Broker, aws: &Aws, look: &Look<'_>, seen: &mut O
         return Ok(());
     }
     for name in secrets_of_launch(broker, seen, &context).into_iter().filter(|name| !listed.contains_key(name)) {
-        seen.own_secrets.extend(secrets::own(aws, &name, None, look).await?.map(|stored| (name, stored)));
+        describe(aws, name, look, seen).await?;
     }
     let newest_first = || seen.holdings.instances.iter().rev();
     let on_trial = newest_first().filter(|instance| !instance.is_checked() && instance.state != "pending").take(2);

@@ -12,12 +12,9 @@ use super::planner::Planner;
 use super::{Ec2Broker, tag, user_data};
 use crate::mqtt::broker::{FILES, USERS};
 use crate::mqtt::bundle::Inputs;
-use crate::mqtt::credentials::{Credentials, Proof};
+use crate::mqtt::credentials::{Credentials, Proof, TO_BE_GENERATED};
 use crate::mqtt::reloading::{self, Report, UpdateId, Wanted};
 use crate::mqtt::restarts;
-
-/// Stands for a password that an earlier step of the plan generates.
-const TO_BE_GENERATED: &str = "to be generated";
 
 impl Ec2Broker {
     pub fn credentials_name(&self, owner: &str, revision: &str) -> String {
@@ -96,7 +93,7 @@ impl Planner<'_> {
 
     /// Builds the call that stores an update, unless it still lacks a password.
     fn storing(&self, name: &str, credentials: Credentials, is_initial: bool) -> Option<Call> {
-        if credentials.secrets.values().any(|pin| pin == TO_BE_GENERATED) {
+        if credentials.lacks_a_password() {
             return None;
         }
         let id = self.wanted.id_after(self.seen.update_in(name).as_ref(), is_initial, self.context.now).to_string();
@@ -151,8 +148,9 @@ impl Planner<'_> {
             let name = self.credentials_name(revision);
             self.restore_credentials(&name);
             let stored = self.seen.credentials.get(revision);
-            let warning = stored.and_then(|stored| self.wanted.warning(stored, &self.broker.broker));
-            self.plan.notices.extend(warning.filter(|warning| !self.plan.notices.contains(warning)));
+            if let Some(stored) = stored {
+                self.wanted.warn_of_kept(stored, &self.broker.broker, &mut self.plan);
+            }
             let is_stored = self.seen.own_secrets.contains_key(&name);
             let is_lost = !is_stored && revision == self.revision && self.reloads() && !self.is_refused;
             let is_current = self.wanted.is_stored_as(self.seen.update_in(&name).as_ref())

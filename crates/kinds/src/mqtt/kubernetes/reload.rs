@@ -18,11 +18,9 @@ use super::planner::{Planner, delete};
 use super::revision::Revision;
 use crate::mqtt::broker::{FILES, SOURCES, USERS};
 use crate::mqtt::bundle::Inputs;
-use crate::mqtt::credentials::{Credentials, Proof};
+use crate::mqtt::credentials::{Credentials, Proof, TO_BE_GENERATED};
 use crate::mqtt::reloading::{self, Report, UpdateId, Wanted};
 
-/// Stands for a password that an earlier step of the plan generates.
-const TO_BE_GENERATED: &str = "to be generated";
 /// The kubelet may refresh a pod just before it learns of the new Secret, so a silent pod is asked again.
 const SECONDS_BETWEEN_REFRESHES: i64 = 10;
 const MOST_REFRESHES: i64 = 6;
@@ -104,8 +102,7 @@ impl Planner<'_> {
             let Some((stored, old)) = self.seen.stored_credentials(revision).zip(self.credentials.get(revision)) else {
                 continue;
             };
-            let warning = wanted.warning(old, &self.broker.broker);
-            self.plan.notices.extend(warning.filter(|warning| !self.plan.notices.contains(warning)));
+            wanted.warn_of_kept(old, &self.broker.broker, &mut self.plan);
             if wanted.is_stored_as(Some(&stored.id)) || wanted.has_nothing_for(old) {
                 self.confirm(revision, &stored, wanted);
                 continue;
@@ -142,7 +139,7 @@ impl Planner<'_> {
         step: Step,
         chain: &mut Chain,
     ) -> Result<(), Refusal> {
-        if update.secrets.values().any(|value| value == TO_BE_GENERATED) {
+        if update.lacks_a_password() {
             self.plan.push(chain, step);
             return Ok(());
         }
