@@ -3,7 +3,8 @@
 use crate::harness::*;
 
 const COMMAND: &str = "conformance --subnet subnet-a,subnet-b,subnet-c --instance-profile mqtt-broker \
-    --kms-key alias/msk --has-route --security-group sg-a --vpc vpc-1 --replicator-role arn:aws:iam::123456789012:role/msk-replicator";
+    --kms-key alias/msk --has-route --security-group sg-a --vpc vpc-1 --replicator-role arn:aws:iam::123456789012:role/msk-replicator \
+    --connector-role arn:aws:iam::123456789012:role/msk-connect --connector-plugin s3://msk-plugins/file.jar";
 
 /// An operation outlasts the probes of a busy cluster however slow the machine is, since the test ends each one.
 fn finish(aws: &Aws, running: Running) -> Finished {
@@ -26,12 +27,17 @@ fn slow_aws() -> Aws {
 
 fn left_in(aws: &Aws) -> Vec<String> {
     let items = aws.simulator.inventory().into_iter();
-    items.filter(|item| !["terminated", "deleted"].contains(&item.state.as_str())).map(|item| item.id).collect()
+    items
+        .filter(|item| !["terminated", "deleted"].contains(&item.state.as_str()))
+        .filter(|item| !item.id.contains(":kafkaconnect:") || item.state != "DELETING")
+        .map(|item| item.id)
+        .collect()
 }
 
 #[test]
 fn it_passes_and_leaves_only_what_was_there() {
     let aws = Aws::having(&orders());
+    aws.upload(PLUGIN, "PK one");
     let before = left_in(&aws);
     aws.control(Control::SetOperationTime { millis: 60_000 });
     let output = finish(&aws, Running::start(&mut aws.command(COMMAND), "yes\n")).succeeds();

@@ -348,6 +348,9 @@ fn each_field_of_a_team_is_applied_or_refused_by_name() {
         "prefixes": ["other."],
         "partitions": 7,
         "configs": {"retention.ms": {"max": 1000}},
+        "roleARNs": [CONNECTOR_ROLE],
+        "securityGroupIDs": ["sg-other"],
+        "mcus": 4,
     });
     walk_beside(&[orders()], team("billing"), values, &["cluster", "name."]);
 }
@@ -405,4 +408,63 @@ fn each_field_of_a_replicator_is_applied_or_refused_by_name() {
     ];
     let clusters = [orders().secured_by("iam"), cluster("standby").secured_by("iam")];
     walk_beside(&clusters, replicator("copy").with("logs.bucket", "first"), values, &fixed);
+}
+
+#[test]
+fn each_field_of_a_connector_is_applied_or_refused_by_name() {
+    let scaling = json!({"minWorkers": 1, "maxWorkers": 4});
+    let cluster = orders().with("clientAuthentication.sasl.iam.enabled", true);
+    let cluster = cluster.with("encryptionInfo.encryptionInTransit.clientBroker", "TLS_PLAINTEXT");
+    let aws = Aws::having(&cluster);
+    aws.upload(PLUGIN, "PK one");
+    aws.upload("msk-plugins/other.jar", "PK two");
+    let (mut before, mut after, mut edits) = (vec![cluster.clone()], vec![cluster], Vec::new());
+    for (path, schema) in leaves(&spec_schema(&aws, "Connector"), "") {
+        let name = format!("field-{}", edits.len());
+        let base = connector(&name).with("logs.bucket", "first").configured("topic", &name);
+        let base = if path.starts_with("capacity") && path != "capacity.workers" {
+            base.with("capacity", scaling.clone())
+        } else {
+            base
+        };
+        let value = match path.as_str() {
+            // The first is read only by `policy` and by teams. `connectors::neighbours` edits the second.
+            "topics" => continue,
+            _ if path.starts_with("mqtt.") => continue,
+            "clusterARN" => json!(arn("cluster", "second")),
+            "connectVersion" => json!("2.7.1"),
+            "plugin" => json!("s3://msk-plugins/other.jar"),
+            "roleARN" => json!("arn:aws:iam::123456789012:role/other"),
+            "subnetIDs" => json!(["subnet-a", "subnet-b"]),
+            "securityGroupIDs" => json!(["sg-other"]),
+            "worker" => json!({"producer.linger.ms": "5"}),
+            "config" => base.clone().configured("batch.size", "5").0["spec"]["config"].take(),
+            "capacity.maxTasks" | "capacity.scaleOutCPU" => json!(50),
+            _ if path.starts_with("capacity") => json!(2),
+            _ => another_value(&path, &schema, &Value::Null).unwrap(),
+        };
+        before.push(base.clone());
+        after.push(if path == "clusterARN" { base.with("clusterRef", Value::Null) } else { base }.with(&path, value));
+        edits.push((path, name));
+    }
+    aws.sync(&before[..]).succeeds();
+    let described = |name: &str| {
+        let found = aws.items("connector").into_iter().find(|item| item.details["connectorName"] == name).unwrap();
+        let mut details = found.details;
+        ["connectorArn", "creationTime", "currentVersion"].iter().for_each(|field| details[field] = Value::Null);
+        (details, found.tags)
+    };
+    let were = Vec::from_iter(edits.iter().map(|(_, name)| described(name)));
+    let planned = aws.plan(&after[..]);
+    for (manifest, report) in
+        after.iter_mut().zip(planned).filter(|(_, one)| one.to_string().contains("approved-plan="))
+    {
+        *manifest = manifest.clone().annotated(APPROVED, &token_in(&report));
+    }
+    let reports = aws.run("sync -o json", &after[..]).reports();
+    for (((path, name), report), was) in edits.iter().zip(&reports[1..]).zip(were) {
+        let is_refused = report["refusals"].to_string().contains(path.split(".from.").next().unwrap());
+        assert_eq!(is_refused, path == "name" || path.starts_with("cluster"), "{path}: {report}");
+        assert_eq!(described(name) == was, is_refused, "{path}: {report}");
+    }
 }

@@ -7,8 +7,9 @@ use crate::harness::*;
 const CLUSTERS: &str = include_str!("../manifests/iam/clusters.json");
 const TOPICS: &str = include_str!("../manifests/iam/topics-and-users.json");
 const BROKERS_ON_EC2: &str = include_str!("../manifests/iam/mqtt-on-ec2.json");
+const CONNECTORS: &str = include_str!("../manifests/iam/connectors.json");
 const READS: &str = include_str!("../manifests/iam/read-only.json");
-pub const JOBS: [&str; 3] = [CLUSTERS, TOPICS, BROKERS_ON_EC2];
+pub const JOBS: [&str; 4] = [CLUSTERS, TOPICS, CONNECTORS, BROKERS_ON_EC2];
 
 fn statements(policies: &[&str]) -> Vec<Value> {
     let of = |policy: &&str| serde_json::from_str::<Value>(policy).unwrap()["Statement"].as_array().unwrap().clone();
@@ -62,6 +63,10 @@ fn each_job_needs_only_its_own_policy() {
     let contents = |millis| [topic("events").deletable().with_retention(millis).in_wave(1), user("billing").in_wave(2)];
     for (command, millis) in [("sync", 9_000_000), ("sync --soak 1s", 8_000_000), ("delete --yes", 8_000_000)] {
         within(TOPICS, command, &contents(millis).map(|manifest| aws.by_arn(manifest)));
+    }
+    aws.upload(PLUGIN, "PK one");
+    for (command, size) in [("sync", "1"), ("sync", "2"), ("delete --yes", "2")] {
+        within(CONNECTORS, command, &[aws.by_arn(connector("lines")).configured("batch.size", size)]);
     }
     within(CLUSTERS, "sync", &[upgraded(&clusters[..2]), vec![clusters[2].clone()]].concat());
     within(CLUSTERS, "delete --yes", &clusters);
@@ -147,6 +152,7 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
     for (command, value) in [("sync", "1"), ("sync", "2"), ("delete --yes --only turns", "2")] {
         aws.see_through(aws.start(command, &turning(value))).succeeds();
     }
+    crate::connectors::tour(&aws, &clusters[0]);
     aws.cut_route();
     let by_aws = |partitions: u32| [clusters[0].clone(), topic("unreached").deletable().with("partitions", partitions)];
     for (command, partitions) in [("sync", 3), ("sync", 4), ("delete --yes --only unreached", 4)] {
@@ -162,7 +168,7 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
         .filter(|call| {
             !call.write && needs_permission(call) && !["kafka-cluster", "kms"].contains(&call.service.as_str())
         })
-        .map(|call| format!("{}:{}", call.service, call.action));
+        .map(|call| iam_action(&call));
     assert_eq!(reads.collect::<BTreeSet<_>>(), direct_actions(&[READS]));
 }
 
@@ -189,7 +195,7 @@ fn the_ecs_template_holds_the_same_policies() {
     let whole = [of("TaskRole/Properties/Policies/1"), of("WritePolicy/Properties")].concat();
     // The limit of a role's inline policies, less room for the one that reads the manifests.
     assert!(json!(whole).to_string().len() < 10_240 - 800);
-    assert_eq!(grants(whole), grants(statements(&JOBS)));
+    assert_eq!(grants([whole, of("ConnectorPolicy/Properties")].concat()), grants(statements(&JOBS)));
 }
 
 #[test]

@@ -126,11 +126,12 @@ fn only_the_parts_of_a_cluster_are_imported_outside_their_own_folders() {
         Vec::from_iter(folders).join(" ")
     };
     for (kind, allowed) in [
-        ("mqtt", ""),
+        ("mqtt", "connector"),
+        ("connector", ""),
         ("replicator", ""),
         ("vpc_connection", ""),
         ("user", "cluster team topic"),
-        ("team", "topic user"),
+        ("team", "connector topic user"),
         ("configuration", "cluster topic"),
         ("topic", "cluster partitions team user"),
     ] {

@@ -11,6 +11,7 @@ mod commands;
 mod configuration;
 mod configuration_owner;
 mod conformance;
+mod connectors;
 mod contest;
 mod converge;
 mod daemon;

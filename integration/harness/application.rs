@@ -11,7 +11,7 @@ pub const URGENT: &str = "brokerkeeper.dev/urgent";
 pub const PLACEHOLDER: &str = "User:brokerkeeper.dev/closed";
 pub const REQUIRES_ACLS: &str = "allow.everyone.if.no.acl.found=false";
 
-fn ours(kind: &str, name: &str, spec: Value) -> Manifest {
+pub(super) fn ours(kind: &str, name: &str, spec: Value) -> Manifest {
     let mut manifest = Manifest::new(kind, name, spec);
     manifest.0["apiVersion"] = "brokerkeeper.dev/v1alpha1".into();
     manifest

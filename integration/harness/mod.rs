@@ -2,6 +2,7 @@
 
 mod application;
 mod certificates;
+mod connector;
 mod daemon;
 mod ec2;
 mod fleet;
@@ -20,6 +21,7 @@ pub use application::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use brokerkeeper_sim::{Control, Effect, Fault, LoggedCall, Simulator, Timing};
 pub use certificates::*;
+pub use connector::*;
 pub use daemon::*;
 pub use ec2::*;
 pub use fleet::*;
@@ -230,7 +232,7 @@ impl Aws {
             .calls()
             .into_iter()
             .filter(|call| call.access_key == CONTROLLER_KEY && needs_permission(call));
-        ours.map(|call| format!("{}:{}", call.service, call.action)).collect()
+        ours.map(|call| iam_action(&call)).collect()
     }
 
     pub fn wait_for_call(&self, action: &str) {
@@ -295,6 +297,10 @@ impl Aws {
         assert_eq!(self.call("DELETE", &format!("/v1/tags/{{}}?{keys}"), arn, Value::Null).0, 200);
         self.control(Control::ClearLog);
     }
+}
+
+pub fn iam_action(call: &LoggedCall) -> String {
+    format!("{}:{}", call.service, call.action.replace("HeadObject", "GetObject"))
 }
 
 pub fn needs_permission(call: &LoggedCall) -> bool {

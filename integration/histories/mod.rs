@@ -3,9 +3,10 @@
 //! `script` plays one history. `desired` is what the users want, `external_changes` what others do, and `network` what
 //! goes wrong on the way. `safety` and `gates` judge each write, and `liveness` the end. They look at what really
 //! exists, and use none of the controller's code. Every third seed is of another sort, in `moves`, and
-//! `fleet`, `partitions`, `applications`, `contents` and `tenants` have seeds of their own.
+//! `fleet`, `partitions`, `applications`, `connectors`, `contents` and `tenants` have seeds of their own.
 
 mod applications;
+mod connectors;
 mod contents;
 mod controller;
 mod desired;
@@ -136,6 +137,16 @@ fn applications_keep_their_records_and_their_logins() {
     let play = |seed, is_traced| on_paused_clock(seed, |rng| applications::play(rng, is_traced));
     let Some(tally) = play_as_asked(play, QUICK_SET_OF_APPLICATIONS) else { return };
     assert_exercised(&tally, &["locks", "rotations", "replicator updates", "crashes", "two controllers"]);
+}
+
+#[test]
+fn connectors_keep_their_position_and_repeat_no_rollback() {
+    let play = |seed, is_traced| on_paused_clock(seed, |rng| connectors::play(rng, is_traced));
+    let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
+    assert_exercised(
+        &tally,
+        &["replacements", "bad updates", "new plugins", "pauses", "restarts", "crashes", "two controllers"],
+    );
 }
 
 #[test]

@@ -169,7 +169,7 @@ pub fn is_write(request: &HttpRequest) -> bool {
     let in_form = || str::from_utf8(request.body().bytes()?).ok()?.strip_prefix("Action=");
     match request.headers().get("x-amz-target").and_then(|target| target.rsplit('.').next()).or_else(in_form) {
         Some(action) => !["Describe", "Get", "List"].iter().any(|verb| action.starts_with(verb)),
-        None => request.method() != "GET" && !request.uri().ends_with("/GetMetricData"),
+        None => !["GET", "HEAD"].contains(&request.method()) && !request.uri().ends_with("/GetMetricData"),
     }
 }
 

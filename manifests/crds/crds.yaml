@@ -1131,6 +1131,25 @@ spec:
                         description: >-
                           The most that a user may declare. It is also the default, where there is no
                           other.
+                  connectors:
+                    type: object
+                    properties:
+                      roleARNs:
+                        type: array
+                        items:
+                          type: string
+                        description: >-
+                          The roles that its connectors may run under, at most eight. A trailing `*`
+                          stands for any rest. With none, it can have no connector.
+                      securityGroupIDs:
+                        type: array
+                        items:
+                          type: string
+                        description: The groups that they may be in beside the cluster's own, at most eight.
+                      mcus:
+                        type: integer
+                        description: The most MCUs of one connector, with autoscaling at its maximum.
+                        minimum: 0
                 description: A limit refuses new values, and changes nothing that exists.
             description: >-
               The part of a cluster that some namespaces may use. Only the cluster's owner
@@ -1701,6 +1720,232 @@ spec:
             description: >-
               Copies topics and consumer offsets from one cluster to another, in the same
               region or in the target's.
+          status:
+            type: object
+            description: Conditions, the steps to come, what they wait for, and what AWS reports.
+            x-kubernetes-preserve-unknown-fields: true
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: connectors.brokerkeeper.dev
+spec:
+  group: brokerkeeper.dev
+  scope: Namespaced
+  names:
+    kind: Connector
+    plural: connectors
+    singular: connector
+    categories:
+    - brokerkeeper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: State
+      type: string
+      jsonPath: .status.state
+      priority: 0
+    - name: Waiting for
+      type: string
+      jsonPath: .status.waitingFor
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: >-
+          A connector of MSK Connect. Its plugin and its worker configuration are made
+          for it.
+        properties:
+          spec:
+            type: object
+            properties:
+              name:
+                type: string
+                description: >-
+                  Its name in AWS; by default `metadata.name`. Its position goes by this name.
+                  Cannot change.
+              description:
+                type: string
+                description: A change replaces the connector.
+              clusterRef:
+                type: object
+                properties:
+                  from:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: Its `metadata.name`.
+                      namespace:
+                        type: string
+                        description: Its namespace; by default the manifest's own.
+                description: >-
+                  A `Cluster` or `ServerlessCluster` manifest. This or `clusterARN` is required.
+                  A change replaces the connector, which starts again from nothing.
+              clusterARN:
+                type: string
+                description: In place of `clusterRef`.
+              connectVersion:
+                type: string
+                description: Of Kafka Connect, such as `3.7.x`. Required. A change replaces the connector.
+              plugin:
+                type: string
+                description: >-
+                  A JAR or ZIP file, as `s3://BUCKET/KEY` or `s3://BUCKET/KEY?versionId=ID`, or
+                  the ARN of a custom plugin. Required.
+              roleARN:
+                type: string
+                description: The role that the workers run under. Required. A change replaces the connector.
+              login:
+                type: string
+                description: "How it logs in: with IAM, or unauthenticated over TLS or in plaintext. By default the first of these that the cluster has. A change replaces the connector."
+                enum:
+                - IAM
+                - TLS
+                - PLAINTEXT
+              subnetIDs:
+                type: array
+                items:
+                  type: string
+                description: Of the workers; by default the cluster's own. A change replaces the connector.
+              securityGroupIDs:
+                type: array
+                items:
+                  type: string
+                description: Of the workers; by default the cluster's own. A change replaces the connector.
+              networkType:
+                type: string
+                description: By default `IPV4`. A change replaces the connector.
+                enum:
+                - IPV4
+                - DUAL
+              capacity:
+                type: object
+                properties:
+                  mcu:
+                    type: integer
+                    description: "Of each worker: 1, 2, 4 or 8, and by default 1. An MCU is one vCPU and 4 GiB."
+                    minimum: 0
+                  workers:
+                    type: integer
+                    description: This, or both `minWorkers` and `maxWorkers`, is required.
+                    minimum: 1
+                  minWorkers:
+                    type: integer
+                    minimum: 1
+                  maxWorkers:
+                    type: integer
+                    minimum: 1
+                  scaleInCPU:
+                    type: integer
+                    maximum: 100
+                    minimum: 1
+                    description: Below this percentage of CPU a worker goes; by default 20.
+                  scaleOutCPU:
+                    type: integer
+                    maximum: 100
+                    minimum: 1
+                    description: Above this percentage of CPU a worker is added; by default 80.
+                  maxTasks:
+                    type: integer
+                    description: Autoscaling overrides `tasks.max`, up to this. It is at least `maxWorkers`.
+                    minimum: 1
+                description: Required.
+              worker:
+                type: object
+                additionalProperties:
+                  type: string
+                description: >-
+                  The workers' properties. Both converters are `StringConverter` by default, and
+                  `offset.storage.topic` stays as it is.
+              config:
+                type: object
+                additionalProperties:
+                  type: string
+                description: >-
+                  The connector's properties, with `connector.class` and `tasks.max`. Required. A
+                  new class replaces the connector.
+              topics:
+                type: array
+                items:
+                  type: string
+                description: >-
+                  The topics that it reads or writes, if `config` does not show them. A trailing
+                  `*` stands for any rest.
+              mqtt:
+                type: object
+                properties:
+                  brokerRef:
+                    type: object
+                    properties:
+                      from:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: Its `metadata.name`.
+                          namespace:
+                            type: string
+                            description: Its namespace; by default the manifest's own.
+                    description: An `MqttBroker` on EC2, in the same namespace. Required.
+                  user:
+                    type: string
+                    description: One of that broker's `users`. Required.
+                  port:
+                    type: integer
+                    description: Of the listener; by default the lowest that is exposed.
+                    minimum: 0
+                    maximum: 65535
+                description: >-
+                  The broker and the user that `${mqtt:url}`, `${mqtt:username}` and
+                  `${mqtt:password}` stand for in `config`.
+              logs:
+                type: object
+                properties:
+                  logGroup:
+                    type: string
+                    description: A CloudWatch log group.
+                  deliveryStream:
+                    type: string
+                    description: A Firehose stream.
+                  bucket:
+                    type: string
+                    description: An S3 bucket.
+                  prefix:
+                    type: string
+                    description: In that bucket.
+                description: Where the workers' logs go. A change replaces the connector.
+              state:
+                type: string
+                description: By default `running`.
+                enum:
+                - running
+                - paused
+              tags:
+                type: object
+                additionalProperties:
+                  type: string
+                description: Tags. One that leaves this map is removed; those that others added stay.
+            description: >-
+              A connector of MSK Connect. Its plugin and its worker configuration are made
+              for it.
           status:
             type: object
             description: Conditions, the steps to come, what they wait for, and what AWS reports.

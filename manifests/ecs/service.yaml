@@ -144,6 +144,15 @@ Resources:
               - kafka:ListScramSecrets
               - kafka:ListTopics
               - kafka:ListVpcConnections
+              - kafkaconnect:DescribeConnector
+              - kafkaconnect:DescribeConnectorOperation
+              - kafkaconnect:DescribeCustomPlugin
+              - kafkaconnect:DescribeWorkerConfiguration
+              - kafkaconnect:ListConnectorOperations
+              - kafkaconnect:ListConnectors
+              - kafkaconnect:ListCustomPlugins
+              - kafkaconnect:ListTagsForResource
+              - kafkaconnect:ListWorkerConfigurations
               - pricing:GetProducts
               - secretsmanager:DescribeSecret
               - secretsmanager:ListSecretVersionIds
@@ -186,6 +195,68 @@ Resources:
               Action:
               - kafka:ListTagsForResource
               Resource: '*'
+            - Sid: ReadPlugins
+              Effect: Allow
+              Action:
+              - s3:GetObject
+              Resource: arn:*:s3:::msk-plugins*/*
+            - Sid: IndirectlyReadPluginVersions
+              Effect: Allow
+              Action:
+              - s3:GetObjectVersion
+              - s3:ListBucket
+              Resource: arn:*:s3:::msk-plugins*
+
+  # This one is managed, since a role's inline policies have no room for it.
+  ConnectorPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: Writes
+    Properties:
+      Roles: [{Ref: TaskRole}]
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+        - Sid: ChangeConnectors
+          Effect: Allow
+          Action:
+          - kafkaconnect:CreateConnector
+          - kafkaconnect:CreateCustomPlugin
+          - kafkaconnect:CreateWorkerConfiguration
+          - kafkaconnect:TagResource
+          - kafkaconnect:UntagResource
+          Resource: '*'
+        - Sid: ChangeOnlyConnectorsThatHaveAnOwner
+          Effect: Allow
+          Action:
+          - kafkaconnect:DeleteConnector
+          - kafkaconnect:DeleteCustomPlugin
+          - kafkaconnect:DeleteWorkerConfiguration
+          - kafkaconnect:PauseConnector
+          - kafkaconnect:RestartConnector
+          - kafkaconnect:ResumeConnector
+          - kafkaconnect:UpdateConnector
+          Resource: '*'
+          Condition:
+            'Null':
+              aws:ResourceTag/brokerkeeper.dev/owner: 'false'
+        - Sid: IndirectForConnectorRoles
+          Effect: Allow
+          Action:
+          - iam:PassRole
+          Resource: arn:*:iam::*:role/msk-connect*
+          Condition:
+            StringEquals:
+              iam:PassedToService: kafkaconnect.amazonaws.com
+        - Sid: IndirectForConnectServiceRoles
+          Effect: Allow
+          Action:
+          - iam:CreateServiceLinkedRole
+          Resource: arn:*:iam::*:role/aws-service-role/*
+          Condition:
+            StringEquals:
+              iam:AWSServiceName:
+              - kafkaconnect.amazonaws.com
+              - delivery.logs.amazonaws.com
 
   WritePolicy:
     Type: AWS::IAM::RolePolicy

@@ -67,10 +67,10 @@ rules:
     resources: [clusters/status, configurations/status, serverlessclusters/status, vpcconnections/status]
     verbs: [patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers, mqttbrokers, replicators, teams, topics]
+    resources: [connectors, kafkausers, mqttbrokers, replicators, teams, topics]
     verbs: [list, watch, patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers/status, mqttbrokers/status, replicators/status, teams/status, topics/status]
+    resources: [connectors/status, kafkausers/status, mqttbrokers/status, replicators/status, teams/status, topics/status]
     verbs: [patch]
   # For ACK's annotations.
   - apiGroups: [""]
@@ -84,6 +84,7 @@ rules:
       - configurations.kafka.services.k8s.aws
       - serverlessclusters.kafka.services.k8s.aws
       - vpcconnections.kafka.services.k8s.aws
+      - connectors.brokerkeeper.dev
       - kafkausers.brokerkeeper.dev
       - mqttbrokers.brokerkeeper.dev
       - replicators.brokerkeeper.dev
@@ -103,11 +104,12 @@ rules:
     resources: [clusters, configurations, serverlessclusters, vpcconnections]
     verbs: [get, list, watch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers, mqttbrokers, replicators, teams, topics]
+    resources: [connectors, kafkausers, mqttbrokers, replicators, teams, topics]
     verbs: [get, list, watch]
 ---
 # Source: brokerkeeper/templates/user-roles.yaml
-# The other kinds are left out, since no Team limits what they can do.
+# The other kinds are left out, since no Team limits what they can do. On a cluster with no Team, that goes for
+# a Connector too, which runs any code under any role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-//! CloudWatch: `GetMetricData` for the namespace `AWS/Kafka`, over RPC v2 CBOR and over JSON.
+//! CloudWatch: `GetMetricData` for the namespaces `AWS/Kafka` and `AWS/KafkaConnect`, over RPC v2 CBOR and over JSON.
 
 use std::collections::BTreeSet;
 
@@ -85,10 +85,14 @@ fn points(region: &Region, query: &Value, span: std::ops::Range<i64>, now: i64) 
     let cluster = dimension(query, "Cluster Name").filter(|_| is_exact).and_then(|name| region.msk.clusters.get(name));
     let name = metric["MetricName"].as_str().unwrap_or_default();
     let sources = cluster.map(|cluster| cluster.sources_of(name, broker, now)).unwrap_or_default();
+    let is_of_connect = metric["Namespace"] == "AWS/KafkaConnect" && dimensions(query).len() == 1;
+    let connector = dimension(query, "ConnectorName").filter(|_| is_of_connect);
+    let tasks = connector.and_then(|connector| region.connect.metric(connector, name));
     let point = |from: i64| {
         let minutes =
             (from..from.saturating_add(period).min(span.end)).step_by(60).map(|minute| (minute + 59).min(now));
-        let values = Vec::from_iter(minutes.flat_map(|at| sources.iter().filter_map(move |source| source.at(at))));
+        let at = |at| sources.iter().filter_map(move |source| source.at(at)).chain(tasks);
+        let values = Vec::from_iter(minutes.flat_map(at));
         (!values.is_empty()).then(|| (from, summary(&values)))
     };
     Ok(span.clone().step_by(period as usize).filter_map(point).collect())

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::Fault;
+use crate::connect::Connector;
 use crate::ec2::Subnet;
 use crate::kafka::Kafka;
 use crate::msk::Cluster;
@@ -163,11 +164,26 @@ pub enum Control {
         id: String,
         vpc: String,
     },
+    /// From now on a connector whose configuration has this value is unhealthy, with this message. Not for real workers.
+    BreakConnectors {
+        property: String,
+        value: String,
+        message: String,
+    },
+    /// The connector stays RUNNING, until it is restarted or updated. Not for real workers.
+    FailTasks {
+        connector: String,
+        tasks: u32,
+    },
+    /// Kills a connector's real workers, which are then started again.
+    KillWorkers {
+        connector: String,
+    },
     /// Makes a subnet, security group or secret not exist.
     Remove {
         id: String,
     },
-    /// Takes an ARN, or the name of a secret or parameter, to exist. A configuration gets 50 revisions that hold these properties.
+    /// Takes an ARN, an `s3://` URL, or the name of a secret or parameter, to exist. A configuration gets 50 revisions that hold these properties.
     Assume {
         arn: String,
         #[serde(default)]
@@ -243,8 +259,18 @@ impl Control {
             Self::DefineSecurityGroup { id, vpc } => {
                 world.network.group_vpcs.insert(id, vpc);
             }
+            Self::BreakConnectors { property, value, message } => {
+                let rule = (property, value, message);
+                world.regions.values_mut().for_each(|region| region.connect.bad_values.push(rule.clone()));
+            }
+            Self::FailTasks { connector, tasks } => connector_named(world, &connector)?.failed_tasks = tasks,
+            Self::KillWorkers { connector } => connector_named(world, &connector)?.kill_workers()?,
             Self::Remove { id } => {
                 world.network.removed.insert(id);
+            }
+            Self::Assume { arn, .. } if arn.starts_with("s3://") => {
+                let file = arn.trim_start_matches("s3://").split('?').next().and_then(|at| at.split_once('/'));
+                world.network.assumed_files.extend(file.map(|(bucket, key)| (bucket.to_owned(), key.to_owned())));
             }
             Self::Assume { arn, .. } if !arn.contains(":kafka:") => {
                 world.network.assumed.insert(arn);
@@ -274,6 +300,11 @@ pub fn cluster_named<'a>(world: &'a mut World, name: &str) -> Result<&'a mut Clu
             region.msk.clusters.get_mut(name)
         })
         .ok_or_else(|| format!("there is no cluster named {name}"))
+}
+
+fn connector_named<'a>(world: &'a mut World, name: &str) -> Result<&'a mut Connector, String> {
+    let found = world.regions.values_mut().find_map(|region| region.connect.connectors.get_mut(name));
+    found.ok_or_else(|| format!("there is no connector named {name}"))
 }
 
 fn in_kafka<E: ToString>(

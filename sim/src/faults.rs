@@ -99,7 +99,11 @@ impl Effect {
     /// The error that replaces the call, if this is such a fault.
     pub(crate) fn refusal(&self, service: &str, route: &Route) -> Option<Refusal> {
         let json = route.protocol == Protocol::Json;
-        let permission = if route.action == "ListObjectsV2" { "ListBucket" } else { &route.action };
+        let permission = match route.action.as_str() {
+            "ListObjectsV2" => "ListBucket",
+            "HeadObject" => "GetObject",
+            action => action,
+        };
         let denied = format!("The caller is not authorized to perform: {service}:{permission}");
         Some(match self {
             Self::Throttle if json => Refusal::new(429, "TooManyRequestsException", "Too Many Requests"),

@@ -10,7 +10,7 @@ use crate::Simulator;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Item {
-    /// `cluster`, `configuration`, `vpc-connection`, `replicator`, `scalable-target`, `instance`, `security-group`, `elastic-ip`, `volume` or `secret`.
+    /// `cluster`, `configuration`, `vpc-connection`, `replicator`, `connector`, `custom-plugin`, `worker-configuration`, `scalable-target`, `instance`, `security-group`, `elastic-ip`, `volume` or `secret`.
     pub kind: &'static str,
     /// Its ARN in MSK and Secrets Manager, and its id in EC2.
     pub id: String,
@@ -36,9 +36,15 @@ impl Simulator {
         let mut world = self.world();
         world.settle();
         let of_region = |region: &crate::world::Region| {
-            [region.msk.inventory(), region.ec2.inventory(), region.secrets.inventory(), region.autoscaling.inventory()]
-                .into_iter()
-                .flatten()
+            [
+                region.msk.inventory(),
+                region.connect.inventory(),
+                region.ec2.inventory(),
+                region.secrets.inventory(),
+                region.autoscaling.inventory(),
+            ]
+            .into_iter()
+            .flatten()
         };
         world.regions.values().flat_map(of_region).collect()
     }

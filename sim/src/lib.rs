@@ -6,6 +6,7 @@
 mod autoscaling;
 mod cbor;
 mod cloudwatch;
+mod connect;
 mod control;
 mod ec2;
 mod faults;
@@ -102,7 +103,8 @@ impl Simulator {
         Ok(())
     }
 
-    /// From now on, each new provisioned cluster is real KRaft brokers on this machine, run by `java` from `PATH`.
+    /// From now on, each new provisioned cluster is real KRaft brokers on this machine, run by `java` from `PATH`,
+    /// and each connector on such a cluster is real Kafka Connect workers. Those run whatever is in their plugin.
     ///
     /// The directory holds the jars of Apache Kafka 3.9 or later, or is a distribution with them in `libs`.
     pub fn boot_kafka(&self, directory: &Path) -> io::Result<()> {
@@ -122,6 +124,7 @@ impl Simulator {
     pub fn halt_instances(&self) {
         let mut world = self.world();
         (world.machines, world.jars) = (None, None);
+        world.regions.values_mut().for_each(|region| region.connect.halt());
         let clusters = world.regions.values_mut().flat_map(|region| region.msk.clusters.values_mut());
         clusters.for_each(|cluster| cluster.kafka.real = None);
     }

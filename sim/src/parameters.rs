@@ -43,6 +43,12 @@ fn get(region: &mut Region, call: &mut Call) -> Answer {
     let asked = call.request.required_text("Name")?;
     let (name, version) =
         asked.split_once(':').map_or((asked, None), |(name, version)| (name, version.parse::<usize>().ok()));
+    if let Some(secret) = name.strip_prefix("/aws/reference/secretsmanager/") {
+        require(call.request.json["WithDecryption"] == true, "ValidationException", "WithDecryption must be true.")?;
+        let value = region.secrets.value_by_name(secret);
+        let value = value.ok_or_else(|| Refusal::new(400, "ParameterNotFound", "The secret does not exist."))?;
+        return Ok(json!({"Parameter": {"Name": secret, "Type": "SecureString", "Value": value, "Version": 0}}));
+    }
     let implied = name
         .strip_prefix(LATEST_IMAGE_PREFIX)
         .map(latest_image)

@@ -55,6 +55,7 @@ fn products(service: &str) -> Option<Vec<Product>> {
                 product("Kafka.Storage.GP2", "GB-Mo", 0.10, json!({"operation": "RunVolume"})),
                 product("Kafka.Storage.Tiered", "GB-Mo", 0.06, json!({"operation": "RunVolume"})),
                 product("Kafka.Throughput", "MiBps-Mo", 0.08, json!({})),
+                product("Kafka.mcu.general", "hours", 0.11, json!({"operation": "RunConnect"})),
                 product("KafkaServerless-ClusterHours", "hours", 0.75, json!({"operation": "Serverless"})),
             ])
             .collect(),

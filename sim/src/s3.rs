@@ -1,16 +1,33 @@
 //! S3, with the bucket in the path. A bucket exists from its first object on.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
+use jiff::Timestamp;
+use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
-use crate::wire::{Answer, Protocol, Refusal, Request};
+use crate::wire::{Answer, Protocol, Refusal, Request, http_date};
 use crate::world::{Call, Region, Route};
 use crate::xml;
 
 /// Objects by key, by bucket.
-pub type Buckets = BTreeMap<String, BTreeMap<String, String>>;
+pub type Buckets = BTreeMap<String, BTreeMap<String, Object>>;
+
+/// A bucket keeps no versions.
+#[derive(Clone)]
+pub struct Object {
+    pub content: Arc<[u8]>,
+    pub md5: String,
+    modified: Timestamp,
+}
+
+impl Object {
+    pub fn new(content: &[u8], modified: Timestamp) -> Self {
+        let md5 = Md5::digest(content).iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { content: content.into(), md5, modified }
+    }
+}
 
 fn bucket_and_key(request: &Request) -> (&str, String) {
     request.segments.split_first().map_or(("", String::new()), |(bucket, key)| (bucket, key.join("/")))
@@ -21,6 +38,7 @@ pub fn route(request: &Request) -> Option<Route> {
     let (action, handler): (_, fn(&mut Region, &mut Call) -> Answer) = match (request.method.as_str(), key.is_empty()) {
         ("GET", true) => ("ListObjectsV2", list),
         ("GET", false) => ("GetObject", get),
+        ("HEAD", false) => ("HeadObject", head),
         ("PUT", false) => ("PutObject", put),
         ("DELETE", false) => ("DeleteObject", delete),
         _ => return None,
@@ -28,7 +46,7 @@ pub fn route(request: &Request) -> Option<Route> {
     Some(Route { action: action.to_owned(), resource: key, protocol: Protocol::S3, handler })
 }
 
-fn objects<'a>(region: &'a mut Region, call: &Call) -> Result<&'a mut BTreeMap<String, String>, Refusal> {
+fn objects<'a>(region: &'a mut Region, call: &Call) -> Result<&'a mut BTreeMap<String, Object>, Refusal> {
     region
         .buckets
         .get_mut(bucket_and_key(call.request).0)
@@ -42,27 +60,31 @@ fn list(region: &mut Region, call: &mut Call) -> Answer {
     let next = rest.next().and(page.last()).map(|(key, _)| key);
     let mut fields =
         xml::element("IsTruncated", &next.is_some().into()) + &xml::element("NextContinuationToken", &json!(next));
-    for (key, content) in page {
-        let mut hasher = DefaultHasher::new();
-        content.hash(&mut hasher);
-        fields += &xml::element(
-            "Contents",
-            &json!({"Key": key, "Size": content.len(), "ETag": format!("\"{:x}\"", hasher.finish())}),
-        );
+    for (key, Object { content, md5, .. }) in page {
+        fields += &xml::element("Contents", &json!({"Key": key, "Size": content.len(), "ETag": format!("\"{md5}\"")}));
     }
     Ok(format!("<ListBucketResult>{fields}</ListBucketResult>").into())
 }
 
+fn object<'a>(region: &'a mut Region, call: &Call) -> Result<&'a Object, Refusal> {
+    let found = objects(region, call)?.get(&bucket_and_key(call.request).1);
+    let found = found.filter(|_| call.request.parameter("versionId").is_none_or(|id| id == "null"));
+    found.ok_or_else(|| Refusal::new(404, "NoSuchKey", "The specified key does not exist."))
+}
+
 fn get(region: &mut Region, call: &mut Call) -> Answer {
-    objects(region, call)?
-        .get(&bucket_and_key(call.request).1)
-        .map(|content| content.as_str().into())
-        .ok_or_else(|| Refusal::new(404, "NoSuchKey", "The specified key does not exist."))
+    Ok(String::from_utf8_lossy(&object(region, call)?.content).into())
+}
+
+/// The fields of the answer are the headers of the reply.
+fn head(region: &mut Region, call: &mut Call) -> Answer {
+    let Object { md5, modified, .. } = object(region, call)?;
+    Ok(json!({"etag": format!("\"{md5}\""), "last-modified": http_date(*modified)}))
 }
 
 fn put(region: &mut Region, call: &mut Call) -> Answer {
     let (bucket, key) = bucket_and_key(call.request);
-    region.buckets.entry(bucket.to_owned()).or_default().insert(key, call.request.text.clone());
+    region.buckets.entry(bucket.to_owned()).or_default().insert(key, Object::new(&call.request.body, call.now));
     Ok(Value::Null)
 }
 

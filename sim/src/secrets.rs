@@ -34,6 +34,10 @@ impl Secrets {
         self.secrets.values().find(|secret| secret.arn == arn)?.versions.last().map(|(_, value)| value.as_str())
     }
 
+    pub fn value_by_name(&self, name: &str) -> Option<&str> {
+        self.current_value(&self.secrets.get(name).filter(|secret| secret.deleted_at.is_none())?.arn)
+    }
+
     pub fn current_version(&self, name: &str) -> Option<&str> {
         self.secrets.get(name).filter(|secret| secret.deleted_at.is_none())?.versions.last().map(|(id, _)| id.as_str())
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{Path, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{HeaderValue, Request as HttpRequest, Response, StatusCode, request::Parts};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -14,13 +14,17 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
 use crate::kafka::{Entrance, Host, Listener};
-use crate::wire::{Protocol, Request};
+use crate::wire::{Protocol, Request, http_date};
 use crate::{Certificates, Control, Simulator};
+
+/// A plugin is the largest thing that is sent.
+const LARGEST_UPLOAD: usize = 256 << 20;
 
 impl Simulator {
     /// Serves until the future is dropped.
     pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
-        self.world().host = Some(Host { runtime: Handle::current(), world: Arc::downgrade(&self.world) });
+        let (world, url) = (Arc::downgrade(&self.world), format!("http://{}", listener.local_addr()?));
+        self.world().host = Some(Host { runtime: Handle::current(), world, url });
         let client = async |State(simulator): State<Self>| {
             let Certificates { client_certificate, client_key, .. } = simulator.certificates();
             Json(json!({"certificate": client_certificate, "privateKey": client_key}))
@@ -35,6 +39,7 @@ impl Simulator {
             .route("/_sim/requests", get(async |State(simulator): State<Self>| Json(simulator.calls())))
             .route("/_sim/control", post(control))
             .fallback(aws_call)
+            .layer(DefaultBodyLimit::max(LARGEST_UPLOAD))
             .with_state(self);
         axum::serve(listener, router).await
     }
@@ -76,7 +81,10 @@ impl Simulator {
             .status(reply.status)
             .header("content-type", content_type)
             .header("x-amzn-requestid", reply.request_id)
-            .header("date", reply.date.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string());
+            .header("date", http_date(reply.date));
+        for (name, value) in reply.headers.as_object().into_iter().flatten() {
+            response = response.header(name, value.as_str()?);
+        }
         if reply.protocol == Protocol::Cbor {
             response = response.header("smithy-protocol", "rpc-v2-cbor");
         }

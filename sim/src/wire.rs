@@ -31,7 +31,7 @@ pub struct Request {
     pub parameters: Vec<(String, String)>,
     /// `Null` when the body is neither JSON nor CBOR.
     pub json: Value,
-    pub text: String,
+    pub body: Vec<u8>,
     /// The `X-Amz-Target` header.
     pub target: String,
     pub access_key: String,
@@ -64,7 +64,7 @@ impl Request {
                 "rpc-v2-cbor" => crate::cbor::read(body),
                 _ => serde_json::from_slice(body).unwrap_or(Value::Null),
             },
-            text: String::from_utf8_lossy(body).into_owned(),
+            body: body.to_vec(),
             access_key: scope.first().copied().unwrap_or_default().to_owned(),
             target: header("x-amz-target").to_owned(),
             place: Place {
@@ -148,6 +148,10 @@ pub type Answer = Result<Value, Refusal>;
 /// Refuses with a 400 that names `parameter`, unless the rule holds.
 pub fn require(holds: bool, parameter: &'static str, message: &str) -> Result<(), Refusal> {
     if holds { Ok(()) } else { Err(Refusal::invalid(parameter, message)) }
+}
+
+pub fn http_date(time: jiff::Timestamp) -> String {
+    time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()
 }
 
 pub fn strings(list: &Value) -> Vec<&str> {

@@ -15,8 +15,8 @@ use crate::faults::{Effect, Faults};
 use crate::rate_limit::RateLimit;
 use crate::wire::{Answer, Place, Protocol, Refusal, Request, drop_nulls};
 use crate::{
-    Timing, autoscaling, cbor, cloudwatch, ec2, kafka, kms, msk, parameters, permissions, pricing, s3, secrets, sts,
-    xml,
+    Timing, autoscaling, cbor, cloudwatch, connect, ec2, kafka, kms, msk, parameters, permissions, pricing, s3,
+    secrets, sts, xml,
 };
 
 const LOG_CAPACITY: usize = 200_000;
@@ -63,6 +63,8 @@ pub struct World {
 
 #[derive(Default)]
 pub struct Region {
+    /// This comes first, so that real workers are dropped before their brokers.
+    pub connect: connect::Connect,
     pub msk: msk::Msk,
     pub ec2: ec2::LaggingEc2,
     pub secrets: secrets::Secrets,
@@ -111,6 +113,7 @@ pub struct Reply {
     pub status: u16,
     pub error_type: Option<&'static str>,
     pub protocol: Protocol,
+    pub headers: Value,
     pub body: Vec<u8>,
     pub request_id: String,
     pub date: Timestamp,
@@ -144,6 +147,7 @@ impl World {
         let now = self.now();
         for region in self.regions.values_mut() {
             region.msk.settle(now);
+            region.connect.settle(now);
             region.ec2.settle(now);
         }
         now
@@ -157,6 +161,10 @@ impl World {
             false => Some(Effect::Throttle),
         };
         let mut region = self.regions.remove(&request.place).unwrap_or_default();
+        for (bucket, key) in self.network.assumed_files.iter().filter(|_| request.service == "s3") {
+            let objects = region.buckets.entry(bucket.clone()).or_default();
+            objects.entry(key.clone()).or_insert_with(|| s3::Object::new(format!("PK{key}").as_bytes(), now));
+        }
         if route.action == "GetBootstrapBrokers" {
             region.expect_clients(&route.resource, &request.place, self.host.as_ref());
         }
@@ -187,6 +195,7 @@ impl World {
             status: refusal.map_or(200, |refusal| refusal.status),
             error_type: refusal.map(|refusal| refusal.code),
             protocol: route.protocol,
+            headers: answer.as_ref().ok().filter(|_| route.action == "HeadObject").cloned().unwrap_or_default(),
             body: render(&route, answer),
             request_id: self.ids.uuid(),
             date: now,
@@ -198,6 +207,7 @@ impl World {
     pub fn tend_brokers(&mut self) {
         for (place, region) in &mut self.regions {
             region.tend_brokers(place, self.host.as_ref(), self.jars.as_deref());
+            region.tend_workers(place, self.host.as_ref(), self.jars.as_deref());
         }
     }
 
@@ -235,7 +245,7 @@ impl World {
             account: request.place.account.clone(),
             region: request.place.region.clone(),
             resource: route.resource.clone(),
-            write: !["Describe", "Get", "List", "Assume"].iter().any(|verb| route.action.starts_with(verb)),
+            write: !["Describe", "Get", "Head", "List", "Assume"].iter().any(|verb| route.action.starts_with(verb)),
             status: refusal.map_or(200, |refusal| refusal.status),
             error: refusal.map(|refusal| refusal.message.clone()),
             body: match request.service.as_str() {
@@ -254,6 +264,7 @@ impl World {
 fn route(request: &Request) -> Route {
     let (known, protocol) = match request.service.as_str() {
         "kafka" => (msk::route(request), Protocol::Json),
+        "kafkaconnect" => (connect::route(request), Protocol::Json),
         "ec2" => (ec2::route(request), Protocol::Ec2),
         "secretsmanager" => (secrets::route(request), Protocol::Json),
         "cloudwatch" => (cloudwatch::route(request), Protocol::Json),

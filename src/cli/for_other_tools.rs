@@ -8,6 +8,7 @@ use brokerkeeper_core::resource::{Peers, ResourceId};
 use brokerkeeper_core::text::count;
 use brokerkeeper_engine::survey::Purpose;
 use brokerkeeper_kinds::msk::cluster::{self, Cluster};
+use brokerkeeper_kinds::msk::connector::{self, Connector};
 use brokerkeeper_kinds::msk::team::{self, Team};
 use brokerkeeper_kinds::msk::user::acl::ANY;
 use brokerkeeper_kinds::msk::user::{self, KafkaUser};
@@ -60,12 +61,19 @@ pub async fn policy(files: &Files, options: &Options) -> Result<Exit, Failure> {
         if let Some(team) = peers.get::<Team>(id) {
             return print_json(&brokerkeeper_aws::team_policy(team, peers, &aws).await?);
         }
-        let Some(user) = peers.get::<KafkaUser>(id) else { return Ok(()) };
-        if user.rules.iter().any(|acl| acl.host != ANY) {
-            return Err(Failure::Usage("A rule names a host, which a policy cannot. Remove that field.".to_owned()));
-        }
-        let policy = brokerkeeper_aws::policy(user, peers, &aws).await?;
-        // An IAM user's policy is all the access that it has, so its team has to allow the rules.
+        let policy = match (peers.get::<Connector>(id), peers.get::<KafkaUser>(id)) {
+            (Some(connector), _) => {
+                brokerkeeper_aws::connector_policy(connector, &job.engine.owner, peers, &aws).await?
+            }
+            (_, Some(user)) if user.rules.iter().any(|acl| acl.host != ANY) => {
+                return Err(Failure::Usage(
+                    "A rule names a host, which a policy cannot. Remove that field.".to_owned(),
+                ));
+            }
+            (_, Some(user)) => brokerkeeper_aws::policy(user, peers, &aws).await?,
+            (None, None) => return Ok(()),
+        };
+        // The policy is all the access that its role has, so the team has to allow what it asks for.
         for report in job.survey(Purpose::Plan).await?.reports.iter().filter(|report| report.id == *id) {
             if let Some(refusal) = report.plan.refusals.iter().find(|refusal| refusal.cause == Cause::OutsideTeam) {
                 return Err(Failure::Failed(format!("{id} is refused: {refusal}")));
@@ -74,5 +82,11 @@ pub async fn policy(files: &Files, options: &Options) -> Result<Exit, Failure> {
         }
         print_json(&policy)
     };
-    of_only(("KafkaUser or Team manifest", &[user::KIND.name, team::KIND.name]), files, options, print).await
+    of_only(
+        ("KafkaUser, Team or Connector manifest", &[user::KIND.name, team::KIND.name, connector::KIND.name]),
+        files,
+        options,
+        print,
+    )
+    .await
 }

@@ -75,7 +75,7 @@ impl BuiltIn {
     pub fn job(&self, manifests: Manifests, setup: Setup) -> Result<Job, Failure> {
         let expected: Vec<String> = manifests.resources.iter().flat_map(|resource| resource.expects()).collect();
         // The manifests' own ARNs tell which region they are meant for.
-        let region = setup.options.region.as_deref().or_else(|| expected.first()?.split(':').nth(3));
+        let region = setup.options.region.as_deref().or_else(|| expected.iter().find_map(|arn| arn.split(':').nth(3)));
         let session =
             Session::for_simulator(&self.url, region.unwrap_or("us-east-1")).reaching_brokers_by(self.network());
         for arn in expected {

@@ -28,6 +28,12 @@ pub struct Setup {
     /// Also try a replicator, with this service execution role
     #[arg(long, value_name = "ARN", requires = "security_group")]
     pub replicator_role: Option<String>,
+    /// Also try a connector, with this service execution role
+    #[arg(long, value_name = "ARN", requires_all = ["security_group", "connector_plugin"])]
+    pub connector_role: Option<String>,
+    /// Apache Kafka's connect-file JAR, as s3://BUCKET/KEY, for that connector
+    #[arg(long, value_name = "URL", requires = "connector_role")]
+    pub connector_plugin: Option<String>,
     /// Also try a VPC connection, from the VPC of the subnets
     #[arg(long, value_name = "ID", requires = "security_group")]
     pub vpc: Option<String>,
@@ -42,7 +48,7 @@ pub enum Stage {
     Edited,
     /// The cluster has moved to KRaft, if the set-up allows that.
     Migrated,
-    /// A replicator and a VPC connection are added. They need the larger brokers of the edit.
+    /// A replicator, a connector and a VPC connection are added. They need the larger brokers of the edit.
     Connected,
     /// One more update is running, which the delete has to wait for.
     Busy,
@@ -88,7 +94,7 @@ impl Setup {
     }
 
     pub fn connects(&self) -> bool {
-        self.replicator_role.is_some() || self.vpc.is_some()
+        self.replicator_role.is_some() || self.connector_role.is_some() || self.vpc.is_some()
     }
 
     pub fn scenario(&self, kind: &'static Kind, creates: &str, spec: Value) -> Scenario {

@@ -7,7 +7,7 @@ use brokerkeeper_core::manifest::Kind;
 use brokerkeeper_core::ownership::{DELETION_POLICY, RESOURCE, Tags};
 use brokerkeeper_core::plan::{Action, Context, Facts, HealthReport, Operation, Plan};
 use brokerkeeper_core::resource::{Resource, ResourceId};
-use brokerkeeper_engine::driver::{Existing, HealthCheck, Look, Receipt, Reply, Search};
+use brokerkeeper_engine::driver::{Existing, HealthCheck, Look, Progress, Receipt, Reply, Search};
 use brokerkeeper_kinds::msk::cluster::manifest::handling::LOGIN;
 use brokerkeeper_kinds::msk::cluster::{ClusterClient, Observed};
 use brokerkeeper_kinds::msk::contents::record::Entry;
@@ -57,6 +57,11 @@ pub trait ManagedKind: Resource + Conformance + Sized {
     /// Finds the resources of this kind that use the cluster with that ARN, and are not being deleted.
     fn clients_of(_aws: &Aws, _cluster: &str, _since: Instant) -> impl Async<Vec<ClusterClient>> {
         async { Ok(Vec::new()) }
+    }
+
+    /// Reads how an operation that one of its steps started is doing. A kind whose steps start none is never asked.
+    fn progress(&self, _aws: &Aws, _operation: &str) -> impl Async<Progress> {
+        async { Ok(Progress::Done) }
     }
 
     fn history(&self, _aws: &Aws, _facts: &Facts) -> impl Async<Vec<Operation>> {

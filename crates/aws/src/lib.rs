@@ -16,5 +16,6 @@ pub mod webhook;
 pub use driver::{scenarios, untagged};
 pub use msk::access::{Access, access};
 pub use msk::cluster::{advise, reassignment};
+pub use msk::connector::policy as connector_policy;
 pub use msk::team::policy as team_policy;
 pub use msk::user::policy;

@@ -33,6 +33,7 @@ fn query(item: &Item) -> (Query, String) {
         Item::KafkaTieredStorage => of("AmazonMSK", &[], "Kafka.Storage.Tiered"),
         Item::KafkaThroughput => of("AmazonMSK", &[], "Kafka.Throughput"),
         Item::ServerlessCluster => of("AmazonMSK", &[], "KafkaServerless-ClusterHours"),
+        Item::ConnectUnit => of("AmazonMSK", &[], "Kafka.mcu.general"),
         Item::Instance(instance_type) => {
             let plain_linux = [("operation", "RunInstances"), ("tenancy", "Shared"), ("capacitystatus", "Used")];
             of(

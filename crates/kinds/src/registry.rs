@@ -26,6 +26,7 @@ macro_rules! with_every_kind {
             msk::topic::Topic: [msk::topic::KIND], [msk::topic::Call, msk::contents::record::Call];
             msk::user::KafkaUser: [msk::user::KIND], [msk::user::SecretCall, msk::user::AclCall, msk::quota::Call];
             msk::replicator::Replicator: [msk::replicator::KIND], [msk::replicator::Call];
+            msk::connector::Connector: [msk::connector::KIND], [msk::connector::Call];
             mqtt::ec2::Ec2Broker: [mqtt::KIND], [mqtt::ec2::calls::Call];
             mqtt::kubernetes::KubernetesBroker: [], [mqtt::kubernetes::Call];
         }

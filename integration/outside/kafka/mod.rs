@@ -1,6 +1,7 @@
 //! The scenarios of `partitions`, on Apache Kafka, with Kafka's own clients at work throughout.
 
 mod applications;
+mod connectors;
 mod estate;
 mod iam_token;
 mod teams;

@@ -20,6 +20,8 @@ pub struct Subnet {
 
 #[derive(Default)]
 pub struct Network {
+    /// Each region gets a file with this bucket and key, unless it has one.
+    pub assumed_files: BTreeSet<(String, String)>,
     pub subnets: BTreeMap<String, Subnet>,
     pub group_vpcs: BTreeMap<String, String>,
     pub removed: BTreeSet<String>,

@@ -62,6 +62,7 @@ impl Listener {
 pub struct Host {
     pub runtime: Handle,
     pub world: Weak<Mutex<World>>,
+    pub url: String,
 }
 
 /// Closes when it is dropped, with its connections.

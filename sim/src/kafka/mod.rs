@@ -22,7 +22,7 @@ use jiff::Timestamp;
 pub use certificates::Certificates;
 pub use configs::Setting;
 pub use door::{Door, Entrance, Host, Listener};
-pub use real::{Real, Wanted};
+pub use real::{Process, Real, Wanted};
 
 use crate::world::after;
 

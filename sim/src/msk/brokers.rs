@@ -39,6 +39,13 @@ impl Cluster {
         }
     }
 
+    /// Returns whether a client with this bootstrap string reaches the listener.
+    pub fn is_reached_by(&self, bootstrap: &str, listener: Listener) -> bool {
+        let mut addresses = self.kafka.members().map(|(id, _)| self.address(id, listener));
+        let is_listed = |(host, port): (String, u16)| bootstrap.split(',').any(|one| one == format!("{host}:{port}"));
+        self.listens_as(listener) && (listener == Listener::Iam || self.is_open()) && addresses.any(is_listed)
+    }
+
     fn open_doors(&mut self, place: &Place, host: &Host) {
         let is_real = self.kafka.real.is_some();
         let has_door =

@@ -21,7 +21,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Work};
+pub use rules::check_placement;
+pub use tags::{Tags, remove_from, with_added};
 
 use crate::Item;
 use crate::wire::{Answer, Protocol, Refusal, Request, require};
@@ -77,7 +79,7 @@ impl Msk {
     }
 }
 
-type Handler = fn(&mut Region, &mut Call) -> Answer;
+pub type Handler = fn(&mut Region, &mut Call) -> Answer;
 
 /// Method, path with `*` for a parameter, action.
 #[rustfmt::skip]
@@ -141,7 +143,11 @@ const ROUTES: &[(&str, &str, &str, Handler)] = &[
 ];
 
 pub fn route(request: &Request) -> Option<Route> {
-    let &(_, _, action, handler) = ROUTES.iter().find(|(method, path, ..)| {
+    route_among(ROUTES, request)
+}
+
+pub fn route_among(routes: &[(&str, &str, &str, Handler)], request: &Request) -> Option<Route> {
+    let &(_, _, action, handler) = routes.iter().find(|(method, path, ..)| {
         request.method == *method
             && path.split('/').count() == request.segments.len()
             && path.split('/').zip(&request.segments).all(|(expected, segment)| expected == "*" || expected == segment)
@@ -149,23 +155,24 @@ pub fn route(request: &Request) -> Option<Route> {
     let named_in_body = request.json["clusterName"]
         .as_str()
         .or(request.json["name"].as_str())
+        .or(request.json["connectorName"].as_str())
         .or(request.json["replicatorName"].as_str());
     let resource = named_in_body.unwrap_or(name_in(arn_in(request))).to_owned();
     Some(Route { action: action.to_owned(), resource, protocol: Protocol::Json, handler })
 }
 
 /// The ARN in the request's path.
-fn arn_in(request: &Request) -> &str {
+pub fn arn_in(request: &Request) -> &str {
     request.segments.iter().find(|segment| segment.starts_with("arn:")).map_or("", String::as_str)
 }
 
-fn name_in(arn: &str) -> &str {
+pub fn name_in(arn: &str) -> &str {
     arn.split('/').nth(1).unwrap_or("")
 }
 
 /// One page of `items`, which come in the order of their keys. The token is the last key given out,
 /// so an item removed between two pages makes no other item go missing.
-fn page<T>(
+pub fn page<T>(
     request: &Request,
     field: &str,
     items: impl Iterator<Item = (String, T)>,
@@ -181,6 +188,6 @@ fn page<T>(
 }
 
 /// Keys for [`page`] of a list that has none.
-fn by_position<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (String, T)> {
+pub fn by_position<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (String, T)> {
     items.enumerate().map(|(position, item)| (format!("{position:08}"), item))
 }

@@ -48,9 +48,13 @@ pub fn add(region: &mut Region, call: &mut Call) -> Answer {
 }
 
 pub fn remove(region: &mut Region, call: &mut Call) -> Answer {
+    remove_from(tags_of(region, call)?, call)
+}
+
+pub fn remove_from(tags: &mut Tags, call: &Call) -> Answer {
     let keys: Vec<&String> =
         call.request.parameters.iter().filter(|(name, _)| name == "tagKeys").map(|(_, key)| key).collect();
     require(!keys.is_empty(), "tagKeys", "Specify at least one tag key.")?;
-    tags_of(region, call)?.retain(|key, _| !keys.contains(&key));
+    tags.retain(|key, _| !keys.contains(&key));
     Ok(json!({}))
 }

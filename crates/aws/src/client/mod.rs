@@ -58,6 +58,7 @@ struct Clients {
     autoscaling: OnceLock<aws_sdk_applicationautoscaling::Client>,
     cloudwatch: OnceLock<aws_sdk_cloudwatch::Client>,
     kafka: OnceLock<aws_sdk_kafka::Client>,
+    connect: OnceLock<aws_sdk_kafkaconnect::Client>,
     kms: OnceLock<aws_sdk_kms::Client>,
     #[cfg(feature = "ec2")]
     ec2: OnceLock<aws_sdk_ec2::Client>,
@@ -99,6 +100,7 @@ impl Aws {
     client!(autoscaling, aws_sdk_applicationautoscaling);
     client!(cloudwatch, aws_sdk_cloudwatch);
     client!(kafka, aws_sdk_kafka);
+    client!(connect, aws_sdk_kafkaconnect);
     client!(kms, aws_sdk_kms);
     #[cfg(feature = "ec2")]
     client!(ec2, aws_sdk_ec2);

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::table::{clients_of, send};
 use crate::client::{Aws, Session, Writer};
 use crate::kind::{Detail, ManagedKind, Reader};
-use crate::msk::{cluster, record};
+use crate::msk::record;
 
 pub struct InAws<K> {
     pub aws: Arc<Aws>,
@@ -75,9 +75,8 @@ impl<K: ManagedKind> Remote for InAws<K> {
         Box::pin(async move { send(action, &Writer { aws: &self.aws, permit }).await })
     }
 
-    /// Only a cluster's steps start operations.
     fn progress<'a>(&'a self, operation: &'a str) -> Reply<'a, Progress> {
-        Box::pin(async move { Ok(cluster::progress(&self.aws, operation).await?) })
+        Box::pin(self.resource.progress(&self.aws, operation))
     }
 
     fn record_change<'a>(&'a self, of: Key, permit: &'a Permit) -> Reply<'a, ()> {

@@ -7,11 +7,22 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::plan::{Context, Plan, Refusal};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
 use brokerkeeper_kinds::mqtt;
+#[cfg(not(feature = "ec2"))]
+use brokerkeeper_kinds::msk::connector::{mqtt::Resolved, observation::BrokerLogin};
 use serde_json::json;
 
 use crate::client::{Aws, Writer};
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{AwsCall, Detail, Imported, Importer, ManagedKind, Reader};
+
+#[cfg(feature = "ec2")]
+pub use ec2::login_of;
+
+/// Without EC2 no broker is read, and its own manifest is refused.
+#[cfg(not(feature = "ec2"))]
+pub async fn login_of(_: &Resolved<'_>, _: &Aws, _: &Look<'_>) -> Result<BrokerLogin, CallError> {
+    Ok(BrokerLogin::default())
+}
 
 /// Registers a placement that this driver cannot reach. Every manifest of it is refused, and none is pruned.
 macro_rules! unreachable_placement {

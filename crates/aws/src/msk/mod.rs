@@ -6,6 +6,7 @@ pub mod autoscaling;
 pub mod brokers;
 pub mod cluster;
 pub mod configuration;
+pub mod connector;
 pub mod login;
 mod metrics;
 #[cfg_attr(not(feature = "ec2"), path = "network_unchecked.rs")]

@@ -8,7 +8,7 @@ use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::plan::{Context, Plan};
 use brokerkeeper_core::resource::{Claim, Goal};
 use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
-use brokerkeeper_kinds::msk::cluster::ClusterClient;
+use brokerkeeper_kinds::msk::cluster::{ClientLogin, ClusterClient};
 use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::replicator::spec::{End, Groups, Logs, ReplicatorSpec, Topics};
 use brokerkeeper_kinds::msk::replicator::{Call, KIND, Observation, Observed, Replicator, plan};
@@ -102,7 +102,8 @@ impl ManagedKind for Replicator {
         };
         let client = |found: &sdk::ReplicatorSummary| {
             let arn = found.replicator_resource_arn().or(found.replicator_arn())?;
-            Some(ClusterClient { claim: Claim::new("replicator", found.replicator_name()?), arn: arn.to_owned() })
+            let claim = Claim::new("replicator", found.replicator_name()?);
+            Some(ClusterClient { claim, login: ClientLogin::Iam, arn: arn.to_owned() })
         };
         Ok(all_readable(LIST, listed.iter().filter(uses_it).map(client))?)
     }

@@ -1,4 +1,4 @@
-//! The writes of tags on an MSK resource, or on a user's secret.
+//! The writes of tags on an MSK resource, a connector or a user's secret.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,16 @@ sent_by!(Call, send);
 
 async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
     let is_secret = |arn: &str| arn.contains(":secretsmanager:");
+    let is_connector = |arn: &str| arn.contains(":kafkaconnect:");
     Ok(match call {
+        Call::Remove { arn, keys } if is_connector(arn) => {
+            let request = aws.connect().untag_resource().resource_arn(arn).set_tag_keys(Some(keys.clone()));
+            aws.write("kafkaconnect:UntagResource", request.send()).await?.into()
+        }
+        Call::Set { arn, tags } if is_connector(arn) => {
+            let request = aws.connect().tag_resource().resource_arn(arn).set_tags(to_sdk(tags));
+            aws.write("kafkaconnect:TagResource", request.send()).await?.into()
+        }
         Call::Remove { arn, keys } if is_secret(arn) => {
             let request = aws.secrets_manager().untag_resource().secret_id(arn).set_tag_keys(Some(keys.clone()));
             aws.write("secretsmanager:UntagResource", request.send()).await?.into()

@@ -112,7 +112,7 @@ impl ManagedKind for KafkaUser {
     }
 
     fn endpoints(&self, aws: &Aws, facts: &Facts) -> impl Async<BTreeMap<String, String>> {
-        cluster::endpoints(aws, facts.cluster.as_deref())
+        async { Ok(cluster::endpoints(aws, facts.cluster.as_deref()).await?) }
     }
 
     /// A read-only manifest can name any user, so it gets the password only of one from its own namespace.

@@ -88,11 +88,10 @@ pub fn check_may_create(header: &Header) -> Result<(), Refusal> {
     if !header.never_creates() {
         return Ok(());
     }
-    let annotation = match header.new_owner {
-        Some(_) => Annotation::HAND_OVER_TO,
-        None if header.read_only => Annotation::READ_ONLY,
-        None => Annotation::ADOPTION_POLICY,
-    };
     let reason = format!("The {} does not exist, and this annotation forbids creating it.", header.claim);
-    Err(Refusal::invalid(annotation.field(), reason, "Check the name and the region, or remove the annotation."))
+    Err(Refusal::invalid(
+        header.annotation_against_create().field(),
+        reason,
+        "Check the name and the region, or remove the annotation.",
+    ))
 }

@@ -14,6 +14,8 @@ pub enum Item {
     /// The unit is one MiB/s.
     KafkaThroughput,
     ServerlessCluster,
+    /// The unit is one MCU of MSK Connect.
+    ConnectUnit,
     /// The unit is one EC2 instance of this type.
     Instance(String),
     /// The unit is one GiB.

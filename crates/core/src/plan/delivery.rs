@@ -67,6 +67,8 @@ pub struct Delivery {
     pub is_instant: bool,
     /// AWS may go on rejecting the step for hours, and that counts as a wait.
     pub may_be_deferred: bool,
+    /// A failure of the step's operation is the manifest's fault, so a new `sync` does not try it again.
+    pub fails_for_good: bool,
     /// The step would do harm if the reads behind it had missed a recent write, so they are made twice.
     pub confirm_after_lag: bool,
     /// This replaces the usual [aim](super::Step::aim), for a step whose changes do not tell what it achieves.

@@ -111,6 +111,11 @@ impl Plan {
         self.steps.iter().any(|step| step.kind.creates())
     }
 
+    /// Returns whether the plan creates the resource anew, although it still exists.
+    pub fn replaces(&self) -> bool {
+        self.facts.arn.is_some() && self.creates()
+    }
+
     /// Adds a step that needs only the earlier steps of its chain.
     pub fn push(&mut self, chain: &mut Chain, step: Step) {
         self.steps.push(chain.link(step));

@@ -1,6 +1,7 @@
 //! What every manifest has, whatever its kind.
 
 use super::{Claim, Place, ResourceId, Window};
+use crate::annotation::Annotation;
 use crate::key::Key;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -104,6 +105,15 @@ impl Header {
     /// Returns whether the manifest only ever uses an existing resource, and so needs no complete spec.
     pub fn never_creates(&self) -> bool {
         self.read_only || self.adoption == Adoption::Only || self.new_owner.is_some()
+    }
+
+    /// Returns the annotation for which the manifest [never creates](Self::never_creates).
+    pub fn annotation_against_create(&self) -> Annotation {
+        match self.new_owner {
+            Some(_) => Annotation::HAND_OVER_TO,
+            None if self.read_only => Annotation::READ_ONLY,
+            None => Annotation::ADOPTION_POLICY,
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub enum Home {
     /// The kind is an MSK resource that needs no cluster.
     Region,
     /// The kind is an MSK resource that connects to a cluster, and so is deleted before the cluster.
-    BesideCluster,
+    BesideCluster { has_teams: bool },
     /// The kind exists only in Kafka. If it holds data, it is deleted only when its own manifest says so.
     InsideCluster { holds_data: bool },
     /// The kind runs on instances or pods of its own. `kubectl scale` sets the field at this path.
@@ -36,7 +36,12 @@ pub enum Home {
 
 impl Home {
     pub fn needs_a_cluster(self) -> bool {
-        matches!(self, Self::BesideCluster | Self::InsideCluster { .. })
+        matches!(self, Self::BesideCluster { .. } | Self::InsideCluster { .. })
+    }
+
+    /// Returns whether a team can admit a manifest of the kind to a cluster of another namespace.
+    pub fn has_teams(self) -> bool {
+        matches!(self, Self::BesideCluster { has_teams: true } | Self::InsideCluster { .. })
     }
 }
 

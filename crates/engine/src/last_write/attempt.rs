@@ -103,13 +103,14 @@ impl Attempt {
         let is_same = |step: &Step| step.key == self.step.key && step.delivery.batch() == self.step.delivery.batch();
         let still_needed = plan.steps.iter().any(is_same);
         let (facts, may_lag) = (&plan.facts, self.is_within(READ_LAG, now));
+        let shows_old_version = self.step.delivery.repeat == Repeat::Versioned && self.version == facts.current_version;
         let failed = |reason: &str| of_operation(&self.step, reason);
         let no_effect = || format!("AWS accepted {}, and it has not taken effect.", self.step);
         // An operation restarts brokers, so it is sent again only after an edit or another change of the cluster.
         let for_good = |cause, error| Verdict::Failed(Failure { key: self.step.key, cause, error, retry_at: None });
         match &self.outcome {
             // After a revert the step is gone from the plan even though the reads still show the state before it.
-            Outcome::Completed if !still_needed && may_lag && self.version == facts.current_version => Verdict::Open,
+            Outcome::Completed if !still_needed && may_lag && shows_old_version => Verdict::Open,
             Outcome::Accepted { conflict: None, .. } | Outcome::Completed | Outcome::Unsure if !still_needed => {
                 if facts.failure.is_none() && plan.refusals.is_empty() { Verdict::TookEffect } else { Verdict::Moot }
             }

@@ -16,8 +16,12 @@ pub fn for_a_while(step: &Step, cause: FailureCause, error: String, from: Timest
 
 pub fn of_operation(step: &Step, reason: &str) -> String {
     let (reason, retry) = (reason.trim_end_matches('.'), Annotation::RETRY.key);
+    let or_else = match step.delivery.fails_for_good {
+        true => "an edit of what it sends",
+        false => "a new sync without --no-retry",
+    };
     format!(
-        "{step} failed in AWS: {reason}. A new value of the annotation {retry} tries it once more, and so does a new sync without --no-retry."
+        "{step} failed in AWS: {reason}. A new value of the annotation {retry} tries it once more, and so does {or_else}."
     )
 }
 

@@ -37,8 +37,8 @@ impl OnRecord {
         let mut failures = Vec::new();
         for (step, operation) in failed {
             let known = self.failed.iter().find(|(arn, _)| **arn == *operation.arn).map(|(_, may_retry)| *may_retry);
-            let may_retry =
-                known.unwrap_or(retries_first && is_first && seen_running.as_deref() != Some(&operation.arn));
+            let is_from_before = is_first && seen_running.as_deref() != Some(&operation.arn);
+            let may_retry = known.unwrap_or(retries_first && is_from_before && !step.delivery.fails_for_good);
             if known.is_none() {
                 self.failed.push((operation.arn.as_str().into(), may_retry));
             }

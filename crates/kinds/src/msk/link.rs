@@ -1,4 +1,4 @@
-//! How a topic, a user or a replicator names a cluster, and what it waits for there.
+//! How a topic, a user, a replicator or a connector names a cluster, and what it waits for there.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use brokerkeeper_core::plan::{Cause, Context, Hold, Refusal, Wait};
 use brokerkeeper_core::resource::{Claim, Goal, Header, Location, Peers, Place, Resource, ResourceId};
 
 use super::broker_access::BrokerAccess;
-use super::cluster::model::settings::Methods;
+use super::cluster::model::settings::{Methods, Settings};
 use super::cluster::{self, Cluster, Form, Observed};
 use super::contents::record::Subject;
 use super::names;
@@ -212,6 +212,13 @@ impl Host<'_> {
     /// Returns the authentication methods that the cluster has once its manifest is applied.
     pub fn declared_methods(&self) -> Methods {
         self.manifest.map_or(self.methods(), |cluster| cluster.methods_from(self.methods()))
+    }
+
+    /// Returns the cluster's settings once its manifest is applied, or `None` for a serverless cluster.
+    pub fn declared_settings(&self) -> Option<Settings> {
+        let seen = cluster::Observation { cluster: self.cluster.clone(), ..cluster::Observation::default() };
+        let declared = self.manifest.and_then(|cluster| cluster.start_and_target(&seen)).map(|(_, target)| target);
+        declared.or_else(|| self.cluster.as_ref()?.settings().cloned())
     }
 
     pub fn check_named(&self) -> Result<(), Refusal> {

@@ -3,6 +3,7 @@
 pub mod broker_access;
 pub mod cluster;
 pub mod configuration;
+pub mod connector;
 pub mod contents;
 mod life_cycle;
 pub mod link;
@@ -13,6 +14,7 @@ pub mod optional_read;
 pub mod partitions;
 pub mod quota;
 pub mod replicator;
+mod retry;
 pub mod secret_names;
 pub mod state_tags;
 pub mod tags;

@@ -1,9 +1,9 @@
 //! The tags in which a cluster's planners keep state. They are stored in users' accounts, so they cannot change.
 //!
-//! A cluster can have seven tags for its owner and guards, and eight of these. A manifest is sure to leave room for only
+//! A cluster can have seven tags for its owner and guards, one for `retry`, and seven of these. A manifest is sure to leave room for only
 //! five, so each of these says when it fits, and those that matter least give way first.
 
-use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, MOST_TAGS, RETRIED, TagChanges, Tags, free_tags};
+use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, MOST_TAGS, TagChanges, Tags, free_tags};
 use brokerkeeper_core::plan::{Chain, Key, Step};
 
 use super::tags;
@@ -15,7 +15,6 @@ const KEPT_FOR_GUARDS: usize = MOST_TAGS - MOST_DECLARED_TAGS;
 
 #[derive(Clone, Copy)]
 pub enum StateTag<'a> {
-    Retried,
     /// Partitions are being moved, for a change of the number of brokers.
     Moves,
     /// This holds the last value of the annotation `rebalance` that was acted on, and the number of rebalances.
@@ -31,7 +30,6 @@ pub enum StateTag<'a> {
 impl StateTag<'_> {
     pub fn key(self) -> String {
         match self {
-            Self::Retried => RETRIED.to_owned(),
             Self::Moves => "brokerkeeper.dev/partition-moves".to_owned(),
             Self::Rebalanced => "brokerkeeper.dev/rebalanced".to_owned(),
             Self::NewReplicas(topic) => format!("{NEW_REPLICAS}{}", Key::of(topic)),
@@ -46,7 +44,7 @@ impl StateTag<'_> {
 
     pub fn fits(self, tags: &Tags) -> bool {
         let has_room = match self {
-            Self::Retried | Self::Moves => free_tags(tags) > 0,
+            Self::Moves => free_tags(tags) > 0,
             Self::Rebalanced => free_tags(tags) > usize::from(Self::Moves.value(tags).is_none()),
             Self::NewReplicas(_) => {
                 free_tags(tags) >= KEPT_FOR_GUARDS && new_replicas(tags).count() < MOST_TOPICS_AT_ONCE

@@ -151,11 +151,11 @@ async fn supply_secret(kube: &Kube, resource: &mut Arc<dyn Resource>) -> Result<
     Ok(())
 }
 
-/// Refuses a reference to another namespace, whose resources the author of this one may have no right to. What is
-/// inside a cluster may name one, since its planner asks whether a team admits it.
+/// Refuses a reference to another namespace, whose resources the author of this one may have no right to. A kind
+/// that has teams may name one, since its planner asks whether a team admits it.
 fn check_references(kind: &Kind, id: &ResourceId, manifest: &Value) -> Result<(), Fault> {
     let references = references_in("spec", &manifest["spec"], &kind.schema()["properties"]["spec"]);
-    let mut checked = references.iter().filter(|_| !matches!(kind.home, Home::InsideCluster { .. }));
+    let mut checked = references.iter().filter(|_| !kind.home.has_teams());
     checked.try_for_each(|(field, reference)| name_in(id, field, reference).map(drop))
 }
 

@@ -92,10 +92,10 @@ rules:
     resources: [clusters/status, configurations/status, serverlessclusters/status, vpcconnections/status]
     verbs: [patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers, mqttbrokers, replicators, teams, topics]
+    resources: [connectors, kafkausers, mqttbrokers, replicators, teams, topics]
     verbs: [list, watch, patch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers/status, mqttbrokers/status, replicators/status, teams/status, topics/status]
+    resources: [connectors/status, kafkausers/status, mqttbrokers/status, replicators/status, teams/status, topics/status]
     verbs: [patch]
   # For ACK's annotations.
   - apiGroups: [""]
@@ -109,6 +109,7 @@ rules:
       - configurations.kafka.services.k8s.aws
       - serverlessclusters.kafka.services.k8s.aws
       - vpcconnections.kafka.services.k8s.aws
+      - connectors.brokerkeeper.dev
       - kafkausers.brokerkeeper.dev
       - mqttbrokers.brokerkeeper.dev
       - replicators.brokerkeeper.dev

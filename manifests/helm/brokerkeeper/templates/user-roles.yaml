@@ -10,11 +10,12 @@ rules:
     resources: [clusters, configurations, serverlessclusters, vpcconnections]
     verbs: [get, list, watch]
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers, mqttbrokers, replicators, teams, topics]
+    resources: [connectors, kafkausers, mqttbrokers, replicators, teams, topics]
     verbs: [get, list, watch]
 {{- if .Values.selfService }}
 ---
-# The other kinds are left out, since no Team limits what they can do.
+# The other kinds are left out, since no Team limits what they can do. On a cluster with no Team, that goes for
+# a Connector too, which runs any code under any role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -61,8 +61,8 @@ impl Keeper {
         self.nodes
             .iter_mut()
             .filter(|(id, _)| **id != CONTROLLER && !running.contains(id))
-            .for_each(|(_, node)| node.stop());
-        self.nodes.retain(|id, node| !(node.has_ended() && (node.is_stopping || revived.contains(id))));
+            .for_each(|(_, node)| node.process.stop());
+        self.nodes.retain(|id, node| !(node.process.has_ended() && (node.process.is_stopping || revived.contains(id))));
         for id in [CONTROLLER].into_iter().chain(running.iter().copied()) {
             if !self.nodes.contains_key(&id) {
                 let (directory, host) = (scratch.join(id.to_string()), host(self.network, id).to_string());
@@ -70,7 +70,7 @@ impl Keeper {
                 self.registered.extend(Some(id).filter(|id| *id != CONTROLLER && !self.registered.contains(id)));
             }
         }
-        let settled = self.nodes.iter().filter(|(id, node)| **id != CONTROLLER && !node.is_stopping);
+        let settled = self.nodes.iter().filter(|(id, node)| **id != CONTROLLER && !node.process.is_stopping);
         let mut candidates: Vec<_> = settled.map(|(id, node)| (node.is_new, *id)).collect();
         candidates.sort_unstable();
         let mut brokers =
@@ -85,10 +85,13 @@ impl Keeper {
         };
         for (id, node) in &mut self.nodes {
             node.is_new &= !is_in_sync(id);
-            if node.is_new && !node.is_stopping && node.has_ended() {
-                return Err(io::Error::other(format!("Kafka's node {id} did not start: {}", node.last_words())));
+            if node.is_new && !node.process.is_stopping && node.process.has_ended() {
+                return Err(io::Error::other(format!(
+                    "Kafka's node {id} did not start: {}",
+                    node.process.last_words()
+                )));
             }
-            is_reached &= !node.is_new && !node.is_stopping;
+            is_reached &= !node.is_new && !node.process.is_stopping;
         }
         let Some((up, topics)) = mirrored else { return Ok(running.is_empty()) };
         self.board.get().up = up;
@@ -96,7 +99,7 @@ impl Keeper {
         let outdated =
             self.nodes.iter_mut().find(|(id, node)| node.properties != properties(self.network, **id, wanted));
         if let Some((_, node)) = outdated.filter(|_| is_reached) {
-            node.stop();
+            node.process.stop();
             return Ok(false);
         }
         Ok(is_reached && self.tidy(wanted, &mut brokers, scratch).is_ok())

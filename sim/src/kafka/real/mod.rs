@@ -2,6 +2,7 @@
 
 mod keeper;
 mod node;
+mod process;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
@@ -14,6 +15,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+
+pub use process::Process;
 
 use super::admin::Brokers;
 use super::frames::{ask, with_length};
@@ -97,6 +100,19 @@ impl Real {
 
     pub fn address(&self, id: i32, listener: Listener) -> SocketAddr {
         (host(self.network, id), listener.name_and_port().1 + PORT_OFFSET).into()
+    }
+
+    /// The properties of a client that no ACL binds, as none binds one that logs in with IAM.
+    pub fn superuser_properties(&self) -> [(&'static str, String); 4] {
+        let hosts =
+            Vec::from_iter(self.board.get().up.iter().map(|id| format!("{}:{INTERNAL_PORT}", host(self.network, *id))));
+        let module = "org.apache.kafka.common.security.plain.PlainLoginModule";
+        [
+            ("bootstrap.servers", hosts.join(",")),
+            ("security.protocol", "SASL_PLAINTEXT".to_owned()),
+            ("sasl.mechanism", "PLAIN".to_owned()),
+            ("sasl.jaas.config", format!("{module} required username=\"{SUPERUSER}\" password=\"{SUPERUSER}\";")),
+        ]
     }
 
     pub(super) fn addresses(&self) -> Addresses {

@@ -1,36 +1,23 @@
 //! One Kafka process, and its configuration.
 
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 
+use super::process::Process;
 use super::{INTERNAL_PORT, PORT_OFFSET, SUPERUSER, Wanted, host};
 use crate::kafka::{Certificates, Listener, certificates};
 
 pub const CONTROLLER: i32 = 0;
 
-/// A line on stdin asks Kafka to stop. The end of stdin kills it, which also comes if the simulator is killed.
-const SCRIPT: &str = r#"
-exec 3<&0 >>log 2>&1
-(
-  set -- java -Xms48m -Xmx256m -Xss512k -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -cp "$1"
-  [ -e data/meta.properties ] || "$@" kafka.tools.StorageTool format -t c2ltdWxhdGVkLWNsdXN0ZQ -c properties || exit
-  exec "$@" kafka.Kafka properties
-) &
-kafka=$!
-(while read -r _ <&3; do kill "$kafka"; done; kill -s KILL "$kafka") &
-watcher=$!
-wait "$kafka"
-kill "$watcher"
+const COMMANDS: &str = r#"
+[ -e data/meta.properties ] || "$@" kafka.tools.StorageTool format -t c2ltdWxhdGVkLWNsdXN0ZQ -c properties || exit
+exec "$@" kafka.Kafka properties
 "#;
 
 pub struct Node {
-    child: Child,
-    directory: PathBuf,
+    pub process: Process,
     pub properties: String,
-    pub is_stopping: bool,
     /// It has not been in sync since it was started.
     pub is_new: bool,
 }
@@ -42,32 +29,7 @@ impl Node {
         fs::write(directory.join("properties"), &properties)?;
         fs::write(directory.join("keystore.pem"), key + &certificate)?;
         fs::write(directory.join("authority.pem"), Certificates::new()?.authority)?;
-        let mut command = Command::new("sh");
-        command.args(["-c", SCRIPT, "sh"]).arg(jars.join("*")).current_dir(&directory).process_group(0);
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { child, directory, properties, is_stopping: false, is_new: true })
-    }
-
-    pub fn stop(&mut self) {
-        if !std::mem::replace(&mut self.is_stopping, true) {
-            let _ = self.child.stdin.as_mut().map(|input| input.write_all(b"\n"));
-        }
-    }
-
-    pub fn has_ended(&mut self) -> bool {
-        // `wait` would close stdin, and `try_wait` does not.
-        !matches!(self.child.try_wait(), Ok(None))
-    }
-
-    pub fn last_words(&self) -> String {
-        let log = fs::read_to_string(self.directory.join("log")).unwrap_or_default();
-        log.lines().rfind(|line| !line.starts_with(char::is_whitespace)).unwrap_or_default().to_owned()
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        let _ = self.child.wait();
+        Ok(Self { process: Process::start(jars, directory, COMMANDS, &[])?, properties, is_new: true })
     }
 }
 

@@ -11,12 +11,15 @@ use std::collections::{BTreeMap, HashSet};
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::{Context, DeleteTarget, Facts, Plan};
+use brokerkeeper_core::resource::Resource;
 use brokerkeeper_engine::driver::{Existing, Look, Search};
 use brokerkeeper_kinds::mqtt::ec2::calls::secret_as_target;
 use brokerkeeper_kinds::mqtt::ec2::inventory::Group;
 use brokerkeeper_kinds::mqtt::ec2::observation::{Observation, Stored};
 use brokerkeeper_kinds::mqtt::ec2::{Ec2Broker, plan};
 use brokerkeeper_kinds::mqtt::{KIND, by_secret_key};
+use brokerkeeper_kinds::msk::connector::mqtt::Resolved;
+use brokerkeeper_kinds::msk::connector::observation::BrokerLogin;
 
 use crate::client::{Aws, Listing};
 use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader};
@@ -65,6 +68,16 @@ impl ManagedKind for Ec2Broker {
         }
         Ok(by_secret_key(passwords))
     }
+}
+
+/// Reads what a connector needs to follow a broker: its private address, and the version of a user's password.
+pub async fn login_of(of: &Resolved<'_>, aws: &Aws, look: &Look<'_>) -> Result<BrokerLogin, CallError> {
+    let owner = look.context().owner;
+    let (holder, groups) =
+        ((owner.to_owned(), of.broker.header().id.path()), inventory::groups(aws, look.since).await?);
+    let group = groups.iter().find(|group| inventory::holder_of(&group.tags) == holder);
+    let pin = secrets::referenced(aws, &of.store(owner), look).await?;
+    Ok(BrokerLogin { address: group.and_then(Group::address).cloned(), password_version: pin.map(|pin| pin.version) })
 }
 
 /// Finds the brokers' security groups, then their secrets. A secret may be listed minutes late, and outlast its group.

@@ -32,7 +32,7 @@ pub async fn observe(cluster: &Cluster, reader: Reader<'_>, seen: &mut Observati
     let Some((start, target)) = cluster.start_and_target(seen).filter(|_| Observed::is_up(&found.state)) else {
         return Ok(());
     };
-    if contents::turns_iam_off(&start, &target) {
+    if contents::may_cut_off_clients(&start, &target) {
         seen.clients = clients_of(aws, &found.arn, look.since).await?;
     }
     if !contents::shortened(&start, &target, seen).is_empty() {

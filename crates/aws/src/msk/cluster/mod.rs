@@ -19,6 +19,5 @@ pub use advice::advise;
 pub use fleet::{fleet, for_policy, host, named};
 pub use import::inside as import_inside;
 pub use observe::{endpoints, policy, secrets};
-pub use operations::progress;
 pub use partitions::{optional_read, reassignment};
 pub use send::{attach, detach};

@@ -7,7 +7,7 @@ use brokerkeeper_core::error::{CallError, ErrorClass};
 use brokerkeeper_core::ownership::{self, OWNER};
 use brokerkeeper_core::plan::{Context, Facts, HealthReport, Operation, Plan, Refusal};
 use brokerkeeper_core::resource::{Approval, Claim, Goal, Resource};
-use brokerkeeper_engine::driver::{Existing, HealthCheck, Look, Search};
+use brokerkeeper_engine::driver::{Existing, HealthCheck, Look, Progress, Search};
 use brokerkeeper_kinds::msk::cluster::manifest::serverless;
 use brokerkeeper_kinds::msk::cluster::model::observation::StoredPolicy;
 use brokerkeeper_kinds::msk::cluster::model::policy::Policy;
@@ -100,6 +100,10 @@ impl ManagedKind for Cluster {
     }
 
     /// A serverless cluster has no size, and no operations.
+    async fn progress(&self, aws: &Aws, operation: &str) -> Result<Progress, CallError> {
+        Ok(operations::progress(aws, operation).await?)
+    }
+
     async fn history(&self, aws: &Aws, facts: &Facts) -> Result<Vec<Operation>, CallError> {
         let Some(arn) = facts.arn.as_ref().filter(|_| facts.size.is_some()) else { return Ok(Vec::new()) };
         Ok(operations::history(aws, arn).await?)
@@ -110,7 +114,7 @@ impl ManagedKind for Cluster {
     }
 
     async fn endpoints(&self, aws: &Aws, facts: &Facts) -> Result<BTreeMap<String, String>, CallError> {
-        endpoints(aws, facts.arn.as_deref().filter(|_| facts.state.as_deref().is_some_and(Observed::is_up))).await
+        Ok(endpoints(aws, facts.arn.as_deref().filter(|_| facts.state.as_deref().is_some_and(Observed::is_up))).await?)
     }
 }
 
@@ -338,7 +342,7 @@ pub async fn policy(aws: &Aws, arn: &str) -> Result<Option<StoredPolicy>, AwsErr
     }))
 }
 
-pub async fn endpoints(aws: &Aws, cluster: Option<&str>) -> Result<BTreeMap<String, String>, CallError> {
+pub async fn endpoints(aws: &Aws, cluster: Option<&str>) -> Result<BTreeMap<String, String>, AwsError> {
     let Some(arn) = cluster else { return Ok(BTreeMap::new()) };
     let read = aws.read("kafka:GetBootstrapBrokers", || aws.kafka().get_bootstrap_brokers().cluster_arn(arn).send());
     Ok(from_sdk::endpoints(read.await?))

@@ -106,6 +106,11 @@ impl Group {
         Timestamp::from_second(self.tags.get(tag::CREATED)?.parse().ok()?).ok()
     }
 
+    /// Returns the broker's private address, once an instance has had it.
+    pub fn address(&self) -> Option<&String> {
+        self.tags.get(tag::ADDRESS)
+    }
+
     /// Returns the subnet that the manifest named when the group was created.
     pub fn subnet(&self) -> Option<&String> {
         self.tags.get(tag::SUBNET)

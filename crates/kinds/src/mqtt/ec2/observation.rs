@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::inventory::{Address, Attachment, Group, Holdings, Instance, Volume, launch_number};
-use super::tag;
 use crate::mqtt::bundle::{Inputs, Pin, Pins};
 use crate::mqtt::credentials::Credentials;
 
@@ -86,7 +85,7 @@ impl Observation {
     }
 
     pub fn private_address(&self) -> Option<&str> {
-        self.group()?.tags.get(tag::ADDRESS).map(String::as_str)
+        self.group()?.address().map(String::as_str)
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Instance> {

@@ -16,6 +16,7 @@ use brokerkeeper_core::resource::Home;
 
 pub use manifest::CONFIGURATION;
 pub use manifest::resource::{Cluster, Form};
+pub use model::client_login::ClientLogin;
 pub use model::observation::{ClusterClient, Observation};
 pub use model::observed::Observed;
 pub use plan::health::Questions;

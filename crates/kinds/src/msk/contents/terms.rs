@@ -23,6 +23,14 @@ pub struct Terms {
     pub default_quotas: Quotas,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub most_quotas: Quotas,
+    /// The team's connectors may run under these roles. A trailing `*` stands for any rest.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub connector_roles: BTreeSet<String>,
+    /// They may be in these security groups, beside the cluster's own.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub connector_groups: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connector_mcus: Option<u32>,
 }
 
 impl Terms {

@@ -24,7 +24,7 @@ pub static KIND: Kind = Kind {
     api_version: API_VERSION,
     name: "Replicator",
     family: "Replicator",
-    home: Home::BesideCluster,
+    home: Home::BesideCluster { has_teams: false },
     annotations: &[],
     spec_schema: schema_of::<ReplicatorSpec>,
     document_schema: OnceLock::new(),

@@ -17,7 +17,6 @@ use serde_json::{Value, json};
 use super::observation::{Observation, Observed, ends};
 use super::spec::ReplicatorSpec;
 use super::{Replicator, prerequisites};
-use crate::msk::cluster::model::observed::Shape;
 use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
 use crate::msk::names::list_value;
 use crate::msk::tags;
@@ -152,11 +151,7 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
     }
     let (declared, mut whole) = (fields("spec", json!(wanted.spec)), defaults());
     for (path, cluster) in ends(seen).into_iter().filter_map(|(path, host)| Some((path, host.live()?))) {
-        let placement = match &cluster.shape {
-            Shape::Provisioned(settings) => Some(&settings.fixed.placement),
-            Shape::Serverless(vpcs) => vpcs.first(),
-            Shape::Unknown => None,
-        };
+        let placement = cluster.placement();
         let groups = placement
             .filter(|_| !seen.is_across_regions || path == "spec.target")
             .map(|placement| list_value(&placement.groups));

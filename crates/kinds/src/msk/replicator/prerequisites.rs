@@ -6,7 +6,6 @@ use brokerkeeper_core::text::joined;
 
 use super::Replicator;
 use super::observation::{Observation, ends};
-use crate::msk::cluster;
 use crate::msk::cluster::model::policy::Policy;
 use crate::msk::cluster::model::settings::Settings;
 use crate::msk::link::Host;
@@ -34,7 +33,7 @@ pub fn check(wanted: &Replicator, seen: &Observation, context: &Context) -> Resu
         {
             let help = "Enable it there under brokerNodeGroupInfo.connectivityInfo.vpcConnectivity.";
             return refuse("A source in another region needs multi-VPC connectivity for IAM.", help);
-        } else if let Some(lack) = declared_settings(host).and_then(|settings| shortfall(&settings, has_same_names)) {
+        } else if let Some(lack) = host.declared_settings().and_then(|settings| shortfall(&settings, has_same_names)) {
             return refuse(&format!("A replicator needs {lack}."), "Change the cluster first, or in the same edit.");
         } else if is_remote {
             check_policy(host, seen)?;
@@ -53,13 +52,6 @@ pub fn check(wanted: &Replicator, seen: &Observation, context: &Context) -> Resu
         holds.extend(unborn.or(host.wait(context, "to be ready for it").filter(|_| is_unready)).or(busy));
     }
     Ok(holds)
-}
-
-/// Returns the cluster's settings once its manifest is applied, or `None` for a serverless cluster.
-fn declared_settings(host: &Host) -> Option<Settings> {
-    let seen = cluster::Observation { cluster: host.cluster.clone(), ..cluster::Observation::default() };
-    let declared = host.manifest.and_then(|cluster| cluster.start_and_target(&seen)).map(|(_, target)| target);
-    declared.or_else(|| host.cluster.as_ref()?.settings().cloned())
 }
 
 /// Returns the first requirement that the cluster misses, in words that complete "A replicator needs".

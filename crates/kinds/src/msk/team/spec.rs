@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brokerkeeper_core::manifest::{Document, Reference};
-use brokerkeeper_core::resource::Conflict;
+use brokerkeeper_core::resource::{Conflict, parse_role};
 use brokerkeeper_core::spec_types;
 use serde_json::{Value, json};
 
 use crate::msk::contents::terms::Terms;
+use crate::msk::names;
 use crate::msk::quota::{self, QuotasSpec};
 use crate::msk::topic::configs;
 
 /// A team has to fit one segment of the ownership record.
 const MOST_IN_A_LIST: usize = 32;
 const LONGEST_NAME: usize = 63;
+const MOST_FOR_CONNECTORS: usize = 8;
+const LONGEST_ROLE: usize = 160;
+const CONNECTOR_ROLES: &str = "spec.limits.connectors.roleARNs";
+const CONNECTOR_GROUPS: &str = "spec.limits.connectors.securityGroupIDs";
 
 spec_types! {
     /// The part of a cluster that some namespaces may use. Only the cluster's owner declares it, in the cluster's namespace.
@@ -39,6 +44,18 @@ spec_types! {
         /// Bounds for topic configs that are numbers, such as `retention.ms`. An inherited value counts too.
         pub configs: BTreeMap<String, BoundsSpec>,
         pub quotas: QuotaLimitsSpec,
+        pub connectors: ConnectorLimitsSpec,
+    }
+
+    pub struct ConnectorLimitsSpec {
+        /// The roles that its connectors may run under, at most eight. A trailing `*` stands for any rest. With none, it can have no connector.
+        #[serde(rename = "roleARNs")]
+        pub roles: Option<Vec<String>>,
+        /// The groups that they may be in beside the cluster's own, at most eight.
+        #[serde(rename = "securityGroupIDs")]
+        pub security_groups: Option<Vec<String>>,
+        /// The most MCUs of one connector, with autoscaling at its maximum.
+        pub mcus: Option<u32>,
     }
 
     pub struct BoundsSpec {
@@ -78,11 +95,31 @@ fn read_list(document: &mut Document, field: &str, list: Option<Vec<String>>) ->
     list.into_iter().filter(|name| is_name(name)).collect()
 }
 
+fn read_connector_terms(document: &mut Document, limits: ConnectorLimitsSpec) -> Terms {
+    let ConnectorLimitsSpec { roles, security_groups, mcus } = limits;
+    names::check_ids(document, CONNECTOR_GROUPS, security_groups.as_deref(), "sg-");
+    for (index, role) in roles.iter().flatten().enumerate() {
+        if parse_role(role).is_err() || role.len() > LONGEST_ROLE || role.trim_end_matches('*').contains('*') {
+            let help = "Write it like this: arn:aws:iam::123456789012:role/NAME, or with a * at its end.";
+            document.problem(&format!("{CONNECTOR_ROLES}[{index}]"), "is not the ARN of a role", help);
+        }
+    }
+    let lists = [(CONNECTOR_ROLES, roles), (CONNECTOR_GROUPS, security_groups)];
+    let [connector_roles, connector_groups] = lists.map(|(field, list)| {
+        let list = names::set_of(list.as_deref());
+        if list.len() > MOST_FOR_CONNECTORS {
+            document.problem(field, format!("has more than the limit of {MOST_FOR_CONNECTORS}"), "Split the team.");
+        }
+        list
+    });
+    Terms { connector_roles, connector_groups, connector_mcus: mcus, ..Terms::default() }
+}
+
 pub(super) fn read_terms(
     document: &mut Document,
     namespaces: Option<Vec<String>>,
     prefixes: Option<Vec<String>>,
-    LimitsSpec { partitions, configs, quotas }: LimitsSpec,
+    LimitsSpec { partitions, configs, quotas, connectors }: LimitsSpec,
 ) -> Terms {
     let mut terms = Terms {
         namespaces: read_list(document, "spec.namespaces", namespaces),
@@ -90,7 +127,7 @@ pub(super) fn read_terms(
         partitions,
         default_quotas: quota::read(document, "spec.limits.quotas.default", quotas.default),
         most_quotas: quota::read(document, "spec.limits.quotas.max", quotas.max),
-        ..Terms::default()
+        ..read_connector_terms(document, connectors)
     };
     if let Some(prefix) = terms.prefixes.iter().find(|prefix| *prefix == "_" || prefix.starts_with("__")) {
         document.problem(
@@ -122,10 +159,16 @@ pub(super) fn read_terms(
 /// Returns the fields that the terms set, each with its path.
 pub fn fields(terms: &Terms) -> BTreeMap<String, Value> {
     let mut fields = BTreeMap::new();
-    let lists = [("spec.namespaces", &terms.namespaces), ("spec.prefixes", &terms.prefixes)];
+    let lists = [
+        ("spec.namespaces", &terms.namespaces),
+        ("spec.prefixes", &terms.prefixes),
+        (CONNECTOR_ROLES, &terms.connector_roles),
+        (CONNECTOR_GROUPS, &terms.connector_groups),
+    ];
     fields
         .extend(lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(path, list)| (path.into(), json!(list))));
     fields.extend(terms.partitions.map(|count| ("spec.limits.partitions".to_owned(), count.into())));
+    fields.extend(terms.connector_mcus.map(|count| ("spec.limits.connectors.mcus".to_owned(), count.into())));
     for (bound, configs) in [("min", &terms.least_configs), ("max", &terms.most_configs)] {
         fields
             .extend(configs.iter().map(|(name, value)| (format!("spec.limits.configs.{name}.{bound}"), json!(value))));
@@ -144,7 +187,10 @@ pub fn of_terms(terms: &Terms) -> Value {
         values.iter().for_each(|(name, value)| configs[name][bound] = json!(value));
     }
     let quotas = json!({"default": quota::as_spec(&terms.default_quotas), "max": quota::as_spec(&terms.most_quotas)});
-    let limits = json!({"partitions": terms.partitions, "configs": configs, "quotas": quotas});
+    let (roles, groups) = (&terms.connector_roles, &terms.connector_groups);
+    let connectors = json!({"roleARNs": roles, "securityGroupIDs": groups, "mcus": terms.connector_mcus});
+    let limits =
+        json!({"partitions": terms.partitions, "configs": configs, "quotas": quotas, "connectors": connectors});
     json!({"namespaces": terms.namespaces, "prefixes": terms.prefixes, "limits": limits})
 }
 

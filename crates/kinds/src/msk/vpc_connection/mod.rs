@@ -23,7 +23,7 @@ pub static KIND: Kind = Kind {
     api_version: API_VERSION,
     name: "VPCConnection",
     family: "VPCConnection",
-    home: Home::BesideCluster,
+    home: Home::BesideCluster { has_teams: false },
     annotations: &[],
     spec_schema: schema_of::<VpcConnectionSpec>,
     document_schema: OnceLock::new(),

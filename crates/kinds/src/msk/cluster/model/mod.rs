@@ -1,6 +1,7 @@
 //! What a cluster is, in brokerkeeper's own types: its settings, and what is read of it from AWS.
 
 pub mod calls;
+pub mod client_login;
 pub mod fields;
 pub(super) mod knowledge;
 pub mod observation;

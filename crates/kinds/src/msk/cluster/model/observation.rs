@@ -8,6 +8,7 @@ use brokerkeeper_core::plan::{self, Context, Facts, Hold, Plan, Refusal, Size, W
 use brokerkeeper_core::resource::Claim;
 use jiff::Timestamp;
 
+use super::client_login::ClientLogin;
 use super::knowledge::Knowledge;
 use super::observed::Observed;
 use super::policy::Policy;
@@ -57,9 +58,10 @@ impl Versions {
     }
 }
 
-/// An AWS resource that logs in to a cluster with IAM, and would stop working without it.
+/// An AWS resource that logs in to a cluster, and would stop working without its way in.
 pub struct ClusterClient {
     pub claim: Claim,
+    pub login: ClientLogin,
     pub arn: String,
 }
 

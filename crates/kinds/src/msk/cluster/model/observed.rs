@@ -41,6 +41,15 @@ impl Observed {
         if let Shape::Provisioned(settings) = &self.shape { Some(settings) } else { None }
     }
 
+    /// Returns the subnets and groups of the brokers, or those of a serverless cluster's first VPC.
+    pub fn placement(&self) -> Option<&Placement> {
+        match &self.shape {
+            Shape::Provisioned(settings) => Some(&settings.fixed.placement),
+            Shape::Serverless(vpcs) => vpcs.first(),
+            Shape::Unknown => None,
+        }
+    }
+
     pub fn configuration(&self) -> Option<&Revision> {
         self.settings()?.configuration.as_ref()
     }

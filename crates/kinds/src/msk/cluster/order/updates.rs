@@ -20,7 +20,7 @@ use crate::msk::cluster::model::fields::{self, Role};
 use crate::msk::cluster::model::observation::{Active, Observation};
 use crate::msk::cluster::model::settings::{Part, Settings};
 use crate::msk::cluster::plan::health::Gate;
-use crate::msk::cluster::plan::{contents, cost, effects, keys, retry};
+use crate::msk::cluster::plan::{contents, cost, effects, keys};
 use crate::msk::configuration::Revision;
 
 const SHORTEST_COOLDOWN: Duration = Duration::from_hours(6);
@@ -170,7 +170,7 @@ impl Updates<'_> {
         let refused = configurations.find_map(|id| self.context.wait_while_refused(id)).filter(|_| is_final_restart);
         let revision = after.configuration.as_ref().filter(|_| Part::Configuration.differs(before, after));
         let earlier_failure = failure.map(|operation| EarlierFailure {
-            is_retry_requested: retry::is_asked_for(operation, self.header, self.seen),
+            is_retry_requested: self.seen.retry(self.header).is_some_and(|retry| retry.is_asked_for(operation)),
             operation: operation.clone(),
         });
         let step = Step {

@@ -11,7 +11,7 @@ use crate::msk::broker_access::BrokerAccess;
 use crate::msk::cluster::manifest::findings::Findings;
 use crate::msk::cluster::model::fields;
 use crate::msk::cluster::model::settings::Settings;
-use crate::msk::cluster::{Cluster, ClusterClient, Observation, Observed};
+use crate::msk::cluster::{ClientLogin, Cluster, ClusterClient, Observation, Observed};
 use crate::msk::contents::record::{Entry, Subject};
 use crate::msk::partitions::factor_tags;
 use crate::msk::topic::configs::{self, Configs};
@@ -125,8 +125,8 @@ pub fn check_create(cluster: &Cluster, context: &Context) -> Result<(), Refusal>
     Ok(())
 }
 
-pub fn turns_iam_off(start: &Settings, target: &Settings) -> bool {
-    start.authentication.iam && !target.authentication.iam
+pub fn may_cut_off_clients(start: &Settings, target: &Settings) -> bool {
+    ClientLogin::ALL.iter().any(|login| login.is_closed_by(start, target))
 }
 
 pub(crate) fn check_update(
@@ -136,10 +136,14 @@ pub(crate) fn check_update(
     context: &Context,
     findings: &mut Findings,
 ) {
-    if turns_iam_off(start, target) && !seen.clients.is_empty() {
-        let clients: Vec<_> = seen.clients.iter().map(|client| &client.claim).collect();
-        let reason = format!("The {} logs in with IAM, and would stop working.", some_of(&clients));
-        findings.refuse("clientAuthentication.sasl.iam.enabled", reason, "Keep IAM on, or delete that resource first.");
+    for login in ClientLogin::ALL.into_iter().filter(|login| login.is_closed_by(start, target)) {
+        let clients = seen.clients.iter().filter(|client| client.login == login);
+        let clients: Vec<_> = clients.map(|client| &client.claim).collect();
+        if !clients.is_empty() {
+            let reason = format!("The {} logs in {login}, and would stop working.", some_of(&clients));
+            let help = "Leave this as it was until that resource logs in another way, or is deleted.";
+            findings.refuse(login.lacking_field(target), reason, help);
+        }
     }
     if !start.kafka_version.is_at_least(KAFKA_4) && target.kafka_version.is_at_least(KAFKA_4) {
         let dropped =

@@ -10,7 +10,6 @@ pub(super) mod keys;
 pub(super) mod moves;
 pub(super) mod notices;
 pub mod past;
-pub(super) mod retry;
 #[cfg(test)]
 mod tests;
 
@@ -206,7 +205,8 @@ impl Planner<'_> {
         let mut tags = ownership::wanted_tags(&cluster.tags, &cluster.header, context.owner);
         tags.extend(StateTag::HadPolicy.entry(&tags, "true").filter(|_| matches!(cluster.policy, Some(Some(_)))));
         // A new cluster has nothing to retry or to rebalance, so those annotations count as used.
-        tags.extend(cluster.header.retry.and_then(|value| StateTag::Retried.entry(&tags, &format!("{value} -"))));
+        let retry = cluster.header.retry.filter(|_| ownership::has_room_for(ownership::RETRIED, &tags));
+        tags.extend(retry.map(|value| (ownership::RETRIED.to_owned(), crate::msk::retry::record(value, None))));
         let rebalanced = cluster.handling.rebalance.map(|value| format!("{value} 0"));
         tags.extend(rebalanced.and_then(|value| StateTag::Rebalanced.entry(&tags, &value)));
         let call = Call::Create { name: cluster.name.clone(), tags, new };
@@ -322,7 +322,8 @@ impl Planner<'_> {
         } else {
             (Chain::default(), tag_steps)
         };
-        retry::step(&cluster.header, seen)?.into_iter().for_each(|step| plan.push(&mut first, step));
+        let retry = seen.retry(&cluster.header).map_or(Ok(None), |retry| retry.step())?;
+        retry.into_iter().for_each(|step| plan.push(&mut first, step));
         let (job, operations_start) = (Job::new(cluster, seen, context, &updates), plan.steps.len());
         self.arrange(start, updates, &first, plan);
         if let Some(job) = job.filter(|_| plan.refusals.is_empty()) {

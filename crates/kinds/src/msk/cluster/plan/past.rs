@@ -1,6 +1,7 @@
 //! Derives estimates, failures and current activity from a cluster's operations.
 
 use brokerkeeper_core::plan::{self, Activity, Estimate, Health};
+use brokerkeeper_core::resource::Header;
 use jiff::Timestamp;
 
 use crate::msk::cluster::model::observation::{Observation, PastOperation};
@@ -9,6 +10,7 @@ use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::model::values::KafkaVersion;
 use crate::msk::cluster::order::rules::{Operation, Transition};
 use crate::msk::cluster::order::search::differing;
+use crate::msk::retry::Retry;
 
 pub const CREATE: Estimate = Estimate::minutes(30);
 pub const DELETE: Estimate = Estimate::minutes(10);
@@ -106,6 +108,11 @@ impl Observation {
         let ends = self.operations.iter().filter(|past| !past.is_harmless()).filter_map(|past| past.record.ended);
         // AWS's times were truncated to the second, so this rounds up.
         ends.max()?.checked_add(jiff::SignedDuration::from_secs(1)).ok()
+    }
+
+    pub(crate) fn retry<'a>(&'a self, header: &'a Header) -> Option<Retry<'a>> {
+        let (found, operations) = (self.cluster.as_ref()?, self.operations.iter().map(|past| &past.record).collect());
+        Some(Retry { header, arn: &found.arn, tags: &found.tags, operations })
     }
 
     pub fn last_failure(&self) -> Option<&plan::Operation> {

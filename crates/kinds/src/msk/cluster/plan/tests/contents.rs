@@ -17,7 +17,11 @@ fn recorded(subject: Subject, entry: Entry) -> Actual {
 
 fn with_a_replicator() -> Actual {
     orders().seen(|seen| {
-        seen.clients = vec![ClusterClient { claim: Claim::new("replicator", "copy"), arn: "arn:copy".into() }]
+        seen.clients = vec![ClusterClient {
+            claim: Claim::new("replicator", "copy"),
+            login: Default::default(),
+            arn: "arn:copy".into(),
+        }]
     })
 }
 
