@@ -98,6 +98,12 @@ fn resizing_a_cluster() {
 }
 
 #[test]
+fn from_mqtt_into_kafka() {
+    follow("mqtt-to-kafka");
+    assert!(include_str!("../docs/guides/mqtt-to-kafka.md").contains(MQTT_TO_KAFKA.split_once('\n').unwrap().1));
+}
+
+#[test]
 fn a_night_on_call() {
     follow("on-call");
 }

@@ -86,3 +86,14 @@ tests:
           - exp_labels: {severity: critical, instance: "a:9883"}
             exp_annotations: {summary: "The MQTT broker at a:9883 drops messages, since a session's queue is full. Bring its consumer back, or raise sessions.queueSize."}
       - {eval_time: 30m, alertname: BrokerkeeperMqttMessagesDropped}
+  - name: a connector's task fails
+    interval: 1m
+    input_series:
+      - {series: 'brokerkeeper_cluster_health{kind="Connector",resource="default/lines",state="degraded"}', values: 0x4 1x30}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: BrokerkeeperConnectorDegraded}
+      - eval_time: 16m
+        alertname: BrokerkeeperConnectorDegraded
+        exp_alerts:
+          - exp_labels: {severity: critical, resource: default/lines}
+            exp_annotations: {summary: "Connector default/lines has failed tasks, or none. Its workers' logs say why."}

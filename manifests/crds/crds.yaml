@@ -1871,14 +1871,14 @@ spec:
               worker:
                 type: object
                 additionalProperties:
-                  type: string
+                  x-kubernetes-preserve-unknown-fields: true
                 description: >-
                   The workers' properties. Both converters are `StringConverter` by default, and
                   `offset.storage.topic` stays as it is.
               config:
                 type: object
                 additionalProperties:
-                  type: string
+                  x-kubernetes-preserve-unknown-fields: true
                 description: >-
                   The connector's properties, with `connector.class` and `tasks.max`. Required. A
                   new class replaces the connector.

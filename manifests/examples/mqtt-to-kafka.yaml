@@ -79,5 +79,8 @@ spec:
     camel.component.paho-mqtt5.qos: 1
     camel.component.paho-mqtt5.cleanStart: false
     camel.component.paho-mqtt5.sessionExpiryInterval: 604800
-    # The broker sends only so many messages before one is acknowledged, so a batch must not wait to fill.
-    camel.source.maxPollDuration: 10
+    # Without these two, a burst overflows the connector's own queue of 1,000 messages.
+    camel.component.paho-mqtt5.receiveMaximum: 1000
+    camel.component.seda.defaultBlockWhenFull: true
+    # A batch waits this many milliseconds to fill.
+    camel.source.maxPollDuration: 100

@@ -85,11 +85,11 @@ groups:
         annotations:
           summary: "Cluster {{ $labels.resource }} has a move that its throttle keeps from ending."
       - alert: BrokerkeeperHealthUnknown
-        expr: max by (resource) (brokerkeeper_cluster_health{state="unknown"}) == 1
+        expr: max by (kind, resource) (brokerkeeper_cluster_health{state="unknown"}) == 1
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "Cluster {{ $labels.resource }} has a health that cannot be read. /status has the reason."
+          summary: "{{ $labels.kind }} {{ $labels.resource }} has a health that cannot be read. /status has the reason."
       - alert: BrokerkeeperManifestsBroken
         expr: brokerkeeper_source_ok == 0
         for: 10m
@@ -105,6 +105,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: brokerkeeper is down, or has not read AWS for half an hour.
+      - alert: BrokerkeeperConnectorDegraded
+        expr: max by (resource) (brokerkeeper_cluster_health{kind="Connector",state="degraded"}) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Connector {{ $labels.resource }} has failed tasks, or none. Its workers' logs say why."
       - alert: BrokerkeeperStepIsSlow
         expr: max by (kind, resource) (brokerkeeper_busy_seconds > brokerkeeper_busy_limit_seconds)
         labels: {severity: warning}

@@ -121,7 +121,7 @@ pub enum Command {
     Advise(Files),
     /// Print the moves that a cluster waits for, as a file for kafka-reassign-partitions
     Reassignment(Files),
-    /// Print the IAM policy that a KafkaUser's rules or a Team's prefixes mean
+    /// Print the IAM policy that a KafkaUser's rules or a Team's prefixes mean, or that a Connector's role needs
     Policy(Files),
     /// Print who may use a topic or a group, or what a principal may do, from the ACLs that a cluster has
     Access(AccessArgs),

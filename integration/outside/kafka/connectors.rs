@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::ops::Range;
+use std::process::Stdio;
+use std::time::Duration;
 
 use super::{bootstrap, java, unborn};
 use crate::harness::*;
@@ -34,7 +37,7 @@ fn a_file_source_delivers_its_lines_once_through_every_change_and_a_bad_one_is_s
         assert_eq!(consumer.stdout(), written);
     };
     assert_delivers("the create");
-    let configured = first.configured("batch.size", "7");
+    let configured = first.configured("batch.size", "700");
     site.sync(&with(&configured)).succeeds();
     assert_delivers("a new configuration");
 
@@ -61,7 +64,7 @@ fn a_file_source_delivers_its_lines_once_through_every_change_and_a_bad_one_is_s
     assert_eq!(aws.parts(), [1, 1]);
 }
 
-/// The guide says how to make the plugin, whose path is in `MQTT_PLUGIN`.
+/// The guide says how to make the plugin, whose path is in `MQTT_PLUGIN`. With `ACK_EARLY` set, this test fails.
 #[test]
 #[ignore = "needs Camel's connector, and is run by hand"]
 fn by_hand_no_mqtt_message_is_lost_when_the_worker_is_killed_twice() {
@@ -75,6 +78,9 @@ fn by_hand_no_mqtt_message_is_lost_when_the_worker_is_killed_twice() {
     let mut manifests = documents(&MQTT_TO_KAFKA.replace("name: fleet", "name: orders"));
     manifests[0] = (manifests[0].clone().with("clientAuthentication.unauthenticated.enabled", true))
         .with("encryptionInfo.encryptionInTransit.clientBroker", "TLS_PLAINTEXT");
+    if std::env::var_os("ACK_EARLY").is_some() {
+        manifests[3] = manifests[3].clone().configured("camel.component.paho-mqtt5.manualAcksEnabled", "false");
+    }
     site.sync(&manifests[..]).succeeds();
 
     let consumer = consume(aws, &bootstrap(aws, ""), "positions");
@@ -85,23 +91,36 @@ fn by_hand_no_mqtt_message_is_lost_when_the_worker_is_killed_twice() {
     let password = aws.secrets_manager("GetSecretValue", secret)["SecretString"].take();
     let mut publish = aws.program(installed("bin/mosquitto_pub"));
     publish.args(["-h", host, "-u", "vehicle", "-P", password.as_str().unwrap(), "-t", "positions/1", "-q", "1", "-l"]);
-    Running::start(&mut publish, &String::from_iter((0..MESSAGES).map(|number| format!("{number}\n"))))
-        .finish()
-        .succeeds();
-    let mut kills = Vec::new();
-    for _ in 0..2 {
-        let before = arrived().len();
-        wait_until("more to arrive", || arrived().len() > before + MESSAGES / 10);
+    let mut publisher = publish.stdin(Stdio::piped()).spawn().unwrap();
+    let mut input = publisher.stdin.take().unwrap();
+    let mut send = |numbers: Range<usize>, pause| {
+        for number in numbers {
+            writeln!(input, "{number}").unwrap();
+            std::thread::sleep(pause);
+        }
+    };
+    let caught_up = |count| {
+        wait_or_tell(
+            || if arrived().len() < count { Err(format!("{count}, with {}", arrived().len())) } else { Ok(()) },
+        )
+    };
+    // Each kill comes in a steady stream, so the worker holds messages that Kafka does not have yet.
+    let (steady, mut kills) = (Duration::from_millis(1), Vec::new());
+    for start in [0, 3000] {
+        send(start..start + 1000, steady);
+        caught_up(start + 500);
+        send(start + 1000..start + 1500, steady);
         aws.control(Control::KillWorkers { connector: "positions-from-mqtt".into() });
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        send(start + 1500..start + 3000, steady);
         kills.push(arrived().len());
-        assert!(arrived().len() < MESSAGES, "the worker was killed too late to show anything");
+        assert!(arrived().len() < start + 3000, "the worker was not killed");
+        caught_up(start + 3000);
     }
-    wait_or_tell(|| {
-        Some(arrived().len())
-            .filter(|count| *count < MESSAGES)
-            .map_or(Ok(()), |count| Err(format!("more than {count}")))
-    });
+    // The rest comes in one burst, which is larger than the connector's own queue.
+    send(6000..MESSAGES, Duration::ZERO);
+    caught_up(MESSAGES);
+    drop(input);
+    assert!(publisher.wait().unwrap().success());
     eprintln!("killed at {kills:?}; {} records for {MESSAGES} messages", consumer.stdout().lines().count());
     assert_eq!(arrived(), BTreeSet::from_iter(0..MESSAGES));
 }

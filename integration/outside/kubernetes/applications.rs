@@ -1,4 +1,4 @@
-//! Topics, users and replicators as custom resources.
+//! Topics, users, connectors and replicators as custom resources.
 
 use super::Kubernetes;
 use super::brokers::secret_text;
@@ -47,6 +47,29 @@ fn an_application_gets_its_topic_and_a_secret_with_its_login() {
     assert!(aws.items("secret").is_empty() && aws.items("replicator").is_empty());
     assert!(aws.contents().acls().iter().all(|acl| acl.starts_with(PLACEHOLDER)));
     assert_eq!(aws.contents().replicas("events").len(), 3);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_tenants_connector_is_created_replaced_and_deleted() {
+    let roles = json!({"roleARNs": [CONNECTOR_ROLE]});
+    let (kubernetes, _operator) = having(&[with_logins(), team("other").with("limits.connectors", roles)]);
+    let (aws, it) = (&kubernetes.aws, "connector/other-lines -n other");
+    aws.upload(PLUGIN, "PK one");
+    let mut own = connector("other-lines").in_namespace("other").with("clusterRef.from.namespace", "default");
+    own.0["spec"]["config"] = json!({"connector.class": "a.Source", "tasks.max": 1, "topic": "other.lines", "a": true});
+    kubernetes.apply(&own);
+    kubernetes.wait_until_ready(it);
+    let (first, edited) = (aws.connector().id, own.with("description", "new"));
+    kubernetes.apply(&edited);
+    kubernetes.wait_for_message(it, "approved-plan=");
+    let token = regex_lite::Regex::new("plan(-[0-9a-f]{12})+").unwrap();
+    kubernetes.apply(&edited.annotated(APPROVED, token.find(&kubernetes.get(it).to_string()).unwrap().as_str()));
+    let arn = || kubernetes.get(it)["status"]["ackResourceMetadata"]["arn"].take();
+    kubernetes.wait_for("the new connector", || arn().as_str().is_some_and(|arn| arn != first));
+    kubernetes.wait_until_ready(it);
+    kubernetes.kubectl(&format!("delete {it}"));
+    assert_eq!((aws.items("connector"), aws.parts()), (vec![], [0, 0]));
 }
 
 /// With the operator running, and these ready.

@@ -133,6 +133,7 @@ fn healthy(entry: &Entry, report: &Report) -> Option<Value> {
         return written_condition(entry, HEALTHY).filter(|_| report.awaits_health);
     };
     let (status, reason, message) = match health.state {
+        HealthState::Ok if health.brokers.is_empty() => ("True", "Ok", "No fault was found.".to_owned()),
         HealthState::Ok => ("True", "Ok", "Every broker is up, in sync and within AWS's thresholds.".to_owned()),
         HealthState::Degraded => ("False", "Degraded", health.reasons.join(" ")),
         HealthState::Unknown => ("Unknown", "Unknown", health.reasons.join(" ")),

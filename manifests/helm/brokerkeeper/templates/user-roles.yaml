@@ -14,8 +14,7 @@ rules:
     verbs: [get, list, watch]
 {{- if .Values.selfService }}
 ---
-# The other kinds are left out, since no Team limits what they can do. On a cluster with no Team, that goes for
-# a Connector too, which runs any code under any role.
+# The other kinds are left out, since no Team limits what they can do.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -24,6 +23,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [brokerkeeper.dev]
-    resources: [kafkausers, mqttbrokers, topics]
+    resources: [connectors, kafkausers, mqttbrokers, topics]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}

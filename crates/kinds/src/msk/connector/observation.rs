@@ -120,6 +120,7 @@ impl Tasks {
             (_, Some(failed), _) if self.have_failed() => {
                 (HealthState::Degraded, format!("It has {}.", count(failed as usize, "failed task")))
             }
+            ("PAUSED", ..) => (HealthState::Ok, "It is paused.".to_owned()),
             ("RUNNING", _, Some(0.0)) => (HealthState::Degraded, "It runs no task.".to_owned()),
             ("RUNNING", Some(_), Some(_)) => return HealthReport { state: HealthState::Ok, ..HealthReport::default() },
             ("RUNNING", ..) => (HealthState::Unknown, "CloudWatch has no recent count of its tasks.".to_owned()),

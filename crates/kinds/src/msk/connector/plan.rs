@@ -12,6 +12,7 @@ use brokerkeeper_core::text::joined;
 
 use super::calls::Call;
 use super::observation::{Observation, Observed, Outcome};
+use super::parts::Mark;
 use super::planner::{Planner, delete_part, own_parts};
 use super::properties::{CLASS, OFFSETS_TOPIC};
 use super::replacement::DELETE;
@@ -43,10 +44,12 @@ pub fn plan(wanted: &Connector, seen: &Observation, context: &Context) -> Plan {
     if found.is_none() && context.goal != Goal::Present {
         return plan.after(|plan| {
             check_is_not_renamed(wanted, seen, context)?;
-            // Another owner may be about to create a connector of this name from its own parts.
-            let is_ours = |owner: &String| owner == context.owner;
+            // Another owner or team may be about to create a connector of this name from these parts.
+            let is_ours = |mark: &Mark| {
+                mark.owner == context.owner && mark.resource.split('/').next() == Some(&header.id.namespace)
+            };
             let mut left = own_parts(&wanted.name, seen).filter_map(|part| part.mark.as_ref());
-            if left.any(|mark| is_ours(&mark.owner)) && ownership::may_delete(plan, None, header, context)? {
+            if left.any(is_ours) && ownership::may_delete(plan, None, header, context)? {
                 plan.steps.extend(own_parts(&wanted.name, seen).map(delete_part));
             }
             Ok(())

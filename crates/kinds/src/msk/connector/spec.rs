@@ -40,8 +40,10 @@ spec_types! {
         /// Required.
         pub capacity: Option<CapacitySpec>,
         /// The workers' properties. Both converters are `StringConverter` by default, and `offset.storage.topic` stays as it is.
+        #[schemars(extend("additionalProperties" = {"x-kubernetes-preserve-unknown-fields": true}))]
         pub worker: Option<BTreeMap<String, String>>,
         /// The connector's properties, with `connector.class` and `tasks.max`. Required. A new class replaces the connector.
+        #[schemars(extend("additionalProperties" = {"x-kubernetes-preserve-unknown-fields": true}))]
         pub config: Option<BTreeMap<String, String>>,
         /// The topics that it reads or writes, if `config` does not show them. A trailing `*` stands for any rest.
         pub topics: Option<Vec<String>>,
