@@ -29,6 +29,16 @@ fn a_rollback_fails_with_the_reason_and_only_an_edit_or_a_retry_sends_it_again()
 }
 
 #[test]
+fn a_new_plugin_goes_ahead_of_a_configuration_that_has_failed_and_earns_it_another_try() {
+    let (aws, edited) = (Aws::running(&[connector("lines")]), connector("lines").configured("batch.size", "5"));
+    aws.inject(Fault::new("UpdateConnector", Effect::FailOperation { message: "Unknown property".into() }));
+    aws.sync(&beside_orders(edited.clone())).exits(1);
+    aws.upload(PLUGIN, "PK two");
+    aws.sync(&beside_orders(edited)).succeeds();
+    assert_eq!(aws.calls("UpdateConnector").len(), 3);
+}
+
+#[test]
 fn a_plugin_that_is_rolled_back_holds_the_configuration_that_came_with_it() {
     let aws = Aws::running(&[connector("lines")]);
     aws.upload(PLUGIN, "PK two");

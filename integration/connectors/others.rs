@@ -43,9 +43,8 @@ fn a_password_that_aws_has_is_kept_through_an_update_and_shown_nowhere() {
         let edited = [cluster.clone(), imported.clone().configured("batch.size", size)];
         aws.run("plan -o json", &edited).says("database.password").never_says(PASSWORD);
         aws.run("sync --log-level debug", &edited).exits(code).never_says(PASSWORD);
-        ["status -o json", "history -o json"]
-            .iter()
-            .for_each(|read| drop(aws.run(read, &edited).succeeds().never_says(PASSWORD)));
+        aws.run("status -o json", &edited).exits(code).never_says(PASSWORD);
+        aws.run("history -o json", &edited).says("batch.size").never_says(PASSWORD);
     }
     assert_eq!(aws.connector().details["connectorConfiguration"]["database.password"], PASSWORD);
     aws.run("validate", &imported.configured("database.password", PASSWORD))
@@ -61,9 +60,13 @@ fn an_adopted_connector_keeps_the_offsets_topic_of_its_arn_through_a_crash_in_it
     let offsets = aws.connector().details["offsetsTopic"].clone();
     assert!(offsets.as_str().unwrap().starts_with("__amazon_msk_connect_offsets_lines_"));
     let ours = [with_logins(), connector("lines").annotated("services.k8s.aws/adoption-policy", "adopt-or-create")];
-    let ours = aws.approve_last(ours);
+    aws.run("plan", &ours).says("its position is left behind").says(&format!("topic: {}", offsets.as_str().unwrap()));
+    let ours = aws.approve_last(ours.map(|one| match one.0["kind"] == "Connector" {
+        true => one.with("worker", json!({"offset.storage.topic": offsets})),
+        false => one,
+    }));
     aws.inject(Fault::new("CreateConnector", Effect::Deny));
-    aws.sync(&ours).exits(1);
+    aws.sync(&ours).exits(1).says("No connector exists");
     assert_eq!(aws.items("connector"), []);
     aws.sync(&ours).succeeds();
     assert_eq!(aws.connector().details["offsetsTopic"], offsets);

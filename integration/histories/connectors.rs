@@ -20,7 +20,6 @@ use super::stage::{Broken, OWNER, require};
 use crate::harness::*;
 
 const LONG_ENOUGH: Duration = Duration::from_hours(6);
-/// The first manifest names this topic, and no later one does.
 const OFFSETS: &str = "the-position";
 const BAD: (&str, &str) = ("mode", "bad");
 
@@ -41,7 +40,7 @@ impl Desired {
     fn manifest(&self) -> Manifest {
         let manifest = connector("lines").configured("batch.size", &self.batch.to_string());
         (manifest.configured(BAD.0, if self.is_bad { BAD.1 } else { "good" }))
-            .with("worker", json!({"producer.linger.ms": self.linger}))
+            .with("worker", json!({"producer.linger.ms": self.linger, "offset.storage.topic": OFFSETS}))
             .with("capacity.workers", 1 + self.workers % 3)
             .with("description", format!("number {}", self.description))
             .with("state", if self.is_paused { "paused" } else { "running" })
@@ -149,8 +148,7 @@ async fn live(site: &Arc<Site>, mut rng: Rng) -> Result<(), Broken> {
     let (account, mut desired) = (&site.account, Desired::default());
     let fault_rate = std::mem::take(&mut lock(&account.state).fault_rate);
     site.upload("PK".to_owned()).await;
-    let first = desired.manifest().with("worker", json!({"offset.storage.topic": OFFSETS}));
-    (&mut site.start("sync", &[with_logins(), first].text(), false).task).await.unwrap();
+    (&mut site.start("sync", &desired.text(), false).task).await.unwrap();
     let (property, value) = (BAD.0.to_owned(), BAD.1.to_owned());
     account.simulator.control(Control::BreakConnectors { property, value, message: "Bad.".into() }).unwrap();
     lock(&account.state).fault_rate = fault_rate;

@@ -82,5 +82,8 @@ spec:
     # Without these two, a burst overflows the connector's own queue of 1,000 messages.
     camel.component.paho-mqtt5.receiveMaximum: 1000
     camel.component.seda.defaultBlockWhenFull: true
+    # Without these two, a task that starts with messages waiting for it hangs.
+    camel.routecontroller.enabled: true
+    camel.routecontroller.includeRoutes: "paho-mqtt5:*"
     # A batch waits this many milliseconds to fill.
     camel.source.maxPollDuration: 100

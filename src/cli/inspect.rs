@@ -113,8 +113,10 @@ pub async fn history(subjects: &Subjects, options: &Options) -> Result<Exit, Fai
     } else {
         let operations: Vec<_> =
             all.flat_map(|(report, history)| history.iter().map(move |past| (report, past))).collect();
-        let total =
-            format!("{}. AWS keeps them for provisioned clusters only.\n", count(operations.len(), "operation"));
+        let total = format!(
+            "{}. AWS keeps them for provisioned clusters and connectors.\n",
+            count(operations.len(), "operation")
+        );
         print(&(history_table(operations) + &remarks(&outcome, |_| Vec::new()) + &total))?;
     }
     Ok(exit_of(&outcome.reports))

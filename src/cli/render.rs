@@ -133,7 +133,7 @@ pub fn operations(report: &Report) -> Vec<String> {
 }
 
 pub fn place_of_create(report: &Report) -> Option<Location> {
-    let region = report.region.clone().filter(|_| report.plan.creates())?;
+    let region = report.region.clone().filter(|_| report.plan.creates() && !report.plan.replaces())?;
     Some(Location { region, account: report.account.clone(), arn: None })
 }
 
@@ -162,7 +162,7 @@ pub fn summary(reports: &[Report]) -> String {
     }
     let states = joined(tally(reports).iter().map(|(state, number)| format!("{number} {}", state.label())));
     let degraded = Some(reports.iter().filter(|report| report.is_degraded()).count()).filter(|number| *number > 0);
-    let degraded = degraded.map(|number| format!(" Degraded: {}.", count(number, "cluster"))).unwrap_or_default();
+    let degraded = degraded.map(|number| format!(" Degraded: {}.", count(number, "resource"))).unwrap_or_default();
     format!("{}: {states}.{degraded}", count(reports.len(), "resource"))
 }
 

@@ -1,7 +1,8 @@
 //! Connectors as real Kafka Connect workers, on real brokers.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::ops::Range;
 use std::process::Stdio;
 use std::time::Duration;
@@ -64,7 +65,17 @@ fn a_file_source_delivers_its_lines_once_through_every_change_and_a_bad_one_is_s
     assert_eq!(aws.parts(), [1, 1]);
 }
 
-/// The guide says how to make the plugin, whose path is in `MQTT_PLUGIN`. With `ACK_EARLY` set, this test fails.
+/// Takes over a session and acknowledges nothing, which makes its client connect again.
+fn interrupt(host: &str, client_id: &str, user: &str, password: &str) {
+    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    let body = [text("MQTT"), vec![4, 0b1100_0000, 0, 60], text(client_id), text(user), text(password)].concat();
+    let (mut stream, mut reply) = (TcpStream::connect((host, 1883)).unwrap(), [0; 4]);
+    stream.write_all(&[vec![0x10, body.len() as u8], body].concat()).unwrap();
+    stream.read_exact(&mut reply).unwrap();
+    assert_eq!(reply, [0x20, 2, 1, 0], "the session is not there");
+}
+
+/// The guide says how to make the plugin, whose path is in `MQTT_PLUGIN`. `MQTT_CONFIG` may have `NAME=VALUE` pairs to try.
 #[test]
 #[ignore = "needs Camel's connector, and is run by hand"]
 fn by_hand_no_mqtt_message_is_lost_when_the_worker_is_killed_twice() {
@@ -78,8 +89,9 @@ fn by_hand_no_mqtt_message_is_lost_when_the_worker_is_killed_twice() {
     let mut manifests = documents(&MQTT_TO_KAFKA.replace("name: fleet", "name: orders"));
     manifests[0] = (manifests[0].clone().with("clientAuthentication.unauthenticated.enabled", true))
         .with("encryptionInfo.encryptionInTransit.clientBroker", "TLS_PLAINTEXT");
-    if std::env::var_os("ACK_EARLY").is_some() {
-        manifests[3] = manifests[3].clone().configured("camel.component.paho-mqtt5.manualAcksEnabled", "false");
+    let changes = std::env::var("MQTT_CONFIG").unwrap_or_default();
+    for (name, value) in changes.split_whitespace().filter_map(|change| change.split_once('=')) {
+        manifests[3] = manifests[3].clone().configured(name, value);
     }
     site.sync(&manifests[..]).succeeds();
 
@@ -87,10 +99,12 @@ fn by_hand_no_mqtt_message_is_lost_when_the_worker_is_killed_twice() {
     let arrived = || BTreeSet::from_iter(consumer.stdout().lines().filter_map(|line| line.parse::<usize>().ok()));
     let url = aws.run("status -o json", &manifests[..]).reports()[2]["endpoints"]["private"].take();
     let host = url.as_str().unwrap().split(['/', ':']).nth(3).unwrap();
-    let secret = json!({"SecretId": "brokerkeeper/default/default/vehicles/users/vehicle"});
-    let password = aws.secrets_manager("GetSecretValue", secret)["SecretString"].take();
+    let [password, of_connector] = ["vehicle", "kafka"].map(|user| {
+        let secret = json!({"SecretId": format!("brokerkeeper/default/default/vehicles/users/{user}")});
+        aws.secrets_manager("GetSecretValue", secret)["SecretString"].as_str().unwrap().to_owned()
+    });
     let mut publish = aws.program(installed("bin/mosquitto_pub"));
-    publish.args(["-h", host, "-u", "vehicle", "-P", password.as_str().unwrap(), "-t", "positions/1", "-q", "1", "-l"]);
+    publish.args(["-h", host, "-u", "vehicle", "-P", &password, "-t", "positions/1", "-q", "1", "-l"]);
     let mut publisher = publish.stdin(Stdio::piped()).spawn().unwrap();
     let mut input = publisher.stdin.take().unwrap();
     let mut send = |numbers: Range<usize>, pause| {
@@ -99,28 +113,62 @@ fn by_hand_no_mqtt_message_is_lost_when_the_worker_is_killed_twice() {
             std::thread::sleep(pause);
         }
     };
-    let caught_up = |count| {
-        wait_or_tell(
-            || if arrived().len() < count { Err(format!("{count}, with {}", arrived().len())) } else { Ok(()) },
-        )
-    };
+    let caught_up_to = |number| wait_or_tell(|| arrived().contains(&number).then_some(()).ok_or(format!("{number}")));
     // Each kill comes in a steady stream, so the worker holds messages that Kafka does not have yet.
     let (steady, mut kills) = (Duration::from_millis(1), Vec::new());
     for start in [0, 3000] {
         send(start..start + 1000, steady);
-        caught_up(start + 500);
+        caught_up_to(start + 500);
         send(start + 1000..start + 1500, steady);
         aws.control(Control::KillWorkers { connector: "positions-from-mqtt".into() });
         send(start + 1500..start + 3000, steady);
         kills.push(arrived().len());
         assert!(arrived().len() < start + 3000, "the worker was not killed");
-        caught_up(start + 3000);
+        caught_up_to(start + 2999);
     }
     // The rest comes in one burst, which is larger than the connector's own queue.
     send(6000..MESSAGES, Duration::ZERO);
-    caught_up(MESSAGES);
+    caught_up_to(MESSAGES - 1);
+    // A task that starts misses its first messages. The broker keeps those for the next time that it connects.
+    let late = MESSAGES - arrived().len();
+    let missing = || {
+        Vec::from_iter((0..=MESSAGES).filter({
+            let all = arrived();
+            move |n| !all.contains(n)
+        }))
+    };
+    eprintln!("DEBUG {kills:?} {:?}", missing());
+    interrupt(host, "kafka", "kafka", &of_connector);
+    send(MESSAGES..MESSAGES + 1, Duration::from_secs(15));
+    eprintln!("DEBUG {:?}", missing());
+    let out = aws
+        .program(installed("bin/mosquitto_sub"))
+        .args([
+            "-h",
+            host,
+            "-u",
+            "kafka",
+            "-P",
+            &of_connector,
+            "-t",
+            "positions/#",
+            "-q",
+            "1",
+            "-i",
+            "kafka",
+            "-c",
+            "-W",
+            "3",
+        ])
+        .output()
+        .unwrap();
+    eprintln!("DEBUG {out:?}");
+    wait_or_tell(|| if arrived().len() < MESSAGES { Err(format!("all, with {}", arrived().len())) } else { Ok(()) });
     drop(input);
     assert!(publisher.wait().unwrap().success());
-    eprintln!("killed at {kills:?}; {} records for {MESSAGES} messages", consumer.stdout().lines().count());
+    eprintln!(
+        "killed at {kills:?}; {late} late; {} records for {MESSAGES} messages",
+        consumer.stdout().lines().count()
+    );
     assert_eq!(arrived(), BTreeSet::from_iter(0..MESSAGES));
 }

@@ -101,7 +101,7 @@ impl Cluster {
             "StorageUsed" => all().map(|one| one.size as f64).sum(),
             DISK => {
                 let volume = Details(&self.details).at("/brokerNodeGroupInfo/storageInfo/ebsStorageInfo/volumeSize");
-                let bytes: f64 = held().map(|one| one.size as f64).sum();
+                let bytes = held().map(|one| one.size).sum::<u64>() as f64;
                 (bytes / (volume.as_f64().unwrap_or(1000.0) * f64::from(1 << 30)) * 100.0).min(FULLEST_BY_ITSELF)
             }
             _ => 0.0,

@@ -96,7 +96,9 @@ fn after_failures(step: &Step, context: &Context) -> Option<Hold> {
         return Some(Hold::Failed(failure.clone()));
     }
     let has_failed = context.failures.iter().any(|failure| failure.cause == FailureCause::Operation);
-    (has_failed && step.impact.needs_window() && context.goal == Goal::Present).then_some(Hold::AfterFailure)
+    // What fails for good is rolled back whole, and another such step may be its remedy.
+    let is_at_risk = step.impact.needs_window() && !step.delivery.fails_for_good;
+    (has_failed && is_at_risk && context.goal == Goal::Present).then_some(Hold::AfterFailure)
 }
 
 /// Holds a delete until its users are deleted, and while something that it refers to is unable to follow it.

@@ -68,6 +68,13 @@ impl Failures {
         self.left_as = found;
     }
 
+    /// Drops the failed operations that the planner no longer counts, now that another operation has succeeded.
+    pub fn forget_superseded(&mut self, plan: &Plan) {
+        let is_cleared = |step: &&Step| step.delivery.fails_for_good && step.earlier_failure.is_none();
+        let cleared = Vec::from_iter(plan.steps.iter().filter(is_cleared).map(|step| step.key));
+        self.all.retain(|failure| failure.cause != FailureCause::Operation || !cleared.contains(&failure.key));
+    }
+
     /// Returns the first failure that holds a step of the plan.
     pub fn that_holds<'a>(&'a self, plan: &'a Plan) -> Option<&'a Failure> {
         plan.holds().find_map(|hold| match hold {

@@ -174,6 +174,9 @@ impl LastWrite {
                 None
             }
         };
+        if finished.as_ref().is_some_and(|step| step.delivery.fails_for_good) {
+            self.failures.forget_superseded(plan);
+        }
         for contested in plan.steps.iter().filter_map(|step| self.contest.judge(step, now)) {
             self.failures.add(contested, &plan.facts);
         }

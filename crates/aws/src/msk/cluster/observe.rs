@@ -99,11 +99,11 @@ impl ManagedKind for Cluster {
         import::clusters(importer)
     }
 
-    /// A serverless cluster has no size, and no operations.
     async fn progress(&self, aws: &Aws, operation: &str) -> Result<Progress, CallError> {
         Ok(operations::progress(aws, operation).await?)
     }
 
+    /// A serverless cluster has no size, and no operations.
     async fn history(&self, aws: &Aws, facts: &Facts) -> Result<Vec<Operation>, CallError> {
         let Some(arn) = facts.arn.as_ref().filter(|_| facts.size.is_some()) else { return Ok(Vec::new()) };
         Ok(operations::history(aws, arn).await?)

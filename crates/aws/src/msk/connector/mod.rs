@@ -14,6 +14,7 @@ use brokerkeeper_core::resource::{Claim, Goal, Peers, Resource};
 use brokerkeeper_engine::driver::{Existing, HealthCheck, Look, Progress, Search};
 use brokerkeeper_kinds::msk::cluster::ClusterClient;
 use brokerkeeper_kinds::msk::connector::observation::{Observation, Outcome};
+use brokerkeeper_kinds::msk::connector::properties::OFFSETS_TOPIC;
 use brokerkeeper_kinds::msk::connector::settings::leads_to;
 use brokerkeeper_kinds::msk::connector::{Connector, KIND, iam, plan};
 use brokerkeeper_kinds::msk::optional_read::OptionalRead;
@@ -43,8 +44,13 @@ impl ManagedKind for Connector {
             seen.others.retain(|other| other.name != self.name);
         }
         seen.parts = reads::parts(aws, look.since).await?;
-        if goal == Goal::Present || seen.connector.is_some() {
-            seen.worker = reads::worker_properties(aws, seen.worker_revision(&self.name)).await?;
+        if let Some(found) = &seen.connector {
+            seen.worker = reads::worker_properties(aws, found.workers.worker.clone()).await?;
+        } else if goal == Goal::Present {
+            for revision in Vec::from_iter(seen.workers_for(&self.name)) {
+                let properties = reads::worker_properties(aws, Some(revision)).await?;
+                seen.left_offsets.extend(properties.and_then(|all| all.get(OFFSETS_TOPIC).cloned()));
+            }
         }
         if goal == Goal::Present {
             observe_referents(self, aws, look, &mut seen).await?;

@@ -22,7 +22,8 @@ pub fn policy(connector: &Connector, cluster: &str, owner: &str, peers: &Peers) 
     if let Some(link) = &declared.mqtt {
         config = link.resolve(&connector.header, peers)?.fill_in(&config, &BrokerLogin::default(), owner);
     }
-    let carried = Vec::from_iter(connector.carried_topics().into_iter().map(|(_, topic)| topic));
+    let mut carried = Vec::from_iter(connector.carried_topics().into_iter().map(|(_, topic)| topic));
+    carried.extend(topics::of_schemas(&config).filter(|_| declared.topics.is_none()));
     if carried.is_empty() && declared.topics.is_none() {
         return Err(Refusal::invalid("spec.topics", "spec.config does not show its topics.", "List them here."));
     }

@@ -145,8 +145,10 @@ pub struct Observation<'a> {
     pub parts: Arc<Vec<Part>>,
     /// Other connectors run the parts with these ARNs.
     pub shared_parts: BTreeSet<String>,
-    /// These are the properties in [`Self::worker_revision`].
+    /// These are the properties of the connector's worker configuration.
     pub worker: Option<Properties>,
+    /// While no connector exists, the worker configurations that were made for it name these offsets topics.
+    pub left_offsets: BTreeSet<String>,
     /// This is the plugin's file, or `None` if S3 has no such file.
     pub object: OptionalRead<Option<Object>>,
     /// AWS gives these reasons for the plugins that it could not make, by their ARNs.
@@ -165,13 +167,14 @@ pub struct Observation<'a> {
 impl<'a> Observation<'a> {
     pub fn on(host: Host<'a>) -> Self {
         let (connector, others, parts, shared_parts, worker, object, plugin_failures) = Default::default();
-        let (endpoints, record, broker, operations, network, tasks) = Default::default();
+        let (endpoints, record, broker, operations, network, tasks, left_offsets) = Default::default();
         Self {
             connector,
             others,
             parts,
             shared_parts,
             worker,
+            left_offsets,
             object,
             plugin_failures,
             host,
@@ -188,18 +191,13 @@ impl<'a> Observation<'a> {
         self.parts.iter().find(|part| part.arn == arn)
     }
 
-    /// Returns the worker configuration that says where the position is.
-    ///
-    /// In the middle of a replacement no connector exists, and that is the one which was made for its successor.
-    pub fn worker_revision(&self, connector: &str) -> Option<Revision> {
+    /// Returns the worker configurations that were made for a connector of this name, and can be read.
+    pub fn workers_for<'b>(&'b self, connector: &'b str) -> impl Iterator<Item = Revision> {
         let ours = self.parts.iter().filter(|part| part.sort == Sort::Worker && part.is_for(connector));
-        match &self.connector {
-            Some(found) => found.workers.worker.clone(),
-            None => ours.filter(|part| part.state == "ACTIVE").max_by_key(|part| part.created).map(Part::revision),
-        }
+        ours.filter(|part| part.state == "ACTIVE").map(Part::revision)
     }
 
-    /// Returns the properties that the workers run with, or last ran with.
+    /// Returns the properties that the workers run with.
     pub fn current_worker(&self) -> Properties {
         let stored = self.worker.clone().unwrap_or_default();
         self.connector.iter().fold(stored, |stored, found| found.effective(stored))

@@ -19,7 +19,7 @@ use super::replacement::DELETE;
 use super::resource::Connector;
 use super::settings::leads_to;
 use super::target::Target;
-use super::{team_rules, topics};
+use super::{team_rules, topics, updates};
 use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
 use crate::msk::tags;
 use crate::msk::team::tenancy::Teams;
@@ -60,7 +60,13 @@ pub fn plan(wanted: &Connector, seen: &Observation, context: &Context) -> Plan {
             check_is_not_renamed(wanted, seen, context)?;
             bring_about(wanted, seen, context, plan)
         }
-        Task::Update(_) => bring_about(wanted, seen, context, plan),
+        Task::Update(found) => {
+            let result = bring_about(wanted, seen, context, plan);
+            plan.refusals.extend(result.err());
+            pause_before_refusing(wanted, found, context, plan);
+            updates::number_operations(&mut plan.steps, &seen.operations);
+            Ok(())
+        }
         Task::Delete(found) => {
             plan.steps.extend((found.state != "DELETING").then(|| delete(found, seen)));
             plan.steps.extend(own_parts(&wanted.name, seen).map(delete_part));
@@ -110,6 +116,16 @@ fn delete(found: &Observed, seen: &Observation) -> Step {
     let call = Call::Delete { arn: found.arn.clone(), version: found.version.clone() };
     let cost = Cost::between(found.workers.capacity.unwrap_or_default().billed(), []);
     step.with(Effect { of: vec![position], ..STOPS_FOR_GOOD }).taking(DELETE).costing(cost).sending(Some(call))
+}
+
+/// Stops a connector that is to be paused, whatever else is wrong with its manifest.
+fn pause_before_refusing(wanted: &Connector, found: &Observed, context: &Context, plan: &mut Plan) {
+    let is_ours = ownership::is_ours(&found.tags, &wanted.header, context.owner) && !wanted.header.read_only;
+    if !plan.refusals.is_empty() && is_ours && wanted.declared.is_paused == Some(true) && found.state == "RUNNING" {
+        let mut step = updates::pause(wanted, &found.arn).sending(Some(Call::Pause { arn: found.arn.clone() }));
+        step.delivery.fails_for_good = true;
+        plan.put_off_refusals("it is paused", vec![step]);
+    }
 }
 
 /// Plans for a connector that is to exist.

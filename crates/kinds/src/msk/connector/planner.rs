@@ -19,7 +19,10 @@ const COPY_PLUGIN: Estimate = Estimate::minutes(1);
 pub const STARTS_OVER: Effect =
     Effect::new("loses-position", "its position is left behind, so it may skip records or deliver them again");
 const CHANGES_FORMAT: Effect =
-    Effect::new("changes-format", "records get the default format, since the manifest names no converter");
+    Effect::new("changes-format", "records get another format, which their readers must know");
+/// Kafka Connect or Debezium look for the position under the values of these properties.
+const POSITION_KEYS: [&str; 4] =
+    ["offsets.storage.topic", "consumer.override.group.id", "topic.prefix", "database.server.name"];
 
 pub struct Planner<'a> {
     pub wanted: &'a Connector,
@@ -108,7 +111,17 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Returns the copy of a file that has been removed from S3 in the middle of a replacement.
+    fn copy_left_of(&self, file: &File) -> Option<&'a Part> {
+        let is_gone = self.seen.connector.is_none() && matches!(self.seen.object.value(), Some(None));
+        let copies = self.seen.parts.iter().filter(|part| is_gone && part.is_for(&self.wanted.name));
+        copies.filter(|part| part.is_from(file) && part.state == "ACTIVE").max_by_key(|part| part.created)
+    }
+
     fn copy_of(&mut self, file: &File, chain: &mut Chain) -> Result<Needed, Refusal> {
+        if let Some(copy) = self.copy_left_of(file) {
+            return Ok(Needed::existing(copy));
+        }
         let object = match &self.seen.object {
             OptionalRead::Made(object) => object.as_ref().as_ref().ok_or_else(|| {
                 Refusal::invalid("spec.plugin", format!("{file} does not exist."), "Check the path, or upload it.")
@@ -151,8 +164,18 @@ impl<'a> Planner<'a> {
         }
         let changes =
             vec![Change::setting("name", &*name), Change::setting(OFFSETS_TOPIC, properties.value(OFFSETS_TOPIC))];
+        let left = &self.seen.left_offsets;
+        let starts_over = !left.is_empty() && !left.contains(properties.value(OFFSETS_TOPIC));
         let call = Call::CreateWorker { name: name.clone(), mark: self.mark(), properties };
-        self.make(name, ("Store a worker configuration", "CreateWorkerConfiguration"), changes, call, chain)
+        let needed =
+            self.make(name, ("Store a worker configuration", "CreateWorkerConfiguration"), changes, call, chain);
+        // Once this part exists, nothing shows that the connector had another offsets topic, so this step asks.
+        if let Some(step) = self.plan.steps.pop_if(|_| starts_over) {
+            self.plan
+                .steps
+                .push(step.with(Effect { of: left.iter().cloned().collect(), ..STARTS_OVER }).needing_consent());
+        }
+        needed
     }
 
     fn named(&self, sort: Sort, name: &str) -> Option<&'a Part> {
@@ -190,17 +213,23 @@ impl<'a> Planner<'a> {
     }
 
     /// Makes a step that changes the workers' properties wait for a yes, if it does harm that the edit does not spell out.
-    pub fn with_worker_effects(&self, mut step: Step) -> Step {
+    pub fn with_worker_effects(&mut self, mut step: Step) -> Step {
         let current = self.seen.current_worker();
         let differs = |name: &str| current.value(name) != self.target.worker.value(name);
         let is_left_out = |name: &str| self.wanted.declared.worker.as_ref().is_none_or(|all| !all.contains_key(name));
         if differs(OFFSETS_TOPIC) {
             step = step.with(STARTS_OVER).needing_consent();
+            let topic = current.value(OFFSETS_TOPIC);
+            self.plan.notices.push(format!("To keep its position, write {OFFSETS_TOPIC}: {topic} under spec.worker."));
         }
-        if CONVERTERS.iter().any(|name| differs(name) && is_left_out(name)) {
-            step = step.with(CHANGES_FORMAT).needing_consent();
-        }
+        step.gating.needs_consent |= CONVERTERS.iter().any(|name| differs(name) && is_left_out(name));
+        step.effects.extend(CONVERTERS.into_iter().any(differs).then_some(CHANGES_FORMAT));
         step
+    }
+
+    /// Returns whether the new configuration looks for its position somewhere else.
+    pub fn moves_position(&self, found: &Observed) -> bool {
+        POSITION_KEYS.iter().any(|name| found.config.value(name) != self.target.config.value(name))
     }
 
     pub fn wait_until_applied(&self, id: &ResourceId) -> Option<Hold> {

@@ -32,9 +32,10 @@ const SECRET_NAMES: [&str; 17] = [
     "keyfile",
 ];
 /// A name that ends in one of these only says where a secret is, or how it is used.
-const HARMLESS_ENDINGS: [&str; 24] = [
+const HARMLESS_ENDINGS: [&str; 28] = [
     "class", "provider", "url", "uri", "endpoint", "name", "arn", "id", "region", "type", "source", "mode", "path",
     "location", "ms", "seconds", "field", "fields", "property", "method", "scope", "version", "size", "count",
+    "tokens", "interval", "timeout", "ttl",
 ];
 
 /// The values may be secrets, so `Debug` prints none of them.
@@ -60,20 +61,31 @@ pub fn names_a_secret(name: &str) -> bool {
 /// Returns the passwords inside a longer value, such as a URL, a JDBC string or a JAAS line.
 fn passwords_inside(value: &str) -> impl Iterator<Item = &str> {
     let in_urls = value.split("://").skip(1).filter_map(|rest| {
-        let (user_info, _) = rest.split(['/', ' ']).next()?.rsplit_once('@')?;
-        Some(user_info.split_once(':')?.1).filter(|_| !user_info.starts_with("${"))
+        let (user_info, _) = rest.split(['?', ' ', ',', ';']).next()?.rsplit_once('@')?;
+        let (user, password) = user_info.split_once(':')?;
+        // A password may have a slash in it, but one after a port begins a path.
+        let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+        Some(password).filter(|_| !user.starts_with("${") && !user.contains('/') && !is_port)
     });
-    let assigned = value.match_indices('=').filter_map(|(at, _)| {
-        let name = value[..at].trim_end().rsplit(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c)).next()?;
+    let of_oracle =
+        value.strip_prefix("jdbc:oracle:").and_then(|rest| Some(rest.split_once('@')?.0.split_once('/')?.1));
+    let assigned = value.match_indices(['=', ':']).filter_map(|(at, sign)| {
+        let before = value[..at].trim_end().trim_end_matches(['"', '\'']);
+        let start = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "._-".contains(c));
+        // A colon also divides the parts of a URL, an ARN or a reference, which are no names.
+        let is_name = sign == "=" || !start.ends_with(['/', '@', ':', '{']);
         let rest = value[at + 1..].trim_start().trim_start_matches(['"', '\'']);
-        rest.split(['"', '\'', '&', ';', ' ', ',']).next().filter(|_| names_a_secret(name))
+        let secret = rest.split(['"', '\'', '&', ';', ' ', ',']).next();
+        secret.filter(|_| is_name && names_a_secret(&before[start.len()..]))
     });
-    let of_bearers = value.split("Bearer ").skip(1).filter_map(|rest| rest.split([' ', ',', '"']).next());
-    in_urls.chain(assigned).chain(of_bearers).filter(|password| is_literal(password))
+    let after_schemes = ["Bearer ", "Basic "].into_iter().flat_map(|scheme| value.split(scheme).skip(1));
+    let after_schemes = after_schemes.filter_map(|rest| rest.split([' ', ',', '"']).next());
+    in_urls.chain(of_oracle).chain(assigned).chain(after_schemes).filter(|password| is_literal(password))
 }
 
 fn is_literal(value: &str) -> bool {
-    !["", "true", "false", "none"].contains(&value.trim().to_lowercase().as_str()) && !value.starts_with("${")
+    !["", "true", "false", "none", "basic", "bearer"].contains(&value.trim().to_lowercase().as_str())
+        && !value.starts_with("${")
 }
 
 /// Returns whether the value is or contains a secret in clear text.

@@ -3,8 +3,8 @@
 //!     make the parts ─► delete the connector ─► create it under the same name ─► delete the old parts
 //!
 //! A position goes by the connector's name and its offsets topic, so the old connector has to go first. All that the
-//! create needs is made and checked before that. The new worker configuration names the old offsets topic, and a process
-//! that starts in between reads it from there.
+//! create needs is made and checked before that. The offsets topic follows from the manifest alone, so a process that starts
+//! in between needs nothing of the old connector.
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, RETRIED};
@@ -16,8 +16,8 @@ use super::calls::{Call, New};
 use super::observation::{Observed, WorkerSetting};
 use super::planner::{Needed, Planner, STARTS_OVER};
 use super::properties::{CLASS, OFFSETS_TOPIC, Properties};
-use super::restart;
 use super::settings::{self, Fixed, leads_to};
+use super::{restart, updates};
 use crate::msk::cluster::ClientLogin;
 use crate::msk::retry;
 
@@ -26,6 +26,12 @@ pub const DELETE: Estimate = Estimate::minutes(2);
 const INTERRUPTS: Effect = Effect::new("replaces-connector", "it moves no data until the new connector is RUNNING");
 const KEEPS_POSITION: Effect = Effect::new("keeps-position", "the new connector goes on from the same offsets");
 const NEW_CLASS: Effect = Effect::new("loses-position", "the new class may not understand the old one's position");
+const MAY_BE_REJECTED: Effect = Effect::new(
+    "may-be-rejected",
+    "AWS may reject the new one, as it is known to take only connectVersion 2.7.1 or 3.7.x, and up to 10 workers",
+);
+const KNOWN_VERSIONS: [&str; 2] = ["2.7.1", "3.7.x"];
+const USUAL_WORKERS: u32 = 10;
 const RUNS_FIRST: Effect = Effect::new("runs-before-pause", "AWS starts it running, and it is paused only after that");
 
 impl<'a> Planner<'a> {
@@ -103,22 +109,38 @@ impl<'a> Planner<'a> {
         let capacity = declared.capacity.iter().flat_map(|capacity| capacity.fields());
         let fields = [cluster].into_iter().chain(fixed.fields()).chain(capacity);
         let fields = fields.filter(|(_, value)| !value.is_null() && *value != Value::Array(Vec::new()));
+        let offsets = (format!("spec.worker.{OFFSETS_TOPIC}"), self.target.worker.value(OFFSETS_TOPIC));
+        let is_declared = declared.worker.as_ref().is_some_and(|all| all.contains_key(OFFSETS_TOPIC));
+        let offsets = (!is_declared).then(|| Change::setting(offsets.0, offsets.1));
         let properties = [("spec.worker", &declared.worker), ("spec.config", &declared.config)].into_iter();
         let properties =
             properties.filter_map(|(field, all)| Some(all.as_ref()?.changes_from(&Properties::default(), field)));
-        fields.map(|(field, value)| Change::setting(field, value)).chain(properties.flatten()).collect()
+        fields.map(|(field, value)| Change::setting(field, value)).chain(offsets).chain(properties.flatten()).collect()
     }
 
     pub fn create(&mut self) -> Result<(), Refusal> {
         let mut chain = self.first.clone();
         let ([plugin, worker], step) = self.prepare(&mut chain)?;
         self.plan.push(&mut chain, step);
+        self.pause_the_new_one(&mut chain);
+        if !self.seen.left_offsets.is_empty() && !self.context.failures.is_empty() {
+            let notice =
+                "No connector exists, so no data moves. If this is a replacement, a revert brings the old one back.";
+            self.plan.notices.push(notice.to_owned());
+        }
         let (running, unused) = self.unneeded(&[Some(&plugin), Some(&worker)]);
         self.delete_parts(&[running, unused].concat(), &mut chain);
         Ok(())
     }
 
-    fn check_may_replace(&self, found: &Observed, changes: &[Change]) -> Result<(), Refusal> {
+    fn pause_the_new_one(&mut self, chain: &mut Chain) {
+        if self.target.is_paused {
+            self.plan.push(chain, updates::pause(self.wanted, "the new connector"));
+        }
+    }
+
+    /// Returns all that forbids a replacement.
+    fn obstacles(&self, found: &'a Observed, changes: &[Change]) -> Vec<Refusal> {
         let header = &self.wanted.header;
         let (field, need) = match (found.failure(), changes.first()) {
             (Some(said), _) => {
@@ -129,33 +151,50 @@ impl<'a> Planner<'a> {
                 (field, format!("This change ({values}) needs a replacement."))
             }
         };
-        let refuse =
-            |cause, obstacle: &str, help: String| Err(Refusal::new(cause, field, format!("{need} {obstacle}"), help));
-        let secrets = self.target.config.secrets().chain(self.target.worker.secrets());
-        let secrets = joined(secrets.map(|(name, _)| name));
+        let mut all = Vec::new();
+        let mut refuse = |cause, obstacle: &str, help: String| {
+            all.push(Refusal::new(cause, field, format!("{need} {obstacle}"), help))
+        };
         if header.never_creates() {
             let help =
                 format!("Write what AWS has, or remove the annotation {}.", header.annotation_against_create().key);
-            refuse(Cause::Immutable, "This manifest never creates one.", help)
-        } else if header.protected {
-            let help = format!("Undo the edit, or remove the annotation {}.", Annotation::DELETION_PROTECTION.key);
-            refuse(Cause::Guarded, "It is protected from deletion.", help)
-        } else if !secrets.is_empty() {
-            let help = "Declare each with a config provider's reference, or as \"\".".to_owned();
-            refuse(
-                Cause::Immutable,
-                &format!("The new connector would lack the secrets that only AWS has: {secrets}."),
-                help,
-            )
-        } else {
-            Ok(())
+            refuse(Cause::Immutable, "This manifest never creates one.", help);
         }
+        if header.protected {
+            let help = format!("Undo the edit, or remove the annotation {}.", Annotation::DELETION_PROTECTION.key);
+            refuse(Cause::Guarded, "It is protected from deletion.", help);
+        }
+        // A revert could not bring these secrets back, so they go in an update first. A FAILED connector takes none.
+        let (is_failed, worker) = (found.failure().is_some(), self.seen.current_worker());
+        let holders = if is_failed { [&self.target.config, &self.target.worker] } else { [&found.config, &worker] };
+        let secrets = joined(holders.into_iter().flat_map(Properties::secrets).map(|(name, _)| name));
+        if !secrets.is_empty() {
+            let when = if is_failed { "" } else { ", in an earlier edit of its own" };
+            let help = format!("Declare each with a config provider's reference, or as \"\"{when}.");
+            refuse(Cause::Immutable, &format!("That would lose the secrets that only AWS has: {secrets}."), help);
+        }
+        let failed = self.config_failure().filter(|failed| !is_failed && !self.retry(found).is_asked_for(failed));
+        if let Some(failed) = failed.filter(|_| self.target.config != found.config) {
+            let said = failed.error.as_deref().unwrap_or_default();
+            let help = format!("Correct spec.config, or give the annotation {} a new value.", Annotation::RETRY.key);
+            refuse(
+                Cause::Broken,
+                &format!("The new connector would get a configuration that has failed: {said}"),
+                help,
+            );
+        }
+        all
     }
 
     pub fn replace(&mut self, found: &'a Observed) -> Result<(), Refusal> {
         let mut changes = self.fixed_changes(found, &self.target.fixed);
-        self.check_may_replace(found, &changes)?;
+        let obstacles = self.obstacles(found, &changes);
+        if !obstacles.is_empty() {
+            self.plan.refusals.extend(obstacles);
+            return Ok(());
+        }
         let mut chain = self.first.clone();
+        self.pause(found, &mut chain);
         let ([plugin, worker], create) = self.prepare(&mut chain)?;
         // A worker configuration from an edit that was undone may name another offsets topic, so it goes first.
         let (replaced, unused) = self.unneeded(&[Some(&plugin), Some(&worker)]);
@@ -164,6 +203,7 @@ impl<'a> Planner<'a> {
         // The approver sees every difference, since the new connector has them all.
         let capacity = found.workers.capacity.unwrap_or_default();
         let others = [
+            Vec::from_iter(self.plugin_change(&plugin)),
             self.fixed_changes(found, &self.target.fixed_if_new),
             settings::changes(capacity.fields(), self.target.capacity.fields()),
             self.target.worker.changes_from(&self.seen.current_worker(), "spec.worker"),
@@ -182,7 +222,7 @@ impl<'a> Planner<'a> {
         }
         step = self.with_worker_effects(step);
         let offsets = self.target.worker.value(OFFSETS_TOPIC);
-        if self.is_on_another_cluster(found) {
+        if self.is_on_another_cluster(found) || self.moves_position(found) {
             step = step.with(STARTS_OVER).needing_consent();
         } else if found.config.value(CLASS) != self.target.config.value(CLASS) {
             step = step.with(NEW_CLASS);
@@ -190,12 +230,16 @@ impl<'a> Planner<'a> {
             step = step.with(KEEPS_POSITION);
         }
         step.effects.dedup();
+        let is_unusual = !KNOWN_VERSIONS.contains(&self.target.fixed.version.as_str())
+            || (self.target.capacity != capacity && self.target.capacity.most_workers() > USUAL_WORKERS);
+        step.effects.extend(is_unusual.then_some(MAY_BE_REJECTED));
         // Whatever would hold the create holds the delete, so that the connector is not gone for long.
         step.holds.extend(create.holds.iter().cloned().chain(self.wait_for_active_cluster()));
         let call = Call::Delete { arn: found.arn.clone(), version: found.version.clone() };
         let step = step.taking(DELETE).costing(Cost::between(capacity.billed(), [])).aiming_at_itself();
         self.plan.push(&mut chain, step.sending(Some(call)));
         self.plan.push(&mut chain, create.keeping_aim().showing(Vec::new()));
+        self.pause_the_new_one(&mut chain);
         self.delete_parts(&replaced, &mut chain);
         Ok(())
     }

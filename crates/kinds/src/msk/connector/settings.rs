@@ -94,7 +94,11 @@ impl Capacity {
     }
 
     pub fn most_mcus(self) -> u32 {
-        self.mcu.saturating_mul(self.autoscaling.map_or(self.workers, |auto| auto.most_workers))
+        self.mcu.saturating_mul(self.most_workers())
+    }
+
+    pub fn most_workers(self) -> u32 {
+        self.autoscaling.map_or(self.workers, |auto| auto.most_workers)
     }
 
     /// Takes over AWS's limit on tasks where the manifest has none, since AWS may fill that in by itself.

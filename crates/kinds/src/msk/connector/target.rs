@@ -2,8 +2,10 @@
 //!
 //! A manifest that only adopts or watches may be partial, so there AWS's values are the defaults.
 
+use brokerkeeper_core::manifest::near_miss;
 use brokerkeeper_core::plan::{Context, Refusal};
 
+use super::mqtt;
 use super::observation::{OFFSETS_PREFIX, Observation, Observed};
 use super::properties::{OFFSETS_TOPIC, PROVIDERS, Properties, names_a_secret, references};
 use super::resource::{Connector, Declared};
@@ -43,8 +45,10 @@ impl Target {
 
         let own_topic = format!("{OFFSETS_PREFIX}{}", wanted.name);
         let worker = declared.worker.clone().or(is_partial.then(|| current_worker.clone())).unwrap_or_default();
-        let worker = (worker.with_default_converters().with_secrets_of(&current_worker))
-            .with_default(OFFSETS_TOPIC, current_worker.get(OFFSETS_TOPIC).unwrap_or(&own_topic));
+        let worker = (worker.with_default_converters().with_secrets_of(&current_worker)).with_default(
+            OFFSETS_TOPIC,
+            current_worker.get(OFFSETS_TOPIC).filter(|_| is_partial).unwrap_or(&own_topic),
+        );
 
         let mut config = declared.config.clone().unwrap_or(base.config.clone());
         if let Some(mqtt) = &declared.mqtt {
@@ -77,9 +81,24 @@ impl Declared {
     }
 }
 
+/// Returns the provider that a reference seems meant for, if it is misspelt or lacks its colon or its brace.
+fn mistyped_provider(value: &str, worker: &Properties) -> Option<&'static str> {
+    let known = [&USUAL_PROVIDERS[..], &[mqtt::PROVIDER]].concat();
+    value.split("${").skip(1).find_map(|rest| {
+        let (typed, tail) = rest.split_at(rest.find([':', '.', '}']).unwrap_or(rest.len()));
+        let is_known = known.contains(&typed) || worker.providers().any(|declared| declared == typed);
+        near_miss(typed, &known).filter(|_| !(is_known && tail.starts_with(':') && tail.contains('}')))
+    })
+}
+
 /// Refuses a reference to a config provider that the workers lack, since Connect would use its text as the password.
 fn check_providers(config: &Properties, worker: &Properties, current: &Properties) -> Result<(), Refusal> {
     for (name, value) in config.iter() {
+        if let Some(meant) = mistyped_provider(value, worker) {
+            let reason = "It has a reference that nothing would fill in.";
+            let help = format!("Did you mean ${{{meant}:...}}?");
+            return Err(Refusal::invalid(format!("spec.config.{name}"), reason, help));
+        }
         let is_new_secret = names_a_secret(name) && current.get(name) != Some(value);
         let providers = references(value).map(|(provider, _)| provider);
         let mut needed = providers.filter(|provider| is_new_secret || USUAL_PROVIDERS.contains(provider));

@@ -63,9 +63,11 @@ pub fn check(wanted: &Connector, target: &Target, tenant: &Tenant, seen: &Observ
         wanted.declared_offsets_topic().map(|topic| (format!("spec.worker.{OFFSETS_TOPIC}"), topic.to_owned()));
     let carried = wanted.carried_topics().into_iter().filter(|(_, topic)| !is_shared(topic));
     match carried.chain(wanted.own_topics()).chain(offsets).find(|(_, topic)| !terms.has_name(topic)) {
-        Some((field, topic)) => {
-            refuse(&field, format!("{topic} is outside {}.", tenant.prefixes()), "Name a topic of the team")
-        }
+        Some((field, topic)) => refuse(
+            &field,
+            format!("{topic} is outside {}.", tenant.prefixes()),
+            "Name a topic of the team, or list the topics in spec.topics",
+        ),
         None => Ok(()),
     }
 }

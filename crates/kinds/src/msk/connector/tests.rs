@@ -9,7 +9,7 @@ use brokerkeeper_core::plan::{Context, Operation, Plan};
 
 use super::observation::{Observation, Observed, Outcome, PastOperation, WorkerSetting};
 use super::parts::{self, Mark, Object, Part, Sort};
-use super::properties::Properties;
+use super::properties::{OFFSETS_TOPIC, Properties};
 use super::target::Target;
 use super::{Connector, plan};
 use crate::planning::*;
@@ -102,7 +102,8 @@ impl InAws {
             let seen = Observation {
                 connector: self.exists.then(|| self.connector.into()),
                 parts: self.parts.into(),
-                worker: Some(self.worker),
+                left_offsets: self.worker.get(OFFSETS_TOPIC).filter(|_| !self.exists).cloned().into_iter().collect(),
+                worker: self.exists.then_some(self.worker),
                 operations: self.operations,
                 object: made(self.etag.map(|etag| Object { etag: etag.into(), version: None, modified: None })),
                 ..unborn(wanted, context)

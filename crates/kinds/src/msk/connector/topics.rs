@@ -17,9 +17,16 @@ pub fn is_sink(config: &Properties) -> bool {
 pub fn carried(config: &Properties) -> BTreeSet<(&'static str, String)> {
     let listed = LISTS.into_iter().flat_map(|name| config.value(name).split(',').map(move |one| (name, one.trim())));
     let mut all: BTreeSet<_> = listed.filter(|(_, one)| !one.is_empty()).map(|(name, one)| (name, cut(one))).collect();
-    all.extend(config.get("topic.prefix").map(|prefix| ("topic.prefix", cut(&format!("{prefix}*")))));
+    // Debezium puts a dot between its prefix and a table's name.
+    let rest = if config.value(CLASS).contains("debezium") { ".*" } else { "*" };
+    all.extend(config.get("topic.prefix").map(|prefix| ("topic.prefix", cut(&format!("{prefix}{rest}")))));
     all.extend(config.get("topics.regex").map(|regex| ("topics.regex", start_of(regex))));
     all
+}
+
+/// Returns the topic in which Debezium's connectors for MySQL and others announce a change of a schema.
+pub fn of_schemas(config: &Properties) -> Option<String> {
+    config.get("topic.prefix").filter(|_| config.value(CLASS).contains("debezium")).map(|prefix| cut(prefix))
 }
 
 pub fn for_itself(config: &Properties) -> BTreeSet<(&'static str, String)> {
@@ -42,7 +49,12 @@ fn cut(name: &str) -> String {
 
 /// Returns a prefix of all that a regular expression matches. A dot that is not escaped ends it.
 fn start_of(regex: &str) -> String {
-    let regex = if regex.contains('|') { "" } else { regex.trim_start_matches('^') };
+    let mut depth = 0;
+    let has_outer_choice = regex.chars().any(|c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == '|' && depth <= 0
+    });
+    let regex = if has_outer_choice { "" } else { regex.trim_start_matches('^') };
     let literal = regex.replace("\\.", "\0");
     let end = literal.find(|c| c == '.' || (c != '\0' && !is_plain(c))).unwrap_or(literal.len());
     let is_optional = literal[end..].starts_with(['?', '*', '{']);

@@ -1,26 +1,29 @@
 //! The operations on a connector that stays. AWS runs one at a time, and rolls back an update that leaves it unhealthy.
 //!
-//! 1. A pause goes first, since whoever asks for one wants the connector stopped now.
+//! 1. A pause goes first, even ahead of a refusal, since whoever asks for one wants the connector stopped now.
 //! 2. The plugin, the workers' properties and the capacity change in one call, and the configuration in another. The
 //!    first goes first, as a configuration needs its classes and providers. One that only needs fewer of them goes ahead.
-//! 3. A resume and a restart come last, so that they run the new settings.
+//! 3. A resume and a restart come last, so that they run the new settings. A resume waits for no update that has failed.
 //! 4. A part is deleted once the connector no longer runs it.
 
 use brokerkeeper_core::plan::{
-    Chain, Change, Cost, EarlierFailure, Effect, Estimate, Impact, Operation, Refusal, Repeat, Step,
+    Chain, Change, Cost, EarlierFailure, Effect, Estimate, Grouping, Impact, Key, Operation, Refusal, Repeat, Step,
 };
+use serde::Serialize;
 
 use super::calls::{Call, Update};
 use super::mqtt::{self, PASSWORD_VERSION};
 use super::observation::{Observed, Outcome, PastOperation, WorkerSetting};
-use super::planner::{Needed, Planner};
+use super::parts::{File, Part};
+use super::planner::{Needed, Planner, STARTS_OVER};
 use super::properties::{Properties, references};
+use super::resource::Connector;
 use super::restart::{self, RESTART, Request};
 use super::{settings, topics};
 
 const UPDATE: Estimate = Estimate::minutes(10);
 const SWITCH: Estimate = Estimate::minutes(2);
-const RESTARTS_TASKS: Effect = Effect::new("restarts-tasks", "its tasks stop, and go on from their position");
+const RESTARTS_TASKS: Effect = Effect::new("restarts-tasks", "its tasks stop, and start again");
 const STOPS: Effect = Effect::new("stops-connector", "it moves no data until it is resumed");
 const UNCHECKED: Effect =
     Effect::new("unchecked", "the connector is paused, so AWS neither checks the change nor rolls it back");
@@ -64,8 +67,7 @@ impl<'a> Planner<'a> {
         let of_worker = self.target.worker.changes_from(&self.seen.current_worker(), "spec.worker");
         let worker = (!of_worker.is_empty()).then(|| self.worker(chain));
         let (from, capacity) = (found.workers.capacity.unwrap_or_default(), self.target.capacity);
-        let running = self.running_plugin().map(|part| part.name.as_str());
-        let of_plugin = plugin.iter().map(|plugin| Change::new("spec.plugin", running, &*plugin.name));
+        let of_plugin = plugin.iter().filter_map(|plugin| self.plugin_change(plugin));
         let changes = of_plugin.chain(of_worker).chain(settings::changes(from.fields(), capacity.fields())).collect();
         let revision = |part: &Option<Needed>| part.as_ref().map_or(Some(None), |part| part.revision.clone().map(Some));
         let capacity = (capacity != from).then_some(capacity);
@@ -74,21 +76,35 @@ impl<'a> Planner<'a> {
         Ok(WorkerUpdate { changes, plugin, worker, setting })
     }
 
+    /// Shows a new plugin by its file, and by its name, which tells two contents of one file apart.
+    pub fn plugin_change(&self, new: &Needed) -> Option<Change> {
+        let (running, declared) = (self.running_plugin(), self.wanted.declared.plugin.as_ref()?);
+        let file = |part: &Part| {
+            part.file.as_ref().map_or(part.arn.clone(), |file| File { version: None, ..file.clone() }.to_string())
+        };
+        let from = running.map(|part| format!("{} ({})", file(part), part.name));
+        let change = Change::new("spec.plugin", from, format!("{declared} ({})", new.name));
+        running.is_none_or(|part| part.name != new.name).then_some(change)
+    }
+
     pub fn update(&mut self, found: &'a Observed) -> Result<(), Refusal> {
-        let first_operation = self.plan.steps.len();
         if let Some(step) = self.retry(found).step()? {
             self.plan.push(&mut self.first, step);
         }
         let mut chain = self.first.clone();
-        if self.target.is_paused && !found.is_paused() {
-            let step = self.switch(found, Call::Pause { arn: found.arn.clone() });
-            self.plan.push(&mut chain, step);
-        }
+        self.pause(found, &mut chain);
         let mut making = self.first.clone();
         let update = self.worker_update(found, &mut making)?;
         let (replaced, unused) = self.unneeded(&[update.plugin.as_ref(), update.worker.as_ref()]);
         let mut config = self.config_step(found);
-        if needs_less(&self.target.config, &found.config) {
+        let has_config_failed = config.as_ref().is_some_and(|step| step.earlier_failure.is_some());
+        let have_workers_failed = update.setting.as_ref().is_some_and(|to| self.worker_failure(found, to).is_some());
+        let mut resume = (found.is_paused() && !self.target.is_paused)
+            .then(|| self.switch(found, Call::Resume { arn: found.arn.clone() }));
+        if has_config_failed || have_workers_failed {
+            resume.take().into_iter().for_each(|step| self.plan.push(&mut chain, step));
+        }
+        if needs_less(&self.target.config, &found.config) && !has_config_failed {
             config.take().into_iter().for_each(|step| self.plan.push(&mut chain, step));
         }
         if !update.changes.is_empty() {
@@ -98,19 +114,23 @@ impl<'a> Planner<'a> {
         }
         let mut swapped = chain.clone();
         config.into_iter().for_each(|step| self.plan.push(&mut chain, step));
-        if found.is_paused() && !self.target.is_paused {
-            let step = self.switch(found, Call::Resume { arn: found.arn.clone() });
+        if let Some(mut step) = resume {
+            let reason = "It is to run the new settings. To resume it first, take those out of this edit.";
+            let follows_update = self.plan.steps.iter().any(|step| step.call == "UpdateConnector");
+            step.because.extend(follows_update.then(|| reason.to_owned()));
             self.plan.push(&mut chain, step);
         }
         self.restart(found, &mut chain);
         self.delete_parts(&replaced, &mut swapped);
         self.delete_parts(&unused, &mut self.first.clone());
-
-        // An approval counts the operations before its step, so it lasts through the plan and is then spent.
-        let before = self.seen.operations.iter().filter(|past| past.outcome == Outcome::Completed).count();
-        let operations = self.plan.steps[first_operation..].iter_mut().filter(|step| step.delivery.fails_for_good);
-        operations.zip(before..).for_each(|(step, count)| *step = step.clone().approved_with(count));
         Ok(())
+    }
+
+    pub fn pause(&mut self, found: &'a Observed, chain: &mut Chain) {
+        if self.target.is_paused && !found.is_paused() && found.failure().is_none() {
+            let step = self.switch(found, Call::Pause { arn: found.arn.clone() });
+            self.plan.push(chain, step);
+        }
     }
 
     /// Marks a step as an operation of the connector, which is not sent again after this failure.
@@ -142,35 +162,32 @@ impl<'a> Planner<'a> {
         let mut of_broker = filled.map(|(name, _)| name.as_str()).chain([PASSWORD_VERSION]);
         let changes_login = of_broker.any(|name| config.get(name) != current.get(name));
         let mut step = step.held(self.wait_for_broker().filter(|_| changes_login));
+        if self.moves_position(found) {
+            step = step.with(STARTS_OVER).needing_consent();
+        }
         if topics::carried(config) != topics::carried(current) {
             step.holds.extend(self.wait_for_topics());
         }
         Some(self.operation(found, step, self.config_failure()))
     }
 
-    fn worker_step(&self, found: &'a Observed, update: WorkerUpdate) -> Step {
+    fn worker_step(&mut self, found: &'a Observed, update: WorkerUpdate) -> Step {
         let WorkerUpdate { changes, plugin, worker, setting } = update;
         let failed = setting.as_ref().and_then(|setting| self.worker_failure(found, setting));
         let cost = Cost::between(found.workers.capacity.unwrap_or_default().billed(), self.target.capacity.billed());
         let mut step = self.update_step(found, "Change the workers", changes, setting.map(Update::Workers));
         step.holds.extend([plugin, worker].into_iter().filter_map(|part| part?.hold));
-        self.operation(found, self.with_worker_effects(step).costing(cost), failed)
+        let step = self.with_worker_effects(step).costing(cost);
+        self.operation(found, step, failed)
     }
 
     fn switch(&self, found: &'a Observed, call: Call) -> Step {
-        let change = |from: &str, to: &str| vec![Change::new("spec.state", from, to)];
         let (step, r#type) = match call {
-            Call::Pause { .. } => {
-                let changes = change("running", "paused");
-                let step = Step::new("Pause the connector", "PauseConnector", Impact::Disconnect, &found.arn, changes);
-                (step.with(STOPS).revoking(), "PAUSE_CONNECTOR")
-            }
+            Call::Pause { .. } => (pause(self.wanted, &found.arn), "PAUSE_CONNECTOR"),
             _ => {
-                let changes = change("paused", "running");
-                (
-                    Step::new("Resume the connector", "ResumeConnector", Impact::None, &found.arn, changes),
-                    "RESUME_CONNECTOR",
-                )
+                let changes = vec![Change::new("spec.state", "paused", "running")];
+                let step = Step::new("Resume the connector", "ResumeConnector", Impact::None, &found.arn, changes);
+                (step, "RESUME_CONNECTOR")
             }
         };
         let failed = failure(&self.seen.operations, |_| true, |past| past.record.r#type == r#type);
@@ -197,6 +214,20 @@ impl<'a> Planner<'a> {
         }
         self.plan.push(chain, request.close());
     }
+}
+
+/// Returns the step that pauses a connector. A saved plan knows it by the name, as it can follow a create.
+pub fn pause(wanted: &Connector, thing: impl Serialize) -> Step {
+    let changes = vec![Change::new("spec.state", "running", "paused")];
+    let step = Step::new("Pause the connector", "PauseConnector", Impact::Disconnect, thing, changes);
+    step.with(STOPS).revoking().taking(SWITCH).grouped(Grouping::Parts(vec![Key::of(("pause", &wanted.name))]))
+}
+
+/// Makes each operation's approval count those before it, so that it lasts through the plan and is then spent.
+pub fn number_operations(steps: &mut [Step], past: &[PastOperation]) {
+    let before = past.iter().filter(|past| past.outcome == Outcome::Completed).count();
+    let operations = steps.iter_mut().filter(|step| step.delivery.fails_for_good);
+    operations.zip(before..).for_each(|(step, count)| *step = step.clone().approved_with(count));
 }
 
 /// Returns whether the new configuration runs on the present workers, and the present one may not run on the new.

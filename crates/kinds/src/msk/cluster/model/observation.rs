@@ -108,7 +108,7 @@ pub struct Observation {
     pub record: Option<Arc<Record>>,
     /// A delete reads the name and the secret's tags of each SCRAM user.
     pub users: Vec<(String, Tags)>,
-    /// The cluster's clients in AWS are read for a delete, and before IAM is turned off.
+    /// The cluster's clients in AWS are read for a delete, and before a way in is closed.
     pub clients: Vec<ClusterClient>,
     /// Holds the configs that each topic sets itself. They are read before a configuration shortens retention.
     pub own_configs: OptionalRead<BTreeMap<String, Configs>>,

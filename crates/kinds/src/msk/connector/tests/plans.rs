@@ -1,6 +1,5 @@
 use brokerkeeper_core::plan::Cause;
 
-use super::super::properties::OFFSETS_TOPIC;
 use super::super::settings::leads_to;
 use super::*;
 
@@ -43,7 +42,13 @@ fn harm_that_the_edit_does_not_spell_out_needs_a_yes() {
     assert_eq!(asks(in_aws(&[]).plan("", &[JSON])), [""; 0]);
     assert_eq!(asks(in_aws(&[JSON]).plan("", &[])), ["restarts-tasks", "changes-format"]);
     assert_eq!(asks(in_aws(&[]).plan("", &[offsets])), ["restarts-tasks", "loses-position"]);
-    assert!(in_aws(&[offsets]).plan("", &[]).is_in_sync());
+    assert_eq!(asks(in_aws(&[offsets]).plan("", &[])), ["restarts-tasks", "loses-position"]);
+    assert!(in_aws(&[offsets]).plan("services.k8s.aws/adoption-policy: adopt", &[]).is_in_sync());
+    for name in ["consumer.override.group.id", "offsets.storage.topic", "topic.prefix"] {
+        let line = format!("+{name}: events2");
+        assert_eq!(asks(in_aws(&[]).plan("", &[("tasks.max: 1, ", &line)])), ["restarts-tasks", "loses-position"]);
+    }
+    assert!(asks(in_aws(&[]).plan("", &[("3.7.x", "3.7.1")])).contains(&"may-be-rejected"));
     assert_eq!(asks(in_aws(&[]).plan("", &[ROLE])), ["replaces-connector", "keeps-position"]);
     assert_eq!(asks(in_aws(&[]).plan("", &[("a.Source", "b.Source")])), ["replaces-connector", "loses-position"]);
     let elsewhere = || in_aws(&[]).with(|aws| aws.connector.bootstrap = BROKER.replace("orders.abc", "other.def"));
@@ -72,6 +77,10 @@ fn a_failure_counts_until_another_update_has_succeeded() {
 fn a_replacement_starts_only_if_it_can_finish() {
     let with_password = in_aws(&[]).with(|aws| drop(aws.connector.config.0.insert("password".into(), "x".into())));
     assert_eq!(refusal(&with_password.plan("", &[ROLE])), (Cause::Immutable, "spec.roleARN"));
+    let with_password = in_aws(&[]).with(|aws| drop(aws.connector.config.0.insert("password".into(), "x".into())));
+    assert_eq!(refusal(&with_password.plan("", &[ROLE, ("tasks.max: 1, ", "+password: ''")])).0, Cause::Immutable);
+    let rolled_back = in_aws(&[]).after(UPDATE, Outcome::Failed, Some(&[BATCH]));
+    assert_eq!(refusal(&rolled_back.plan("", &[ROLE, BATCH])).0, Cause::Broken);
     assert_eq!(refusal(&in_aws(&[]).plan("services.k8s.aws/adoption-policy: adopt", &[ROLE])).0, Cause::Immutable);
     assert_eq!(refusal(&in_aws(&[]).with(|aws| aws.etag = None).plan("", &[ROLE])).1, "spec.plugin");
     assert_eq!(refusal(&in_aws(&[]).plan("", &[("3.7.x, ", "+login: PLAINTEXT")])).1, "spec.login");
@@ -84,18 +93,33 @@ fn a_replacement_starts_only_if_it_can_finish() {
 }
 
 #[test]
-fn the_position_is_read_from_the_part_that_was_made_before_the_delete() {
-    let of_aws = || in_aws(&[]).with(|aws| (aws.connector.workers.worker, aws.worker) = Default::default());
-    let before = of_aws().plan("", &[ROLE]);
-    assert_eq!(
-        calls(&before)[..3],
-        ["CreateWorkerConfiguration", "DeleteWorkerConfiguration", "DeleteConnector [approval]"]
-    );
-    let topic = "__amazon_msk_connect_offsets_lines_id-2";
-    assert_eq!((&*before.steps[0].changes[1].field, &before.steps[0].changes[1].to), (OFFSETS_TOPIC, &topic.into()));
-    let line = format!("+{OFFSETS_TOPIC}: {topic}");
-    let between = in_aws(&[("worker: { ", &line)]).with(|aws| aws.exists = false).plan("", &[ROLE]);
-    assert_eq!(Vec::from_iter(between.steps.iter().map(|step| step.key)), [before.steps[3].key]);
+fn a_create_in_the_middle_of_a_replacement_asks_before_it_leaves_the_position() {
+    let between = || in_aws(&[]).with(|aws| aws.exists = false);
+    let create = in_aws(&[]).plan("", &[ROLE]).steps[1].key;
+    assert_eq!(Vec::from_iter(between().plan("", &[ROLE]).steps.iter().map(|step| step.key)), [create]);
+    let elsewhere = between().plan("", &[ROLE, ("worker: { ", "+offset.storage.topic: typo")]);
+    assert_eq!(calls(&elsewhere)[0], "CreateWorkerConfiguration [approval]");
+    assert_eq!(elsewhere.steps[0].changes[1].field, OFFSETS_TOPIC);
+}
+
+#[test]
+fn nothing_stands_in_the_way_of_a_pause_or_a_resume() {
+    assert_eq!(calls(&in_aws(&[]).with(|aws| aws.etag = None).plan("", &[PAUSE])), ["PauseConnector"]);
+    let replaced = in_aws(&[]).plan("", &[PAUSE, ROLE]);
+    assert_eq!(calls(&replaced), ["PauseConnector", "DeleteConnector [approval]", "CreateConnector", "PauseConnector"]);
+    assert_eq!(replaced.steps[0].delivery.parts(), replaced.steps[3].delivery.parts());
+    let failed = in_aws(&[]).after(UPDATE, Outcome::Failed, Some(&[BATCH])).in_state("PAUSED");
+    assert_eq!(calls(&failed.plan("", &[BATCH]))[0], "ResumeConnector");
+}
+
+#[test]
+fn a_mistyped_reference_is_refused() {
+    let refused = |value: &str| {
+        let line = format!("+url: '{value}'");
+        !in_aws(&[]).plan("", &[("tasks.max: 1, ", &line)]).refusals.is_empty()
+    };
+    assert_eq!(["${mqt:url}", "${mqtt.password}", "${mqtt:url", "${secretsmanager:db:pw"].map(refused), [true; 4]);
+    assert_eq!(["${topic}", "${source.table}"].map(refused), [false; 2]);
 }
 
 #[test]
@@ -122,7 +146,7 @@ fn a_teams_connector_stays_within_its_terms() {
             .first()
             .map(|refusal| (refusal.cause == Cause::OutsideTeam).then(|| refusal.field.clone()).unwrap())
     };
-    assert_eq!(refused(WORKERS), None);
+    assert_eq!([WORKERS, ("topic: events", "topics.regex: 'ev(a|b)'")].map(refused), [None, None]);
     for (edit, field) in [
         (ROLE, "spec.roleARN"),
         (("workers: 1", "minWorkers: 1, maxWorkers: 3"), "spec.capacity"),
