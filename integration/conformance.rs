@@ -46,6 +46,16 @@ fn it_passes_and_leaves_only_what_was_there() {
 }
 
 #[test]
+fn it_can_try_a_new_security_group_and_the_move_to_express() {
+    let aws = slow_aws();
+    let command =
+        "conformance --subnet subnet-a,subnet-b,subnet-c --security-group sg-a --second-security-group sg-b --express";
+    let output = finish(&aws, Running::start(&mut aws.command(command), "yes\n")).succeeds();
+    output.says("as many express.m7g.large").says("passed  the Standard brokers are removed");
+    assert_eq!((aws.calls("ModifyNetworkInterfaceAttribute").len(), left_in(&aws).len()), (12, 0));
+}
+
+#[test]
 fn it_says_what_it_will_create_and_does_nothing_without_a_yes() {
     let aws = Aws::new();
     for answer in ["", "no\n", "y\n"] {

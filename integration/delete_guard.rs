@@ -20,7 +20,7 @@ const GUARDS: [(&str, &str, bool); 5] = [
 
 fn deletes_among(actions: BTreeSet<String>) -> BTreeSet<String> {
     let is_delete = |action: &String| [":Delete", ":Terminate", ":Release"].iter().any(|verb| action.contains(verb));
-    let settings = ["ec2:DeleteTags", "kafka:DeleteClusterPolicy", "ssm:DeleteParameters"];
+    let settings = ["ec2:DeleteTags", "kafka:DeleteAssessment", "kafka:DeleteClusterPolicy", "ssm:DeleteParameters"];
     actions.into_iter().filter(|action| is_delete(action) && !settings.contains(&action.as_str())).collect()
 }
 

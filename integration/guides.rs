@@ -104,6 +104,16 @@ fn from_mqtt_into_kafka() {
 }
 
 #[test]
+fn moving_to_express_brokers() {
+    follow("express");
+}
+
+#[test]
+fn a_cut_over_to_a_new_cluster() {
+    follow("cut-over");
+}
+
+#[test]
 fn a_night_on_call() {
     follow("on-call");
 }

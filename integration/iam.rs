@@ -9,7 +9,8 @@ const TOPICS: &str = include_str!("../manifests/iam/topics-and-users.json");
 const BROKERS_ON_EC2: &str = include_str!("../manifests/iam/mqtt-on-ec2.json");
 const CONNECTORS: &str = include_str!("../manifests/iam/connectors.json");
 const READS: &str = include_str!("../manifests/iam/read-only.json");
-pub const JOBS: [&str; 4] = [CLUSTERS, TOPICS, CONNECTORS, BROKERS_ON_EC2];
+const SECURITY_GROUPS: &str = include_str!("../manifests/iam/security-groups.json");
+pub const JOBS: [&str; 5] = [CLUSTERS, SECURITY_GROUPS, TOPICS, CONNECTORS, BROKERS_ON_EC2];
 
 fn statements(policies: &[&str]) -> Vec<Value> {
     let of = |policy: &&str| serde_json::from_str::<Value>(policy).unwrap()["Statement"].as_array().unwrap().clone();
@@ -136,6 +137,7 @@ fn the_policies_are_exactly_the_calls_of_a_tour_of_every_feature() {
     aws.sync(&third).succeeds();
     aws.run("status", &third).succeeds();
     aws.run("delete --yes", &third).succeeds();
+    crate::express::tour(&aws);
 
     let clusters = [with_logins().annotated(AUTOSCALING, "max=500,target=60"), cluster("standby").secured_by("iam")];
     let first = [topic("events").deletable(), user("billing").annotated(PROTECTION, "true"), replicator("copy")];
@@ -195,7 +197,7 @@ fn the_ecs_template_holds_the_same_policies() {
     let whole = [of("TaskRole/Properties/Policies/1"), of("WritePolicy/Properties")].concat();
     // The limit of a role's inline policies, less room for the one that reads the manifests.
     assert!(json!(whole).to_string().len() < 10_240 - 800);
-    assert_eq!(grants([whole, of("ConnectorPolicy/Properties")].concat()), grants(statements(&JOBS)));
+    assert_eq!(grants([whole, of("MoreWritesPolicy/Properties")].concat()), grants(statements(&JOBS)));
 }
 
 #[test]

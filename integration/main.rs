@@ -61,6 +61,7 @@ mod review;
 mod saved_plan;
 mod scheduler;
 mod secrets;
+mod security_groups;
 mod serverless;
 mod simulator;
 mod typos;

@@ -6,7 +6,7 @@ use brokerkeeper_aws::client::{Aws, Writer};
 use brokerkeeper_aws::conformance::{Setup, Stage};
 use brokerkeeper_aws::{probes, scenarios};
 use brokerkeeper_core::manifest::{Manifests, Problems};
-use brokerkeeper_core::plan::State;
+use brokerkeeper_core::plan::{Hold, State};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
 use brokerkeeper_engine::declared::Declared;
@@ -105,6 +105,9 @@ impl Run {
         if self.setup.migrates() {
             self.record("the cluster moves from ZooKeeper to KRaft", all_done(&migrated))?;
         }
+        if self.setup.express {
+            self.move_to_express(permit).await?;
+        }
 
         let connected = self.converge(Stage::Connected, Goal::Present, StopPolicy::AtRest, permit).await?;
         if self.setup.connects() {
@@ -123,6 +126,19 @@ impl Run {
         self.record("the version changes as soon as an update is accepted", has_changed);
         self.record("a busy cluster takes no update", probes::update_is_rejected(&aws, &arn, &version).await);
         self.record("a busy cluster takes no delete", probes::delete_is_rejected(&aws, &arn, &version).await)
+    }
+
+    async fn move_to_express(&mut self, permit: &Permit) -> Option<()> {
+        let mixed = self.converge(Stage::OnExpress, Goal::Present, StopPolicy::AtRest, permit).await?;
+        let token = mixed.iter().flat_map(|report| report.plan.holds()).find_map(|hold| match hold {
+            Hold::Approval { token } => Some(token.to_string()),
+            _ => None,
+        });
+        let has_moved = token.as_ref().map(drop).ok_or_else(|| all_done(&mixed).err().unwrap_or_default());
+        self.record("the cluster is assessed, and its topics move to new Express brokers", has_moved)?;
+        self.setup.approval = token?;
+        let ended = self.converge(Stage::OnExpress, Goal::Present, StopPolicy::AtRest, permit).await?;
+        self.record("the Standard brokers are removed", all_done(&ended))
     }
 
     /// Deletes what the run created. It has its own permit, so the signal that stopped the scenarios does not stop it.

@@ -5,6 +5,7 @@ pub mod aws_rules;
 mod busy;
 mod closing;
 mod configs;
+mod cut_over;
 mod deletes;
 pub mod factor;
 mod growth;

@@ -3,7 +3,7 @@
 //! `script` plays one history. `desired` is what the users want, `external_changes` what others do, and `network` what
 //! goes wrong on the way. `safety` and `gates` judge each write, and `liveness` the end. They look at what really
 //! exists, and use none of the controller's code. Every third seed is of another sort, in `moves`, and
-//! `fleet`, `partitions`, `applications`, `connectors`, `contents` and `tenants` have seeds of their own.
+//! `fleet`, `partitions`, `applications`, `connectors`, `migrations`, `contents` and `tenants` have seeds of their own.
 
 mod applications;
 mod connectors;
@@ -15,6 +15,7 @@ mod fleet;
 mod forward_compat;
 mod gates;
 mod liveness;
+mod migrations;
 mod moves;
 mod network;
 mod pace;
@@ -146,6 +147,24 @@ fn connectors_keep_their_position_and_repeat_no_rollback() {
     assert_exercised(
         &tally,
         &["replacements", "bad updates", "new plugins", "pauses", "restarts", "crashes", "two controllers"],
+    );
+}
+
+#[test]
+fn migrations_keep_their_last_step_for_a_person_and_end_on_one_type() {
+    let play = |seed, is_traced| on_paused_clock(seed, |rng| migrations::play(rng, is_traced));
+    let Some(tally) = play_as_asked(play, QUICK_SET_OF_FLEETS) else { return };
+    assert_exercised(
+        &tally,
+        &[
+            "last steps",
+            "rollbacks",
+            "stopped moves",
+            "failed moves",
+            "plans of mixed brokers",
+            "new groups",
+            "crashes",
+        ],
     );
 }
 

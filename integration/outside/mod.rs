@@ -2,7 +2,8 @@
 
 mod aws_cli;
 mod boot_script;
-pub mod containers;
+pub mod boto3;
+mod containers;
 pub mod deployment;
 mod drawn_acls;
 mod drawn_configs;

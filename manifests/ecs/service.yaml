@@ -120,21 +120,26 @@ Resources:
               - ec2:DescribeInstanceAttribute
               - ec2:DescribeInstanceTypes
               - ec2:DescribeInstances
+              - ec2:DescribeNetworkInterfaces
               - ec2:DescribeRouteTables
               - ec2:DescribeSecurityGroups
               - ec2:DescribeSubnets
               - ec2:DescribeVolumes
               - ec2:GetConsoleOutput
+              - kafka:DescribeAssessment
               - kafka:DescribeClusterOperation
               - kafka:DescribeClusterV2
               - kafka:DescribeConfigurationRevision
               - kafka:DescribeReplicator
               - kafka:DescribeTopic
               - kafka:DescribeTopicPartitions
+              - kafka:DescribeTopicReassignment
               - kafka:DescribeVpcConnection
               - kafka:GetBootstrapBrokers
               - kafka:GetClusterPolicy
               - kafka:GetCompatibleKafkaVersions
+              - kafka:ListAssessmentFindings
+              - kafka:ListAssessments
               - kafka:ListClusterOperations
               - kafka:ListClustersV2
               - kafka:ListConfigurations
@@ -142,6 +147,7 @@ Resources:
               - kafka:ListNodes
               - kafka:ListReplicators
               - kafka:ListScramSecrets
+              - kafka:ListTopicReassignments
               - kafka:ListTopics
               - kafka:ListVpcConnections
               - kafkaconnect:DescribeConnector
@@ -208,7 +214,7 @@ Resources:
               Resource: arn:*:s3:::msk-plugins*
 
   # This one is managed, since a role's inline policies have no room for it.
-  ConnectorPolicy:
+  MoreWritesPolicy:
     Type: AWS::IAM::ManagedPolicy
     Condition: Writes
     Properties:
@@ -216,6 +222,19 @@ Resources:
       PolicyDocument:
         Version: '2012-10-17'
         Statement:
+        - Sid: MoveToExpress
+          Effect: Allow
+          Action:
+          - kafka:CreateAssessment
+          - kafka:DeleteAssessment
+          - kafka:StartTopicReassignment
+          - kafka:StopTopicReassignment
+          Resource: '*'
+        - Sid: SetBrokersSecurityGroups
+          Effect: Allow
+          Action:
+          - ec2:ModifyNetworkInterfaceAttribute
+          Resource: '*'
         - Sid: ChangeConnectors
           Effect: Allow
           Action:

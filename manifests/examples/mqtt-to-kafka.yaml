@@ -74,7 +74,7 @@ spec:
     camel.kamelet.mqtt5-source.password: ${mqtt:password}
     # The MQTT topic is the record's key, so each vehicle's messages stay in order.
     camel.source.camelMessageHeaderKey: CamelMqttTopic
-    # A message is acknowledged only once Kafka has it, and the session outlasts a worker.
+    # The broker keeps each message until the task has taken it, and the session outlasts a worker.
     camel.component.paho-mqtt5.manualAcksEnabled: true
     camel.component.paho-mqtt5.qos: 1
     camel.component.paho-mqtt5.cleanStart: false

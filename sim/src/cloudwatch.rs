@@ -88,10 +88,12 @@ fn points(region: &Region, query: &Value, span: std::ops::Range<i64>, now: i64) 
     let is_of_connect = metric["Namespace"] == "AWS/KafkaConnect" && dimensions(query).len() == 1;
     let connector = dimension(query, "ConnectorName").filter(|_| is_of_connect);
     let tasks = connector.and_then(|connector| region.connect.metric(connector, name));
+    let replicator = dimension(query, "ReplicatorName").filter(|_| is_exact && broker.is_none());
+    let unvarying = tasks.or(replicator.and_then(|replicator| region.msk.replicators.get(replicator)?.metric(name)));
     let point = |from: i64| {
         let minutes =
             (from..from.saturating_add(period).min(span.end)).step_by(60).map(|minute| (minute + 59).min(now));
-        let at = |at| sources.iter().filter_map(move |source| source.at(at)).chain(tasks);
+        let at = |at| sources.iter().filter_map(move |source| source.at(at)).chain(unvarying);
         let values = Vec::from_iter(minutes.flat_map(at));
         (!values.is_empty()).then(|| (from, summary(&values)))
     };

@@ -105,6 +105,17 @@ pub enum Control {
         cluster: String,
         group: String,
     },
+    /// As the last member that leaves a consumer group, whose offsets stay.
+    LeaveGroup {
+        cluster: String,
+        group: String,
+    },
+    /// What a replicator reports to CloudWatch from now on, in place of 0. With no value, it reports nothing.
+    SetReplicatorMetric {
+        replicator: String,
+        name: String,
+        value: Option<f64>,
+    },
     UseTransactionalId {
         cluster: String,
         id: String,
@@ -231,7 +242,16 @@ impl Control {
             Self::SetMetric { cluster, name, value, broker } => {
                 cluster_named(world, &cluster)?.set_metric(name, broker, value, now)?
             }
-            Self::UseGroup { cluster, group } => cluster_named(world, &cluster)?.kafka.groups.extend([group]),
+            Self::UseGroup { cluster, group } => {
+                let kafka = &mut cluster_named(world, &cluster)?.kafka;
+                kafka.empty_groups.remove(&group);
+                kafka.groups.insert(group);
+            }
+            Self::LeaveGroup { cluster, group } => cluster_named(world, &cluster)?.kafka.empty_groups.extend([group]),
+            Self::SetReplicatorMetric { replicator, name, value } => {
+                let found = world.regions.values_mut().find_map(|region| region.msk.replicators.get_mut(&replicator));
+                found.ok_or_else(|| format!("there is no replicator {replicator}"))?.set_metric(name, value)?
+            }
             Self::UseTransactionalId { cluster, id } => cluster_named(world, &cluster)?.kafka.transactions.extend([id]),
             Self::DeleteTopic { cluster, topic } => in_kafka(world, &cluster, |kafka| kafka.delete_topic(&topic))?,
             Self::Reassign { cluster, topic, partition, replicas } => {

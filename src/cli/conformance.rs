@@ -30,6 +30,9 @@ pub async fn run(args: ConformanceArgs, options: &Options) -> Result<Exit, Failu
     if !(2..=3).contains(&setup.subnets.len()) {
         return Err(Failure::Usage("Pass two or three subnets, in different zones, with --subnet.".to_owned()));
     }
+    if setup.express && setup.subnets.len() != 3 {
+        return Err(Failure::Usage("--express needs three subnets.".to_owned()));
+    }
     let name = clean_up.clone().unwrap_or_else(|| format!("{RUN_PREFIX}{:08x}", fastrand::u32(..)));
     setup.run.clone_from(&name);
     manifests(&setup, Stage::Busy)?;

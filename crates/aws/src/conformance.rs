@@ -37,6 +37,15 @@ pub struct Setup {
     /// Also try a VPC connection, from the VPC of the subnets
     #[arg(long, value_name = "ID", requires = "security_group")]
     pub vpc: Option<String>,
+    /// Also move the cluster to Express brokers, which needs three subnets and doubles the brokers for some hours
+    #[arg(long)]
+    pub express: bool,
+    /// Also give the brokers this second security group of the VPC
+    #[arg(long, value_name = "ID", requires = "security_group")]
+    pub second_security_group: Option<String>,
+    // The token for the last step of that migration.
+    #[arg(skip)]
+    pub approval: String,
     /// A version that runs on kafka.t3.small
     #[arg(long, value_name = "VERSION", default_value = "3.9.x")]
     pub kafka_version: String,
@@ -48,6 +57,8 @@ pub enum Stage {
     Edited,
     /// The cluster has moved to KRaft, if the set-up allows that.
     Migrated,
+    /// The cluster has Express brokers, if the set-up asks for them.
+    OnExpress,
     /// A replicator, a connector and a VPC connection are added. They need the larger brokers of the edit.
     Connected,
     /// One more update is running, which the delete has to wait for.

@@ -68,7 +68,7 @@ pub trait ManagedKind: Resource + Conformance + Sized {
         async { Ok(Vec::new()) }
     }
 
-    fn health(&self, _aws: &Aws, _check: &HealthCheck) -> impl Async<Option<HealthReport>> {
+    fn health(&self, _aws: &Aws, _session: &Session, _check: &HealthCheck) -> impl Async<Option<HealthReport>> {
         async { Ok(None) }
     }
 

@@ -10,7 +10,7 @@ use kafka_protocol::messages::{ListGroupsRequest, ListTransactionsRequest};
 
 use crate::admin::Admin;
 use crate::connection::Connection;
-use crate::error::check;
+use crate::error::{check, unavailable};
 use crate::read;
 
 /// The names in use, or `None` if the broker does not offer the call or denies it.
@@ -36,7 +36,25 @@ async fn of_broker(connection: &mut Connection) -> Result<[Names; 3], CallError>
     Ok([unless_refused(topics)?, unless_refused(groups)?, unless_refused(transactions)?])
 }
 
+async fn active_groups(connection: &mut Connection) -> Result<Vec<String>, CallError> {
+    let reply = connection.call(ListGroupsRequest::default()).await?;
+    check("to list the groups", reply.error_code, None)?;
+    // A broker that is too old to give a state may have members in any group.
+    let active = reply.groups.iter().filter(|group| !["Empty", "Dead"].contains(&group.group_state.as_str()));
+    Ok(active.map(|group| group.group_id.to_string()).collect())
+}
+
 impl Admin {
+    /// Returns the consumer groups that have members. It fails unless all `count` brokers have answered.
+    pub async fn active_groups(&mut self, count: u32) -> Result<BTreeSet<String>, CallError> {
+        let answers = self.ask_each(|_, connection| active_groups(connection).boxed()).await?;
+        let answers: Vec<_> = answers.into_iter().map(|(_, answer)| answer).collect::<Result<_, _>>()?;
+        if answers.len() < count as usize {
+            return Err(unavailable("A broker is down, and only it knows its groups.".to_owned()));
+        }
+        Ok(answers.into_iter().flatten().collect())
+    }
+
     /// Collects the names in use. A type of resource is left out unless all `count` brokers have answered for it.
     pub async fn usage(&mut self, count: u32) -> Result<Usage, CallError> {
         let answers = self.ask_each(|_, connection| of_broker(connection).boxed()).await?;

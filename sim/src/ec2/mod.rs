@@ -3,6 +3,7 @@
 mod addresses;
 mod groups;
 mod instances;
+mod interfaces;
 mod machines;
 mod network;
 mod tags;
@@ -88,6 +89,8 @@ enum Handler {
     Write(fn(&mut Ec2, &mut Call) -> Answer),
     /// What an instance prints depends on the secrets that it reads.
     Console,
+    /// The interfaces belong to MSK's brokers.
+    OfBrokers(fn(&mut Region, &mut Call) -> Answer),
 }
 
 fn handler(action: &str) -> Option<Handler> {
@@ -105,6 +108,8 @@ fn handler(action: &str) -> Option<Handler> {
         "DescribeInstances" => Read(instances::describe),
         "DescribeInstanceAttribute" => Read(instances::describe_user_data),
         "GetConsoleOutput" => Handler::Console,
+        "DescribeNetworkInterfaces" => Handler::OfBrokers(interfaces::describe),
+        "ModifyNetworkInterfaceAttribute" => Handler::OfBrokers(interfaces::modify),
         "RunInstances" => Write(instances::run),
         "StartInstances" => Write(instances::start),
         "StopInstances" => Write(instances::stop),
@@ -129,7 +134,8 @@ fn handler(action: &str) -> Option<Handler> {
 
 pub fn route(request: &Request) -> Option<Route> {
     let action = request.parameter("Action").filter(|action| handler(action).is_some())?;
-    let names = ["VolumeId", "InstanceId", "InstanceId.1", "ResourceId.1", "GroupId", "AllocationId"];
+    let names =
+        ["VolumeId", "InstanceId", "InstanceId.1", "ResourceId.1", "GroupId", "AllocationId", "NetworkInterfaceId"];
     let resource = names.iter().find_map(|name| request.parameter(name)).unwrap_or_default().to_owned();
     Some(Route { action: action.to_owned(), resource, protocol: Protocol::Ec2, handler: dispatch })
 }
@@ -140,6 +146,7 @@ fn dispatch(region: &mut Region, call: &mut Call) -> Answer {
         Some(Handler::Console) => {
             instances::console(earlier.front().map_or(current, |(_, state)| state), &region.secrets, call)
         }
+        Some(Handler::OfBrokers(handler)) => handler(region, call),
         Some(Handler::Read(read)) => read(earlier.front().map_or(current, |(_, state)| state), call),
         Some(Handler::Write(write)) => {
             if !call.timing.read_lag.is_zero() {

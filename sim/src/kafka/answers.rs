@@ -133,7 +133,12 @@ impl Kafka {
             ApiKey::ElectLeaders => asked.answer(|request| self.elect_leaders(request, allowed)),
             ApiKey::ListOffsets => asked.answer(|request| self.list_offsets(request, visit)),
             ApiKey::ListGroups => asked.answer(|_: ListGroupsRequest| {
-                let group = |id: &String| list_groups_response::ListedGroup::default().with_group_id(GroupId(text(id)));
+                let group = |id: &String| {
+                    let state = if self.empty_groups.contains(id) { "Empty" } else { "Stable" };
+                    list_groups_response::ListedGroup::default()
+                        .with_group_id(GroupId(text(id)))
+                        .with_group_state(text(state))
+                };
                 ListGroupsResponse::default().with_groups(self.coordinated(&self.groups, visit).map(group).collect())
             }),
             ApiKey::ListTransactions => asked.answer(|_: ListTransactionsRequest| {

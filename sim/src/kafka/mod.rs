@@ -9,6 +9,7 @@ mod copying;
 mod door;
 mod frames;
 mod log;
+mod mixed;
 mod model;
 mod quotas;
 mod real;
@@ -42,6 +43,8 @@ pub struct Kafka {
     /// The consumer groups and the transactional ids that clients have used.
     pub groups: BTreeSet<String>,
     pub transactions: BTreeSet<String>,
+    /// All members have left these groups.
+    pub empty_groups: BTreeSet<String>,
     /// A reassignment may be running. Otherwise time changes nothing.
     is_copying: bool,
     /// Somebody has asked for its addresses, or it has had a topic. Until then it takes up no port.
@@ -63,6 +66,12 @@ pub struct Broker {
     pub zone: usize,
     pub membership: Membership,
     pub stopped_at: Option<Timestamp>,
+    /// This tells the two types apart while the cluster has both.
+    pub is_express: bool,
+    /// These security groups have been set on its interface.
+    pub groups: Option<Vec<String>>,
+    /// Until then, reads show these groups.
+    pub earlier_groups: Option<(Timestamp, Vec<String>)>,
     configs: Configs,
     last_loaded: Option<Timestamp>,
     /// When it took each IAM login of the last second.

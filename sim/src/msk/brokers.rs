@@ -9,7 +9,7 @@ use super::cluster::{Cluster, Phase, Work};
 use super::details::Details;
 use super::{Msk, catalog};
 use crate::kafka::{Entrance, Host, Listener, Membership, Real, Setting, Wanted};
-use crate::wire::Place;
+use crate::wire::{Place, strings};
 use crate::world::Region;
 
 const MOST_WITH_PORTS: usize = 32;
@@ -21,6 +21,26 @@ impl Cluster {
 
     pub fn runs_kafka_before(&self, version: &str) -> bool {
         !self.serverless && !super::catalog::at_least(Details(&self.details).kafka(), version)
+    }
+
+    pub fn is_express_broker(&self, broker: i32) -> bool {
+        let is_added = self.kafka.brokers.get(&broker).is_some_and(|broker| broker.is_express);
+        Details(&self.details).is_express() || is_added
+    }
+
+    pub fn subnets(&self) -> Vec<&str> {
+        Details(&self.details).subnets()
+    }
+
+    pub fn interface_of(&self, broker: i32) -> String {
+        let of_cluster = self.arn.bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        format!("eni-{:013x}{broker:04x}", of_cluster >> 12)
+    }
+
+    pub fn groups_of(&self, broker: i32) -> Vec<String> {
+        let first = strings(Details(&self.details).at("/brokerNodeGroupInfo/securityGroups"));
+        let set = self.kafka.brokers.get(&broker).and_then(|broker| broker.groups.clone());
+        set.unwrap_or_else(|| first.into_iter().map(str::to_owned).collect())
     }
 
     pub fn is_open(&self) -> bool {
@@ -86,7 +106,7 @@ impl Msk {
         let Some(cluster) = self.clusters.get(name) else { return };
         let details = Details(&cluster.details);
         let setting = Setting {
-            is_express: details.is_express(),
+            is_express: details.is_express() || details.is_mixed(),
             is_serverless: cluster.serverless,
             is_tiered: details.text("/storageMode") == "TIERED",
             is_kafka_4: !cluster.serverless && catalog::at_least(details.kafka(), "4.0.0"),

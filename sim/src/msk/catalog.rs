@@ -102,3 +102,16 @@ pub fn max_replicas(instance_type: &str) -> u64 {
         _ => 6000,
     }
 }
+
+/// The most partition replicas on an Express broker.
+pub fn max_express_replicas(instance_type: &str) -> u64 {
+    match instance_type.rsplit('.').next() {
+        Some("large") => 1500,
+        Some("xlarge") => 2000,
+        Some("2xlarge") => 4000,
+        Some("4xlarge") => 8000,
+        Some("8xlarge") => 16_000,
+        Some("12xlarge") => 24_000,
+        _ => 32_000,
+    }
+}

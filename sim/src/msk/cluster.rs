@@ -1,17 +1,20 @@
 //! One cluster: its state, its version and its operations.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::assessments::Assessment;
 use super::catalog;
 use super::details::Details;
 use super::metrics::MetricSetting;
+use super::reassignments::Reassignment;
 use super::tags::Tags;
 use crate::kafka::{Kafka, Real};
 use crate::wire::{Refusal, merge};
-use crate::world::Call;
+use crate::world::{Call, after};
 use crate::{Effect, Item};
 
 pub struct Cluster {
@@ -38,6 +41,10 @@ pub struct Cluster {
     pub(crate) replicas_per_broker: u64,
     pub(crate) kafka: Kafka,
     pub(super) metrics: Vec<MetricSetting>,
+    pub(super) assessments: Vec<Assessment>,
+    pub(super) reassignments: Vec<Reassignment>,
+    /// Once the Express brokers are there, MSK moves all topics to them in this time.
+    pub(super) automatic_move: Option<Duration>,
 }
 
 pub enum Phase {
@@ -92,6 +99,7 @@ impl Cluster {
         self.lagging.take_if(|(until, _)| *until <= now);
         self.held.take_if(|(_, until)| *until <= now);
         self.kafka.settle(now);
+        self.move_topics(now);
         let real = self.kafka.real.as_ref().filter(|_| !matches!(self.phase, Phase::Deleting(_)));
         let (Phase::Creating(work) | Phase::Updating(work, _) | Phase::Deleting(work)) = &mut self.phase else {
             return true;
@@ -110,7 +118,15 @@ impl Cluster {
             Phase::Creating(Work { failure: Some(reason), .. })
             | Phase::Deleting(Work { failure: Some(reason), .. }) => self.phase = Phase::Failed(reason),
             Phase::Deleting(_) => return false,
-            Phase::Updating(work, details) => self.end_operation(work, details),
+            Phase::Updating(work, details) => {
+                let ended = work.ends;
+                self.end_operation(work, details);
+                let express = Details(&self.details).instance_type().split_once('-').map(|(_, name)| name.to_owned());
+                if let Some((takes, express)) = self.automatic_move.take().zip(express) {
+                    self.reassign(&express, ended, Work { ends: after(ended, takes), failure: None }, |_| true);
+                    self.move_topics(now);
+                }
+            }
             _ => {}
         }
         true
@@ -228,6 +244,11 @@ impl Cluster {
     pub(super) fn item(&self) -> Item {
         let mut details = self.details.clone();
         merge(&mut details, &json!({"name": self.name, "currentVersion": self.version(), "secrets": self.secrets}));
+        details["groupsOfBrokers"] = self.kafka.members().map(|(id, _)| json!(self.groups_of(id))).collect();
+        if Details(&self.details).is_mixed() {
+            details["topicsOn"] =
+                json!({"standard": self.kafka.topics_on_type(false), "express": self.kafka.topics_on_type(true)});
+        }
         Item::new("cluster", &self.arn, self.state(), details).tagged(self.tags.clone())
     }
 

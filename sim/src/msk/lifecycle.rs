@@ -59,6 +59,9 @@ fn add_cluster(msk: &mut Msk, call: &mut Call, details: Value, serverless: bool)
         held: None,
         replicas_per_broker: 0,
         metrics: Vec::new(),
+        assessments: Vec::new(),
+        reassignments: Vec::new(),
+        automatic_move: None,
     };
     msk.clusters.insert(name.to_owned(), cluster);
     Ok(json!({

@@ -71,7 +71,14 @@ impl Cluster {
             None if OF_THE_CLUSTER.contains(&name) => vec![None],
             _ => Vec::new(),
         };
-        reporters.into_iter().filter(|_| is_reported).map(|broker| self.source(name, broker, now)).collect()
+        let lacks_it = |broker: &Option<i32>| {
+            broker.is_some_and(|id| self.is_express_broker(id)) && NOT_ON_EXPRESS.contains(&name)
+        };
+        reporters
+            .into_iter()
+            .filter(|broker| is_reported && !lacks_it(broker))
+            .map(|broker| self.source(name, broker, now))
+            .collect()
     }
 
     fn source(&self, name: &str, broker: Option<i32>, now: i64) -> Source {

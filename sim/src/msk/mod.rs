@@ -1,6 +1,7 @@
 //! Amazon MSK, over its REST protocol.
 
 mod access;
+mod assessments;
 mod brokers;
 mod catalog;
 mod cluster;
@@ -9,6 +10,7 @@ mod details;
 mod lifecycle;
 mod metrics;
 mod reads;
+mod reassignments;
 mod replicator;
 mod rules;
 mod tags;
@@ -37,7 +39,7 @@ pub struct Msk {
     /// By ARN.
     connections: BTreeMap<String, vpc_connection::VpcConnection>,
     /// By name.
-    replicators: BTreeMap<String, replicator::Replicator>,
+    pub replicators: BTreeMap<String, replicator::Replicator>,
     /// ARNs that a VPC connection may target although no such cluster was created here.
     assumed_clusters: BTreeSet<String>,
 }
@@ -108,6 +110,15 @@ const ROUTES: &[(&str, &str, &str, Handler)] = &[
     ("PUT",    "v1/clusters/*/connectivity",       "UpdateConnectivity",            updates::connectivity),
     ("PUT",    "v1/clusters/*/monitoring",         "UpdateMonitoring",              updates::monitoring),
     ("PUT",    "v1/clusters/*/rebalancing",        "UpdateRebalancing",             updates::rebalancing),
+    ("POST",   "v1/clusters/*/assessments",        "CreateAssessment",              assessments::create),
+    ("GET",    "v1/clusters/*/assessments",        "ListAssessments",               assessments::list),
+    ("GET",    "v1/clusters/*/assessments/*",      "DescribeAssessment",            assessments::describe),
+    ("DELETE", "v1/clusters/*/assessments/*",      "DeleteAssessment",              assessments::delete),
+    ("GET",    "v1/clusters/*/assessments/*/findings", "ListAssessmentFindings",    assessments::list_findings),
+    ("POST",   "v1/clusters/*/topic-reassignments", "StartTopicReassignment",       reassignments::start),
+    ("GET",    "v1/clusters/*/topic-reassignments", "ListTopicReassignments",       reassignments::list),
+    ("GET",    "v1/clusters/*/topic-reassignments/*", "DescribeTopicReassignment",  reassignments::describe),
+    ("POST",   "v1/clusters/*/topic-reassignments/*/stop", "StopTopicReassignment", reassignments::stop),
     ("GET",    "v1/clusters/*/scram-secrets",      "ListScramSecrets",              access::list_secrets),
     ("POST",   "v1/clusters/*/scram-secrets",      "BatchAssociateScramSecret",     access::associate_secrets),
     ("PATCH",  "v1/clusters/*/scram-secrets",      "BatchDisassociateScramSecret",  access::disassociate_secrets),

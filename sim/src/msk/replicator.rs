@@ -1,5 +1,7 @@
 //! Replicators. They copy no records.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -12,6 +14,7 @@ use crate::Item;
 use crate::wire::{Answer, Place, Refusal, merge, require, strings};
 use crate::world::{Call, Region, after};
 
+const METRICS: [&str; 4] = ["MessageLag", "ReplicationFailures", "ConsumerGroupOffsetSyncFailure", "ReplicatorFailure"];
 const TOPICS: &str = "topicReplication";
 const GROUPS: &str = "consumerGroupReplication";
 /// An update has every one of a block's fields, and no other.
@@ -50,6 +53,7 @@ pub struct Replicator {
     work: Option<(Work, Value)>,
     failure: Option<String>,
     listed_from: Timestamp,
+    metrics: BTreeMap<String, Option<f64>>,
 }
 
 impl Replicator {
@@ -62,6 +66,19 @@ impl Replicator {
             None => {}
         }
         true
+    }
+
+    pub fn set_metric(&mut self, name: String, value: Option<f64>) -> Result<(), String> {
+        if !METRICS.contains(&&*name) {
+            return Err(format!("there is no metric {name}; there are {}", METRICS.join(", ")));
+        }
+        self.metrics.insert(name, value);
+        Ok(())
+    }
+
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        let is_reported = METRICS.contains(&name) && self.state == "RUNNING";
+        self.metrics.get(name).copied().unwrap_or(Some(0.0)).filter(|_| is_reported)
     }
 
     pub fn item(&self) -> Item {
@@ -212,6 +229,7 @@ pub fn create(region: &mut Region, call: &mut Call) -> Answer {
         state: "CREATING",
         work: None,
         failure: None,
+        metrics: BTreeMap::new(),
         listed_from: after(call.now, call.timing.read_lag),
     };
     region.msk.replicators.entry(name.to_owned()).or_insert(replicator).begin("CREATING", details, call)

@@ -129,7 +129,12 @@ pub fn nodes(region: &mut Region, call: &mut Call) -> Answer {
     require(!cluster.serverless, "clusterArn", "This call does not apply to a serverless cluster.")?;
     let details = Details(&cluster.details);
     let brokers = cluster.kafka.members().map(|(id, broker)| {
-        let info = json!({"brokerId": f64::from(id), "clientSubnet": details.subnets().get(broker.zone)});
+        let info = json!({
+            "brokerId": f64::from(id),
+            "clientSubnet": details.subnets().get(broker.zone),
+            "attachedENIId": cluster.interface_of(id),
+            "brokerNodeType": if cluster.is_express_broker(id) { "EXPRESS" } else { "STANDARD" },
+        });
         json!({"nodeType": "BROKER", "instanceType": details.instance_type(), "brokerNodeInfo": info})
     });
     let controller = json!({"controllerNodeInfo": {"endpoints": [format!("c-10001.{}.kafka.invalid", cluster.name)]}});

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::cluster::{Cluster, Phase, Work, volume_size};
 use super::details::Details;
 use super::rules;
-use super::{arn_in, catalog};
+use super::{arn_in, catalog, name_in};
 use crate::Effect;
 use crate::wire::{Answer, Refusal, merge, require};
 use crate::world::{Call, Region, after};
@@ -30,6 +30,12 @@ fn start(
     cluster.admit(call, &["ACTIVE"])?;
     cluster.check_version(call.request.required_text("currentVersion")?)?;
     let (kind, patch) = edit(cluster, call)?;
+    let was_mixed = Details(&cluster.details).is_mixed();
+    if was_mixed && !["UPDATE_BROKER_TYPE", "UPDATE_BROKER_STORAGE"].contains(&kind) {
+        return Err(Refusal::bad_request(
+            "The cluster is being upgraded to Express brokers, which blocks this update.",
+        ));
+    }
     let mut details = cluster.details.clone();
     merge(&mut details, &patch);
     let moves_zookeeper_access = patch["zookeeperAccess"]["enabled"] == !cluster.has_zookeeper_access();
@@ -38,7 +44,7 @@ fn start(
     }
     if Details(&details).is_express()
         && let Some(brokers) = details["brokerNodeGroupInfo"].as_object_mut()
-        && Details(&cluster.details).is_mixed()
+        && was_mixed
     {
         brokers.remove("storageInfo");
     }
@@ -47,15 +53,29 @@ fn start(
         rules::check_new_configuration(Details(&details), &region.msk)?;
     }
 
-    let cluster = region.msk.cluster(arn)?;
+    region.msk.brief_brokers(name_in(arn));
+    let (cluster, mut work) = (region.msk.cluster(arn)?, Work::started_by(call));
     cluster.lagging = Some((after(call.now, call.timing.read_lag), cluster.description()));
     let operation = cluster.record_operation(kind, &details, call.now);
     if call.fault == Some(&Effect::IgnoreUpdate) {
         details = cluster.details.clone();
     }
-    cluster.kafka.begin(Details(&details).brokers() as usize, Details(&details).subnets().len(), call.now);
+    let next = Details(&details);
+    match (was_mixed, next.instance_type().split_once('-')) {
+        (true, None) => cluster.kafka.retire_type(!next.is_express()),
+        (false, Some((_, express))) => {
+            // MSK assesses the cluster itself, as the operation's first step.
+            let blocking = cluster.findings(express).into_iter().find(|finding| finding.is_error);
+            work.failure = work.failure.or(blocking.map(|finding| finding.message));
+            cluster.automatic_move =
+                (call.request.json["topicReassignment"] == "AUTO").then_some(call.timing.operation);
+            cluster.kafka.begin(next.brokers() as usize, next.subnets().len(), call.now);
+            cluster.kafka.join_as_express();
+        }
+        _ => cluster.kafka.begin(next.brokers() as usize, next.subnets().len(), call.now),
+    }
     cluster.kafka.rolls += u32::from(ROLLING.contains(&kind) || patch["storageMode"].is_string());
-    cluster.phase = Phase::Updating(Work::started_by(call), details);
+    cluster.phase = Phase::Updating(work, details);
     Ok(json!({"clusterArn": arn, "clusterOperationArn": operation}))
 }
 
@@ -123,19 +143,37 @@ pub fn broker_type(region: &mut Region, call: &mut Call) -> Answer {
         let target = call.request.required_text(field)?;
         require(target != "kafka.t3.small", field, "Brokers cannot be changed to t3.small.")?;
         let current = Details(&cluster.details);
+        let (mode, field_of_mode) =
+            (call.request.json["topicReassignment"].as_str().unwrap_or("MANUAL"), "topicReassignment");
+        require(
+            mode == "MANUAL" || (mode == "AUTO" && target.contains('-')),
+            field_of_mode,
+            "This step takes MANUAL.",
+        )?;
+        let mut patch = json!({"brokerNodeGroupInfo": {"instanceType": target}});
         match (current.instance_type().split_once('-'), target.split_once('-')) {
-            (Some((standard, express)), _) => require(
-                target == standard || target == express,
-                field,
-                "Mixed brokers go on to their Express type, or back to their Standard type.",
-            )?,
-            (None, Some((standard, _))) => require(
-                standard == current.instance_type()
-                    && catalog::is_kraft(current.kafka())
-                    && current.text("/storageMode") != "TIERED",
-                field,
-                "Mixed brokers start from the present type, and need KRaft and no tiered storage.",
-            )?,
+            (Some((standard, express)), _) => {
+                let message = "Mixed brokers go on to their Express type, or back to their Standard type.";
+                require(target == standard || target == express, field, message)?;
+                let is_clear = cluster.kafka.topics_on_type(target == standard).is_empty();
+                require(is_clear && !cluster.is_reassigning(call.now), field, "Topics remain on the other brokers.")?;
+                patch["numberOfBrokerNodes"] = (current.brokers() / 2).into();
+                patch["rebalancing"] = if target == express { json!({"status": "PAUSED"}) } else { Value::Null };
+            }
+            (None, Some((standard, express))) => {
+                let is_alike =
+                    standard == current.instance_type() && standard.rsplit('.').next() == express.rsplit('.').next();
+                require(is_alike, field, "Mixed brokers start from the present type, and keep its size.")?;
+                let is_eligible = current.kafka() == "3.9.x.kraft" && current.subnets().len() == 3;
+                let message = "The upgrade needs Kafka 3.9 with KRaft, three Availability Zones and no tiered storage.";
+                require(is_eligible && current.text("/storageMode") != "TIERED", field, message)?;
+                require(
+                    cluster.kafka.real.is_none(),
+                    field,
+                    "The simulator does not upgrade real brokers to Express.",
+                )?;
+                patch["numberOfBrokerNodes"] = (current.brokers() * 2).into();
+            }
             (None, None) => require(
                 target.starts_with("express.") == current.is_express(),
                 field,
@@ -145,7 +183,7 @@ pub fn broker_type(region: &mut Region, call: &mut Call) -> Answer {
         if catalog::max_replicas(target) < catalog::max_replicas(current.instance_type()) {
             cluster.check_partition_limit(target)?;
         }
-        Ok(("UPDATE_BROKER_TYPE", json!({"brokerNodeGroupInfo": {"instanceType": target}})))
+        Ok(("UPDATE_BROKER_TYPE", patch))
     })
 }
 

@@ -13,6 +13,7 @@ mod limiter;
 mod listing;
 mod role;
 mod session;
+pub mod unmodelled;
 mod writer;
 
 use std::any::{Any, TypeId};

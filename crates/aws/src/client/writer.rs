@@ -63,12 +63,12 @@ impl Writer<'_> {
     }
 }
 
-/// Recognises a delete by its name, so that a new call cannot be forgotten. Deleting tags, policies or the segments
-/// of an ownership record does not count, since those are settings and not resources.
+/// Recognises a delete by its name, so that a new call cannot be forgotten. Deleting tags, policies, assessments or
+/// the segments of an ownership record does not count, since those hold no data.
 fn is_delete(action: &str) -> bool {
     let verbs = [":Delete", ":Terminate", ":Release"];
     verbs.iter().any(|verb| action.contains(verb))
-        && !["Tags", "Policy", "Parameters"].iter().any(|noun| action.ends_with(noun))
+        && !["Tags", "Policy", "Parameters", "Assessment"].iter().any(|noun| action.ends_with(noun))
 }
 
 /// Checks the permit again once the request is signed, since loading credentials can take seconds.

@@ -92,7 +92,7 @@ impl<K: ManagedKind> Remote for InAws<K> {
     }
 
     fn health<'a>(&'a self, check: &'a HealthCheck) -> Reply<'a, Option<HealthReport>> {
-        Box::pin(self.resource.health(&self.aws, check))
+        Box::pin(self.resource.health(&self.aws, &self.session, check))
     }
 
     fn endpoints<'a>(&'a self, facts: &'a Facts) -> Reply<'a, BTreeMap<String, String>> {

@@ -211,7 +211,9 @@ async fn all(aws: &Aws) -> Result<Vec<(String, Stored)>, AwsError> {
 
 impl Conformance for Configuration {
     fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
-        let spec = json!({"name": setup.run, "serverProperties": stage.pick("num.partitions=2", "num.partitions=3")});
+        let for_express = if setup.express { "unclean.leader.election.enable=false\n" } else { "" };
+        let spec =
+            json!({"name": setup.run, "serverProperties": format!("{for_express}num.partitions={}", stage.pick(2, 3))});
         vec![setup.scenario(&KIND, "an MSK configuration", spec)]
     }
 }

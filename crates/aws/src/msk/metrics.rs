@@ -24,6 +24,7 @@ const QUERIES_IN_A_CALL: usize = 500;
 /// CloudWatch has a new point each minute, which is four polls by default.
 const KEPT_POLLS: u32 = 4;
 const KEPT_FOR: Duration = Duration::from_mins(1);
+const NEWEST_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 
 /// One cluster's queries, with the place for their answers.
 struct Question {
@@ -98,7 +99,8 @@ fn to_sdk(place: usize, cluster: &str, query: &Query) -> MetricDataQuery {
 
 async fn newest(aws: &Aws, found: &Observed, ids: &[BrokerId]) -> Result<Metrics, CallError> {
     let is_express = found.settings().is_some_and(|settings| settings.instance_type.is_express());
-    Ok(Metrics::of(&read(aws, found, Metrics::queries(ids, is_express), RECENT).await?, ids, is_express))
+    let readings = read(aws, found, Metrics::queries(ids, is_express), RECENT).await?;
+    Ok(Metrics::of(&readings, ids, is_express || found.has_mixed_brokers()))
 }
 
 /// Reads the metrics of a cluster at rest. Its brokers are numbered from 1 unless some were removed, which saves a call.
@@ -119,4 +121,27 @@ pub async fn for_a_step(aws: &Aws, found: &Observed, look: &Look<'_>) -> Optiona
     let polls = if look.is_confirming { Duration::ZERO } else { look.poll_interval * KEPT_POLLS };
     let read = async || newest(aws, found, &nodes::ids(aws, found).await?).await;
     optional_read(kept.get(aws.now(), [polls, KEPT_FOR], read).await)
+}
+
+/// Reads the newest value of each metric that has this one dimension. One with no recent point is `None`.
+pub async fn newest_of<const N: usize>(
+    aws: &Aws,
+    namespace: &str,
+    (dimension, value): (&str, &str),
+    names: [&str; N],
+) -> Result<[Option<f64>; N], AwsError> {
+    let query = |name: &str| {
+        let dimension = Dimension::builder().name(dimension).value(value).build();
+        let metric = Metric::builder().namespace(namespace).metric_name(name).dimensions(dimension);
+        let statistic = MetricStat::builder().metric(metric.build()).period(60).stat("Maximum");
+        MetricDataQuery::builder().id(name.to_lowercase()).metric_stat(statistic.build()).build()
+    };
+    let [start, end] = [-NEWEST_WITHIN.as_secs(), 60].map(|offset| DateTime::from_secs(aws.now().as_second() + offset));
+    let request = aws.cloudwatch().get_metric_data().start_time(start).end_time(end);
+    let request = request.set_metric_data_queries(Some(names.map(query).into()));
+    let reply = aws.read(ACTION, || request.clone().send()).await?;
+    // The newest point comes first.
+    let newest =
+        |id: String| reply.metric_data_results().iter().find(|one| one.id() == Some(&id))?.values().first().copied();
+    Ok(names.map(|name| newest(name.to_lowercase())))
 }

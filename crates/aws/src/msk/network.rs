@@ -1,13 +1,14 @@
-//! Reads subnets, security groups and routes from EC2.
+//! Reads subnets, security groups and routes from EC2, and sets the groups of network interfaces.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::RouteTable;
+use aws_sdk_ec2::types::{NetworkInterface, RouteTable};
 use brokerkeeper_core::error::ErrorClass;
+use brokerkeeper_engine::driver::Receipt;
 use brokerkeeper_kinds::msk::network::{Checked, Network, Placement};
 
 use crate::client::ec2::filter;
-use crate::client::{Aws, AwsError};
+use crate::client::{Aws, AwsError, Writer};
 
 fn unless_denied<T>(result: Result<T, AwsError>) -> Result<Checked<T>, AwsError> {
     match result {
@@ -75,4 +76,23 @@ fn is_public(subnet: &str, tables: &[RouteTable]) -> bool {
     table.is_none_or(|table| {
         table.routes().iter().any(|route| route.gateway_id().is_some_and(|gateway| gateway.starts_with("igw-")))
     })
+}
+
+pub async fn groups_of_interfaces(ids: Vec<String>, aws: &Aws) -> Result<BTreeMap<String, BTreeSet<String>>, AwsError> {
+    let request = aws.ec2().describe_network_interfaces().filters(filter("network-interface-id", &ids));
+    let found = aws.read_pages(
+        "ec2:DescribeNetworkInterfaces",
+        |token| request.clone().set_next_token(token).send(),
+        |page| (page.network_interfaces.unwrap_or_default(), page.next_token),
+    );
+    let with_groups = |one: NetworkInterface| {
+        Some((one.network_interface_id?, one.groups?.into_iter().filter_map(|group| group.group_id).collect()))
+    };
+    Ok(found.await?.into_iter().filter_map(with_groups).collect())
+}
+
+pub async fn set_groups(interface: &str, groups: &BTreeSet<String>, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
+    let request = aws.ec2().modify_network_interface_attribute().network_interface_id(interface);
+    let request = request.set_groups(Some(groups.iter().cloned().collect()));
+    Ok(aws.write("ec2:ModifyNetworkInterfaceAttribute", request.send()).await?.into())
 }

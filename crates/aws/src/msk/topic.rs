@@ -89,7 +89,8 @@ impl ManagedKind for Topic {
         if let Some(settings) = found.settings().filter(|_| needs_brokers(self, seen, &look.context())) {
             // The cluster is known only from the listing here, so its brokers are listed afresh, which checks their count.
             let read = async {
-                brokers::state(aws, &access, &topic_calls::brokers(aws, &access.arn, settings.brokers).await?).await
+                let nodes = topic_calls::nodes(aws, &access.arn, Some(settings.brokers)).await?;
+                brokers::state(aws, &access, &Vec::from_iter(nodes.into_iter().map(|(broker, _)| broker))).await
             };
             seen.broker_state = match read.await {
                 Ok(broker_state) => OptionalRead::Made(traffic::with_inflow(aws, &access, broker_state).await.into()),
@@ -254,6 +255,25 @@ async fn describe(aws: &Aws, arn: &str, name: &str) -> Result<Option<Observed>, 
     Ok(found.into_iter().next())
 }
 
+/// Returns the topics with their configs, and whether only AWS has shown them. That costs a call for each, up to a limit.
+pub async fn with_configs(
+    aws: &Aws,
+    cluster: &Cluster,
+    access: &BrokerAccess,
+    since: Instant,
+) -> Result<(Arc<Snapshot>, bool), CallError> {
+    const MOST_DESCRIBED: usize = 200;
+    match snapshot(aws, access, since).await {
+        Err(_) if has_topic_calls(cluster) => {}
+        read => return Ok((read?, false)),
+    }
+    let mut topics = list(aws, &cluster.arn, since).await?.topics.clone();
+    for (name, topic) in topics.iter_mut().take(MOST_DESCRIBED) {
+        *topic = describe(aws, &cluster.arn, name).await?;
+    }
+    Ok((Snapshot::new(topics, Configs::new()).into(), true))
+}
+
 /// Returns the configs that each topic sets itself. A topic that only AWS shows counts as having none.
 pub async fn own_configs(
     aws: &Aws,
@@ -378,7 +398,7 @@ async fn import(
 impl Conformance for Topic {
     fn scenarios(setup: &Setup, stage: Stage) -> Vec<Scenario> {
         let (partitions, configs) = (stage.pick(2, 4), json!({"retention.ms": stage.pick(3_600_000, 7_200_000)}));
-        let spec = json!({"clusterRef": setup.cluster_ref(), "partitions": partitions, "replicationFactor": 2, "configs": configs});
+        let spec = json!({"clusterRef": setup.cluster_ref(), "partitions": partitions, "replicationFactor": if setup.express { 3 } else { 2 }, "configs": configs});
         let annotations = json!({"services.k8s.aws/deletion-policy": "delete"});
         vec![Scenario { annotations, ..setup.scenario(&KIND, "two topics, and parameters in SSM", spec) }]
     }

@@ -62,8 +62,9 @@ pub fn decode(configs: &str) -> Option<Configs> {
     Some(configs.into_iter().map(|(name, value)| (name, text(value))).collect())
 }
 
-/// Lists the brokers. It fails unless there are `count`, since an operation may have come after the cluster was read.
-pub async fn brokers(aws: &Aws, arn: &str, count: u32) -> Result<Vec<Broker>, AwsError> {
+/// Lists the brokers with their network interfaces. It fails unless there are `count`, since an operation may have come
+/// after the cluster was read.
+pub async fn nodes(aws: &Aws, arn: &str, count: Option<u32>) -> Result<Vec<(Broker, Option<String>)>, AwsError> {
     let action = "kafka:ListNodes";
     let nodes = aws.read_pages(
         action,
@@ -71,9 +72,11 @@ pub async fn brokers(aws: &Aws, arn: &str, count: u32) -> Result<Vec<Broker>, Aw
         |page| (page.node_info_list.unwrap_or_default(), page.next_token),
     );
     let brokers = nodes.await?.into_iter().filter_map(|node| node.broker_node_info);
-    let brokers: Vec<_> =
-        all_readable(action, brokers.map(|one| Some(Broker { id: one.broker_id? as i32, zone: one.client_subnet? })))?;
-    if brokers.len() != count as usize {
+    let brokers: Vec<_> = all_readable(
+        action,
+        brokers.map(|one| Some((Broker { id: one.broker_id? as i32, zone: one.client_subnet? }, one.attached_eni_id))),
+    )?;
+    if let Some(count) = count.filter(|count| brokers.len() != *count as usize) {
         let message = format!("it lists {} brokers, and the cluster has {count}", brokers.len());
         return Err(AwsError::new(action, ErrorClass::Incomplete, message));
     }
@@ -81,8 +84,8 @@ pub async fn brokers(aws: &Aws, arn: &str, count: u32) -> Result<Vec<Broker>, Aw
 }
 
 /// Reads where every partition is, which costs a call for each topic.
-pub async fn layout(aws: &Aws, arn: &str, count: u32, topics: &[Topic]) -> Result<Layout, AwsError> {
-    let brokers = brokers(aws, arn, count).await?;
+pub async fn layout(aws: &Aws, arn: &str, count: Option<u32>, topics: &[Topic]) -> Result<Layout, AwsError> {
+    let brokers = nodes(aws, arn, count).await?.into_iter().map(|(broker, _)| broker).collect();
     let names: Vec<Arc<str>> =
         topics.iter().filter(|one| !is_canary(&one.name)).map(|one| one.name.as_str().into()).collect();
     let partitions = stream::iter(names).map(|topic| partitions(aws, arn, topic)).buffered(READ_AT_ONCE);

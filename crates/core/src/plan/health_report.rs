@@ -28,7 +28,18 @@ pub struct HealthReport {
     pub stalled_moves: Option<u64>,
     /// This is `None` also while the disks are not filling.
     pub days_until_disk_full: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replication: Option<Replication>,
     pub read_at: Option<Timestamp>,
+}
+
+/// How far a replicator has got.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replication {
+    pub has_caught_up: Option<bool>,
+    pub message_lag: Option<u64>,
+    pub active_source_groups: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -24,7 +24,7 @@ pub use delivery::{Action, DeleteTarget, Delivery, Grouping, Registered, Repeat}
 pub use estimate::{Basis, Estimate};
 pub use facts::{Activity, CopyProgress, Expiry, Facts, Health, LimitUse, Operation, OperationStep, Size, TeamFacts};
 pub use fleet::{FleetHold, FleetRule, Outlook};
-pub use health_report::{BrokerLoad, HealthReport, HealthState};
+pub use health_report::{BrokerLoad, HealthReport, HealthState, Replication};
 pub use hold::{Hold, Retry, Wait};
 pub use impact::{Effect, Impact};
 pub use refusal::{Cause, Refusal};

@@ -12,6 +12,7 @@ use super::cluster::model::settings::{Methods, Settings};
 use super::cluster::{self, Cluster, Form, Observed};
 use super::contents::record::Subject;
 use super::names;
+use super::network::Placement;
 use super::secret_names::principal_of;
 
 pub struct Link {
@@ -219,6 +220,13 @@ impl Host<'_> {
         let seen = cluster::Observation { cluster: self.cluster.clone(), ..cluster::Observation::default() };
         let declared = self.manifest.and_then(|cluster| cluster.start_and_target(&seen)).map(|(_, target)| target);
         declared.or_else(|| self.cluster.as_ref()?.settings().cloned())
+    }
+
+    /// Returns the cluster's subnets and groups. MSK shows only the groups of the create, so the manifest's come first.
+    pub fn placement(&self) -> Option<Placement> {
+        let shown = self.live()?.placement()?;
+        let groups = self.manifest.and_then(|cluster| cluster.security_groups()).unwrap_or(shown.groups.clone());
+        Some(Placement { subnets: shown.subnets.clone(), groups })
     }
 
     pub fn check_named(&self) -> Result<(), Refusal> {

@@ -1,6 +1,6 @@
 //! The tags in which a cluster's planners keep state. They are stored in users' accounts, so they cannot change.
 //!
-//! A cluster can have seven tags for its owner and guards, one for `retry`, and seven of these. A manifest is sure to leave room for only
+//! A cluster can have seven tags for its owner and guards, one for `retry`, and nine of these. A manifest is sure to leave room for only
 //! five, so each of these says when it fits, and those that matter least give way first.
 
 use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, MOST_TAGS, TagChanges, Tags, free_tags};
@@ -25,6 +25,10 @@ pub enum StateTag<'a> {
     HadPolicy,
     /// This does the same for storage autoscaling.
     HadAutoscaling,
+    /// The brokers' security groups have been changed, so MSK's description no longer shows them.
+    SetGroups,
+    /// The migration to Express brokers is ours, so a revert of the manifest takes it back.
+    ExpressMigration,
 }
 
 impl StateTag<'_> {
@@ -35,6 +39,8 @@ impl StateTag<'_> {
             Self::NewReplicas(topic) => format!("{NEW_REPLICAS}{}", Key::of(topic)),
             Self::HadPolicy => "brokerkeeper.dev/had-policy".to_owned(),
             Self::HadAutoscaling => "brokerkeeper.dev/had-autoscaling".to_owned(),
+            Self::SetGroups => "brokerkeeper.dev/set-security-groups".to_owned(),
+            Self::ExpressMigration => "brokerkeeper.dev/express-migration".to_owned(),
         }
     }
 
@@ -44,7 +50,7 @@ impl StateTag<'_> {
 
     pub fn fits(self, tags: &Tags) -> bool {
         let has_room = match self {
-            Self::Moves => free_tags(tags) > 0,
+            Self::Moves | Self::SetGroups | Self::ExpressMigration => free_tags(tags) > 0,
             Self::Rebalanced => free_tags(tags) > usize::from(Self::Moves.value(tags).is_none()),
             Self::NewReplicas(_) => {
                 free_tags(tags) >= KEPT_FOR_GUARDS && new_replicas(tags).count() < MOST_TOPICS_AT_ONCE
@@ -63,6 +69,12 @@ impl StateTag<'_> {
     /// Returns the step that writes [`Self::entry`].
     pub fn step(self, arn: &str, tags: &Tags, value: &str) -> Option<Step> {
         tags::steps(arn, tags, &TagChanges::setting([self.entry(tags, value)?].into()), &mut Chain::default()).pop()
+    }
+
+    pub fn removal(self, arn: &str, tags: &Tags) -> Option<Step> {
+        let mut changes = TagChanges::setting(Tags::new());
+        changes.remove.extend(self.value(tags).map(|_| self.key()));
+        tags::steps(arn, tags, &changes, &mut Chain::default()).pop()
     }
 }
 

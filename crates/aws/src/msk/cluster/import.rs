@@ -1,5 +1,6 @@
 //! Describes the existing clusters for `import`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use brokerkeeper_core::error::CallError;
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{fleet, observe};
 use crate::kind::{Async, Imported, Importer};
-use crate::msk::{autoscaling, login};
+use crate::msk::{autoscaling, login, nodes};
 
 /// Clusters are read concurrently, since connecting to one with no route takes seconds to fail.
 const CLUSTERS_AT_ONCE: usize = 16;
@@ -34,6 +35,20 @@ pub async fn clusters(Importer { aws, since, notices, .. }: &mut Importer<'_>) -
                 let mut secrets = observe::secrets(aws, &found.arn).await?;
                 secrets.retain(|arn| !user::is_secret_of(arn, &found.name));
                 spec["associatedSCRAMSecrets"] = names::list_value(&secrets);
+            }
+            if found.settings().is_some() {
+                match nodes::interfaces(aws, found).await {
+                    // All groups of any broker are kept, so that a sync cuts off no client.
+                    Ok(all) => {
+                        let groups = BTreeSet::from_iter(all.into_iter().flat_map(|one| one.groups));
+                        if found.placement().is_some_and(|shown| shown.groups != groups) {
+                            spec["brokerNodeGroupInfo"]["securityGroups"] = names::list_value(&groups);
+                        }
+                    }
+                    Err(error) => {
+                        notices.push(format!("{} has the security groups of its create. {error}", found.name))
+                    }
+                }
             }
             spec["policy"] =
                 observe::policy(aws, &found.arn).await?.map(|stored| stored.policy.pretty()).unwrap_or_default().into();

@@ -2,6 +2,7 @@
 
 mod advice;
 mod contents;
+mod express;
 mod fleet;
 mod from_sdk;
 mod health;

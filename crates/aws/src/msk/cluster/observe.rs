@@ -14,6 +14,7 @@ use brokerkeeper_kinds::msk::cluster::model::policy::Policy;
 use brokerkeeper_kinds::msk::cluster::model::settings::Settings;
 use brokerkeeper_kinds::msk::cluster::model::values::KafkaVersion;
 use brokerkeeper_kinds::msk::cluster::plan::autoscaling::is_of_interest;
+use brokerkeeper_kinds::msk::cluster::plan::security_groups;
 use brokerkeeper_kinds::msk::cluster::{CONFIGURATION, Cluster, Form, KIND, Observation, Observed, plan};
 use brokerkeeper_kinds::msk::configuration::{Followed, Running, Stored, name_to_follow};
 use brokerkeeper_kinds::msk::state_tags::StateTag;
@@ -21,10 +22,10 @@ use tokio::time::Instant;
 
 use super::fleet::{Fleet, fleet};
 use super::versions::{self, Upgrades, upgrades};
-use super::{contents, from_sdk, health, import, operations, partitions};
-use crate::client::{Aws, AwsError, Listing, if_found};
+use super::{contents, express, from_sdk, health, import, operations, partitions};
+use crate::client::{Aws, AwsError, Listing, Session, if_found};
 use crate::kind::{Async, Detail, Imported, Importer, ManagedKind, Reader};
-use crate::msk::{autoscaling, configuration, network};
+use crate::msk::{autoscaling, configuration, network, nodes};
 
 impl ManagedKind for Cluster {
     type Observation<'a> = Observation;
@@ -109,7 +110,7 @@ impl ManagedKind for Cluster {
         Ok(operations::history(aws, arn).await?)
     }
 
-    async fn health(&self, aws: &Aws, check: &HealthCheck<'_>) -> Result<Option<HealthReport>, CallError> {
+    async fn health(&self, aws: &Aws, _: &Session, check: &HealthCheck<'_>) -> Result<Option<HealthReport>, CallError> {
         health::read(self, aws, check).await
     }
 
@@ -186,6 +187,10 @@ async fn observe_attachments(
         if found.settings().is_some() {
             seen.versions = Box::pin(versions::for_notice(aws, look.doubts_listing)).await;
         }
+        let is_described = context.describes && found.settings().is_some();
+        if found.state == "ACTIVE" && (security_groups::are_managed(cluster, &found) || is_described) {
+            seen.interfaces = partitions::optional_read(Box::pin(nodes::interfaces(aws, &found)).await.map(Arc::new));
+        }
         if cluster.declares_secrets() && found.settings().is_some() {
             seen.secrets = secrets(aws, &found.arn).await?;
         }
@@ -230,7 +235,8 @@ async fn observe_for_a_write(
     let needs_operations = |found: &Arc<Observed>| {
         let needs_history = cluster.header().approval != Approval::Automatic
             || draft.steps.iter().any(|step| step.gating.needs_consent || step.gating.removed_approval.is_some())
-            || cluster.may_migrate
+            || cluster.migrations.kraft
+            || cluster.migrations.express
             || (spreads && !(look.is_restarting && found.state == "UPDATING"));
         found.settings().is_some() && (found.state == "ACTIVE" || (needs_history && Observed::is_up(&found.state)))
     };
@@ -258,6 +264,9 @@ async fn observe_for_a_write(
             if let Some((start, target)) = cluster.start_and_target(seen).filter(|(start, target)| start != target) {
                 learn(aws, prefix, &start, &target, seen).await?;
             }
+            if let Some(placement) = security_groups::to_check(cluster, seen) {
+                seen.networks.push(network::read(&placement, aws).await?);
+            }
         }
         Form::Serverless(spec) if seen.cluster.is_none() => {
             for vpc in serverless::placements(spec) {
@@ -271,6 +280,9 @@ async fn observe_for_a_write(
         Box::pin(contents::observe(cluster, reader, seen)).await?;
     }
     Box::pin(partitions::observe(cluster, aws, look, draft, seen)).await;
+    if look.context().goal == Goal::Present {
+        Box::pin(express::observe(cluster, aws, look, seen)).await?;
+    }
     Ok(())
 }
 
@@ -290,7 +302,7 @@ async fn learn(
         Some(found) if start.kafka_version != target.kafka_version => {
             seen.knowledge.upgrades.clone_from(&*upgrades(aws, None, &KafkaVersion::default()).await?);
             // The upgrades that AWS offers for this cluster override its general list.
-            if Observed::is_up(&found.state) {
+            if Observed::is_up(&found.state) && !found.has_mixed_brokers() {
                 let own = upgrades(aws, Some(&found.arn), &start.kafka_version).await?;
                 seen.knowledge.upgrades.extend(Upgrades::clone(&own));
             }

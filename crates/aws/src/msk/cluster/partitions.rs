@@ -65,7 +65,8 @@ async fn broker_state(
 /// Asks the brokers of a balanced cluster, since no listing shows that its load has drifted.
 pub async fn observe_drift(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut Observation) {
     let is_watched = |found: &Arc<Observed>| {
-        let is_idle = Rebalance::wanted(cluster, found).is_some_and(|rebalance| !rebalance.is_asked_for());
+        let is_idle = Rebalance::wanted(cluster, found).is_some_and(|rebalance| !rebalance.is_asked_for())
+            && !found.has_mixed_brokers();
         is_idle && !has_moves(found) && found.settings().is_some_and(|settings| !settings.is_rebalancing())
     };
     if let Some(found) = changeable(cluster, look, seen).filter(is_watched) {
@@ -76,7 +77,7 @@ pub async fn observe_drift(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: 
 pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, draft: &Plan, seen: &mut Observation) {
     seen.broker_state = OptionalRead::NotMade;
     let Some(found) = changeable(cluster, look, seen) else { return };
-    let Some(start) = found.settings() else { return };
+    let Some(start) = found.settings().filter(|_| !found.has_mixed_brokers()) else { return };
     let target = cluster.start_and_target(seen).map_or_else(|| start.clone(), |(_, target)| target);
     let (arn, questions) = (&found.arn, Questions::between(start, &target));
     if needs_brokers(cluster, &found, start, &target)
@@ -102,7 +103,9 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, draft: &Plan
             OptionalRead::Made(topics) if topics.iter().all(|topic| is_canary(&topic.name)) => OptionalRead::NotMade,
             OptionalRead::Made(topics) => {
                 let key = (arn.clone(), found.version.clone());
-                optional_read(kept_layout(aws, look, key, topic_calls::layout(aws, arn, start.brokers, topics)).await)
+                optional_read(
+                    kept_layout(aws, look, key, topic_calls::layout(aws, arn, Some(start.brokers), topics)).await,
+                )
             }
             OptionalRead::Skipped(why) => OptionalRead::Skipped(why.clone()),
             OptionalRead::Failed(error) => OptionalRead::Failed(error.clone()),
@@ -189,7 +192,7 @@ type Subject = (String, Option<String>);
 #[derive(Default)]
 struct Layouts(Mutex<HashMap<Subject, (Instant, Arc<Layout>)>>);
 
-async fn kept_layout(
+pub async fn kept_layout(
     aws: &Aws,
     look: &Look<'_>,
     subject: Subject,
@@ -218,7 +221,7 @@ pub async fn reassignment(cluster: &Cluster, aws: &Aws) -> Result<Batch, CallErr
         return Err(refused(NOT_OFFERED.to_owned()));
     }
     let layout =
-        topic_calls::layout(aws, &found.arn, start.brokers, &topic_calls::list(aws, &found.arn).await?).await?;
+        topic_calls::layout(aws, &found.arn, Some(start.brokers), &topic_calls::list(aws, &found.arn).await?).await?;
     // A partition that is being reassigned shows extra replicas, so moves cannot be planned from it.
     let (leaving, behind) = (layout.leaving(target.brokers), layout.topics_where(|one| !one.is_in_sync()));
     if !behind.is_empty() {

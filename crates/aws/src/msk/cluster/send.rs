@@ -14,7 +14,7 @@ use brokerkeeper_kinds::msk::user::is_alias;
 use super::to_sdk::{self, number};
 use crate::client::{Aws, AwsError, Writer, timestamp};
 use crate::kind::sent_by;
-use crate::msk::{record, tags};
+use crate::msk::{network, record, tags};
 use crate::secrets;
 
 const NEW_FOR: Duration = Duration::from_mins(5);
@@ -48,6 +48,7 @@ async fn send(call: &Call, aws: &Writer<'_>) -> Result<Receipt, AwsError> {
         Call::DeletePolicy { arn } => {
             aws.write("kafka:DeleteClusterPolicy", kafka.delete_cluster_policy().cluster_arn(arn).send()).await?.into()
         }
+        Call::SetGroups { interface, groups } => network::set_groups(interface, groups, aws).await?,
     })
 }
 

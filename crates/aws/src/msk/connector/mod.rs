@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{cluster, network, record};
-use crate::client::{Aws, Listing};
+use crate::client::{Aws, Listing, Session};
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader};
 use from_sdk::Listed;
@@ -163,7 +163,7 @@ impl ManagedKind for Connector {
         Ok(reads::operations(aws, arn, true).await?.into_iter().map(|past| past.record).collect())
     }
 
-    async fn health(&self, aws: &Aws, check: &HealthCheck<'_>) -> Result<Option<HealthReport>, CallError> {
+    async fn health(&self, aws: &Aws, _: &Session, check: &HealthCheck<'_>) -> Result<Option<HealthReport>, CallError> {
         let listed = reads::list(aws, check.since).await?;
         let Some(found) = listed.iter().find(|found| found.name == self.name) else { return Ok(None) };
         let tasks = if found.state == "RUNNING" { reads::tasks(aws, &self.name).await? } else { Default::default() };

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use aws_sdk_cloudwatch::types::{Dimension, Metric, MetricDataQuery, MetricStat};
 use aws_sdk_kafkaconnect::operation::describe_connector_operation::DescribeConnectorOperationOutput;
-use aws_smithy_types::DateTime;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brokerkeeper_core::error::ErrorClass;
 use brokerkeeper_kinds::msk::cluster;
@@ -19,9 +17,7 @@ use tokio::time::Instant;
 use super::from_sdk::{self, Listed};
 use crate::client::{Aws, AwsError, Listing, Memo, all_readable, if_found, timestamp};
 use crate::msk::cluster::{endpoints, fleet};
-
-/// A count of tasks that is older than this many seconds says nothing of now.
-const TASKS_WITHIN: i64 = 300;
+use crate::msk::metrics;
 
 pub async fn list(aws: &Aws, since: Instant) -> Result<Arc<Vec<Listed>>, AwsError> {
     const ACTION: &str = "kafkaconnect:ListConnectors";
@@ -160,18 +156,7 @@ pub async fn operations(aws: &Aws, arn: &str, describes_all: bool) -> Result<Vec
 
 /// Reads the newest counts of the tasks, which no call of MSK Connect shows.
 pub async fn tasks(aws: &Aws, connector: &str) -> Result<Tasks, AwsError> {
-    let query = |(id, name): (&str, &str)| {
-        let dimension = Dimension::builder().name("ConnectorName").value(connector).build();
-        let metric = Metric::builder().namespace("AWS/KafkaConnect").metric_name(name).dimensions(dimension);
-        let statistic = MetricStat::builder().metric(metric.build()).period(60).stat("Maximum");
-        MetricDataQuery::builder().id(id).metric_stat(statistic.build()).build()
-    };
-    let queries = [("running", "RunningTaskCount"), ("failed", "ErroredTaskCount")].map(query);
-    let [start, end] = [-TASKS_WITHIN, 60].map(|offset| DateTime::from_secs(aws.now().as_second() + offset));
-    let request = aws.cloudwatch().get_metric_data().start_time(start).end_time(end);
-    let request = request.set_metric_data_queries(Some(queries.into()));
-    let reply = aws.read("cloudwatch:GetMetricData", || request.clone().send()).await?;
-    // The newest point comes first.
-    let newest = |id| reply.metric_data_results().iter().find(|one| one.id() == Some(id))?.values().first().copied();
-    Ok(Tasks { running: newest("running"), failed: newest("failed") })
+    let names = ["RunningTaskCount", "ErroredTaskCount"];
+    let [running, failed] = metrics::newest_of(aws, "AWS/KafkaConnect", ("ConnectorName", connector), names).await?;
+    Ok(Tasks { running, failed })
 }

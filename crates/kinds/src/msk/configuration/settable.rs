@@ -126,6 +126,12 @@ fn doubt(name: &str, value: &str, brokers: Option<Brokers>) -> Option<String> {
 }
 
 impl Properties {
+    /// Returns the properties that only the other type of broker is known to take.
+    pub fn not_for(&self, brokers: Brokers) -> impl Iterator<Item = &'static str> {
+        let of_others = SETTABLE.iter().filter(move |(.., only)| only.is_some_and(|only| only != brokers));
+        of_others.map(|(name, ..)| *name).filter(|name| self.get(name).is_some())
+    }
+
     /// Returns the first few reasons why AWS may reject the properties, on these brokers or on any.
     pub fn doubts(&self, brokers: Option<Brokers>) -> Vec<String> {
         self.values().iter().filter_map(|(name, value)| doubt(name, value, brokers)).take(MOST_DOUBTS).collect()

@@ -80,8 +80,7 @@ impl Connector {
 
     /// Returns the subnets and groups that a new connector would get.
     pub fn placement_on(&self, host: &Host) -> Placement {
-        self.declared
-            .placement_over(host.live().and_then(|cluster| cluster.placement()).unwrap_or(&Placement::default()))
+        self.declared.placement_over(&host.placement().unwrap_or_default())
     }
 
     /// Returns the topics that it reads as a sink or writes as a source, each with the field that names it.

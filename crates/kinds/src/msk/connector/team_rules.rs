@@ -32,7 +32,7 @@ pub fn check(wanted: &Connector, target: &Target, tenant: &Tenant, seen: &Observ
         let reason = "Without IAM, nothing would keep the connector to its team's topics.".to_owned();
         return refuse("spec.login", reason, "Write IAM");
     }
-    if let Some(cluster) = seen.host.live().and_then(|cluster| cluster.placement()) {
+    if let Some(cluster) = seen.host.placement() {
         let placement = &wanted.declared.placement;
         if !placement.subnets.is_subset(&cluster.subnets) {
             return refuse(

@@ -1,8 +1,10 @@
 //! The kind `Replicator`. It is in the region of its target cluster.
 
+pub mod gaps;
 mod observation;
 mod plan;
 mod prerequisites;
+pub mod progress;
 pub mod spec;
 #[cfg(test)]
 mod tests;
@@ -13,7 +15,7 @@ use brokerkeeper_core::manifest::{API_VERSION, Document, Kind, schema_of};
 use brokerkeeper_core::ownership::{self, Tags};
 use brokerkeeper_core::resource::{Header, Home, Peers, Resource, ResourceId, parse_role};
 
-pub use observation::{Observation, Observed};
+pub use observation::{Observation, Observed, Source};
 pub use plan::{Call, plan};
 
 use super::link::Link;

@@ -12,6 +12,7 @@ use super::spec::{End, ReplicatorSpec};
 use crate::msk::cluster::model::policy::Policy;
 use crate::msk::link::{Host, Link};
 use crate::msk::optional_read::OptionalRead;
+use crate::msk::user::acl::Acls;
 
 pub struct Observed {
     pub arn: String,
@@ -50,6 +51,17 @@ pub struct Observation<'a> {
     pub is_across_regions: bool,
     /// The source's policy is read only before a create, and only if the source is in another region.
     pub source_policy: OptionalRead<Option<Policy>>,
+    pub contents: Source,
+}
+
+/// What is in the source. It is read for a step that chooses what to copy, and is `None` where it cannot be.
+#[derive(Default)]
+pub struct Source {
+    /// The names are sorted.
+    pub topics: Option<Vec<String>>,
+    pub acls: Option<Acls>,
+    /// Some of its clients log in without IAM, so ACLs apply to them.
+    pub has_acls: bool,
 }
 
 impl Observation<'_> {

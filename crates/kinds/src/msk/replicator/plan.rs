@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::observation::{Observation, Observed, ends};
 use super::spec::ReplicatorSpec;
-use super::{Replicator, prerequisites};
+use super::{Replicator, gaps, prerequisites};
 use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
 use crate::msk::names::list_value;
 use crate::msk::tags;
@@ -26,10 +26,6 @@ const CHANGE: Estimate = Estimate::minutes(10);
 /// The fields under `topics` and `consumerGroups` whose paths end in these names can change.
 const CHANGEABLE: [&str; 6] = ["include", "exclude", "copyConfigs", "copyACLs", "detectNew", "syncOffsets"];
 const COPIES_LESS: Effect = Effect::new("stops-replication", "what is no longer copied falls behind on the target");
-const COPIES_NO_OLD_RECORD: Effect = Effect::new(
-    "skips-old-records",
-    "no record that the source holds now is copied; topics.startingPosition: EARLIEST copies them, and cannot be set later",
-);
 
 /// A write to a replicator. Each `spec` is complete, and not only the fields that change.
 #[derive(Debug)]
@@ -150,8 +146,9 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
         return Err(Refusal::invalid(wanted.target.field(), "It is the source too.", "Name another cluster."));
     }
     let (declared, mut whole) = (fields("spec", json!(wanted.spec)), defaults());
-    for (path, cluster) in ends(seen).into_iter().filter_map(|(path, host)| Some((path, host.live()?))) {
-        let placement = cluster.placement();
+    for (path, host, cluster) in ends(seen).into_iter().filter_map(|(path, host)| Some((path, host, host.live()?))) {
+        let placement = host.placement();
+        let placement = placement.as_ref();
         let groups = placement
             .filter(|_| !seen.is_across_regions || path == "spec.target")
             .map(|placement| list_value(&placement.groups));
@@ -160,14 +157,13 @@ fn create(wanted: &Replicator, seen: &Observation, context: &Context, plan: &mut
     }
     whole.extend(declared.clone());
     check_is_no_copy(wanted, &whole, seen, context)?;
-    let starts_at_the_end = (whole["spec.topics.startingPosition"] == "LATEST").then_some(COPIES_NO_OLD_RECORD);
     let clusters = ends(seen).into_iter().zip(names).map(|((path, _), name)| (path.to_owned(), name.into()));
     let changes = clusters.chain(declared).map(|(path, value)| Change::setting(path, value)).collect();
     let tags = ownership::wanted_tags(&wanted.tags, &wanted.header, context.owner);
     let location = context.location(&wanted.header, []);
     let step = Step::new("Create the replicator", "CreateReplicator", Impact::None, location, changes);
     let call = holds.is_empty().then(|| Call::Create { name: wanted.name.clone(), spec: spec_of(&whole), tags });
-    let step = Step { holds, effects: Vec::from_iter(starts_at_the_end), ..step };
+    let step = Step { holds, effects: gaps::of_create(&spec_of(&whole).topics, &seen.contents), ..step };
     plan.steps.push(step.creating().taking(CREATE).costing(Cost::Unknown).sending(call));
     Ok(())
 }
@@ -272,7 +268,11 @@ fn update(
             spec: spec_of(&current),
             is_of_logs,
         };
-        let step = if is_narrower { step.with(COPIES_LESS) } else { step }.taking(CHANGE).sending(Some(call));
+        let mut step = if is_narrower { step.with(COPIES_LESS) } else { step }.taking(CHANGE).sending(Some(call));
+        step.effects.extend(
+            gaps::of_topics(&spec_of(&current).topics, &seen.contents)
+                .filter(|effect| !is_of_logs && !effect.of.is_empty()),
+        );
         plan.push(&mut tagged.clone(), step);
     }
     Ok(())

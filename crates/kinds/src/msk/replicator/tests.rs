@@ -49,6 +49,7 @@ fn plan_from(source: &[(&str, &str)], found: Option<Observed>, goal: Goal, annot
             source: wanted.source.host(context.peers, Some(cluster("orders", source).into())),
             target: wanted.target.host(context.peers, Some(cluster("standby", &[]).into())),
             is_across_regions: false,
+            contents: Default::default(),
             source_policy: Default::default(),
         };
         plan(wanted, &seen, context)

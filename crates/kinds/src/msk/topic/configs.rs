@@ -170,7 +170,7 @@ pub(super) fn check(configs: &Configs, factor: Option<u32>, document: &mut Docum
     notices
 }
 
-pub(super) fn number(configs: &Configs, name: &str) -> Option<i64> {
+pub(crate) fn number(configs: &Configs, name: &str) -> Option<i64> {
     configs.get(name)?.trim().parse().ok()
 }
 

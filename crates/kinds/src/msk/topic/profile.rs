@@ -11,7 +11,7 @@ use crate::msk::cluster::{self, Cluster, Form};
 use crate::msk::configuration::{self, Properties};
 
 const DAY: &str = "86400000";
-const UNCLEAN: &str = "unclean.leader.election.enable";
+pub const UNCLEAN: &str = "unclean.leader.election.enable";
 
 /// Maps a topic config to the broker properties that it inherits from, by precedence, each with its unit.
 #[rustfmt::skip]
@@ -118,7 +118,11 @@ impl Profile {
 
     fn provisioned(settings: &Settings, inherited: Configs) -> Self {
         Self {
-            brokers: if settings.instance_type.is_express() { Brokers::Express } else { Brokers::Standard },
+            brokers: if settings.instance_type.is_express() || settings.instance_type.is_mixed() {
+                Brokers::Express
+            } else {
+                Brokers::Standard
+            },
             count: Some(settings.brokers).filter(|count| *count > 0),
             version: Some(settings.kafka_version.clone()).filter(|version| !version.0.is_empty()),
             is_tiered: Some(settings.storage_mode == StorageMode::Tiered),

@@ -116,7 +116,9 @@ impl<'a> Outcome<'a> {
                 findings.refuse(&[name], "Kafka has no topic config of this name.", format!("Did you mean {near}?"));
             }
         }
-        for name in self.changed.iter().filter(|name| !self.profile.lets_set(name, self.is_new)) {
+        // A topic has to shed these configs before its cluster can move to Express brokers.
+        let is_shed = |name: &str| self.profile.brokers == Brokers::Express && !self.own.contains_key(name);
+        for name in self.changed.iter().filter(|name| !self.profile.lets_set(name, self.is_new) && !is_shed(name)) {
             let reason = match self.profile.brokers {
                 Brokers::Express => "Express brokers do not let a topic set it.",
                 _ if *name == POLICY => "A serverless cluster takes it only as the topic is created.",

@@ -19,7 +19,7 @@ use super::model::fields;
 use super::model::knowledge::Knowledge;
 use super::model::policy::Policy;
 use super::model::scaling::AUTOSCALING;
-use super::order::migration::ALLOW_MIGRATION;
+use super::order::migration::{ALLOW_MIGRATION, Migrations};
 use super::order::rules::BROKER_INVARIANTS;
 use super::plan::autoscaling;
 use super::{Cluster, Form};
@@ -97,7 +97,7 @@ fn read(document: &mut Document, common: CommonSpec, form: Form) -> Option<Arc<d
     if !is_external && scram_secret_refs.is_some_and(|references| !references.is_empty()) {
         unresolved.push("spec.associatedSCRAMSecretRefs".to_owned());
     }
-    let may_migrate = document.annotation(&ALLOW_MIGRATION).is_some();
+    let migrations = Migrations::read(document);
     let handling = Handling::read(document, matches!(form, Form::Serverless(_)), &mut header);
     let autoscaling = autoscaling::read(document, &form);
     Some(Arc::new(Cluster {
@@ -109,7 +109,7 @@ fn read(document: &mut Document, common: CommonSpec, form: Form) -> Option<Arc<d
         secrets,
         follows,
         unresolved,
-        may_migrate,
+        migrations,
         handling,
         autoscaling,
     }))

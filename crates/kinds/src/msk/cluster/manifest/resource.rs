@@ -12,6 +12,7 @@ use super::{serverless, target};
 use crate::msk::cluster::model::policy::Policy;
 use crate::msk::cluster::model::scaling::Autoscaling;
 use crate::msk::cluster::model::settings::{Methods, by_authentication};
+use crate::msk::cluster::order::migration::Migrations;
 use crate::msk::{configuration, names};
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub struct Cluster {
     pub follows: Option<String>,
     /// These fields refer to Kubernetes resources that have not been resolved to ids.
     pub unresolved: Vec<String>,
-    pub may_migrate: bool,
+    pub migrations: Migrations,
     pub handling: Handling,
     /// `None` leaves storage autoscaling alone, and `Some(None)` removes it.
     pub autoscaling: Option<Option<Autoscaling>>,
@@ -79,6 +80,11 @@ impl Cluster {
     pub fn methods_from(&self, now: Methods) -> Methods {
         let declared = self.provisioned().map(|spec| &spec.client_authentication);
         declared.map_or(now, |declared| target::methods(&declared.sasl, declared.tls.enabled, now))
+    }
+
+    pub fn security_groups(&self) -> Option<BTreeSet<String>> {
+        let declared = self.provisioned()?.broker_node_group_info.security_groups.as_deref();
+        Some(crate::msk::names::set_of(declared)).filter(|groups| !groups.is_empty())
     }
 
     pub fn pinned_configuration(&self) -> Option<&str> {

@@ -64,18 +64,20 @@ pub fn of(spec: &ProvisionedSpec, followed: Option<&Revision>, now: &Settings, f
             .map_or_else(|| Clone::clone(current), |list| set_of(Some(list)))
     };
     let kafka_version = version(kafka_version.as_ref(), &now.kafka_version, findings);
+    let instance_type = or(instance_type, &now.instance_type);
+    let (disks, is_new) = (Some(now).filter(|_| !instance_type.is_express()), now.zones() == 0);
     Settings {
         is_zookeeper_closed: now.is_zookeeper_closed || migration::closes_zookeeper(now, &kafka_version),
         kafka_version,
         configuration: pinned.or_else(|| followed.or(now.configuration.as_ref()).cloned()),
-        instance_type: or(instance_type, &now.instance_type),
+        instance_type,
         brokers: or(number_of_broker_nodes, &now.brokers),
-        volume: volume(*volume_size, now.volume, findings),
+        volume: volume(*volume_size, disks.and_then(|now| now.volume), findings),
         throughput: findings.switched(
             fields::THROUGHPUT,
             *enabled,
             volume_throughput.as_ref(),
-            now.throughput.as_ref(),
+            disks.and_then(|now| now.throughput.as_ref()),
         ),
         storage_mode: or(storage_mode, &now.storage_mode),
         authentication,
@@ -98,7 +100,8 @@ pub fn of(spec: &ProvisionedSpec, followed: Option<&Revision>, now: &Settings, f
         fixed: Fixed {
             placement: Placement {
                 subnets: listed(client_subnets, &now.fixed.placement.subnets),
-                groups: listed(security_groups, &now.fixed.placement.groups),
+                // These are the groups of the create. Later ones are set on the brokers' interfaces.
+                groups: listed(if is_new { security_groups } else { &None }, &now.fixed.placement.groups),
             },
             az_distribution: or(az_distribution, &now.fixed.az_distribution),
             kms_key: key(non_empty(kms_key), now.fixed.kms_key.as_ref(), findings).cloned(),

@@ -1,5 +1,7 @@
 //! The writes to a cluster, each with every value that it needs.
 
+use std::collections::BTreeSet;
+
 use brokerkeeper_core::ownership::Tags;
 use brokerkeeper_core::plan::{Action, DeleteTarget};
 
@@ -10,13 +12,37 @@ use crate::msk::network::Placement;
 
 #[derive(Debug)]
 pub enum Call {
-    Create { name: String, tags: Tags, new: NewCluster },
+    Create {
+        name: String,
+        tags: Tags,
+        new: NewCluster,
+    },
     Update(Active, Box<Update>),
-    Delete { arn: String, version: Option<String> },
-    AttachSecrets { arn: String, secrets: Vec<String> },
-    DetachSecrets { arn: String, secrets: Vec<String> },
-    PutPolicy { arn: String, version: Option<String>, policy: String },
-    DeletePolicy { arn: String },
+    Delete {
+        arn: String,
+        version: Option<String>,
+    },
+    AttachSecrets {
+        arn: String,
+        secrets: Vec<String>,
+    },
+    DetachSecrets {
+        arn: String,
+        secrets: Vec<String>,
+    },
+    PutPolicy {
+        arn: String,
+        version: Option<String>,
+        policy: String,
+    },
+    DeletePolicy {
+        arn: String,
+    },
+    /// The groups replace all that the network interface has.
+    SetGroups {
+        interface: String,
+        groups: BTreeSet<String>,
+    },
 }
 
 #[derive(Debug)]
@@ -41,7 +67,8 @@ impl Action for Call {
             | Self::AttachSecrets { .. }
             | Self::DetachSecrets { .. }
             | Self::PutPolicy { .. }
-            | Self::DeletePolicy { .. } => None,
+            | Self::DeletePolicy { .. }
+            | Self::SetGroups { .. } => None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod client_login;
+pub mod express;
 pub mod fields;
 pub(super) mod knowledge;
 pub mod observation;

@@ -9,6 +9,7 @@ use brokerkeeper_core::resource::Claim;
 use jiff::Timestamp;
 
 use super::client_login::ClientLogin;
+use super::express::Migration;
 use super::knowledge::Knowledge;
 use super::observed::Observed;
 use super::policy::Policy;
@@ -24,7 +25,7 @@ use crate::msk::contents::record::Record;
 use crate::msk::load::metrics::Metrics;
 use crate::msk::network::{Checked, Network};
 use crate::msk::optional_read::OptionalRead;
-use crate::msk::partitions::{BrokerState, Layout, Topic};
+use crate::msk::partitions::{BrokerId, BrokerState, Layout, Topic};
 use crate::msk::topic::configs::Configs;
 
 /// A cluster that was seen ACTIVE, with the version that it had then. An update can be built from nothing else.
@@ -65,6 +66,13 @@ pub struct ClusterClient {
     pub arn: String,
 }
 
+/// A broker's network interface.
+pub struct Interface {
+    pub id: String,
+    pub broker: BrokerId,
+    pub groups: BTreeSet<String>,
+}
+
 /// The planner's input. A field that was not read keeps its default.
 #[derive(Default)]
 pub struct Observation {
@@ -90,7 +98,7 @@ pub struct Observation {
     pub configuration_refusal: Option<Refusal>,
     pub knowledge: Knowledge,
     pub versions: Arc<Versions>,
-    /// A cluster that is yet to be created has one entry for each of its VPCs.
+    /// A new cluster has one entry for each of its VPCs, and one that gets a new security group has one.
     pub networks: Vec<Checked<Network>>,
     pub unchecked_routes: Option<String>,
     pub topics: OptionalRead<Vec<Topic>>,
@@ -112,6 +120,9 @@ pub struct Observation {
     pub clients: Vec<ClusterClient>,
     /// Holds the configs that each topic sets itself. They are read before a configuration shortens retention.
     pub own_configs: OptionalRead<BTreeMap<String, Configs>>,
+    /// The oldest broker comes first.
+    pub interfaces: OptionalRead<Vec<Interface>>,
+    pub migration: Migration,
 }
 
 impl Observation {

@@ -131,6 +131,28 @@ impl InstanceType {
         self.0.contains("-express.")
     }
 
+    pub fn is_standard(&self) -> bool {
+        self.0.starts_with("kafka.") && !self.is_mixed()
+    }
+
+    pub fn mixed(standard: &Self, express: &Self) -> Self {
+        Self(format!("{}-{}", standard.0, express.0))
+    }
+
+    pub fn halves(&self) -> Option<(Self, Self)> {
+        let (standard, express) = self.0.split_once('-').filter(|_| self.is_mixed())?;
+        Some((Self(standard.to_owned()), Self(express.to_owned())))
+    }
+
+    /// Returns the type with this prefix and family that has the size of another.
+    pub fn of(prefix: &str, family: &str, sized_as: &Self) -> Self {
+        Self(format!("{prefix}.{family}.{}", sized_as.0.rsplit('.').next().unwrap_or_default()))
+    }
+
+    pub fn most_express_replicas(&self) -> Option<u32> {
+        Some((self.size()? * 1000).clamp(1500, 32_000))
+    }
+
     pub fn known() -> Vec<String> {
         let sizes = ["large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "12xlarge", "16xlarge"];
         let families = ["kafka.m5", "kafka.m7g", "kafka.m8g", "express.m7g", "express.m8g"];

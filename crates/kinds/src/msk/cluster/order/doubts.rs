@@ -27,7 +27,7 @@ pub fn note(start: &Settings, target: &Settings, knowledge: &Knowledge, findings
     parts
 }
 
-fn of_instance_type(InstanceType(name): &InstanceType) -> Option<String> {
+pub fn of_instance_type(InstanceType(name): &InstanceType) -> Option<String> {
     let known = InstanceType::known();
     let known: Vec<&str> = known.iter().map(String::as_str).collect();
     (!known.contains(&name.as_str())).then(|| {

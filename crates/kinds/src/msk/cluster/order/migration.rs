@@ -1,6 +1,7 @@
 //! The move from ZooKeeper to KRaft: what AWS asks of the cluster, and what we ask of its owner.
 
 use brokerkeeper_core::annotations;
+use brokerkeeper_core::manifest::Document;
 
 use super::invariant::Invariant;
 use crate::msk::cluster::manifest::findings::Findings;
@@ -9,8 +10,23 @@ use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::model::values::KafkaVersion;
 
 annotations! {
-    /// Lets an edit of `kafkaVersion` move the cluster from ZooKeeper to KRaft, which cannot be undone.
-    pub ALLOW_MIGRATION = "brokerkeeper.dev/allow-migration" ["kraft"];
+    /// Lets an edit move the cluster from ZooKeeper to KRaft, or from Standard to Express brokers. Neither can be undone.
+    pub ALLOW_MIGRATION = "brokerkeeper.dev/allow-migration" ["kraft", "express", "kraft,express", "express,kraft"];
+}
+
+/// The migrations that a manifest allows.
+#[derive(Clone, Copy, Default)]
+pub struct Migrations {
+    pub kraft: bool,
+    pub express: bool,
+}
+
+impl Migrations {
+    pub fn read(document: &mut Document) -> Self {
+        let allows = |name: &str| document.annotation(&ALLOW_MIGRATION).is_some_and(|value| value.contains(name));
+        let [kraft, express] = ["kraft", "express"].map(allows);
+        Self { kraft, express }
+    }
 }
 
 /// AWS requires these conditions at the moment of the migration.
@@ -40,6 +56,8 @@ pub fn closes_zookeeper(cluster: &Settings, to: &KafkaVersion) -> bool {
 
 pub fn refuse_unless_allowed(start: &Settings, target: &Settings, is_allowed: bool, findings: &mut Findings) {
     let (from, to) = (&start.kafka_version, &target.kafka_version);
+    let value =
+        if target.instance_type.is_express() && !start.instance_type.is_express() { "kraft,express" } else { "kraft" };
     if is_between(from, to) && !is_allowed {
         findings.refuse(
             fields::KAFKA_VERSION,
@@ -47,7 +65,7 @@ pub fn refuse_unless_allowed(start: &Settings, target: &Settings, is_allowed: bo
                 "From {from} to {to}, the cluster moves from ZooKeeper to KRaft. That takes hours, cannot be undone, \
                  and cuts off every tool that connects to ZooKeeper."
             ),
-            format!("If that is meant, annotate it with {}=kraft.", ALLOW_MIGRATION.key),
+            format!("If that is meant, annotate it with {}={value}.", ALLOW_MIGRATION.key),
         );
     }
 }

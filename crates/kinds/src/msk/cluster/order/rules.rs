@@ -219,7 +219,7 @@ pub const RULES: &[Rule] = &[
     Rule { operation: Operation::InstanceType, title: "Change the instance type", changes: &[Part::InstanceType], needs: &[
         Need { field: fields::INSTANCE_TYPE, text: "Brokers cannot go down to t3.small",
             holds: |t| !t.after.instance_type.is_t3() },
-        Need { field: fields::INSTANCE_TYPE, text: "Going between Standard and Express brokers is a migration of the topics, which is made in AWS and then declared",
+        Need { field: fields::INSTANCE_TYPE, text: "No one operation goes between Standard and Express brokers",
             holds: |t| t.before.instance_type.is_express() == t.after.instance_type.is_express() },
         Need { field: fields::INSTANCE_TYPE, text: "Capacity is added before it is taken away",
             holds: |t| !t.shrinks() || t.before.brokers >= t.target.brokers },

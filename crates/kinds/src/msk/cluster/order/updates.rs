@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use brokerkeeper_core::admission;
 use brokerkeeper_core::plan::{
-    Change, Context, Delivery, EarlierFailure, Grouping, Hold, Impact, Key, Refusal, Repeat, Spread, Step,
+    Change, Context, Delivery, EarlierFailure, Grouping, Hold, Impact, Key, Repeat, Spread, Step,
 };
 use brokerkeeper_core::resource::Header;
 use brokerkeeper_core::text::joined;
@@ -20,7 +20,7 @@ use crate::msk::cluster::model::fields::{self, Role};
 use crate::msk::cluster::model::observation::{Active, Observation};
 use crate::msk::cluster::model::settings::{Part, Settings};
 use crate::msk::cluster::plan::health::Gate;
-use crate::msk::cluster::plan::{contents, cost, effects, keys};
+use crate::msk::cluster::plan::{self, contents, cost, effects, keys};
 use crate::msk::configuration::Revision;
 
 const SHORTEST_COOLDOWN: Duration = Duration::from_hours(6);
@@ -47,6 +47,13 @@ pub struct Stage {
     pub needs_secrets: bool,
     pub lifts_partition_limit: bool,
     pub after: Settings,
+}
+
+impl Stage {
+    /// Wraps a step that the ordering rules do not know.
+    pub fn new(step: Step, after: Settings) -> Self {
+        Self { step, needs_secrets: false, lifts_partition_limit: false, after }
+    }
 }
 
 impl Updates<'_> {
@@ -91,9 +98,10 @@ impl Updates<'_> {
 
     fn refuse_the_impossible(&self, search: &Search, findings: &mut Findings) {
         let changes: Vec<_> = fields::changes(findings.prefix, self.start, self.target).collect();
-        findings.plan.refusals.extend(
-            changes.iter().filter(|(role, _)| *role == Role::Fixed).map(|(_, change)| Refusal::immutable(change)),
-        );
+        findings
+            .plan
+            .refusals
+            .extend(changes.iter().filter(|(role, _)| *role == Role::Fixed).map(|(_, change)| plan::immutable(change)));
         let edited = joined(changes.iter().map(|(_, change)| format!("{} ({})", change.field, change.values())));
         let broken = rules::broken(Some(self.start), self.target, &self.seen.knowledge)
             .map(|invariant| (invariant.field, invariant.text));

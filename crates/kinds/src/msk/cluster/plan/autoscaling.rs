@@ -53,12 +53,18 @@ fn removal(arn: &str, scaling: &Scaling) -> Step {
         .sending(Some(Call::Deregister { arn: arn.to_owned() }))
 }
 
+/// Returns the step that removes autoscaling which the manifest no longer mentions, for when the disks go.
+pub(crate) fn left_out(cluster: &Cluster, found: &Observed, seen: &Observation) -> Option<Step> {
+    let current = seen.scaling.value()?.as_ref().filter(|_| cluster.autoscaling.is_none())?;
+    Some(removal(&found.arn, current))
+}
+
 /// Adds the autoscaling steps, all of which depend on `first`.
 pub(crate) fn steps(cluster: &Cluster, seen: &Observation, location: Key, first: &Chain, plan: &mut Plan) {
     let (found, current) = (seen.cluster.as_deref(), seen.scaling.value().and_then(Option::as_ref));
     let (arn, mut chain) = (|| found.map(|found| found.arn.clone()), first.clone());
     let Some(wanted) = cluster.autoscaling else {
-        if current.is_some() {
+        if current.is_some() && !cluster.migrations.express {
             let key = AUTOSCALING.key;
             plan.notices.push(format!(
                 "The annotation {key} is left out, so autoscaling stays on. Write \"off\" to remove it."

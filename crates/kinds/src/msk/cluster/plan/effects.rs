@@ -3,8 +3,9 @@
 use brokerkeeper_core::plan::{Effect, Impact};
 
 use crate::msk::cluster::model::knowledge::CUSTOM_LISTENERS;
-use crate::msk::cluster::model::values::ClientBroker;
+use crate::msk::cluster::model::values::{ClientBroker, StorageMode};
 use crate::msk::cluster::order::rules::{Operation, Transition};
+use crate::msk::topic::profile::KAFKA_4;
 
 const RESTART: Effect = Effect::new("rolling-restart", "rolling restart of the brokers");
 const POSSIBLE_RESTART: Effect = Effect::new("possible-restart", "AWS may restart the brokers, one at a time");
@@ -32,6 +33,8 @@ const MIGRATES: Effect = Effect::new(
     "migrates-to-kraft",
     "the metadata moves from ZooKeeper to KRaft, which takes hours; ZooKeeper is gone afterwards",
 );
+const CLOSES_EXPRESS: Effect =
+    Effect::new("closes-express", "on Kafka 4, the cluster can never move to Express brokers in place");
 const CLOSES_ZOOKEEPER: Effect =
     Effect::new("cuts-off-clients", "clients and tools that connect to ZooKeeper no longer can");
 const REQUIRES_ACLS: Effect =
@@ -77,8 +80,13 @@ pub fn of_values(step: Transition) -> impl Iterator<Item = Effect> {
         || (before.unauthenticated && !after.unauthenticated)
         || (before.is_public() && !after.is_public());
     let opens = (after.unauthenticated && !before.unauthenticated) || (after.is_public() && !before.is_public());
+    let could_migrate =
+        after.instance_type.is_standard() && after.zones() == 3 && after.storage_mode == StorageMode::Local;
+    let closes_express =
+        could_migrate && after.kafka_version.is_at_least(KAFKA_4) && !before.kafka_version.is_at_least(KAFKA_4);
     let effects = [
         (step.migrates(), MIGRATES),
+        (closes_express, CLOSES_EXPRESS),
         (after.volume > before.volume, STARTS_COOLDOWN),
         (closes || drops_listener, Effect::CUTS_OFF_CLIENTS),
         (after.is_zookeeper_closed && !before.is_zookeeper_closed, CLOSES_ZOOKEEPER),

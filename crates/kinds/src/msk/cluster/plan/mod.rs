@@ -5,18 +5,21 @@ pub mod autoscaling;
 pub mod contents;
 pub(super) mod cost;
 pub(super) mod effects;
+pub mod express;
 pub(super) mod health;
 pub(super) mod keys;
 pub(super) mod moves;
 pub(super) mod notices;
 pub mod past;
+mod reshape;
+pub mod security_groups;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
 use brokerkeeper_core::ownership::{self, TagChanges, Tags};
-use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Effect, Health, Impact, Key, Plan, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Effect, Health, Impact, Key, Plan, Refusal, Step};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
 use serde_json::{Value, json};
@@ -30,12 +33,21 @@ use super::model::observed::Shape;
 use super::model::settings::{Part, Settings};
 use super::order::rules::{self, Transition};
 use super::order::updates::{Stage, Updates};
-use super::order::{doubts, lockdown, migration};
+use super::order::{doubts, lockdown};
 use super::{Cluster, Form, KIND, Observation, Observed};
 use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
 use crate::msk::state_tags::StateTag;
 use crate::msk::{names, network, tags};
+use express::Course;
 use moves::Job;
+use security_groups::SecurityGroups;
+
+const CUT_OVER: &str = "For a new cluster with the same data, follow docs/guides/cut-over.md.";
+
+/// Refuses a change that needs a new cluster.
+pub(super) fn immutable(change: &Change) -> Refusal {
+    Refusal { help: format!("Write {} again. {CUT_OVER}", Change::show(&change.from)), ..Refusal::immutable(change) }
+}
 
 pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
     let mut plan = plan_steps(cluster, seen, context);
@@ -113,7 +125,7 @@ fn ack_status(cluster: &Cluster, found: &Observed) -> Value {
 fn wrong_identity(cluster: &Cluster, seen: &Observation) -> Option<Refusal> {
     if let Some(old_name) = &seen.renamed_from {
         let reason = format!("This manifest made the cluster {old_name}, and a cluster cannot be renamed.");
-        let help = format!("Write {old_name} again. For a second cluster, change metadata.name too.");
+        let help = format!("Write {old_name} again. For a second cluster, change metadata.name too. {CUT_OVER}");
         return Some(Refusal::invalid("spec.name", reason, help));
     }
     let (named, found) = (cluster.header.adopts_arn.as_ref()?, &seen.cluster.as_ref()?.arn);
@@ -291,15 +303,11 @@ impl Planner<'_> {
             return Ok(());
         }
         self.check_inputs(plan);
-        let blank = Settings::default();
-        let (start, updates) = match (&cluster.form, &found.shape) {
+        let (blank, course) = (Settings::default(), Course::of(cluster, found));
+        let (start, mut updates) = match (&cluster.form, &found.shape) {
             _ if !plan.refusals.is_empty() => return Ok(()),
-            // Sending the manifest's instance type would end or roll back the move to Express, so nothing is updated.
-            (Form::Provisioned { .. }, Shape::Provisioned(start)) if found.has_mixed_brokers() => {
-                (&**start, Vec::new())
-            }
             (Form::Provisioned { spec, prefix }, Shape::Provisioned(start)) => {
-                (&**start, self.reshape(spec, start, &mut Findings { prefix, plan }))
+                (&**start, self.reshape(spec, found, start, &mut Findings { prefix, plan }))
             }
             (Form::Serverless(spec), Shape::Serverless(vpcs)) => {
                 serverless::compare(spec, vpcs, plan);
@@ -324,40 +332,27 @@ impl Planner<'_> {
         };
         let retry = seen.retry(&cluster.header).map_or(Ok(None), |retry| retry.step())?;
         retry.into_iter().for_each(|step| plan.push(&mut first, step));
-        let (job, operations_start) = (Job::new(cluster, seen, context, &updates), plan.steps.len());
+        let mark = if cluster.header.read_only { None } else { express::mark(course, found, &mut first)? };
+        plan.steps.extend(mark);
+        // AWS itself moves the partitions to Express brokers, so our own moves end before those are added.
+        let own = updates.iter().take_while(|stage| !stage.after.instance_type.is_mixed()).count();
+        let job = Job::new(cluster, seen, context, &updates[..own]).filter(|_| !found.has_mixed_brokers());
+        if let (Form::Provisioned { prefix, .. }, Some(start)) = (&cluster.form, found.settings()) {
+            let groups = SecurityGroups { cluster, found, seen, start, prefix };
+            groups.plan(&mut first, &mut Findings { prefix, plan })?;
+            updates = groups.follow_new_brokers(updates);
+        }
+        let operations_start = plan.steps.len();
         self.arrange(start, updates, &first, plan);
         if let Some(job) = job.filter(|_| plan.refusals.is_empty()) {
             job.check()?;
             job.weave(plan, operations_start, &first);
         }
         plan.steps.extend(last_steps);
-        if found.has_mixed_brokers() && plan.steps.is_empty() {
-            let reason = format!("its move to Express brokers to be ended in AWS (they are {})", start.instance_type.0);
-            plan.busy.get_or_insert(Wait::new(reason));
+        if course == Some(Course::Wait) && plan.steps.is_empty() {
+            plan.busy.get_or_insert(express::wait(start));
         }
         Ok(())
-    }
-
-    fn reshape(&self, spec: &ProvisionedSpec, start: &Settings, findings: &mut Findings) -> Vec<Stage> {
-        let Self { cluster, seen, context } = *self;
-        let start = &Settings { is_zookeeper_closed: seen.has_closed_zookeeper, ..start.clone() };
-        let target = target::of(spec, seen.followed_revision(), start, findings);
-        target::note_what_is_left_on(spec, cluster.follows.is_some(), start, findings);
-        notices::of_target(&target, seen, findings);
-        migration::refuse_unless_allowed(start, &target, cluster.may_migrate, findings);
-        let whole = Transition { before: start, after: &target, target: &target, knowledge: &seen.knowledge };
-        lockdown::refuse_if_nobody_could_write_acls(cluster, whole, context, findings);
-        contents::check_update(cluster, [start, &target], seen, context, findings);
-        let doubtful = doubts::note(start, &target, &seen.knowledge, findings);
-        let updates = self.stages(start, &target, &doubtful, findings);
-        if findings.plan.facts.operation.is_some() && start.fixed == target.fixed {
-            // The running operation is about to change the values that these refusals rest on.
-            let Plan { refusals, notices, .. } = &mut *findings.plan;
-            for refusal in refusals.drain(..) {
-                notices.push(format!("Unless the running operation changes it, this will be refused: {refusal}"));
-            }
-        }
-        updates
     }
 
     /// Adds the operations, the secrets as soon as SCRAM is on, the policy and autoscaling. All depend on `first`.

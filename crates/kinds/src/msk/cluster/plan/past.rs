@@ -4,6 +4,7 @@ use brokerkeeper_core::plan::{self, Activity, Estimate, Health};
 use brokerkeeper_core::resource::Header;
 use jiff::Timestamp;
 
+use crate::msk::cluster::model::express::TopicMove;
 use crate::msk::cluster::model::observation::{Observation, PastOperation};
 use crate::msk::cluster::model::observed::Observed;
 use crate::msk::cluster::model::settings::Settings;
@@ -93,10 +94,12 @@ impl Observation {
 
     pub fn health(&self) -> Health {
         let Some(found) = &self.cluster else { return Health::Well };
+        let is_moving_topics =
+            self.migration.mixed.value().is_some_and(|mixed| mixed.moves.iter().any(TopicMove::is_running));
         match found.state.as_str() {
             "HEALING" => Health::Sick("is HEALING"),
             "UPDATING" | "REBOOTING_BROKER" => Health::Disrupted,
-            _ if self.running_operation.is_some() => Health::Disrupted,
+            _ if self.running_operation.is_some() || is_moving_topics => Health::Disrupted,
             _ if found.asked_action.as_deref() == Some("CRITICAL_ACTION_REQUIRED") => {
                 Health::Sick("has the status CRITICAL_ACTION_REQUIRED")
             }
@@ -111,7 +114,10 @@ impl Observation {
     }
 
     pub(crate) fn retry<'a>(&'a self, header: &'a Header) -> Option<Retry<'a>> {
-        let (found, operations) = (self.cluster.as_ref()?, self.operations.iter().map(|past| &past.record).collect());
+        let moves = self.migration.mixed.value().into_iter().flat_map(|mixed| &mixed.moves).map(|one| &one.record);
+        let found = self.cluster.as_ref()?;
+        let mut operations = Vec::from_iter(moves.chain(self.operations.iter().map(|past| &past.record)));
+        operations.sort_by_key(|operation| std::cmp::Reverse(operation.started));
         Some(Retry { header, arn: &found.arn, tags: &found.tags, operations })
     }
 

@@ -3,6 +3,7 @@
 mod access;
 mod contents;
 mod create;
+mod express;
 mod health;
 mod moves;
 mod past;

@@ -52,6 +52,7 @@ fn between(
             source: wanted.source.host(context.peers, source.map(Arc::new)),
             target: wanted.target.host(context.peers, Some(cluster("standby", &[]).into())),
             is_across_regions: wanted.source.place(context.peers).region.is_some(),
+            contents: Default::default(),
             source_policy: policy
                 .map(|edits| Run::sync().with(&orders("", edits), |one: &Cluster, _| one.policy.clone().flatten())),
         };

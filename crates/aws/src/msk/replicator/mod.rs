@@ -1,23 +1,25 @@
 //! The reads and writes of replicators.
 
+mod source;
+
 use std::sync::Arc;
 
 use aws_sdk_kafka::operation::describe_replicator::DescribeReplicatorOutput;
 use aws_sdk_kafka::types as sdk;
 use brokerkeeper_core::error::CallError;
-use brokerkeeper_core::plan::{Context, Plan};
+use brokerkeeper_core::plan::{Context, HealthReport, Hold, Plan, Step};
 use brokerkeeper_core::resource::{Claim, Goal};
-use brokerkeeper_engine::driver::{Existing, Look, Receipt, Search};
+use brokerkeeper_engine::driver::{Existing, HealthCheck, Look, Receipt, Search};
 use brokerkeeper_kinds::msk::cluster::{ClientLogin, ClusterClient};
 use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::replicator::spec::{End, Groups, Logs, ReplicatorSpec, Topics};
-use brokerkeeper_kinds::msk::replicator::{Call, KIND, Observation, Observed, Replicator, plan};
+use brokerkeeper_kinds::msk::replicator::{Call, KIND, Observation, Observed, Replicator, Source, plan};
 use futures::future::try_join_all;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::{cluster, tags};
-use crate::client::{Aws, AwsError, Listing, Writer, all_readable, if_found, timestamp};
+use crate::client::{Aws, AwsError, Listing, Session, Writer, all_readable, if_found, timestamp};
 use crate::conformance::{Conformance, Scenario, Setup, Stage};
 use crate::kind::{Detail, Imported, Importer, ManagedKind, Reader, sent_by};
 
@@ -40,21 +42,37 @@ impl ManagedKind for Replicator {
             [&self.source, &self.target].map(|link| link.host(peers, None))
         };
         let is_across_regions = session.region_of(self.source.place(peers)).as_deref() != Some(aws.region());
-        Ok(Observation { replicators, source, target, is_across_regions, source_policy: OptionalRead::default() })
+        Ok(Observation {
+            replicators,
+            source,
+            target,
+            is_across_regions,
+            source_policy: OptionalRead::default(),
+            contents: Source::default(),
+        })
     }
 
     fn plan(&self, seen: &Observation, context: &Context) -> Plan {
         plan(self, seen, context)
     }
 
-    fn detail(&self, seen: &Observation, _: &Plan, look: &Look) -> Detail {
-        Detail::Needed.only_if(seen.remote_source_of_new(self, &look.context()).is_some())
+    fn detail(&self, seen: &Observation, draft: &Plan, look: &Look) -> Detail {
+        Detail::Needed.only_if(seen.remote_source_of_new(self, &look.context()).is_some() || chooses_topics(draft))
     }
 
-    async fn read_more(&self, reader: Reader<'_>, _: &Plan, seen: &mut Self::Observation<'_>) -> Result<(), CallError> {
+    async fn read_more(
+        &self,
+        reader: Reader<'_>,
+        draft: &Plan,
+        seen: &mut Self::Observation<'_>,
+    ) -> Result<(), CallError> {
         let context = reader.look.context();
+        let aws = reader.session.at(self.source.place(context.peers))?;
+        if chooses_topics(draft) {
+            seen.contents = source::contents(&aws, &seen.source).await;
+        }
         let Some(arn) = seen.remote_source_of_new(self, &context) else { return Ok(()) };
-        let policy = cluster::policy(&*reader.session.at(self.source.place(context.peers))?, arn).await;
+        let policy = cluster::policy(&aws, arn).await;
         seen.source_policy = cluster::optional_read(policy.map(|stored| Arc::new(stored.map(|stored| stored.policy))));
         Ok(())
     }
@@ -92,6 +110,25 @@ impl ManagedKind for Replicator {
         Ok(all.unwrap_or_default().iter().map(imported).collect())
     }
 
+    async fn health(
+        &self,
+        aws: &Aws,
+        session: &Session,
+        check: &HealthCheck<'_>,
+    ) -> Result<Option<HealthReport>, CallError> {
+        let all = list(aws, check.since).await?;
+        let Some(found) = all.iter().find(|found| found.name == self.name) else { return Ok(None) };
+        let mut progress = source::progress(aws, found).await?;
+        if check.is_thorough {
+            let aws = session.at(self.source.place(check.peers))?;
+            match cluster::host(&self.source, check.peers, &aws, check.since).await {
+                Ok(host) => source::add_to(&mut progress, &aws, &host, found).await,
+                Err(error) => progress.active_groups = Some(Err(error.to_string())),
+            }
+        }
+        Ok(Some(progress.report(&found.state)))
+    }
+
     /// The listing also has the replicators of other regions that copy from the cluster.
     async fn clients_of(aws: &Aws, cluster: &str, since: Instant) -> Result<Vec<ClusterClient>, CallError> {
         let listed = aws.shared::<Listing<Vec<sdk::ReplicatorSummary>>>().get(since, || summaries(aws)).await?;
@@ -107,6 +144,12 @@ impl ManagedKind for Replicator {
         };
         Ok(all_readable(LIST, listed.iter().filter(uses_it).map(client))?)
     }
+}
+
+/// Returns whether a step chooses the topics to copy. While it waits for a cluster, the source is not read at each poll.
+fn chooses_topics(draft: &Plan) -> bool {
+    let is_of_topics = |step: &Step| step.changes.iter().any(|change| change.field.starts_with("spec.topics."));
+    draft.busy.is_none() && !draft.holds().any(Hold::is_pending) && draft.steps.iter().any(is_of_topics)
 }
 
 const LIST: &str = "kafka:ListReplicators";

@@ -1,34 +1,13 @@
 //! Express brokers, and clusters that are on their way to them.
 
+mod migration;
+
+pub use migration::tour;
+
 use crate::harness::*;
 
 fn express(brokers: u32, rebalancing: &str) -> Manifest {
     orders().on_express().with(BROKERS, brokers).with("rebalancing.status", rebalancing)
-}
-
-fn change_type(aws: &Aws, to: &str) {
-    assert_eq!(aws.update("PUT", "nodes/type", json!({"targetInstanceType": to})).0, 200);
-    aws.advance(HOUR);
-    aws.control(Control::ClearLog);
-}
-
-#[test]
-fn mixed_brokers_are_waited_for_and_never_rolled_back() {
-    let standard = orders().with(VERSION, "3.9.x.kraft");
-    let aws = Aws::having(&standard);
-    change_type(&aws, "kafka.m5.large-express.m7g.large");
-    for manifest in [standard.clone(), standard.clone().with(VOLUME, 200), standard.clone().on_express()] {
-        aws.run("sync --no-wait", &manifest).exits(3).says("its move to Express brokers");
-    }
-    assert_eq!((aws.writes().len(), aws.calls("DescribeClusterV2").len()), (0, 0));
-    aws.run_alone("import").succeeds().says("both Standard and Express");
-    aws.run("sync --no-wait", &standard.clone().annotated(PROTECTION, "true")).exits(3);
-    assert_eq!(aws.writes(), ["TagResource"]);
-
-    change_type(&aws, "express.m7g.large");
-    let protected = standard.annotated(PROTECTION, "true");
-    aws.assert_refused(&protected, "between Standard and Express");
-    aws.assert_converged(&protected.on_express());
 }
 
 #[test]
