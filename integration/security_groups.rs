@@ -17,7 +17,7 @@ fn groups_are_added_everywhere_before_any_is_removed_and_a_revert_restores_them(
     let aws = Aws::having(&orders().asking("required"));
     let edited = in_groups(&["sg-b"]).asking("required");
     assert_eq!(aws.plan(&edited)[0]["steps"][2]["impact"], "disconnect");
-    aws.sync(&edited).exits(3).says("approved-plan");
+    aws.sync_until_approval("", &edited);
     assert_eq!(groups(&aws), json!(vec![["sg-a", "sg-b"]; 3]));
     aws.sync(&aws.approved("plan", &edited)).succeeds();
     assert_eq!(groups(&aws), json!(vec![["sg-b"]; 3]));

@@ -53,6 +53,7 @@ fn from_3_6_on_zookeeper_to_express_on_4_1_goes_by_exactly_the_steps_of_the_plan
             "Upgrade Kafka",
             "Turn off ZooKeeper access",
             "Move from ZooKeeper to KRaft",
+            "Apply the configuration",
             "Have AWS assess the cluster",
             "Add the Express brokers",
             "Move the topics to the Express brokers",
@@ -60,10 +61,10 @@ fn from_3_6_on_zookeeper_to_express_on_4_1_goes_by_exactly_the_steps_of_the_plan
             "Upgrade Kafka"
         ]
     );
-    let [added, removed] = [5, 7].map(|step| plan["steps"][step]["monthlyCostChange"].as_f64().unwrap());
+    let [added, removed] = [6, 8].map(|step| plan["steps"][step]["monthlyCostChange"].as_f64().unwrap());
     assert!(added > 0.0 && removed < 0.0);
 
-    aws.run("sync --plan plan.json", &edited).exits(3).says("approved-plan");
+    aws.sync_until_approval("--plan plan.json", &edited);
     assert_eq!((instance_type(&aws), topics_on(&aws, "standard")), (MIXED.into(), json!([])));
     let approved = aws.approve_last(edited);
     aws.sync(&approved).succeeds();
@@ -83,7 +84,7 @@ fn from_3_6_on_zookeeper_to_express_on_4_1_goes_by_exactly_the_steps_of_the_plan
 #[test]
 fn a_revert_goes_back_from_every_phase_and_its_token_is_spent() {
     let aws = with_topics();
-    aws.sync(&express()).exits(3);
+    aws.sync_until_approval("", &express());
     let approved = aws.approve_last(express());
     aws.control(Control::ClearLog);
     aws.sync(&standard()).succeeds();
@@ -91,7 +92,7 @@ fn a_revert_goes_back_from_every_phase_and_its_token_is_spent() {
         (operations(&aws), instance_type(&aws)),
         (vec![MOVE.into(), "UpdateBrokerType".into()], "kafka.m5.large".into())
     );
-    aws.sync(&approved).exits(3).says("approved-plan");
+    aws.sync_until_approval("", &approved);
     aws.sync(&standard()).succeeds();
     stop_half_way(&aws);
     aws.assert_converged(&standard());
@@ -136,9 +137,9 @@ fn every_blocker_is_named_with_its_manifest_before_the_first_write() {
     let mut output = aws.sync(&edited).exits(1);
     for text in [
         "allow-migration=kraft,express",
-        "In Configuration/tuning, write unclean.leader.election.enable=false",
+        "In Configuration tuning, write unclean.leader.election.enable=false",
         "write log.retention.ms=259200000 in its place",
-        "blocked by Topic/events, which has min.insync.replicas: 2",
+        "blocked by Topic events, which has min.insync.replicas: 2",
         "blocked by the topic by-hand, which has replicationFactor: 2",
     ] {
         output = output.says(text);
@@ -151,7 +152,7 @@ fn one_edit_can_mend_the_topics_too() {
     let events = topic("events").with("replicationFactor", 2).with_configs(json!({"segment.ms": 600_000}));
     let aws = Aws::having(&[&standard()[..], &[events]].concat()[..]);
     let edited = [&express()[..], &[topic("events").with("replicationFactor", 3)]].concat();
-    aws.sync(&edited[..]).exits(3).says("approved-plan");
+    aws.sync_until_approval("", &edited[..]);
     assert_eq!(topics_on(&aws, "express"), json!(["events"]));
 }
 
@@ -167,7 +168,7 @@ fn what_only_the_assessment_finds_is_refused_until_it_is_mended() {
         assert_eq!(operations(&aws), ["CreateAssessment"]);
     }
     aws.delete_topic("a");
-    aws.sync(&express()).exits(3);
+    aws.sync_until_approval("", &express());
     assert_eq!(operations(&aws)[1..], ["DeleteAssessment", "CreateAssessment", "UpdateBrokerType", MOVE]);
 }
 
@@ -178,7 +179,7 @@ fn a_failed_move_is_a_failure_and_a_topic_that_is_left_behind_is_moved_before_th
     aws.sync(&express()).exits(1).says("A broker is full");
     aws.run("sync --no-retry", &express()).exits(1).says("A broker is full");
     assert_eq!((aws.calls(MOVE).len(), topics_on(&aws, "standard")), (1, json!(["c", "d"])));
-    aws.sync(&express()).exits(3);
+    aws.sync_until_approval("", &express());
     let approved = aws.approve_last(express());
     aws.create_topic("late", 6, 3);
     aws.advance(FIVE_MINUTES);
@@ -193,7 +194,7 @@ fn the_express_brokers_get_the_declared_groups_before_any_topic_and_autoscaling_
     let (aws, [tuning, cluster]) = (with_topics(), regrouped(standard()));
     aws.sync(&[tuning, cluster.annotated(AUTOSCALING, "max=500,target=60")]).succeeds();
     aws.control(Control::ClearLog);
-    aws.sync(&regrouped(express())).exits(3);
+    aws.sync_until_approval("", &regrouped(express()));
     let set = "ModifyNetworkInterfaceAttribute";
     assert_eq!(operations(&aws), ["CreateAssessment", "UpdateBrokerType", set, set, set, MOVE]);
     aws.sync(&aws.approve_last(regrouped(express()))).succeeds();
@@ -212,6 +213,6 @@ fn a_migration_by_hand_is_waited_for_and_never_rolled_back_but_can_be_taken_over
     }
     assert_eq!((aws.writes().len(), aws.calls("DescribeClusterV2").len()), (0, 0));
     aws.run_alone("import").succeeds().says("both Standard and Express");
-    aws.sync(&express()).exits(3);
+    aws.sync_until_approval("", &express());
     aws.sync(&aws.approve_last(express())).succeeds();
 }

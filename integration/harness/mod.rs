@@ -113,6 +113,11 @@ impl Aws {
         self.run("sync", manifests)
     }
 
+    /// Syncs until a step waits for its token, which a sync would do for ever.
+    pub fn sync_until_approval(&self, flags: &str, manifests: &(impl Input + ?Sized)) -> Finished {
+        self.start(&format!("sync {flags}"), manifests).interrupt_at_approval()
+    }
+
     /// The reports of `plan`, in the manifests' order.
     pub fn plan(&self, manifests: &(impl Input + ?Sized)) -> Vec<Value> {
         self.run("plan -o json", manifests).reports()
