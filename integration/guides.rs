@@ -9,8 +9,6 @@ use regex_lite::{Captures, Regex};
 
 use crate::harness::*;
 
-/// Output that starts with this is of a `sync` that the reader stops once it waits for approval.
-const CTRL_C: &str = "^C\n";
 const TOKEN: &str = r"plan(-[0-9a-f]{12})+";
 /// Times, how long something took, and the random parts of ARNs and tokens differ from run to run.
 const VARYING: &str =
@@ -42,12 +40,8 @@ impl Reader {
             self.aws.control(serde_json::from_str(command.split('\'').nth(1).unwrap()).unwrap());
             return String::new();
         };
-        let running = Running::start(&mut self.aws.command(&self.with_real_tokens(arguments)), "");
-        let output = match shown.starts_with(CTRL_C) {
-            true => CTRL_C.to_owned() + &running.interrupt_at_approval().stdout,
-            false => running.finish().stdout,
-        };
-        let token = Regex::new(TOKEN).unwrap();
+        let (output, token) =
+            (self.aws.run_alone(&self.with_real_tokens(arguments)).stdout, Regex::new(TOKEN).unwrap());
         let pairs = token.find_iter(shown).zip(token.find_iter(&output));
         self.tokens.extend(pairs.map(|(shown, real)| (shown.as_str().to_owned(), real.as_str().to_owned())));
         self.tokens.iter().fold(output.clone(), |text, (shown, real)| text.replace(real, shown))

@@ -17,8 +17,6 @@ use brokerkeeper_engine::scheduler::{StopPolicy, converge};
 use brokerkeeper_engine::survey::{Purpose, survey};
 use serde::Serialize;
 
-const POLLS_BETWEEN_PLANS: u32 = 10;
-
 #[derive(Serialize)]
 pub struct Check {
     pub name: &'static str,
@@ -131,27 +129,11 @@ impl Run {
     }
 
     async fn move_to_express(&mut self, permit: &Permit) -> Option<()> {
-        let asked_for = |reports: &[Report]| {
-            reports.iter().flat_map(|report| report.plan.holds()).find_map(|hold| match hold {
-                Hold::Approval { token } => Some(token.to_string()),
-                _ => None,
-            })
-        };
-        // A sync would wait for its approval for ever, so plans are made beside it until one asks for the token.
-        let until_asked = async {
-            loop {
-                tokio::time::sleep(self.engine.poll_interval * POLLS_BETWEEN_PLANS).await;
-                match self.survey(Stage::OnExpress, Goal::Present).await {
-                    Some(reports) if asked_for(&reports).is_none() => {}
-                    reports => return reports,
-                }
-            }
-        };
-        let mixed = tokio::select! {
-            ended = self.converge(Stage::OnExpress, Goal::Present, StopPolicy::AtRest, permit) => ended?,
-            asked = until_asked => asked?,
-        };
-        let token = asked_for(&mixed);
+        let mixed = self.converge(Stage::OnExpress, Goal::Present, StopPolicy::UntilHeld, permit).await?;
+        let token = mixed.iter().flat_map(|report| report.plan.holds()).find_map(|hold| match hold {
+            Hold::Approval { token } => Some(token.to_string()),
+            _ => None,
+        });
         let has_moved = token.as_ref().map(drop).ok_or_else(|| all_done(&mixed).err().unwrap_or_default());
         self.record("the cluster is assessed, and its topics move to new Express brokers", has_moved)?;
         self.setup.approval = token?;

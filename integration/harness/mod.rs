@@ -113,9 +113,9 @@ impl Aws {
         self.run("sync", manifests)
     }
 
-    /// Syncs until a step waits for its token, which a sync would do for ever.
+    #[track_caller]
     pub fn sync_until_approval(&self, flags: &str, manifests: &(impl Input + ?Sized)) -> Finished {
-        self.start(&format!("sync {flags}"), manifests).interrupt_at_approval()
+        self.run(&format!("sync --exit-when-held {flags}"), manifests).exits(3).says("approved-plan")
     }
 
     /// The reports of `plan`, in the manifests' order.

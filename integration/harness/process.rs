@@ -82,12 +82,6 @@ impl Running {
         );
     }
 
-    pub fn interrupt_at_approval(mut self) -> Finished {
-        self.wait_for("waiting for approval: annotate");
-        self.signal("INT");
-        self.finish()
-    }
-
     pub fn finish(mut self) -> Finished {
         wait_or_tell(|| {
             self.child.try_wait().unwrap().map(drop).ok_or_else(|| format!("the process to end:\n{}", self.stderr()))

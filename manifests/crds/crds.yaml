@@ -191,7 +191,9 @@ spec:
                     type: array
                     items:
                       type: string
-                    description: By default the VPC's default group. Cannot change.
+                    description: >-
+                      By default the VPC's default group. A change is made on the brokers' network
+                      interfaces.
                   securityGroupRefs:
                     type: array
                     items:
@@ -561,7 +563,9 @@ spec:
                         type: array
                         items:
                           type: string
-                        description: By default the VPC's default group. Cannot change.
+                        description: >-
+                          By default the VPC's default group. A change is made on the brokers' network
+                          interfaces.
                       securityGroupRefs:
                         type: array
                         items:

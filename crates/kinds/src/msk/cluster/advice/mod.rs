@@ -112,7 +112,7 @@ pub fn assess(cluster: &Cluster, sizing: &Sizing) -> Assessment {
     Assessment { advice: Vec::from_iter(advice), evidence: evidence(sizing, &usages), notices }
 }
 
-const NO_EDIT: &str = "Going to Express brokers is a migration, and cannot be declared as an edit.";
+const NO_EDIT: &str = "Going to Express brokers is a migration, which docs/express.md describes.";
 
 fn cents(dollars: f64) -> i64 {
     (dollars * 100.0).round() as i64

@@ -68,7 +68,7 @@ spec_types! {
         pub client_subnets: Option<Vec<String>>,
         /// ACK `Subnet` resources, in place of `clientSubnets`.
         pub client_subnet_refs: Option<Vec<Reference>>,
-        /// By default the VPC's default group. Cannot change.
+        /// By default the VPC's default group. A change is made on the brokers' network interfaces.
         pub security_groups: Option<Vec<String>>,
         /// ACK `SecurityGroup` resources, in place of `securityGroups`.
         pub security_group_refs: Option<Vec<Reference>>,
