@@ -95,7 +95,7 @@ fn an_impossible_edit_is_refused_before_its_possible_parts_are_written() {
     aws.assert_refused(&larger().with(SUBNETS, json!(["subnet-a", "subnet-b", "subnet-d"])), SUBNETS);
     aws.assert_refused(&larger().with("encryptionInfo.encryptionInTransit.inCluster", false), "inCluster");
     aws.assert_refused(&larger().with(TYPE, "kafka.t3.small"), "t3.small");
-    aws.assert_refused(&larger().with(TYPE, "express.m7g.large"), "migration");
+    aws.assert_refused(&larger().with(TYPE, "express.m7g.large"), "Kafka 3.9 with KRaft");
     aws.assert_refused(&larger().with(VERSION, "4.0.x"), "no upgrade from 3.8.x to 4.0.x");
     aws.assert_refused(&larger().with("name", "renamed"), "cannot be renamed");
     aws.assert_refused(&orders().with(VOLUME, 105), "10 GiB or more");

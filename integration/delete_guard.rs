@@ -54,9 +54,11 @@ fn each_guard_stops_every_delete_and_without_one_they_all_go() {
 /// Gives the calls of the delete.
 fn guard_and_delete_an_application() -> BTreeSet<String> {
     let clusters = [with_logins().annotated(AUTOSCALING, "max=500,target=60"), cluster("standby").secured_by("iam")];
-    let inside = [topic("events").deletable(), user("billing"), replicator("copy")];
-    let all = [&clusters[..], &inside[..]].concat();
-    let aws = Aws::having(&all[..]);
+    let inside = [topic("events").deletable(), user("billing"), replicator("copy"), connector("lines")];
+    let (all, aws) = ([&clusters[..], &inside[..]].concat(), Aws::new());
+    aws.upload(PLUGIN, "PK one");
+    aws.sync(&all[..]).succeeds();
+    aws.control(Control::ClearLog);
     for (key, value, _) in GUARDS {
         let guarded: Vec<_> = all.iter().map(|manifest| manifest.clone().annotated(key, value)).collect();
         aws.run("delete --yes --no-wait", &guarded[..]);

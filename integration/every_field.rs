@@ -12,7 +12,6 @@ const OF_ANY_CLUSTER: [&str; 2] = ["name", "associatedSCRAMSecretRefs"];
 const OF_PROVISIONED: &[&str] = &[
     "brokerNodeGroupInfo.clientSubnets",
     "brokerNodeGroupInfo.clientSubnetRefs",
-    "brokerNodeGroupInfo.securityGroups",
     "brokerNodeGroupInfo.securityGroupRefs",
     "encryptionInfo.encryptionAtRest.dataVolumeKMSKeyID",
     "encryptionInfo.encryptionInTransit.inCluster",
@@ -152,7 +151,11 @@ fn walk(base: Manifest, is_in_scope: impl Fn(&str) -> bool, refusable: &[impl As
     assert_eq!(refused, refusable.iter().map(AsRef::as_ref).collect());
     for ((path, value), report) in edits.iter().zip(&reports) {
         let aws_name = report["aws"]["arn"].as_str().and_then(|arn| arn.split('/').nth(1));
-        let own_writes: Vec<_> = writes.iter().filter(|call| Some(call.resource.as_str()) == aws_name).collect();
+        let is_on_its_interfaces = |call: &LoggedCall| call.service == "ec2" && path.ends_with("Info.securityGroups");
+        let own_writes: Vec<_> = writes
+            .iter()
+            .filter(|call| Some(call.resource.as_str()) == aws_name || is_on_its_interfaces(call))
+            .collect();
         if report["state"] == "refused" {
             let field = path.split(".from.").next().unwrap();
             assert!(

@@ -130,10 +130,10 @@ fn only_the_parts_of_a_cluster_are_imported_outside_their_own_folders() {
         ("connector", ""),
         ("replicator", ""),
         ("vpc_connection", ""),
-        ("user", "cluster team topic"),
+        ("user", "cluster replicator team topic"),
         ("team", "connector topic user"),
         ("configuration", "cluster topic"),
-        ("topic", "cluster partitions team user"),
+        ("topic", "cluster partitions replicator team user"),
     ] {
         assert_eq!(importers(kind), allowed, "{kind}");
     }

@@ -19,13 +19,17 @@ fn groups_are_added_everywhere_before_any_is_removed_and_a_revert_restores_them(
     assert_eq!(aws.plan(&edited)[0]["steps"][2]["impact"], "disconnect");
     aws.sync_until_approval("", &edited);
     assert_eq!(groups(&aws), json!(vec![["sg-a", "sg-b"]; 3]));
-    aws.sync(&aws.approved("plan", &edited)).succeeds();
+    let approved = aws.approved("plan", &edited);
+    aws.sync(&approved).succeeds();
     assert_eq!(groups(&aws), json!(vec![["sg-b"]; 3]));
     aws.assert_converged(&edited);
     aws.run_alone("import").succeeds().says("sg-b").never_says("sg-a");
 
     aws.sync(&aws.approved("plan", &orders().asking("required"))).succeeds();
     assert_eq!(groups(&aws), json!(vec![["sg-a"]; 3]));
+    aws.sync_until_approval("", &approved);
+    aws.sync(&aws.approved("plan", &edited)).succeeds();
+    aws.sync(&edited.with(BROKERS, 6)).succeeds();
 }
 
 #[test]
@@ -34,7 +38,7 @@ fn new_brokers_get_the_declared_groups_by_the_steps_of_the_plan_even_if_the_line
     aws.control(Control::SetReadLag { millis: 60 });
     aws.sync(&in_groups(&["sg-b"])).succeeds();
     let grown = in_groups(&["sg-b"]).with(BROKERS, 6);
-    assert_eq!(steps(&aws.plan(&grown)[0]), ["UpdateBrokerCount", SET, SET]);
+    assert_eq!(steps(&aws.plan(&grown)[0]), ["UpdateBrokerCount", SET]);
     aws.run("plan --out plan.json", &grown).succeeds();
     aws.run("sync --plan plan.json", &grown).succeeds();
     aws.sync(&orders().with(GROUPS, Value::Null).with(BROKERS, 9)).succeeds();
@@ -68,7 +72,8 @@ fn groups_that_were_set_by_hand_stay_until_the_manifest_changes_them() {
 #[test]
 fn a_new_connector_gets_the_groups_that_its_cluster_has_now() {
     let aws = Aws::running(&[]);
-    aws.sync(&[with_logins().with(GROUPS, ["sg-b"]), connector("lines")]).succeeds();
+    aws.sync(&with_logins().with(GROUPS, ["sg-b"])).succeeds();
+    aws.sync(&aws.by_arn(connector("lines"))).succeeds();
     assert!(
         aws.connector().details.to_string().contains("sg-b") && !aws.connector().details.to_string().contains("sg-a")
     );

@@ -30,6 +30,10 @@ fn status_says_caught_up_only_with_no_lag_and_no_failure_and_names_the_active_gr
         aws.control(Control::SetReplicatorMetric { replicator: "copy".into(), name: name.into(), value })
     };
     let replication = || aws.run("status -o json", &manifests).reports()[3]["health"]["replication"].take();
+    assert_eq!(replication()["hasCaughtUp"], false, "no topic matches");
+    aws.create_topic("orders", 1, 3);
+    let edited = aws.run("status -o json", &all(replicator("copy").with("topics.include", ["more"]))).reports();
+    assert_eq!(edited[3]["health"]["replication"]["hasCaughtUp"], false);
     for group in ["billing", "gone"] {
         aws.control(Control::UseGroup { cluster: "orders".into(), group: group.into() });
     }
@@ -44,6 +48,12 @@ fn status_says_caught_up_only_with_no_lag_and_no_failure_and_names_the_active_gr
         assert_eq!(replication()["hasCaughtUp"], has_caught_up);
         set(name, Some(0.0));
     }
+    set("MessageLag", Some(5.0));
+    aws.run("delete --only Replicator/copy", &manifests).says("at least 5 records would never be copied");
     aws.control(broker_power(1, false));
     assert_eq!(replication()["activeSourceGroups"], Value::Null);
+    set("MessageLag", Some(0.0));
+    aws.cut_route();
+    aws.inject(Fault::new("ListTopics", Effect::Deny));
+    assert_eq!(replication()["hasCaughtUp"], Value::Null);
 }

@@ -151,7 +151,17 @@ fn every_blocker_is_named_with_its_manifest_before_the_first_write() {
 fn one_edit_can_mend_the_topics_too() {
     let events = topic("events").with("replicationFactor", 2).with_configs(json!({"segment.ms": 600_000}));
     let aws = Aws::having(&[&standard()[..], &[events]].concat()[..]);
-    let edited = [&express()[..], &[topic("events").with("replicationFactor", 3)]].concat();
+    let [tuning, cluster] = express();
+    let mut edited = [
+        tuning,
+        cluster.with(BROKERS, 6).annotated(PARTITIONS, "managed"),
+        topic("events").with("replicationFactor", 3),
+    ];
+    let in_a_later_wave = [edited[0].clone(), edited[1].clone(), edited[2].clone().in_wave(1)];
+    aws.run("plan", &in_a_later_wave).says("in an earlier edit of its own");
+    let events = std::mem::replace(&mut edited[2], topic("large").with("partitions", 3001));
+    aws.run("plan", &edited).says("Each broker would have 1502 replicas");
+    edited[2] = events;
     aws.sync_until_approval("", &edited[..]);
     assert_eq!(topics_on(&aws, "express"), json!(["events"]));
 }
@@ -199,6 +209,68 @@ fn the_express_brokers_get_the_declared_groups_before_any_topic_and_autoscaling_
     assert_eq!(operations(&aws), ["CreateAssessment", "UpdateBrokerType", set, set, set, MOVE]);
     aws.sync(&aws.approve_last(regrouped(express()))).succeeds();
     assert_eq!(operations(&aws)[6..], ["DeregisterScalableTarget", "UpdateBrokerType"]);
+}
+
+#[test]
+fn one_token_lasts_through_the_steps_that_it_was_printed_for_and_a_window_holds_them_together() {
+    let edit = |[tuning, cluster]: [Manifest; 2], size: &str| [tuning, cluster.with(TYPE, size).asking("required")];
+    let [tuning, cluster] = edit(standard(), "kafka.m5.4xlarge");
+    let old = [tuning, cluster.with_throughput(300).annotated(AUTOSCALING, "max=500,target=60")];
+    let (aws, new) = (Aws::having(&old), edit(express(), "express.m7g.2xlarge"));
+    aws.create_topic("events", 3, 3);
+    aws.sync_until_approval("", &aws.approve_last(new.clone()));
+    aws.sync(&aws.approve_last(old)).succeeds();
+    aws.sync_until_approval("", &aws.approve_last(new.clone()));
+
+    let [tuning, cluster] = aws.approve_last(new);
+    aws.set_clock(NOON);
+    aws.control(Control::ClearLog);
+    aws.run("sync --exit-when-held", &[tuning.clone(), cluster.clone().annotated(WINDOW, "Sat 02:00-06:00 UTC")])
+        .exits(3);
+    assert_eq!(operations(&aws), [""; 0]);
+    aws.create_topic("late", 6, 3);
+    aws.sync(&[tuning, cluster]).succeeds();
+    assert_eq!(operations(&aws), [MOVE, "DeregisterScalableTarget", "UpdateBrokerType", "UpdateBrokerType"]);
+}
+
+#[test]
+fn neither_a_denial_nor_a_typo_comes_after_a_step_that_cannot_be_undone() {
+    let aws = Aws::having(&orders().with(VERSION, "3.9.x").running(CLEAN_ELECTIONS));
+    let [tuning, cluster] = express();
+    let edited = [tuning.clone(), cluster.annotated(ALLOW_MIGRATION, "kraft,express")];
+    aws.inject(Fault::new("ListAssessments", Effect::Deny).times(u32::MAX));
+    aws.sync(&edited).exits(1).says("kafka:ListAssessments");
+    assert_eq!(operations(&aws), [""; 0]);
+    aws.control(Control::ClearFaults);
+    aws.sync_until_approval("", &edited);
+    let [_, approved] = aws.approve_last(edited);
+    aws.assert_refused(&[tuning, approved.with(TYPE, "express.m7g.lage")], "Did you mean express.m7g.large");
+}
+
+#[test]
+fn a_revert_waits_for_no_group_and_its_failures_do_not_count_in_the_next_migration() {
+    let regrouped = |[tuning, cluster]: [Manifest; 2]| [tuning, cluster.with(GROUPS, ["sg-b"])];
+    let aws = Aws::having(&standard());
+    aws.create_topic("events", 3, 3);
+    aws.sync(&regrouped(standard())).succeeds();
+    aws.inject(Fault::new(MOVE, Effect::FailOperation { message: "A broker is full".into() }));
+    aws.sync(&regrouped(express())).exits(1);
+    aws.sync(&regrouped(standard())).succeeds();
+    aws.advance(HOUR);
+    aws.inject(Fault::new("ModifyNetworkInterfaceAttribute", Effect::Deny).times(u32::MAX));
+    aws.sync(&regrouped(express())).exits(1);
+    aws.sync(&regrouped(standard())).succeeds();
+    aws.control(Control::ClearFaults);
+    aws.sync_until_approval("--no-retry", &regrouped(express()));
+}
+
+#[test]
+fn a_deleted_group_of_the_create_blocks_it() {
+    let regrouped = |[tuning, cluster]: [Manifest; 2]| [tuning, cluster.with(GROUPS, ["sg-b"])];
+    let aws = with_topics();
+    aws.sync(&regrouped(standard())).succeeds();
+    aws.control(Control::Remove { id: "sg-a".into() });
+    aws.assert_refused(&regrouped(express()), "no longer exist: sg-a");
 }
 
 #[test]

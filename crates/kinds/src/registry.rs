@@ -20,7 +20,7 @@ macro_rules! with_every_kind {
             msk::configuration::Configuration: [msk::configuration::KIND], [msk::configuration::Call];
             msk::cluster::Cluster: [msk::cluster::KIND, msk::cluster::SERVERLESS_KIND],
                 [msk::cluster::model::calls::Call, msk::cluster::plan::autoscaling::Call,
-                 msk::cluster::model::express::Call, msk::partitions::calls::Call, msk::tags::Call];
+                 msk::cluster::model::calls::ExpressCall, msk::partitions::calls::Call, msk::tags::Call];
             msk::vpc_connection::VpcConnection: [msk::vpc_connection::KIND], [msk::vpc_connection::Call];
             msk::team::Team: [msk::team::KIND], [];
             msk::topic::Topic: [msk::topic::KIND], [msk::topic::Call, msk::contents::record::Call];

@@ -17,7 +17,8 @@ const TOKEN_LASTS: Duration = Duration::from_hours(24);
 
 pub struct Reassignment {
     arn: String,
-    token: Option<String>,
+    /// This is the request that started it.
+    asked: Value,
     target: String,
     created: Timestamp,
     /// A failure comes after half of the topics.
@@ -81,10 +82,10 @@ impl Cluster {
         let topics = self.kafka.topics_on_type(!to_express).into_iter().filter(|name| is_meant(name)).collect();
         let arn =
             format!("{}/{:08x}", self.arn.replacen(":cluster/", ":topic-reassignment/", 1), self.reassignments.len());
-        let (token, target) = (None, target.to_owned());
+        let (asked, target) = (json!({"topicsToInclude": [".*"]}), target.to_owned());
         self.reassignments.push(Reassignment {
             arn,
-            token,
+            asked,
             target,
             created,
             work,
@@ -104,9 +105,10 @@ fn patterns(list: &Value, field: &'static str) -> Result<Vec<Regex>, Refusal> {
 
 pub fn start(region: &mut Region, call: &mut Call) -> Answer {
     let (asked, cluster) = (&call.request.json, region.msk.cluster(arn_in(call.request))?);
-    let token = asked["clientToken"].as_str().map(str::to_owned);
-    let is_repeat =
-        |one: &&Reassignment| token.is_some() && one.token == token && call.now < after(one.created, TOKEN_LASTS);
+    let token = &asked["clientToken"];
+    let is_repeat = |one: &&Reassignment| {
+        token.is_string() && one.asked["clientToken"] == *token && call.now < after(one.created, TOKEN_LASTS)
+    };
     if let Some(earlier) = cluster.reassignments.iter().find(is_repeat) {
         return Ok(earlier.summary(earlier.created));
     }
@@ -126,7 +128,7 @@ pub fn start(region: &mut Region, call: &mut Call) -> Answer {
     cluster
         .reassign(target, call.now, Work::started_by(call), |name| matches(&include, name) && !matches(&exclude, name));
     let started = cluster.reassignments.last_mut().map(|started| {
-        started.token = token;
+        started.asked = asked.clone();
         started.summary(call.now)
     });
     Ok(started.unwrap_or_default())
@@ -148,6 +150,7 @@ fn named<'a>(region: &'a mut Region, call: &Call) -> Result<&'a mut Reassignment
 pub fn describe(region: &mut Region, call: &mut Call) -> Answer {
     let one = named(region, call)?;
     let mut reply = one.summary(call.now);
+    ["topicsToInclude", "topicsToExclude"].iter().for_each(|field| reply[field] = one.asked[field].clone());
     reply["lastUpdateTime"] = json!(one.work.ends.min(call.now));
     if one.status(call.now) == "FAILED" {
         reply["errorInfo"] = json!({"errorCode": "ReassignmentFailed", "errorString": one.work.failure});

@@ -103,7 +103,7 @@ fn check_storage(cluster: Details, cleanup_policy: Option<&str>) -> Result<(), R
     require((1..=16_384).contains(&size), "volumeSize", "The volume size must be from 1 to 16384 GiB.")?;
     let throughput = cluster.at("/brokerNodeGroupInfo/storageInfo/ebsStorageInfo/provisionedThroughput");
     if throughput["enabled"] == true {
-        let allowed = 250..=catalog::max_throughput(cluster.instance_type());
+        let allowed = 250..=catalog::max_throughput(cluster.instance_type().split('-').next().unwrap_or_default());
         require(
             allowed.contains(&throughput["volumeThroughput"].as_u64().unwrap_or(0)),
             "provisionedThroughput",

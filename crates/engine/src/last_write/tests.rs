@@ -273,9 +273,10 @@ fn a_denied_step_is_tried_again_once_the_resource_has_come_to_rest() {
 
 #[test]
 fn a_revert_is_not_in_sync_while_the_reads_show_the_version_before_the_operation() {
-    let mut story = Story::ended(None);
-    story.set_version("first");
-    story.plan.steps.clear();
+    let mut story = Story::new();
+    let step = story.plan.steps.remove(0).repeated(Repeat::Versioned);
+    story.last_write.accepted(step, &story.plan.facts, Some("operation".into()), story.now);
+    story.last_write.operation_ended(None, story.now);
     assert_eq!([0, 119, 1].map(|seconds| story.after(seconds)), ["wait", "wait", "finished"]);
 }
 

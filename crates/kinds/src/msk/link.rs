@@ -14,6 +14,7 @@ use super::contents::record::Subject;
 use super::names;
 use super::network::Placement;
 use super::secret_names::principal_of;
+use super::state_tags;
 
 pub struct Link {
     to: Name,
@@ -222,11 +223,15 @@ impl Host<'_> {
         declared.or_else(|| self.cluster.as_ref()?.settings().cloned())
     }
 
-    /// Returns the cluster's subnets and groups. MSK shows only the groups of the create, so the manifest's come first.
+    /// Returns the cluster's subnets and groups. MSK shows only the groups of the create, so the manifest's come first, and
+    /// then those that were last set.
     pub fn placement(&self) -> Option<Placement> {
-        let shown = self.live()?.placement()?;
-        let groups = self.manifest.and_then(|cluster| cluster.security_groups()).unwrap_or(shown.groups.clone());
-        Some(Placement { subnets: shown.subnets.clone(), groups })
+        let (found, declared) = (self.live()?, self.manifest.and_then(|cluster| cluster.security_groups()));
+        let (shown, last_set) = (found.placement()?, state_tags::groups_last_set(&found.tags));
+        Some(Placement {
+            subnets: shown.subnets.clone(),
+            groups: declared.or(last_set).unwrap_or(shown.groups.clone()),
+        })
     }
 
     pub fn check_named(&self) -> Result<(), Refusal> {

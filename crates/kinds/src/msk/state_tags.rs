@@ -3,6 +3,8 @@
 //! A cluster can have seven tags for its owner and guards, one for `retry`, and nine of these. A manifest is sure to leave room for only
 //! five, so each of these says when it fits, and those that matter least give way first.
 
+use std::collections::BTreeSet;
+
 use brokerkeeper_core::ownership::{MOST_DECLARED_TAGS, MOST_TAGS, TagChanges, Tags, free_tags};
 use brokerkeeper_core::plan::{Chain, Key, Step};
 
@@ -81,4 +83,10 @@ impl StateTag<'_> {
 /// Returns the keys of the [`StateTag::NewReplicas`] of all topics.
 pub fn new_replicas(tags: &Tags) -> impl Iterator<Item = &String> {
     tags.keys().filter(|key| key.starts_with(NEW_REPLICAS))
+}
+
+/// Returns the security groups that [`StateTag::SetGroups`] lists.
+pub fn groups_last_set(tags: &Tags) -> Option<BTreeSet<String>> {
+    let listed = StateTag::SetGroups.value(tags)?.split(' ').filter(|word| word.starts_with("sg-"));
+    Some(listed.map(str::to_owned).collect::<BTreeSet<_>>()).filter(|groups| !groups.is_empty())
 }

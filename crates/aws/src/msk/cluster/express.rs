@@ -1,19 +1,21 @@
 //! The reads and writes of a migration to Express brokers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use brokerkeeper_core::error::CallError;
 use brokerkeeper_core::plan::Operation;
 use brokerkeeper_engine::driver::{Look, Receipt};
 use brokerkeeper_kinds::msk::broker_access::BrokerAccess;
+use brokerkeeper_kinds::msk::cluster::model::calls::ExpressCall as Call;
 use brokerkeeper_kinds::msk::cluster::model::express::{
-    ASSESSED, Assessment, Call, Finding, Mixed, TopicMove, Verdict,
+    ASSESSED, Assessment, Finding, Mixed, ShownTopic, TopicMove, Verdict,
 };
-use brokerkeeper_kinds::msk::cluster::plan::express::Course;
+use brokerkeeper_kinds::msk::cluster::plan::express::{Course, FACTOR};
 use brokerkeeper_kinds::msk::cluster::{Cluster, Observation, Observed};
 use brokerkeeper_kinds::msk::optional_read::OptionalRead;
 use brokerkeeper_kinds::msk::partitions::{BrokerId, Topic};
+use brokerkeeper_kinds::msk::topic::{Observed as ObservedTopic, Snapshot};
 use serde_json::{Value, json};
 
 use super::partitions::{kept_layout, optional_read};
@@ -33,7 +35,7 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
             match topic::with_configs(aws, &found, &access, look.since).await {
                 Ok((topics, is_shown_by_aws)) => {
                     (seen.migration.topics, seen.migration.is_shown_by_aws) =
-                        (OptionalRead::Made(topics), is_shown_by_aws)
+                        (OptionalRead::Made(shown(&topics).into()), is_shown_by_aws)
                 }
                 Err(error) if error.is_unreached => seen.migration.topics = OptionalRead::Skipped(error.text),
                 Err(error) => seen.migration.topics = optional_read(Err::<Arc<_>, _>(error)),
@@ -49,6 +51,17 @@ pub async fn observe(cluster: &Cluster, aws: &Aws, look: &Look<'_>, seen: &mut O
         Some(Course::Wait) | None => {}
     }
     Ok(())
+}
+
+/// Leaves out the topics that the login may not read.
+fn shown(snapshot: &Snapshot) -> BTreeMap<String, ShownTopic> {
+    let readable = snapshot.topics.iter().filter_map(|(name, topic)| Some((name.clone(), topic.clone()?)));
+    let shown = |one: ObservedTopic| ShownTopic {
+        partitions: one.partitions,
+        factor: one.factor_beside(Some(FACTOR)),
+        configs: one.configs,
+    };
+    readable.map(|(name, topic)| (name, shown(topic))).collect()
 }
 
 fn text(value: &Value) -> Option<String> {
@@ -111,13 +124,14 @@ async fn moves(aws: &Aws, cluster: &str) -> Result<Vec<TopicMove>, AwsError> {
         let [moved_topics, topics] =
             ["completedTopics", "totalTopics"].map(|name| one[name].as_u64().unwrap_or(0) as u32);
         let is_to_express = one["targetInstanceType"].as_str()?.starts_with("express.");
-        Some(TopicMove { record, is_to_express, moved_topics, topics })
+        Some(TopicMove { record, is_to_express, is_of_all: false, moved_topics, topics })
     };
     let mut moves: Vec<_> = all_readable(action, listed.iter().map(from_json))?;
     moves.sort_by_key(|one| (one.is_running(), one.record.started));
     moves.reverse();
-    if let Some(TopicMove { record, .. }) = moves.first_mut().filter(|newest| !newest.is_running()) {
+    if let Some(TopicMove { record, is_of_all, .. }) = moves.first_mut().filter(|newest| !newest.is_running()) {
         let reply = describe(aws, "kafka:DescribeTopicReassignment", cluster, &[MOVES, &record.arn]).await?;
+        *is_of_all = reply["topicsToInclude"] == json!([".*"]) && reply["topicsToExclude"][0].is_null();
         let reason = text(&reply["errorInfo"]["errorString"]).unwrap_or_else(|| "It gives no reason.".to_owned());
         (record.ended, record.error) = (time(&reply["lastUpdateTime"]), (record.state == "FAILED").then_some(reason));
     }

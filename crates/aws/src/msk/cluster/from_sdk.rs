@@ -170,6 +170,10 @@ pub fn changes(operation: &sdk::ClusterOperationInfo) -> Vec<Operation> {
     let (Some(from), Some(to)) = (operation.source_cluster_info(), operation.target_cluster_info()) else {
         return Vec::new();
     };
+    // A step of a migration to Express brokers is none of the usual operations, whatever else its record shows.
+    if [from, to].iter().filter_map(|info| info.instance_type.clone()).any(|name| InstanceType(name).is_mixed()) {
+        return Vec::new();
+    }
     macro_rules! changed {
         ($($field:ident),+) => { $((to.$field.is_some() && to.$field != from.$field))||+ };
     }

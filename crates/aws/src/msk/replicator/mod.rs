@@ -49,6 +49,7 @@ impl ManagedKind for Replicator {
             is_across_regions,
             source_policy: OptionalRead::default(),
             contents: Source::default(),
+            lag: None,
         })
     }
 
@@ -57,7 +58,11 @@ impl ManagedKind for Replicator {
     }
 
     fn detail(&self, seen: &Observation, draft: &Plan, look: &Look) -> Detail {
-        Detail::Needed.only_if(seen.remote_source_of_new(self, &look.context()).is_some() || chooses_topics(draft))
+        Detail::Needed.only_if(
+            seen.remote_source_of_new(self, &look.context()).is_some()
+                || chooses_topics(draft)
+                || draft.steps.iter().any(|step| step.delete_target().is_some()),
+        )
     }
 
     async fn read_more(
@@ -67,6 +72,12 @@ impl ManagedKind for Replicator {
         seen: &mut Self::Observation<'_>,
     ) -> Result<(), CallError> {
         let context = reader.look.context();
+        if context.goal != Goal::Present {
+            if let Some(found) = seen.replicators.iter().find(|found| found.name == self.name) {
+                seen.lag = source::progress(reader.aws, found).await.ok().and_then(|progress| progress.lag);
+            }
+            return Ok(());
+        }
         let aws = reader.session.at(self.source.place(context.peers))?;
         if chooses_topics(draft) {
             seen.contents = source::contents(&aws, &seen.source).await;
@@ -119,11 +130,12 @@ impl ManagedKind for Replicator {
         let all = list(aws, check.since).await?;
         let Some(found) = all.iter().find(|found| found.name == self.name) else { return Ok(None) };
         let mut progress = source::progress(aws, found).await?;
+        progress.is_outdated = self.has_other_patterns_than(found);
         if check.is_thorough {
             let aws = session.at(self.source.place(check.peers))?;
             match cluster::host(&self.source, check.peers, &aws, check.since).await {
                 Ok(host) => source::add_to(&mut progress, &aws, &host, found).await,
-                Err(error) => progress.active_groups = Some(Err(error.to_string())),
+                Err(error) => (progress.active_groups, progress.matching) = (Some(Err(error.to_string())), Some(None)),
             }
         }
         Ok(Some(progress.report(&found.state)))

@@ -56,13 +56,13 @@ pub async fn progress(aws: &Aws, found: &Observed) -> Result<Progress, CallError
 
 /// Adds what only the source can tell. `aws` is that of the source's region.
 pub async fn add_to(progress: &mut Progress, aws: &Aws, host: &Host<'_>, found: &Observed) {
-    let Some(cluster) = host.live() else { return };
+    let Some(cluster) = host.live() else { return progress.matching = Some(None) };
     let (access, count) = (access_to(host, cluster), nodes::count(cluster));
     let groups = timeout(PATIENCE, brokers::read(aws, &access, |admin| admin.active_groups(count).boxed())).await;
     let groups = groups.map_or(Err("Its brokers do not answer.".to_owned()), |read| read.map_err(|error| error.text));
     // MSK's own monitoring keeps a group on every cluster.
     let is_a_users = |group: &String| !group.starts_with("amazon.msk.canary");
     progress.active_groups = Some(groups.map(|groups| groups.into_iter().filter(is_a_users).collect()));
-    let names = topics(aws, host, cluster).await.unwrap_or_default();
-    progress.uncopied_topics = gaps::beyond_the_limit(&found.spec.topics, &names).unwrap_or_default();
+    progress.matching =
+        Some(topics(aws, host, cluster).await.and_then(|names| gaps::matching(&found.spec.topics, &names)));
 }

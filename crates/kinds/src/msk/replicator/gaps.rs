@@ -8,12 +8,13 @@ use super::spec::Topics;
 use crate::msk::topic;
 use crate::msk::user::acl::{Acl, Operation, TOPIC};
 
-const MOST_TOPICS: usize = 750;
+pub const MOST_TOPICS: usize = 750;
 const OLD_RECORDS: Effect = Effect::new(
     "skips-old-records",
     "no record that the source holds now is copied; topics.startingPosition: EARLIEST copies them, and cannot be set later",
 );
 const TOPICS: Effect = Effect::new("skips-topics", "only the first 750 topics by name are copied, and not the rest");
+const NO_TOPIC: Effect = Effect::new("skips-topics", "its patterns match none of the topics that the source has now");
 const ACLS: Effect = Effect::new(
     "skips-acls",
     "no ACL is copied that allows Write, has a prefix or is not a topic's, so declare the users on the target too",
@@ -27,14 +28,18 @@ pub fn of_create(topics: &Topics, source: &Source) -> Vec<Effect> {
 }
 
 pub fn of_topics(topics: &Topics, source: &Source) -> Option<Effect> {
-    match source.topics.as_deref().and_then(|names| beyond_the_limit(topics, names)) {
-        Some(left) => (!left.is_empty()).then_some(Effect { of: left, ..TOPICS }),
-        None => Some(TOPICS),
+    match source.topics.as_deref().and_then(|names| matching(topics, names)) {
+        Some(all) if all.is_empty() => Some(NO_TOPIC),
+        Some(all) => {
+            all.get(MOST_TOPICS..).filter(|left| !left.is_empty()).map(|left| Effect { of: left.to_vec(), ..TOPICS })
+        }
+        // Plain names match a topic each.
+        None => topics.include.iter().flatten().any(|pattern| !topic::is_name(pattern)).then_some(TOPICS),
     }
 }
 
-/// Returns the topics that match and are not copied, or `None` if a pattern has syntax that only Java knows.
-pub fn beyond_the_limit(topics: &Topics, sorted_names: &[String]) -> Option<Vec<String>> {
+/// Returns the topics that the patterns match, or `None` if a pattern has syntax that only Java knows.
+pub fn matching(topics: &Topics, sorted_names: &[String]) -> Option<Vec<String>> {
     let [include, exclude] = [&topics.include, &topics.exclude].map(|patterns| {
         patterns
             .iter()
@@ -47,7 +52,7 @@ pub fn beyond_the_limit(topics: &Topics, sorted_names: &[String]) -> Option<Vec<
     let meant = sorted_names
         .iter()
         .filter(|name| !topic::is_internal(name) && matches(&include, name) && !matches(&exclude, name));
-    Some(meant.skip(MOST_TOPICS).cloned().collect())
+    Some(meant.cloned().collect())
 }
 
 fn of_acls(topics: &Topics, source: &Source) -> Option<Effect> {

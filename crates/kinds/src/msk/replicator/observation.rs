@@ -11,6 +11,7 @@ use super::Replicator;
 use super::spec::{End, ReplicatorSpec};
 use crate::msk::cluster::model::policy::Policy;
 use crate::msk::link::{Host, Link};
+use crate::msk::names::set_of;
 use crate::msk::optional_read::OptionalRead;
 use crate::msk::user::acl::Acls;
 
@@ -27,6 +28,14 @@ pub struct Observed {
 }
 
 impl Replicator {
+    pub fn has_other_patterns_than(&self, found: &Observed) -> bool {
+        let (declared, current) = (&self.spec.topics, &found.spec.topics);
+        let lists = [(&declared.include, &current.include), (&declared.exclude, &current.exclude)];
+        lists
+            .into_iter()
+            .any(|(declared, current)| declared.is_some() && set_of(declared.as_deref()) != set_of(current.as_deref()))
+    }
+
     /// Builds a placeholder for a replicator that has no manifest, so that a prune can plan its delete.
     pub fn stand_in(header: Header, found: &Observed) -> Self {
         let link = |end: &End| Link::by_arn(&header, "spec.", end.cluster_arn.clone().unwrap_or_default());
@@ -52,6 +61,8 @@ pub struct Observation<'a> {
     /// The source's policy is read only before a create, and only if the source is in another region.
     pub source_policy: OptionalRead<Option<Policy>>,
     pub contents: Source,
+    /// The lag is read for a delete.
+    pub lag: Option<f64>,
 }
 
 /// What is in the source. It is read for a step that chooses what to copy, and is `None` where it cannot be.

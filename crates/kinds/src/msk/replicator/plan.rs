@@ -102,6 +102,10 @@ pub fn plan(wanted: &Replicator, seen: &Observation, context: &Context) -> Plan 
         Task::Update(found) => update(wanted, found, seen, context, plan),
         Task::Delete(found) => {
             plan.steps.extend((found.state != "DELETING").then(|| delete(found)));
+            if let Some(lag) = seen.lag.filter(|lag| *lag > 0.0) {
+                plan.notices
+                    .push(format!("WARNING: It has not caught up, and at least {lag} records would never be copied."));
+            }
             Ok(())
         }
     })

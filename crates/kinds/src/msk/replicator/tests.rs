@@ -50,6 +50,7 @@ fn plan_from(source: &[(&str, &str)], found: Option<Observed>, goal: Goal, annot
             target: wanted.target.host(context.peers, Some(cluster("standby", &[]).into())),
             is_across_regions: false,
             contents: Default::default(),
+            lag: None,
             source_policy: Default::default(),
         };
         plan(wanted, &seen, context)

@@ -90,7 +90,7 @@ pub struct Topic {
     header: Header,
     pub link: Link,
     pub name: String,
-    partitions: Option<u32>,
+    pub partitions: Option<u32>,
     pub factor: Option<u32>,
     pub configs: Configs,
     pub shared_with: BTreeMap<String, BTreeSet<Access>>,

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use brokerkeeper_core::ownership::Tags;
-use brokerkeeper_core::plan::{Action, DeleteTarget};
+use brokerkeeper_core::plan::{Action, DeleteTarget, Key};
 
 use super::observation::Active;
 use super::settings::{Part, Settings};
+use super::values::InstanceType;
 use crate::msk::cluster::order::rules::Operation;
 use crate::msk::network::Placement;
 
@@ -95,5 +96,36 @@ impl Update {
             Operation::Monitoring => "kafka:UpdateMonitoring",
             Operation::Rebalancing => "kafka:UpdateRebalancing",
         }
+    }
+}
+
+/// A write of a migration to Express brokers.
+#[derive(Debug)]
+pub enum ExpressCall {
+    Assess {
+        arn: String,
+        express: InstanceType,
+        subject: String,
+    },
+    DeleteAssessment {
+        arn: String,
+        assessment: String,
+    },
+    /// The type is the mixed one, or either of its two.
+    SetType(Active, InstanceType),
+    MoveTopics {
+        arn: String,
+        to: InstanceType,
+        token: Key,
+    },
+    StopMove {
+        arn: String,
+        reassignment: String,
+    },
+}
+
+impl Action for ExpressCall {
+    fn deletes(&self) -> Option<DeleteTarget> {
+        None
     }
 }

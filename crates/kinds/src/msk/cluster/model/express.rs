@@ -1,13 +1,12 @@
-//! What is read and written for a migration from Standard to Express brokers.
+//! What is read for a migration from Standard to Express brokers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use brokerkeeper_core::plan::{Action, DeleteTarget, Key, Operation};
+use brokerkeeper_core::plan::Operation;
+use serde::Serialize;
 
-use super::observation::Active;
-use super::values::InstanceType;
 use crate::msk::optional_read::OptionalRead;
-use crate::msk::topic::Snapshot;
+use crate::msk::topic::configs::Configs;
 
 /// An assessment of ours has this tag, which says what was assessed. This is a stored format.
 pub const ASSESSED: &str = "brokerkeeper.dev/assessed";
@@ -15,11 +14,19 @@ pub const ASSESSED: &str = "brokerkeeper.dev/assessed";
 #[derive(Default)]
 pub struct Migration {
     /// The topics and the assessments are read before the Express brokers are added.
-    pub topics: OptionalRead<Snapshot>,
+    pub topics: OptionalRead<BTreeMap<String, ShownTopic>>,
     /// Only AWS has shown the topics, and it does not tell their own configs from those that they inherit.
     pub is_shown_by_aws: bool,
     pub assessments: OptionalRead<Vec<Assessment>>,
     pub mixed: OptionalRead<Mixed>,
+}
+
+#[derive(Serialize)]
+pub struct ShownTopic {
+    pub partitions: u32,
+    /// Of its partitions' replica counts, this is the furthest from three.
+    pub factor: u32,
+    pub configs: Configs,
 }
 
 pub struct Assessment {
@@ -56,6 +63,8 @@ pub struct Mixed {
 pub struct TopicMove {
     pub record: Operation,
     pub is_to_express: bool,
+    /// It was to move every topic. Only the newest move is asked that, once it has ended.
+    pub is_of_all: bool,
     pub moved_topics: u32,
     pub topics: u32,
 }
@@ -64,35 +73,5 @@ impl TopicMove {
     /// A state that AWS adds later counts as running, and is waited on.
     pub fn is_running(&self) -> bool {
         !["COMPLETE", "FAILED", "STOPPED"].contains(&self.record.state.as_str())
-    }
-}
-
-#[derive(Debug)]
-pub enum Call {
-    Assess {
-        arn: String,
-        express: InstanceType,
-        subject: String,
-    },
-    DeleteAssessment {
-        arn: String,
-        assessment: String,
-    },
-    /// The type is the mixed one, or either of its two.
-    SetType(Active, InstanceType),
-    MoveTopics {
-        arn: String,
-        to: InstanceType,
-        token: Key,
-    },
-    StopMove {
-        arn: String,
-        reassignment: String,
-    },
-}
-
-impl Action for Call {
-    fn deletes(&self) -> Option<DeleteTarget> {
-        None
     }
 }

@@ -128,7 +128,7 @@ impl InstanceType {
 
     /// Returns whether a move to Express brokers is under way, shown as in `kafka.m7g.large-express.m7g.large`.
     pub fn is_mixed(&self) -> bool {
-        self.0.contains("-express.")
+        self.0.starts_with("kafka.") && self.0.contains("-express.")
     }
 
     pub fn is_standard(&self) -> bool {

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::rules::{self, Operation};
 use super::search::{Move, Search, differing, operations_between};
-use super::{lockdown, preference};
+use super::{cut_over, lockdown, preference};
 use crate::msk::cluster::manifest::findings::Findings;
 use crate::msk::cluster::manifest::handling::Handling;
 use crate::msk::cluster::model::calls::{Call, Update};
@@ -20,7 +20,7 @@ use crate::msk::cluster::model::fields::{self, Role};
 use crate::msk::cluster::model::observation::{Active, Observation};
 use crate::msk::cluster::model::settings::{Part, Settings};
 use crate::msk::cluster::plan::health::Gate;
-use crate::msk::cluster::plan::{self, contents, cost, effects, keys};
+use crate::msk::cluster::plan::{contents, cost, effects, keys};
 use crate::msk::configuration::Revision;
 
 const SHORTEST_COOLDOWN: Duration = Duration::from_hours(6);
@@ -98,10 +98,9 @@ impl Updates<'_> {
 
     fn refuse_the_impossible(&self, search: &Search, findings: &mut Findings) {
         let changes: Vec<_> = fields::changes(findings.prefix, self.start, self.target).collect();
-        findings
-            .plan
-            .refusals
-            .extend(changes.iter().filter(|(role, _)| *role == Role::Fixed).map(|(_, change)| plan::immutable(change)));
+        findings.plan.refusals.extend(
+            changes.iter().filter(|(role, _)| *role == Role::Fixed).map(|(_, change)| cut_over::immutable(change)),
+        );
         let edited = joined(changes.iter().map(|(_, change)| format!("{} ({})", change.field, change.values())));
         let broken = rules::broken(Some(self.start), self.target, &self.seen.knowledge)
             .map(|invariant| (invariant.field, invariant.text));

@@ -19,7 +19,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 use brokerkeeper_core::ownership::{self, TagChanges, Tags};
-use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Effect, Health, Impact, Key, Plan, Refusal, Step};
+use brokerkeeper_core::plan::{Cause, Chain, Change, Context, Effect, Health, Hold, Impact, Key, Plan, Refusal, Step};
 use brokerkeeper_core::resource::Goal;
 use brokerkeeper_core::text::joined;
 use serde_json::{Value, json};
@@ -31,6 +31,7 @@ use super::model::calls::{Call, NewCluster};
 use super::model::fields;
 use super::model::observed::Shape;
 use super::model::settings::{Part, Settings};
+use super::order::cut_over::CUT_OVER;
 use super::order::rules::{self, Transition};
 use super::order::updates::{Stage, Updates};
 use super::order::{doubts, lockdown};
@@ -41,13 +42,6 @@ use crate::msk::{names, network, tags};
 use express::Course;
 use moves::Job;
 use security_groups::SecurityGroups;
-
-const CUT_OVER: &str = "For a new cluster with the same data, follow docs/guides/cut-over.md.";
-
-/// Refuses a change that needs a new cluster.
-pub(super) fn immutable(change: &Change) -> Refusal {
-    Refusal { help: format!("Write {} again. {CUT_OVER}", Change::show(&change.from)), ..Refusal::immutable(change) }
-}
 
 pub fn plan(cluster: &Cluster, seen: &Observation, context: &Context) -> Plan {
     let mut plan = plan_steps(cluster, seen, context);
@@ -336,7 +330,12 @@ impl Planner<'_> {
         plan.steps.extend(mark);
         // AWS itself moves the partitions to Express brokers, so our own moves end before those are added.
         let own = updates.iter().take_while(|stage| !stage.after.instance_type.is_mixed()).count();
-        let job = Job::new(cluster, seen, context, &updates[..own]).filter(|_| !found.has_mixed_brokers());
+        // A topic's change of factor waits for those moves, so none is recorded while the migration waits for a topic.
+        let is_waiting = course == Some(Course::Start)
+            && !moves::has_moves(found)
+            && updates.first().is_some_and(|next| next.step.holds.iter().any(Hold::is_lasting));
+        let job =
+            Job::new(cluster, seen, context, &updates[..own]).filter(|_| !found.has_mixed_brokers() && !is_waiting);
         if let (Form::Provisioned { prefix, .. }, Some(start)) = (&cluster.form, found.settings()) {
             let groups = SecurityGroups { cluster, found, seen, start, prefix };
             groups.plan(&mut first, &mut Findings { prefix, plan })?;

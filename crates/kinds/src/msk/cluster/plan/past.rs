@@ -8,7 +8,7 @@ use crate::msk::cluster::model::express::TopicMove;
 use crate::msk::cluster::model::observation::{Observation, PastOperation};
 use crate::msk::cluster::model::observed::Observed;
 use crate::msk::cluster::model::settings::Settings;
-use crate::msk::cluster::model::values::KafkaVersion;
+use crate::msk::cluster::model::values::{InstanceType, KafkaVersion};
 use crate::msk::cluster::order::rules::{Operation, Transition};
 use crate::msk::cluster::order::search::differing;
 use crate::msk::retry::Retry;
@@ -21,6 +21,12 @@ impl PastOperation {
     fn is_harmless(&self) -> bool {
         !self.changes.is_empty()
             && self.changes.iter().all(|done| matches!(done, Operation::Volumes | Operation::AddBrokers))
+    }
+
+    /// Returns whether it added the Express brokers of a migration, or removed either set.
+    pub fn is_of_mixed_brokers(&self) -> bool {
+        let mut values = self.record.changes.iter().flat_map(|change| [&change.from, &change.to]);
+        values.any(|value| value.as_str().is_some_and(|text| InstanceType(text.to_owned()).halves().is_some()))
     }
 
     /// Returns the change that decides the duration. An upgrade that includes a configuration counts as an upgrade.
@@ -82,7 +88,8 @@ impl Observation {
                     };
                     (is_kraft(&change.from), is_kraft(&change.to)) == (Some(false), Some(true))
                 });
-                let estimate = if migrates { MIGRATION } else { known.unwrap_or_else(restart) };
+                let estimate =
+                    if migrates || running.is_of_mixed_brokers() { MIGRATION } else { known.unwrap_or_else(restart) };
                 Activity {
                     steps: running.record.steps.clone(),
                     is_harmless: running.is_harmless(),

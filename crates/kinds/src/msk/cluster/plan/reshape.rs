@@ -3,13 +3,14 @@
 use brokerkeeper_core::plan::Plan;
 
 use super::express::{self, Course, Migration};
-use super::{CUT_OVER, Planner, contents, notices};
+use super::{Planner, contents, notices};
 use crate::msk::cluster::Observed;
 use crate::msk::cluster::manifest::findings::Findings;
 use crate::msk::cluster::manifest::spec::ProvisionedSpec;
 use crate::msk::cluster::manifest::target;
 use crate::msk::cluster::model::fields;
 use crate::msk::cluster::model::settings::Settings;
+use crate::msk::cluster::order::cut_over::CUT_OVER;
 use crate::msk::cluster::order::rules::Transition;
 use crate::msk::cluster::order::updates::Stage;
 use crate::msk::cluster::order::{doubts, lockdown, migration};
@@ -56,7 +57,7 @@ impl Planner<'_> {
                 stages.iter_mut().take(1).for_each(|stage| stage.step.holds.extend(hold.clone()));
                 stages
             }
-            Some(course) => migration.finish(findings.prefix, course == Course::Finish),
+            Some(course) => migration.finish(course == Course::Finish, findings),
             None => self.between(start, &target, findings),
         };
         if let Some(arrived) = stages.last().map(|last| last.after.clone()).filter(|_| course.is_some()) {

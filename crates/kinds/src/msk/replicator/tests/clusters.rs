@@ -53,6 +53,7 @@ fn between(
             target: wanted.target.host(context.peers, Some(cluster("standby", &[]).into())),
             is_across_regions: wanted.source.place(context.peers).region.is_some(),
             contents: Default::default(),
+            lag: None,
             source_policy: policy
                 .map(|edits| Run::sync().with(&orders("", edits), |one: &Cluster, _| one.policy.clone().flatten())),
         };

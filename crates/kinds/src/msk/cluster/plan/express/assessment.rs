@@ -4,9 +4,11 @@
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::plan::{Estimate, Hold, Impact, Key, Step};
 
-use super::{Migration, blockers};
+use super::blockers;
+use super::migration::Migration;
 use crate::msk::cluster::manifest::findings::Findings;
-use crate::msk::cluster::model::express::{Assessment, Call, Verdict};
+use crate::msk::cluster::model::calls::ExpressCall as Call;
+use crate::msk::cluster::model::express::{Assessment, Verdict};
 use crate::msk::cluster::model::fields;
 
 const ASSESS: Estimate = Estimate::minutes(2);
@@ -15,8 +17,7 @@ const MOST_FINDINGS: usize = 20;
 /// Returns the steps, and the hold on the one that follows them. `is_ready` means that no update comes first.
 pub fn steps(migration: &Migration, is_ready: bool, findings: &mut Findings) -> (Vec<Step>, Option<Hold>) {
     let Migration { cluster, found, seen, express, .. } = *migration;
-    let topics = seen.migration.topics.value().into_iter().flat_map(|shown| &shown.topics);
-    let topics = Vec::from_iter(topics.map(|(name, one)| (name, one.as_ref().map(|one| (one.factors, &one.configs)))));
+    let topics = seen.migration.topics.value();
     let of_cluster = Key::of((&found.version, &express.0)).to_string();
     let subject = format!("{of_cluster} {}", Key::of((topics, cluster.header.retry)));
     let counts = |one: &&Assessment| {

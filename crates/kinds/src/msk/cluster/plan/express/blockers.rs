@@ -1,17 +1,19 @@
 //! What would block a migration to Express brokers, by the MSK Developer Guide and AWS's agent toolkit. Where the two
 //! differ the stricter counts, since a blocker that shows only after the move to KRaft has cost hours.
 
+use std::collections::BTreeMap;
+
 use brokerkeeper_core::plan::Hold;
 use brokerkeeper_core::resource::Resource;
 use brokerkeeper_core::text::some_of;
 
-use super::{Migration, VERSION};
+use super::migration::{Migration, VERSION};
 use crate::msk::cluster::manifest::findings::Findings;
 use crate::msk::cluster::model::fields;
 use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::model::values::{InstanceType, StorageMode};
+use crate::msk::cluster::order::cut_over::CUT_OVER;
 use crate::msk::cluster::order::doubts;
-use crate::msk::cluster::plan::CUT_OVER;
 use crate::msk::configuration::{Brokers, Properties};
 use crate::msk::contents::record::Subject;
 use crate::msk::topic::configs::{self, Configs, MIN_IN_SYNC};
@@ -19,7 +21,7 @@ use crate::msk::topic::profile::{self, KAFKA_4, UNCLEAN};
 use crate::msk::topic::{self, Topic};
 
 const DAY: i64 = 86_400_000;
-const FACTOR: u32 = 3;
+pub const FACTOR: u32 = 3;
 const LAG: &str = "max.compaction.lag.ms";
 const NOT_ON_A_TOPIC: [&str; 3] = [MIN_IN_SYNC, "segment.ms", "segment.bytes"];
 const THROTTLES: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
@@ -39,10 +41,22 @@ pub fn of_cluster(migration: &Migration, start: &Settings, target: &Settings, fi
         let help = format!("Write {VERSION} or later, in this same edit.");
         findings.refuse(fields::KAFKA_VERSION, "A cluster moves to Express brokers on Kafka 3.9 with KRaft.", help);
     }
-    let types = [&target.instance_type, migration.express];
-    if let Some(doubt) = types.into_iter().find_map(doubts::of_instance_type) {
-        let help = "The new brokers start at the size of the present ones. Correct the type, or change the size first.";
-        findings.refuse(fields::INSTANCE_TYPE, doubt, help);
+    of_type(&target.instance_type, findings);
+    if findings.plan.refusals.is_empty() && doubts::of_instance_type(migration.express).is_some() {
+        let reason =
+            format!("The new brokers start at the size of the present ones, and there is no {}.", migration.express.0);
+        findings.refuse(
+            fields::INSTANCE_TYPE,
+            reason,
+            "Give the Standard brokers the smaller size first, in an edit of its own.",
+        );
+    }
+}
+
+/// Elsewhere AWS judges an unknown type. Here it would do so only after a step that cannot be undone.
+pub fn of_type(declared: &InstanceType, findings: &mut Findings) {
+    if let Some(doubt) = doubts::of_instance_type(declared) {
+        findings.refuse(fields::INSTANCE_TYPE, doubt, "Correct it.");
     }
 }
 
@@ -131,16 +145,22 @@ pub fn of_topics(migration: &Migration, start: &Settings, findings: &mut Finding
         refusals.extend(all.iter().map(|fault| (reason(&id, fault), format!("There, {}.", fault.remedy))));
     }
     let properties = start.configuration.as_ref().and_then(|revision| migration.seen.properties(revision));
-    let (inherited, mut replicas) = (profile::inherited(start, properties), 0);
-    for (name, found) in read.topics.value().into_iter().flat_map(|shown| &shown.topics) {
-        let Some(found) = found.as_ref().filter(|_| !name.starts_with("__amazon_msk_")) else { continue };
+    let inherited = profile::inherited(start, properties);
+    let mut partitions =
+        BTreeMap::from_iter(declared(migration).map(|topic| (&topic.name, topic.partitions.unwrap_or(1))));
+    for (name, found) in
+        read.topics.value().into_iter().flatten().filter(|(name, _)| !name.starts_with("__amazon_msk_"))
+    {
         let (manifest, mut own) = (manifest_of(migration, name), configs::all_plain(&found.configs));
         own.retain(|config, value| {
             !(value.is_empty() || (read.is_shown_by_aws && inherited.get(config) == Some(value)))
         });
-        replicas += found.partitions * FACTOR;
+        partitions
+            .entry(name)
+            .and_modify(|declared| *declared = found.partitions.max(*declared))
+            .or_insert(found.partitions);
         let entry = migration.seen.record.as_ref().and_then(|record| record.get(&Subject::Topic(name.clone())));
-        for fault in faults(name, Some(found.factor_beside(Some(FACTOR))), &own) {
+        for fault in faults(name, Some(found.factor), &own) {
             let is_managed = |topic: &&Topic| match fault.config {
                 None => topic.factor.is_some(),
                 Some(config) => {
@@ -151,6 +171,14 @@ pub fn of_topics(migration: &Migration, start: &Settings, findings: &mut Finding
                 fault.config.is_some_and(|config| THROTTLES.contains(&config)) && migration.is_moving();
             match manifest.filter(is_managed) {
                 _ if is_our_throttle => awaited.push(format!("the topic {name}")),
+                // Its change of factor would wait for the cluster's wave, and the cluster for that change.
+                Some(topic)
+                    if fault.config.is_none()
+                        && topic.header().wave.unwrap_or(0) > migration.cluster.header.wave.unwrap_or(0) =>
+                {
+                    let help = "It is in a later wave than the cluster, so change it in an earlier edit of its own.";
+                    refusals.push((reason(&name_of(migration, name), &fault), help.to_owned()))
+                }
                 Some(topic) => awaited.push(topic.header().id.to_string()),
                 None => {
                     refusals.push((reason(&name_of(migration, name), &fault), help_for_unmanaged(&fault, manifest)))
@@ -158,6 +186,7 @@ pub fn of_topics(migration: &Migration, start: &Settings, findings: &mut Finding
             }
         }
     }
+    let replicas = partitions.values().fold(0_u32, |sum, count| sum.saturating_add(count.saturating_mul(FACTOR)));
     refusals.extend(too_many_replicas(replicas.div_ceil(migration.standard.brokers.max(1)), migration.express));
     let more = refusals.len().saturating_sub(MOST_NAMED);
     for (reason, help) in refusals.into_iter().take(MOST_NAMED) {

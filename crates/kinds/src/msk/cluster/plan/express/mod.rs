@@ -9,9 +9,11 @@
 
 mod assessment;
 mod blockers;
+mod migration;
 mod steps;
 
-use brokerkeeper_core::plan::{Chain, Context, Hold, Refusal, Step, Wait};
+use brokerkeeper_core::plan::{Chain, Hold, Refusal, Step, Wait};
+use brokerkeeper_core::text::some_of;
 
 use crate::msk::cluster::manifest::findings::Findings;
 use crate::msk::cluster::model::fields;
@@ -22,8 +24,9 @@ use crate::msk::cluster::order::updates::Stage;
 use crate::msk::cluster::{Cluster, Observation, Observed};
 use crate::msk::state_tags::StateTag;
 
-/// AWS migrates only clusters of this version.
-const VERSION: &str = "3.9.x.kraft";
+pub use blockers::FACTOR;
+pub use migration::Migration;
+use migration::VERSION;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Course {
@@ -107,16 +110,6 @@ pub fn arrival(standard: &Settings, express: &InstanceType) -> Settings {
     Settings { instance_type, volume: None, throughput: None, rebalancing, ..standard.clone() }
 }
 
-pub struct Migration<'a> {
-    pub cluster: &'a Cluster,
-    pub found: &'a Observed,
-    pub seen: &'a Observation,
-    pub context: &'a Context<'a>,
-    /// The cluster has these settings while its brokers are mixed, but for their type and number.
-    pub standard: &'a Settings,
-    pub express: &'a InstanceType,
-}
-
 impl Migration<'_> {
     /// Adds the refusals for all that would block the migration, and returns the hold for what other manifests will mend.
     pub fn check(&self, start: &Settings, target: &Settings, findings: &mut Findings) -> Option<Hold> {
@@ -133,15 +126,15 @@ impl Migration<'_> {
             );
         }
         blockers::of_configuration(self, findings);
-        blockers::of_topics(self, start, findings)
+        let unread = self.seen.migration.assessments.hold("the assessments to be read");
+        blockers::of_topics(self, start, findings).or(unread)
     }
 
     /// Returns the steps from the assessment to the last one. `earlier` has the steps that make the cluster ready.
     pub fn start(&self, earlier: &[Stage], findings: &mut Findings) -> Vec<Stage> {
         let (assessing, hold) = assessment::steps(self, earlier.is_empty(), findings);
         let is_next = earlier.is_empty() && assessing.is_empty();
-        let resizes = earlier.iter().any(|stage| stage.lifts_partition_limit);
-        let occasion = self.changes_of_type() + usize::from(resizes);
+        let occasion = self.changes_of_type();
         let mut stages = Vec::from_iter(assessing.into_iter().map(|step| Stage::new(step, self.standard.clone())));
         stages.push(Stage::new(self.add_brokers(findings.prefix, is_next, occasion).held(hold), self.mixed()));
         stages.extend(self.end(findings.prefix, true, occasion + 1));
@@ -149,7 +142,18 @@ impl Migration<'_> {
     }
 
     /// Returns the steps that leave only the Express brokers of a mixed cluster, or only its Standard ones.
-    pub fn finish(&self, prefix: &str, is_to_express: bool) -> Vec<Stage> {
-        self.end(prefix, is_to_express, self.changes_of_type())
+    pub fn finish(&self, is_to_express: bool, findings: &mut Findings) -> Vec<Stage> {
+        let declared = self.cluster.provisioned().and_then(|spec| spec.broker_node_group_info.instance_type.as_ref());
+        declared
+            .filter(|declared| is_to_express && *declared != self.express)
+            .inspect(|declared| blockers::of_type(declared, findings));
+        if let Some(mixed) = self.seen.migration.mixed.value().filter(|mixed| !mixed.on_standard.is_empty()) {
+            let left = Vec::from_iter(&mixed.on_standard);
+            findings.notice(
+                fields::INSTANCE_TYPE,
+                format!("These topics are on the Standard brokers: {}.", some_of(&left)),
+            );
+        }
+        self.end(findings.prefix, is_to_express, self.changes_of_type())
     }
 }

@@ -8,12 +8,12 @@ use brokerkeeper_core::text::{count, some_of};
 use jiff::SignedDuration;
 
 use super::{Migration, arrival};
-use crate::msk::cluster::model::express::{Call, Mixed, TopicMove};
+use crate::msk::cluster::model::calls::ExpressCall as Call;
+use crate::msk::cluster::model::express::{Mixed, TopicMove};
 use crate::msk::cluster::model::fields;
 use crate::msk::cluster::model::observation::PastOperation;
 use crate::msk::cluster::model::settings::Settings;
 use crate::msk::cluster::model::values::InstanceType;
-use crate::msk::cluster::order::rules::Operation;
 use crate::msk::cluster::order::updates::Stage;
 use crate::msk::cluster::plan::health::Gate;
 use crate::msk::cluster::plan::{autoscaling, cost, moves};
@@ -28,6 +28,7 @@ const LAG: SignedDuration = SignedDuration::from_mins(2);
 /// If so many moves complete within an hour and topics are still left, another would not help.
 const MOST_MOVES: usize = 3;
 
+const LATER_TOKEN: &str = "a token of its own, which plan prints only once every topic has moved";
 const BILLS_TWICE: Effect =
     Effect::new("mixed-brokers", "until the last step, both sets of brokers are billed and AWS takes no other update");
 const MOVES_TOPICS: Effect = Effect::new(
@@ -49,9 +50,9 @@ impl Migration<'_> {
         Settings { instance_type, brokers: self.standard.brokers * 2, ..self.standard.clone() }
     }
 
-    /// Counts the past changes of type, so that a token for one migration approves no later one.
+    /// Counts the operations of migrations so far, so that a token for one migration approves no later one.
     pub(super) fn changes_of_type(&self) -> usize {
-        self.seen.history.iter().filter(|past| **past == Operation::InstanceType).count()
+        self.seen.operations.iter().filter(|past| past.has_completed && past.is_of_mixed_brokers()).count()
     }
 
     /// Returns whether brokerkeeper itself is moving partitions, or still has a throttle on.
@@ -75,7 +76,7 @@ impl Migration<'_> {
     fn set_type(&self, title: &str, prefix: &str, [from, to]: [&InstanceType; 2], is_next: bool) -> Step {
         let change = |prefix: &str| vec![Change::new(format!("{prefix}{}", fields::INSTANCE_TYPE), &*from.0, &*to.0)];
         let step = Step::new(title, "UpdateBrokerType", Impact::Restart, &self.found.arn, change(""));
-        let is_since = |past: &&PastOperation| !(past.has_completed && past.changes.contains(&Operation::InstanceType));
+        let is_since = |past: &&PastOperation| !(past.has_completed && past.is_of_mixed_brokers());
         let is_it =
             |past: &&PastOperation| past.failed_to_reach.as_ref().is_some_and(|tried| tried.instance_type == *to);
         let failed = self.seen.operations.iter().take_while(is_since).find(is_it);
@@ -100,25 +101,32 @@ impl Migration<'_> {
         let (state, mixed) = (self.seen.migration.mixed.value(), self.mixed());
         let running = state.and_then(|state| state.moves.first()).filter(|newest| newest.is_running());
         let left = state.map(|state| if is_to_express { &state.on_standard } else { &state.on_express });
-        let is_empty = self.seen.migration.topics.value().is_some_and(|shown| shown.topics.is_empty());
+        let is_empty = self.seen.migration.topics.value().is_some_and(|topics| topics.is_empty());
         let is_moved = left.map_or(is_empty, |left| left.is_empty() && running.is_none());
         let returns = state.map_or(0, |state| state.moves.iter().filter(|one| !one.is_to_express).count());
 
+        // After one move of everything, what is left has been created since, and only has to catch up.
+        let is_whole =
+            |newest: &TopicMove| newest.is_to_express && newest.is_of_all && newest.record.state == "COMPLETE";
+        let may_approve =
+            is_to_express && state.is_some_and(|state| is_moved || state.moves.first().is_some_and(is_whole));
+
+        let last = self.remove_brokers(prefix, is_to_express, state.is_some() && is_moved);
+        let last = match is_to_express {
+            false => last.approved_with(occasion),
+            true if may_approve => last.approved_with((occasion, returns)).needing_consent(),
+            // A token from an earlier plan must not approve it, since nobody has seen the topics on Express yet.
+            true => last.approved_with("a forecast").held(Some(Hold::for_a_person(LATER_TOKEN))),
+        };
         let is_unwanted = |one: &&TopicMove| one.is_to_express != is_to_express && one.record.state != "STOPPING";
         let mut steps = Vec::from_iter(running.filter(is_unwanted).map(|running| self.stop(running)));
-        steps.extend((!is_moved).then(|| self.move_topics(is_to_express, state).approved_with(occasion)));
-        let mut last =
-            self.remove_brokers(prefix, is_to_express, state.is_some() && is_moved).approved_with((occasion, returns));
-        let mut unscaling = autoscaling::left_out(self.cluster, self.found, self.seen).filter(|_| is_to_express);
-        if is_to_express && state.is_some() && is_moved {
-            // The disks may have to grow for as long as the last step waits, so their autoscaling waits with it.
-            unscaling = unscaling.map(|step| step.approved_as(last.gating.approval).needing_consent());
-            last = last.needing_consent();
-        } else if is_to_express {
-            // A token from an earlier plan must not approve it, since nobody has seen the topics on Express yet.
-            let approval = Hold::for_a_person("approval, with a token that plan prints once every topic has moved");
-            last = last.approved_with("a forecast").held(Some(approval));
-        }
+        let moving = (!is_moved).then(|| self.move_topics(is_to_express, state).approved_with(occasion));
+        steps.extend(moving.map(|step| if may_approve { step.approved_as(last.gating.approval) } else { step }));
+        // The disks may have to grow for as long as the last step waits, so their autoscaling waits for the same things.
+        let unscaling = autoscaling::left_out(self.cluster, self.found, self.seen).filter(|_| is_to_express);
+        let like_last =
+            |step| Step { impact: last.impact, gating: last.gating.clone(), holds: last.holds.clone(), ..step };
+        let unscaling = unscaling.map(like_last);
         let after = if is_to_express { arrival(self.standard, self.express) } else { self.standard.clone() };
         let stages = steps.into_iter().chain(unscaling).map(|step| Stage::new(step, mixed.clone()));
         stages.chain([Stage::new(last, after)]).collect()
@@ -146,7 +154,12 @@ impl Migration<'_> {
         // Each start is a batch, since a topic that is created meanwhile can land on the other brokers.
         let token = Key::of((step.key, state.moves.len()));
         let call = self.seen.active().map(|_| Call::MoveTopics { arn: self.found.arn.clone(), to: to.clone(), token });
-        let same_way = Vec::from_iter(state.moves.iter().take_while(|one| one.is_to_express == is_to_express));
+        let added = self.seen.operations.iter().find(|past| past.has_completed && past.is_of_mixed_brokers());
+        let is_of_this_migration =
+            |one: &TopicMove| added.is_none_or(|added| one.record.started >= added.record.started);
+        let same_way =
+            state.moves.iter().take_while(|one| one.is_to_express == is_to_express && is_of_this_migration(one));
+        let same_way = Vec::from_iter(same_way);
         let failed = same_way.first().map(|newest| &newest.record).filter(|record| record.error.is_some());
         let hold = self.after_earlier_moves(state, &same_way, is_to_express).or_else(|| self.while_sick());
         self.after_failure(step, failed).grouped(Grouping::Batch(token)).held(hold).sending(call)
@@ -171,7 +184,7 @@ impl Migration<'_> {
         } else {
             let may_lag =
                 newest.record.state == "COMPLETE" && !same_way.is_empty() && is_within(newest.record.ended, LAG);
-            may_lag.then(|| Hold::Pending("AWS to show where the topics are".to_owned()))
+            may_lag.then(|| Hold::Pending("AWS to show where the topics are, which can take two minutes".to_owned()))
         }
     }
 

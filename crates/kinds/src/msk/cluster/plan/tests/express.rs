@@ -1,7 +1,6 @@
 use super::*;
-use crate::msk::cluster::model::express::{Mixed, TopicMove};
+use crate::msk::cluster::model::express::{Mixed, ShownTopic, TopicMove};
 use crate::msk::cluster::model::values::InstanceType;
-use crate::msk::topic::{self, Snapshot};
 
 const ALLOWED: &str = "brokerkeeper.dev/allow-migration: express";
 const ON_KRAFT: Edit = ("3.7.x", "3.9.x.kraft");
@@ -32,8 +31,13 @@ fn mixed(has_moved: bool, state: Option<&'static str>) -> Actual {
             changes,
             steps,
         };
-        let moves =
-            Vec::from_iter(state.map(|_| TopicMove { record, is_to_express: true, moved_topics: 0, topics: 1 }));
+        let moves = Vec::from_iter(state.map(|_| TopicMove {
+            record,
+            is_to_express: true,
+            is_of_all: true,
+            moved_topics: 0,
+            topics: 1,
+        }));
         let mut mixed = Mixed { standard_brokers: 6, moves, ..Mixed::default() };
         if has_moved { &mut mixed.on_express } else { &mut mixed.on_standard }.insert("events".into());
         seen.migration.mixed = made(mixed);
@@ -107,11 +111,8 @@ fn what_cannot_be_mended_in_place_points_to_the_cut_over() {
 #[test]
 fn replicas_that_would_not_fit_are_refused() {
     let with = |partitions| {
-        let topics =
-            [("events".to_owned(), Some(topic::Observed { partitions, factors: [3; 2], ..Default::default() }))];
-        ready()
-            .seen(|seen| seen.migration.topics = made(Snapshot::new(topics.into(), Default::default())))
-            .plan(ALLOWED, &AS_EXPRESS)
+        let topics = [("events".to_owned(), ShownTopic { partitions, factor: 3, configs: Default::default() })];
+        ready().seen(|seen| seen.migration.topics = made(topics.into())).plan(ALLOWED, &AS_EXPRESS)
     };
     assert_eq!((with(4000).refusals.len(), with(4001).refusals.len()), (0, 1));
 }
