@@ -54,7 +54,12 @@ fn each_guard_stops_every_delete_and_without_one_they_all_go() {
 /// Gives the calls of the delete.
 fn guard_and_delete_an_application() -> BTreeSet<String> {
     let clusters = [with_logins().annotated(AUTOSCALING, "max=500,target=60"), cluster("standby").secured_by("iam")];
-    let inside = [topic("events").deletable(), user("billing"), replicator("copy"), connector("lines")];
+    let inside = [
+        topic("events").deletable(),
+        user("billing"),
+        replicator("copy"),
+        connector("lines").configured("topic", "lines"),
+    ];
     let (all, aws) = ([&clusters[..], &inside[..]].concat(), Aws::new());
     aws.upload(PLUGIN, "PK one");
     aws.sync(&all[..]).succeeds();

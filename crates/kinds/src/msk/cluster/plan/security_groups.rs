@@ -40,10 +40,15 @@ pub fn are_managed(cluster: &Cluster, found: &Observed) -> bool {
         || StateTag::SetGroups.value(&found.tags).is_some()
 }
 
+/// A manifest that leaves the groups out keeps those of the oldest broker.
+fn wanted(cluster: &Cluster, seen: &Observation) -> Option<Groups> {
+    cluster.security_groups().or_else(|| Some(seen.interfaces.value()?.first()?.groups.clone()))
+}
+
 /// Returns the subnets and the groups to look up, if a broker is to get a group that may not exist.
 pub fn to_check(cluster: &Cluster, seen: &Observation) -> Option<Placement> {
     let found = seen.cluster.as_ref().filter(|found| are_managed(cluster, found))?;
-    let (first, declared) = (found.placement()?, cluster.security_groups().unwrap_or_default());
+    let (first, declared) = (found.placement()?, wanted(cluster, seen)?);
     let is_lacking = seen.interfaces.value()?.iter().any(|one| !declared.is_subset(&one.groups));
     let (start, target) = cluster.start_and_target(seen)?;
     let adds_brokers = target.brokers > start.brokers || Course::of(cluster, found) == Some(Course::Start);
@@ -64,10 +69,8 @@ impl SecurityGroups<'_> {
         self.seen.interfaces.value().map_or(&[], Vec::as_slice)
     }
 
-    /// A manifest that leaves the groups out keeps those of the oldest broker.
     fn wanted(&self) -> Option<Groups> {
-        let wanted = self.cluster.security_groups().or_else(|| Some(self.interfaces().first()?.groups.clone()));
-        wanted.filter(|_| are_managed(self.cluster, self.found))
+        wanted(self.cluster, self.seen).filter(|_| are_managed(self.cluster, self.found))
     }
 
     /// Adds the steps for the present brokers. Those that add groups join `first`, so that no partition moves to a broker
