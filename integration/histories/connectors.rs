@@ -33,6 +33,7 @@ struct Desired {
     description: u32,
     is_paused: bool,
     restart: u32,
+    retry: u32,
     token: String,
 }
 
@@ -45,6 +46,7 @@ impl Desired {
             .with("description", format!("number {}", self.description))
             .with("state", if self.is_paused { "paused" } else { "running" })
             .annotated(RESTART_CONNECTOR, &self.restart.to_string())
+            .annotated(RETRY, &self.retry.to_string())
             .annotated(APPROVED, &self.token)
     }
 
@@ -189,7 +191,7 @@ async fn live(site: &Arc<Site>, mut rng: Rng) -> Result<(), Broken> {
     drop((first, second));
     account.simulator.control(Control::ClearFaults).unwrap();
     lock(&account.state).fault_rate = 0;
-    settle(site, Desired { is_bad: false, ..desired }).await
+    settle(site, Desired { is_bad: false, retry: 1, ..desired }).await
 }
 
 async fn settle(site: &Arc<Site>, mut desired: Desired) -> Result<(), Broken> {

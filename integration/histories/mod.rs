@@ -148,6 +148,8 @@ fn connectors_keep_their_position_and_repeat_no_rollback() {
         &tally,
         &["replacements", "bad updates", "new plugins", "pauses", "restarts", "crashes", "two controllers"],
     );
+    // Here new workers fail on a bad configuration that was never checked, and its correction has to go first.
+    play_all(play, &[115, 130], 1);
 }
 
 #[test]

@@ -6,7 +6,7 @@ import time
 import boto3
 
 ARN, STANDARD, EXPRESS = sys.argv[1], "kafka.m5.large", "express.m7g.large"
-kafka = boto3.client("kafka")
+kafka = boto3.client("kafka", region_name=ARN.split(":")[3])
 
 
 def until(read, field, *states):

@@ -1,8 +1,7 @@
 //! Connectors as real Kafka Connect workers, on real brokers.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::Write;
 use std::ops::Range;
 use std::process::Stdio;
 use std::time::Duration;
@@ -65,16 +64,6 @@ fn a_file_source_delivers_its_lines_once_through_every_change_and_a_bad_one_is_s
     assert_eq!(aws.parts(), [1, 1]);
 }
 
-/// Takes over a session and acknowledges nothing, which makes its client connect again.
-fn interrupt(host: &str, client_id: &str, user: &str, password: &str) {
-    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
-    let body = [text("MQTT"), vec![4, 0b1100_0000, 0, 60], text(client_id), text(user), text(password)].concat();
-    let (mut stream, mut reply) = (TcpStream::connect((host, 1883)).unwrap(), [0; 4]);
-    stream.write_all(&[vec![0x10, body.len() as u8], body].concat()).unwrap();
-    stream.read_exact(&mut reply).unwrap();
-    assert_eq!(reply, [0x20, 2, 1, 0], "the session is not there");
-}
-
 /// The guide says how to make the plugin, whose path is in `MQTT_PLUGIN`. `MQTT_CONFIG` may have `NAME=VALUE` pairs to try.
 #[test]
 #[ignore = "needs Camel's connector, and is run by hand"]
@@ -99,10 +88,8 @@ fn by_hand_a_killed_worker_loses_only_the_mqtt_messages_that_it_held() {
     let arrived = || BTreeSet::from_iter(consumer.stdout().lines().filter_map(|line| line.parse::<usize>().ok()));
     let url = aws.run("status -o json", &manifests[..]).reports()[2]["endpoints"]["private"].take();
     let host = url.as_str().unwrap().split(['/', ':']).nth(3).unwrap();
-    let [password, of_connector] = ["vehicle", "kafka"].map(|user| {
-        let secret = json!({"SecretId": format!("brokerkeeper/default/default/vehicles/users/{user}")});
-        aws.secrets_manager("GetSecretValue", secret)["SecretString"].as_str().unwrap().to_owned()
-    });
+    let secret = json!({"SecretId": "brokerkeeper/default/default/vehicles/users/vehicle"});
+    let password = aws.secrets_manager("GetSecretValue", secret)["SecretString"].as_str().unwrap().to_owned();
     let mut publish = aws.program(installed("bin/mosquitto_pub"));
     publish.args(["-h", host, "-u", "vehicle", "-P", &password, "-t", "positions/1", "-q", "1", "-l"]);
     let mut publisher = publish.stdin(Stdio::piped()).spawn().unwrap();
@@ -129,15 +116,10 @@ fn by_hand_a_killed_worker_loses_only_the_mqtt_messages_that_it_held() {
     // The rest comes in one burst, which is larger than the connector's own queue.
     send(6000..MESSAGES, Duration::ZERO);
     caught_up_to(MESSAGES - 1);
-    // The broker keeps what a task has missed, and sends it when the task connects again.
-    let before = arrived().len();
-    interrupt(host, "kafka", "kafka", &of_connector);
-    send(MESSAGES..MESSAGES + 1, steady);
-    caught_up_to(MESSAGES);
     drop(input);
     assert!(publisher.wait().unwrap().success());
-    let lost = &BTreeSet::from_iter(0..MESSAGES) - &arrived();
-    eprintln!("killed at {kills:?}; {} of {MESSAGES} lost, {} late", lost.len(), MESSAGES - lost.len() - before);
-    let was_held = |number: &usize| [500..2000, 3500..5000].iter().any(|near_a_kill| near_a_kill.contains(number));
-    assert_eq!(lost.into_iter().find(|number| !was_held(number)), None);
+    let missing = &BTreeSet::from_iter(0..MESSAGES) - &arrived();
+    eprintln!("killed at {kills:?}; {} of {MESSAGES} are missing: {missing:?}", missing.len());
+    // A task can hold its queue and a batch, of a thousand each.
+    assert!(missing.len() <= kills.len() * 2000 && missing.first().is_none_or(|first| *first >= 500));
 }

@@ -98,13 +98,16 @@ impl<'a> Planner<'a> {
         let (replaced, unused) = self.unneeded(&[update.plugin.as_ref(), update.worker.as_ref()]);
         let mut config = self.config_step(found);
         let has_config_failed = config.as_ref().is_some_and(|step| step.earlier_failure.is_some());
-        let have_workers_failed = update.setting.as_ref().is_some_and(|to| self.worker_failure(found, to).is_some());
+        let of_workers = update.setting.as_ref().and_then(|to| self.worker_failure(found, to));
+        // The running configuration may be why new workers failed, so on a retry its correction goes ahead of them.
+        let may_be_the_remedy = of_workers.is_some_and(|failed| self.retry(found).is_asked_for(failed))
+            && self.target.config.needs().is_subset(&found.config.needs());
         let mut resume = (found.is_paused() && !self.target.is_paused)
             .then(|| self.switch(found, Call::Resume { arn: found.arn.clone() }));
-        if has_config_failed || have_workers_failed {
+        if has_config_failed || of_workers.is_some() {
             resume.take().into_iter().for_each(|step| self.plan.push(&mut chain, step));
         }
-        if needs_less(&self.target.config, &found.config) && !has_config_failed {
+        if (needs_less(&self.target.config, &found.config) || may_be_the_remedy) && !has_config_failed {
             config.take().into_iter().for_each(|step| self.plan.push(&mut chain, step));
         }
         if !update.changes.is_empty() {
