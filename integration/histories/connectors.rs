@@ -191,15 +191,19 @@ async fn live(site: &Arc<Site>, mut rng: Rng) -> Result<(), Broken> {
     drop((first, second));
     account.simulator.control(Control::ClearFaults).unwrap();
     lock(&account.state).fault_rate = 0;
-    settle(site, Desired { is_bad: false, retry: 1, ..desired }).await
+    settle(site, Desired { is_bad: false, ..desired }).await
 }
 
 async fn settle(site: &Arc<Site>, mut desired: Desired) -> Result<(), Broken> {
     sleep(Duration::from_mins(5)).await;
     let sync = async |text: String| timeout(LONG_ENOUGH, &mut site.start("sync", &text, false).task).await.is_ok();
-    site.approve(&mut desired).await;
-    require(sync(desired.text()).await, "a sync ends", ())?;
-    sleep(Duration::from_mins(5)).await;
+    // New workers can fail on a bad configuration that is still running, and that takes a retry.
+    for retry in 0..2 {
+        desired.retry = retry;
+        site.approve(&mut desired).await;
+        require(sync(desired.text()).await, "a sync ends", ())?;
+        sleep(Duration::from_mins(5)).await;
+    }
     let items = site.account.simulator.inventory();
     let ends = connector_in(&items).map(|Item { details, state, .. }| {
         let workers = &details["capacity"]["provisionedCapacity"]["workerCount"];

@@ -19,8 +19,9 @@ fn shape(value: &Value) -> Value {
 
 /// The simulator knows a call by its method and its path, so an action that both clients reach has the same in both.
 fn requests(aws: &Aws) -> BTreeSet<String> {
-    let is_new =
-        |call: &LoggedCall| ["Assessment", "Reassignment", "BrokerType"].iter().any(|noun| call.action.contains(noun));
+    let is_new = |call: &LoggedCall| {
+        ["Assessment", "TopicReassignment", "BrokerType"].iter().any(|noun| call.action.contains(noun))
+    };
     aws.simulator
         .calls()
         .into_iter()
