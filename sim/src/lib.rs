@@ -4,6 +4,7 @@
 //! controller happens to send. Signatures are not checked; they only name the region and account.
 
 mod autoscaling;
+mod board;
 mod cbor;
 mod cloudwatch;
 mod connect;

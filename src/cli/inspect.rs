@@ -22,7 +22,8 @@ use super::render::{self, View};
 use super::{Exit, Failure, print, print_json};
 use crate::selection::check_selection;
 
-const NO_HEALTH: &str = "Health is read only for connectors, and for provisioned clusters whose brokers are up.";
+const NO_HEALTH: &str =
+    "Health is read only for connectors, replicators, and provisioned clusters whose brokers are up.";
 
 struct Inspection {
     job: Job,

@@ -133,7 +133,7 @@ pub fn operations(report: &Report) -> Vec<String> {
 }
 
 pub fn place_of_create(report: &Report) -> Option<Location> {
-    let region = report.region.clone().filter(|_| report.plan.creates() && !report.plan.replaces())?;
+    let region = report.region.clone().filter(|_| report.plan.creates_missing())?;
     Some(Location { region, account: report.account.clone(), arn: None })
 }
 

@@ -10,7 +10,7 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -60,14 +60,7 @@ struct Shared {
     has_ended: bool,
 }
 
-#[derive(Clone, Default)]
-struct Board(Arc<Mutex<Shared>>);
-
-impl Board {
-    fn get(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type Board = crate::board::Board<Shared>;
 
 /// The workers end when this is dropped.
 pub struct Workers {

@@ -116,6 +116,11 @@ impl Plan {
         self.facts.arn.is_some() && self.creates()
     }
 
+    /// Returns whether the plan creates a resource that does not exist.
+    pub fn creates_missing(&self) -> bool {
+        self.facts.arn.is_none() && self.creates()
+    }
+
     /// Adds a step that needs only the earlier steps of its chain.
     pub fn push(&mut self, chain: &mut Chain, step: Step) {
         self.steps.push(chain.link(step));

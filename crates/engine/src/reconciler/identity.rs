@@ -19,7 +19,7 @@ impl Reconciler {
         let in_status = header.status_arn.as_deref().filter(|_| self.known.is_none()).and_then(Location::of);
         let known = self.known.as_deref().or(in_status.as_ref());
         let is_missing = match self.goal {
-            Goal::Present => plan.creates() && !plan.replaces(),
+            Goal::Present => plan.creates_missing(),
             Goal::Absent => plan.facts.arn.is_none() && self.arns_to_delete.is_empty() && self.report.done.is_empty(),
             Goal::Pruned => false,
         };
@@ -42,7 +42,7 @@ impl Reconciler {
         }
         if let Some(refusal) = refusal {
             *plan = Plan::default().refused(refusal);
-        } else if plan.creates() && !plan.replaces() {
+        } else if plan.creates_missing() {
             let lost = known.filter(|known| known.may_be(&here)).and_then(|known| known.arn.as_deref());
             identity::note_loss(lost.filter(|arn| header.claim.may_be(arn)), header, plan);
         }

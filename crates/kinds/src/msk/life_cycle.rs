@@ -7,8 +7,9 @@
 //! 5. What AWS has given up on is refused, once its guards have changed as the manifest asks.
 //! 6. Anything else is updated. If that edit is refused, the guards that came with it are still stored.
 
+use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, TagChanges, Tags};
-use brokerkeeper_core::plan::{Chain, Context, Plan, Refusal};
+use brokerkeeper_core::plan::{Cause, Chain, Context, Plan, Refusal};
 use brokerkeeper_core::resource::{Goal, Header};
 
 use super::tags;
@@ -79,4 +80,13 @@ impl LifeCycle<'_> {
         }
         Ok(false)
     }
+}
+
+/// Refuses to create a resource that would do the work of an existing one again, as after a rename of its manifest.
+pub fn refuse_duplicate(existing: &str, reason: String) -> Refusal {
+    let help = format!(
+        "To rename the manifest alone, write spec.name: {existing} and sync with --adopt. For a second one on purpose, annotate it with {}: \"true\".",
+        Annotation::ALLOW_DUPLICATE.key
+    );
+    Refusal::new(Cause::InUse, "metadata.name", reason, help)
 }

@@ -3,7 +3,7 @@
 
 use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{MOST_TAGS, RETRIED, Tags, has_room_for};
-use brokerkeeper_core::plan::{Change, Impact, Key, Operation, Refusal, Step};
+use brokerkeeper_core::plan::{Change, EarlierFailure, Impact, Key, Operation, Refusal, Step};
 use brokerkeeper_core::resource::Header;
 
 use super::tags::Call;
@@ -16,6 +16,12 @@ pub fn record(value: Key, newest: Option<&Operation>) -> String {
 /// Counts the operations, which come newest first, that began after the one that a record names.
 pub fn operations_since(record: &str, operations: &[&Operation]) -> usize {
     operations.iter().take_while(|operation| !record.ends_with(&Key::of(&operation.arn).to_string())).count()
+}
+
+/// Pairs a failed operation with whether the annotation asks for another try.
+pub fn earlier_failure(failed: &Operation, retry: Option<Retry>) -> Box<EarlierFailure> {
+    let is_retry_requested = retry.is_some_and(|retry| retry.is_asked_for(failed));
+    Box::new(EarlierFailure { operation: failed.clone(), is_retry_requested })
 }
 
 pub struct Retry<'a> {

@@ -9,7 +9,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -55,14 +54,7 @@ struct Shared {
     has_ended: bool,
 }
 
-#[derive(Clone, Default)]
-struct Board(Arc<Mutex<Shared>>);
-
-impl Board {
-    fn get(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type Board = crate::board::Board<Shared>;
 
 /// The brokers end when this is dropped.
 pub struct Real {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, OWNER, TagChanges, Tags};
 use brokerkeeper_core::plan::{
     Cause, Chain, Change, Context, Cost, Effect, Facts, Health, Impact, Plan, Refusal, Step, Wait,
@@ -20,7 +19,7 @@ use super::resource::Connector;
 use super::settings::leads_to;
 use super::target::Target;
 use super::{team_rules, topics, updates};
-use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
+use crate::msk::life_cycle::{LifeCycle, Tagged, Task, refuse_duplicate};
 use crate::msk::tags;
 use crate::msk::team::tenancy::Teams;
 
@@ -194,10 +193,5 @@ fn check_is_no_copy(wanted: &Connector, target: &Target, seen: &Observation, con
         "The connector {} has the same class and topics, and no manifest here. A new one would start from nothing, and deliver its records again.",
         other.name
     );
-    let help = format!(
-        "To rename the manifest alone, write spec.name: {} and sync with --adopt. For a second one on purpose, annotate it with {}: \"true\".",
-        other.name,
-        Annotation::ALLOW_DUPLICATE.key
-    );
-    Err(Refusal::new(Cause::InUse, "metadata.name", reason, help))
+    Err(refuse_duplicate(&other.name, reason))
 }

@@ -7,7 +7,7 @@
 //! 4. A part is deleted once the connector no longer runs it.
 
 use brokerkeeper_core::plan::{
-    Chain, Change, Cost, EarlierFailure, Effect, Estimate, Grouping, Impact, Key, Operation, Refusal, Repeat, Step,
+    Chain, Change, Cost, Effect, Estimate, Grouping, Impact, Key, Operation, Refusal, Repeat, Step,
 };
 use serde::Serialize;
 
@@ -20,6 +20,7 @@ use super::properties::{Properties, references};
 use super::resource::Connector;
 use super::restart::{self, RESTART, Request};
 use super::{settings, topics};
+use crate::msk::retry;
 
 const UPDATE: Estimate = Estimate::minutes(10);
 const SWITCH: Estimate = Estimate::minutes(2);
@@ -139,10 +140,7 @@ impl<'a> Planner<'a> {
     /// Marks a step as an operation of the connector, which is not sent again after this failure.
     fn operation(&self, found: &'a Observed, mut step: Step, failed: Option<&Operation>) -> Step {
         step.delivery.fails_for_good = true;
-        step.earlier_failure = failed.map(|operation| {
-            let is_retry_requested = self.retry(found).is_asked_for(operation);
-            Box::new(EarlierFailure { operation: operation.clone(), is_retry_requested })
-        });
+        step.earlier_failure = failed.map(|failed| retry::earlier_failure(failed, Some(self.retry(found))));
         step
     }
 

@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use brokerkeeper_core::annotation::Annotation;
 use brokerkeeper_core::ownership::{self, TagChanges, Tags};
 use brokerkeeper_core::plan::{
     Action, Cause, Chain, Change, Context, Cost, DeleteTarget, Effect, Estimate, Facts, Impact, Plan, Refusal, Repeat,
@@ -17,7 +16,7 @@ use serde_json::{Value, json};
 use super::observation::{Observation, Observed, ends};
 use super::spec::ReplicatorSpec;
 use super::{Replicator, gaps, prerequisites};
-use crate::msk::life_cycle::{LifeCycle, Tagged, Task};
+use crate::msk::life_cycle::{LifeCycle, Tagged, Task, refuse_duplicate};
 use crate::msk::names::list_value;
 use crate::msk::tags;
 
@@ -194,12 +193,7 @@ fn check_is_no_copy(wanted: &Replicator, whole: &Fields, seen: &Observation, con
         "The replicator {} copies the same topics between the same clusters, so each record would arrive twice.",
         other.name
     );
-    let help = format!(
-        "To rename the manifest alone, write spec.name: {} and sync with --adopt. For a second one on purpose, annotate it with {}: \"true\".",
-        other.name,
-        Annotation::ALLOW_DUPLICATE.key
-    );
-    Err(Refusal::new(Cause::InUse, "metadata.name", reason, help))
+    Err(refuse_duplicate(&other.name, reason))
 }
 
 fn copies_less(Change { field, from, to, .. }: &Change) -> bool {

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use brokerkeeper_core::admission;
-use brokerkeeper_core::plan::{
-    Change, Context, Delivery, EarlierFailure, Grouping, Hold, Impact, Key, Repeat, Spread, Step,
-};
+use brokerkeeper_core::plan::{Change, Context, Delivery, Grouping, Hold, Impact, Key, Repeat, Spread, Step};
 use brokerkeeper_core::resource::Header;
 use brokerkeeper_core::text::joined;
 use jiff::Timestamp;
@@ -22,6 +20,7 @@ use crate::msk::cluster::model::settings::{Part, Settings};
 use crate::msk::cluster::plan::health::Gate;
 use crate::msk::cluster::plan::{contents, cost, effects, keys};
 use crate::msk::configuration::Revision;
+use crate::msk::retry;
 
 const SHORTEST_COOLDOWN: Duration = Duration::from_hours(6);
 /// AWS says only that a cooldown can last "over 24 hours". Up to this age, a rejected growth counts as cooldown.
@@ -176,10 +175,6 @@ impl Updates<'_> {
         let is_final_restart = impact == Impact::Restart && transition.is_irreversible();
         let refused = configurations.find_map(|id| self.context.wait_while_refused(id)).filter(|_| is_final_restart);
         let revision = after.configuration.as_ref().filter(|_| Part::Configuration.differs(before, after));
-        let earlier_failure = failure.map(|operation| EarlierFailure {
-            is_retry_requested: self.seen.retry(self.header).is_some_and(|retry| retry.is_asked_for(operation)),
-            operation: operation.clone(),
-        });
         let step = Step {
             spread: Spread {
                 revision: revision.map(Revision::key),
@@ -190,7 +185,7 @@ impl Updates<'_> {
             because: self.reasons(search, moves, index),
             estimate: self.seen.estimate(rule.operation, transition),
             cost: cost::of_update(before, after),
-            earlier_failure: earlier_failure.map(Box::new),
+            earlier_failure: failure.map(|failed| retry::earlier_failure(failed, self.seen.retry(self.header))),
             delivery: Delivery {
                 grouping: Grouping::Parts(parts),
                 repeat: Repeat::Versioned,

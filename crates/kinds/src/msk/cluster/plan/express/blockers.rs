@@ -16,6 +16,7 @@ use crate::msk::cluster::order::cut_over::CUT_OVER;
 use crate::msk::cluster::order::doubts;
 use crate::msk::configuration::{Brokers, Properties};
 use crate::msk::contents::record::Subject;
+use crate::msk::partitions::throttle;
 use crate::msk::topic::configs::{self, Configs, MIN_IN_SYNC};
 use crate::msk::topic::profile::{self, KAFKA_4, UNCLEAN};
 use crate::msk::topic::{self, Topic};
@@ -24,7 +25,6 @@ const DAY: i64 = 86_400_000;
 pub const FACTOR: u32 = 3;
 const LAG: &str = "max.compaction.lag.ms";
 const NOT_ON_A_TOPIC: [&str; 3] = [MIN_IN_SYNC, "segment.ms", "segment.bytes"];
-const THROTTLES: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
 const MOST_NAMED: usize = 20;
 
 pub fn of_cluster(migration: &Migration, start: &Settings, target: &Settings, findings: &mut Findings) {
@@ -99,17 +99,17 @@ pub fn of_configuration(migration: &Migration, findings: &mut Findings) {
     }
 }
 
-fn manifest_of<'a>(migration: &Migration<'a>, name: &str) -> Option<&'a Topic> {
-    declared(migration).find(|topic| topic.name == name)
-}
-
 fn declared<'a>(migration: &Migration<'a>) -> impl Iterator<Item = &'a Topic> + use<'a> {
     migration.context.peers.inside(&migration.cluster.name, &migration.cluster.header.place)
 }
 
 /// Names a topic by its manifest, if it has one.
 pub fn name_of(migration: &Migration, name: &str) -> String {
-    manifest_of(migration, name).map_or(format!("the topic {name}"), |topic| topic.header().id.to_string())
+    label(name, declared(migration).find(|topic| topic.name == name))
+}
+
+fn label(name: &str, manifest: Option<&Topic>) -> String {
+    manifest.map_or(format!("the topic {name}"), |topic| topic.header().id.to_string())
 }
 
 /// One value of a topic that blocks. `config` is `None` for the replication factor.
@@ -126,7 +126,7 @@ fn faults(name: &str, factor: Option<u32>, own: &Configs) -> Vec<Fault> {
         remedy: format!("write replicationFactor: {FACTOR}"),
     });
     let is_short = configs::number(own, LAG).is_some_and(|lag| lag < DAY);
-    let unwanted = NOT_ON_A_TOPIC.into_iter().chain(THROTTLES).filter(|_| !topic::is_internal(name));
+    let unwanted = NOT_ON_A_TOPIC.into_iter().chain(throttle::LISTS).filter(|_| !topic::is_internal(name));
     let of_configs = unwanted.chain(is_short.then_some(LAG)).filter_map(|config| {
         let remedy = if config == LAG { format!("write {LAG}: {DAY} or more") } else { format!("remove {config}") };
         Some(Fault { config: Some(config), has: format!("{config}: {:.40}", own.get(config)?), remedy })
@@ -139,7 +139,9 @@ pub fn of_topics(migration: &Migration, start: &Settings, findings: &mut Finding
     let (read, mut refusals, mut awaited) = (&migration.seen.migration, Vec::new(), Vec::new());
     let reason =
         |who: &str, fault: &Fault| format!("A move to Express brokers is blocked by {who}, which has {}.", fault.has);
+    let mut manifests = BTreeMap::new();
     for topic in declared(migration) {
+        manifests.entry(&topic.name).or_insert(topic);
         let id = topic.header().id.to_string();
         let all = faults(&topic.name, topic.factor, &configs::all_plain(&topic.configs));
         refusals.extend(all.iter().map(|fault| (reason(&id, fault), format!("There, {}.", fault.remedy))));
@@ -151,7 +153,7 @@ pub fn of_topics(migration: &Migration, start: &Settings, findings: &mut Finding
     for (name, found) in
         read.topics.value().into_iter().flatten().filter(|(name, _)| !name.starts_with("__amazon_msk_"))
     {
-        let (manifest, mut own) = (manifest_of(migration, name), configs::all_plain(&found.configs));
+        let (manifest, mut own) = (manifests.get(name).copied(), configs::all_plain(&found.configs));
         own.retain(|config, value| {
             !(value.is_empty() || (read.is_shown_by_aws && inherited.get(config) == Some(value)))
         });
@@ -168,7 +170,7 @@ pub fn of_topics(migration: &Migration, start: &Settings, findings: &mut Finding
                 }
             };
             let is_our_throttle =
-                fault.config.is_some_and(|config| THROTTLES.contains(&config)) && migration.is_moving();
+                fault.config.is_some_and(|config| throttle::LISTS.contains(&config)) && migration.is_moving();
             match manifest.filter(is_managed) {
                 _ if is_our_throttle => awaited.push(format!("the topic {name}")),
                 // Its change of factor would wait for the cluster's wave, and the cluster for that change.
@@ -177,12 +179,10 @@ pub fn of_topics(migration: &Migration, start: &Settings, findings: &mut Finding
                         && topic.header().wave.unwrap_or(0) > migration.cluster.header.wave.unwrap_or(0) =>
                 {
                     let help = "It is in a later wave than the cluster, so change it in an earlier edit of its own.";
-                    refusals.push((reason(&name_of(migration, name), &fault), help.to_owned()))
+                    refusals.push((reason(&label(name, manifest), &fault), help.to_owned()))
                 }
                 Some(topic) => awaited.push(topic.header().id.to_string()),
-                None => {
-                    refusals.push((reason(&name_of(migration, name), &fault), help_for_unmanaged(&fault, manifest)))
-                }
+                None => refusals.push((reason(&label(name, manifest), &fault), help_for_unmanaged(&fault, manifest))),
             }
         }
     }

@@ -134,7 +134,7 @@ impl Migration<'_> {
     pub fn start(&self, earlier: &[Stage], findings: &mut Findings) -> Vec<Stage> {
         let (assessing, hold) = assessment::steps(self, earlier.is_empty(), findings);
         let is_next = earlier.is_empty() && assessing.is_empty();
-        let occasion = self.changes_of_type();
+        let occasion = self.completed_operations();
         let mut stages = Vec::from_iter(assessing.into_iter().map(|step| Stage::new(step, self.standard.clone())));
         stages.push(Stage::new(self.add_brokers(findings.prefix, is_next, occasion).held(hold), self.mixed()));
         stages.extend(self.end(findings.prefix, true, occasion + 1));
@@ -154,6 +154,6 @@ impl Migration<'_> {
                 format!("These topics are on the Standard brokers: {}.", some_of(&left)),
             );
         }
-        self.end(findings.prefix, is_to_express, self.changes_of_type())
+        self.end(findings.prefix, is_to_express, self.completed_operations())
     }
 }

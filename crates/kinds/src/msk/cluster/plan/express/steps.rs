@@ -1,8 +1,7 @@
 //! The steps that add the Express brokers, move the topics, and remove one set of brokers.
 
 use brokerkeeper_core::plan::{
-    Change, Cost, EarlierFailure, Effect, Estimate, Grouping, Hold, Impact, Key, Operation as Record, Repeat, Spread,
-    Step,
+    Change, Cost, Effect, Estimate, Grouping, Hold, Impact, Key, Operation as Record, Repeat, Spread, Step,
 };
 use brokerkeeper_core::text::{count, some_of};
 use jiff::SignedDuration;
@@ -17,6 +16,7 @@ use crate::msk::cluster::model::values::InstanceType;
 use crate::msk::cluster::order::updates::Stage;
 use crate::msk::cluster::plan::health::Gate;
 use crate::msk::cluster::plan::{autoscaling, cost, moves};
+use crate::msk::retry;
 use crate::msk::state_tags::new_replicas;
 
 const ADD: Estimate = Estimate::minutes(120);
@@ -51,7 +51,7 @@ impl Migration<'_> {
     }
 
     /// Counts the operations of migrations so far, so that a token for one migration approves no later one.
-    pub(super) fn changes_of_type(&self) -> usize {
+    pub(super) fn completed_operations(&self) -> usize {
         self.seen.operations.iter().filter(|past| past.has_completed && past.is_of_mixed_brokers()).count()
     }
 
@@ -65,11 +65,8 @@ impl Migration<'_> {
     }
 
     fn after_failure(&self, step: Step, failed: Option<&Record>) -> Step {
-        let earlier_failure = failed.map(|operation| {
-            let is_retry_requested =
-                self.seen.retry(&self.cluster.header).is_some_and(|retry| retry.is_asked_for(operation));
-            Box::new(EarlierFailure { operation: operation.clone(), is_retry_requested })
-        });
+        let earlier_failure =
+            failed.map(|failed| retry::earlier_failure(failed, self.seen.retry(&self.cluster.header)));
         Step { earlier_failure, ..step }
     }
 
